@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench docs
+
+demo: $(VENV)/.installed
+	$(BIN)/bnem fit sample_data/lawn.yaml sample_data/lawn.csv
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/make_commands.py
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,3 @@
+from bnem.cli.process import main
+
+main()

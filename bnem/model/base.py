@@ -1,0 +1,133 @@
+"""What the three kinds of model share."""
+
+import graphlib
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from bnem.errors import BnemError, listing, quoted, suggestion
+from bnem.model.faults import Fault, KeyPath, refuse
+from bnem.model.record import FitRecord
+from bnem.model.variable import Variable
+
+MAX_TABLE_CELLS = 10**7
+MAX_MODEL_CELLS = 10**8
+MAX_TABLE_VARIABLES = 32
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model:
+    kind: ClassVar[str]
+    variables: Mapping[str, Variable]
+    name: str | None = None
+    fit: FitRecord | None = None
+
+    def __post_init__(self) -> None:
+        refuse(self._variable_faults())
+        refuse(self._cycle_faults())
+        refuse(self._faults())
+
+    def __repr__(self) -> str:
+        return f"<bnem {self.kind} model of {listing(self.variables, 6)}>"
+
+    def cpt(self, name: str) -> Any:
+        """One variable's table as a DataFrame: a row for each state of the parents, a column for each state."""
+        raise BnemError(f"A {self.kind} model has no conditional tables.")
+
+    def to_pgmpy(self) -> Any:
+        """The model as a pgmpy DiscreteBayesianNetwork."""
+        raise BnemError(f"Only a discrete Bayesian network converts to pgmpy, and this model is {self.kind}.")
+
+    def unset(self) -> list[str]:
+        """What still has to be learned before the model can be applied."""
+        raise NotImplementedError
+
+    def require_parameters(self) -> None:
+        if unset := self.unset():
+            raise BnemError(f"The model lacks the numbers for {listing(unset)}. Run `bnem fit` on it first.")
+
+    def variable(self, name: str, asked_by: str = "The name") -> Variable:
+        if name not in self.variables:
+            hint = suggestion(str(name), self.variables)
+            raise BnemError(f"{asked_by} {quoted(str(name))} is not a variable of the model.{hint}")
+        return self.variables[name]
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.variables)}
+
+    @cached_property
+    def children(self) -> dict[str, list[str]]:
+        children: dict[str, list[str]] = {name: [] for name in self.variables}
+        for variable in self.variables.values():
+            for parent in variable.parents:
+                children[parent].append(variable.name)
+        return children
+
+    def parents_first(self) -> list[str]:
+        return list(graphlib.TopologicalSorter({v.name: v.parents for v in self.variables.values()}).static_order())
+
+    def edges(self) -> list[tuple[str, str]]:
+        return [(parent, name) for name, variable in self.variables.items() for parent in variable.parents]
+
+    def family(self, name: str) -> tuple[str, ...]:
+        return (*self.variables[name].parents, name)
+
+    def shape(self, names: Iterable[str]) -> tuple[int, ...]:
+        return tuple(len(self.variables[name].states) for name in names)
+
+    def combinations(self, names: Iterable[str]) -> Iterator[tuple[str, ...]]:
+        """Every joint state of some variables, the last varying fastest."""
+        return itertools.product(*(self.variables[name].states for name in names))
+
+    def with_states(self, states: Mapping[str, tuple[str, ...]]) -> Self:
+        changed = {name: replace(self.variables[name], states=found) for name, found in states.items()}
+        return replace(self, variables={**self.variables, **changed}) if changed else self
+
+    def state_groups(self) -> list[list[str]]:
+        """The variables, grouped where they must have the same states."""
+        return [[name] for name in self.variables]
+
+    def _faults(self) -> Iterator[Fault]:
+        raise NotImplementedError
+
+    def _variable_faults(self) -> Iterator[Fault]:
+        if not self.variables:
+            yield Fault((), "the model has no variables. List them under `variables`, or give `edges`.")
+        for variable in self.variables.values():
+            yield from variable.faults()
+            for parent in variable.parents:
+                if parent not in self.variables:
+                    yield Fault(
+                        ("variables", variable.name, "parents"),
+                        f"variable {variable.name} has the parent {quoted(parent)}, which is not declared."
+                        + suggestion(parent, self.variables),
+                    )
+
+    def _cycle_faults(self) -> Iterator[Fault]:
+        try:
+            self.parents_first()
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            message = f"the edges form a cycle: {' -> '.join(cycle)}. Remove or reverse one of them."
+            yield Fault(("variables", cycle[-1], "parents"), message)
+
+    def _size_faults(self, tables: Iterable[tuple[KeyPath, str, tuple[str, ...]]]) -> Iterator[Fault]:
+        total = 0
+        for path, label, scope in tables:
+            cells = math.prod(size or 1 for size in self.shape(scope))
+            if cells > MAX_TABLE_CELLS:
+                size = f"{cells:,}" if cells < 10**18 else f"about 10^{math.log10(cells):.0f}"
+                message = f"would have {size} cells; the limit is {MAX_TABLE_CELLS:,}. Use fewer variables or states."
+                yield Fault(path, f"the table of {label} {message}")
+            elif len(scope) > MAX_TABLE_VARIABLES:
+                yield Fault(
+                    path, f"the table of {label} has {len(scope)} variables; the limit is {MAX_TABLE_VARIABLES}."
+                )
+            else:
+                total += cells
+        if total > MAX_MODEL_CELLS:
+            yield Fault((), f"the tables would have {total:,} cells in all; the limit is {MAX_MODEL_CELLS:,}.")

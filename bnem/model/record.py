@@ -1,0 +1,89 @@
+"""The record of a fit, and the warnings that commands give."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+WARNING_CODES = (
+    "absent-column",
+    "local-optimum",
+    "multiline-cell",
+    "never-observed",
+    "no-data",
+    "no-finite-maximum",
+    "options-changed",
+    "renamed",
+    "repeated-batch",
+    "stray-row",
+    "unidentified",
+    "unknown-value",
+    "unset-rows",
+    "zero-variance",
+)
+
+
+class Place(NamedTuple):
+    position: int  # of the file among the data files, from 0
+    name: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.line}" if self.line else self.name
+
+
+class RecordedWarning(TypedDict):
+    code: str
+    variable: NotRequired[str]
+    message: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning."""
+
+    code: str
+    message: str
+    variable: str | None = None
+    place: Place | None = None
+    advice: str = ""
+
+    @property
+    def located(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+    def recorded(self) -> RecordedWarning:
+        """The form kept in a model, which holds no path."""
+        text = f"{self.message} {self.advice}".strip()
+        if self.place:
+            line = f", line {self.place.line}" if self.place.line else ""
+            text = f"data file {self.place.position + 1}{line}: {text}"
+        if self.variable is None:
+            return {"code": self.code, "message": text}
+        return {"code": self.code, "variable": self.variable, "message": text}
+
+
+class FitRecord(TypedDict, total=False):
+    method: str
+    engine: str
+    options: dict[str, Any]
+    status: str
+    iterations: int
+    log_likelihood: float
+    objective: float
+    rows: int
+    cases: float
+    missing_cells: float
+    parameters: int
+    aic: float
+    bic: float
+    log_z: float
+    deviance: float
+    df: int
+    batch: str
+    trace: list[float]
+    restarts: list[float]
+    warnings: list[RecordedWarning]
+
+
+def tidy(number: float) -> float:
+    """A whole number as an int, so that it is written as 3 and not 3.0."""
+    return int(number) if abs(number) < 1e15 and number == int(number) else float(number)

@@ -1,0 +1,83 @@
+"""One variable: its states, its parents, and how the data spells it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from bnem.errors import quoted, suggestion
+from bnem.model.faults import Fault
+
+MAX_STATES = 30_000
+MAX_PSEUDO_COUNT = 1e18
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    states: tuple[str, ...] = ()  # none: taken from the data, or the variable is Gaussian
+    parents: tuple[str, ...] = ()
+    latent: bool = False
+    numbered: bool = field(default=False, compare=False)  # the states were given as a count
+    column: str | None = None
+    values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    missing: tuple[str, ...] = ()
+    bins: tuple[float, ...] = ()
+    alpha: float | None = None
+    fixed: bool = False
+    prior_weight: float | None = None
+    tie: str | None = None
+
+    @property
+    def header(self) -> str:
+        return self.name if self.column is None else self.column
+
+    def faults(self) -> Iterator[Fault]:
+        for key, message in (*self._name_faults(), *self._spelling_faults(), *self._number_faults()):
+            yield Fault(("variables", self.name, key), f"variable {self.name} {message}")
+
+    def _name_faults(self) -> Iterator[tuple[str, str]]:
+        if not self.header or not self.name:
+            yield "column", "has an empty name."
+        if "" in self.states:
+            yield "states", "has an empty state, but a blank cell always means missing. Give the state a name."
+        if len(self.states) > MAX_STATES:
+            yield "states", f"has {len(self.states):,} states; the limit is {MAX_STATES:,}."
+        for state in repeated(self.states):
+            yield "states", f"has the state {quoted(state)} twice. Remove one."
+        for parent in repeated(self.parents):
+            yield "parents", f"has the parent {quoted(parent)} twice. Remove one."
+
+    def _spelling_faults(self) -> Iterator[tuple[str, str]]:
+        for state in self.values:
+            if state not in self.states:
+                hint = suggestion(state, self.states) or " Declare its states."
+                yield "values", f"has values for {quoted(state)}, which is not one of its states.{hint}"
+        others = [text for state, texts in self.values.items() for text in set(texts) - {state}]
+        for text in repeated([*set(self.states), *others]):
+            yield "values", f"uses the value {quoted(text)} for two states. Keep one."
+        for text in sorted(set(self.missing) & {*self.states, *others}):
+            yield "missing", f"has {quoted(text)} both as a state and as a missing token. Keep one."
+
+    def _number_faults(self) -> Iterator[tuple[str, str]]:
+        for key, value in (("alpha", self.alpha), ("prior_weight", self.prior_weight)):
+            if value is not None and not 0 <= value <= MAX_PSEUDO_COUNT:
+                yield key, f"has {key} {value:g}, which must be between 0 and {MAX_PSEUDO_COUNT:g}."
+        if not all(map(math.isfinite, self.bins)) or any(low >= high for low, high in pairwise(self.bins)):
+            yield "bins", f"has the bins {list(self.bins)}, which must be finite and rising."
+        elif self.bins and len(self.states) != len(self.bins) + 1:
+            yield "bins", f"has {len(self.states)} states, but its bins make {len(self.bins) + 1} intervals."
+
+
+def repeated(items: Iterable[str]) -> list[str]:
+    return sorted(item for item, count in Counter(items).items() if count > 1)
+
+
+def numbered_states(count: int) -> tuple[str, ...]:
+    return tuple(str(number) for number in range(1, count + 1))
+
+
+def interval_names(bins: tuple[float, ...]) -> tuple[str, ...]:
+    edges = [repr(edge).removesuffix(".0") for edge in bins]
+    return (f"<{edges[0]}", *(f"{low}-{high}" for low, high in pairwise(edges)), f">={edges[-1]}")

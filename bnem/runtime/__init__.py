@@ -1,0 +1,1 @@
+"""Threads, memory, compilation and progress: what every layer runs on."""

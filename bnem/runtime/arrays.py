@@ -1,0 +1,23 @@
+"""Names for the array types."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# For the reader. NumPy's stubs misjudge too many results, such as a weighted bincount, to check the element type.
+Floats = NDArray[Any]
+Ints = NDArray[Any]
+Bools = Any
+
+
+def starts_of(lengths: Any) -> Ints:
+    """Where each of some consecutive runs starts, and then where the last one ends."""
+    return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
+
+
+def weighted_log_sum(weights: Floats, values: Floats) -> float:
+    """The sum of weight * log(value), where a weight of 0 contributes 0."""
+    used = weights > 0
+    with np.errstate(divide="ignore"):
+        return float(np.sum(weights[used] * np.log(values[used])))

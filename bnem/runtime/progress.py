@@ -1,0 +1,21 @@
+"""Where long jobs say what they are doing. Nothing is shown unless someone listens."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Listener = Callable[[str, str], None]
+_listeners: list[Listener] = []
+
+
+def announce(stage: str, detail: str = "") -> None:
+    for listener in _listeners:
+        listener(stage, detail)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
