@@ -1,0 +1,1 @@
+"""From text cells to coded cases, by one path for files and DataFrames."""

@@ -1,0 +1,1 @@
+"""Model files, data files, other tools' formats, and output that is whole or absent."""

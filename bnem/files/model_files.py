@@ -1,0 +1,123 @@
+"""Reading and writing a model, in the format that its suffix names."""
+
+import gc
+import importlib
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
+
+from bnem.errors import BnemError, byte_size
+from bnem.files.emitter import emit
+from bnem.files.formats import views
+from bnem.files.formats.network import FormatError, build_network, exportable
+from bnem.files.models.document import model_document
+from bnem.files.models.reader import parse_model
+from bnem.files.streams import COMPRESSED_SUFFIXES, READ_ERRORS, display_name, open_bytes, read_failure
+from bnem.model.base import Model
+from bnem.model.bayesian import BayesianNetwork
+from bnem.model.record import Notice
+
+MAX_MODEL_BYTES = 1_000_000_000
+
+FORMATS = {
+    ".yaml": "yaml",
+    ".yml": "yaml",
+    ".json": "json",
+    ".bif": "bif",
+    ".xmlbif": "xmlbif",
+    ".bifxml": "xmlbif",
+    ".xml": "xmlbif",
+    ".net": "hugin",
+    ".xdsl": "xdsl",
+    ".dot": "dot",
+    ".csv": "csv",
+}
+_FOREIGN = ("bif", "xmlbif", "hugin", "xdsl")
+
+
+def format_of(path: str | None) -> str | None:
+    stem, suffix = os.path.splitext((path or "").lower())
+    suffix = os.path.splitext(stem)[1] if suffix in COMPRESSED_SUFFIXES else suffix
+    if suffix == ".dne":
+        raise BnemError(f"{path}: Netica's .dne format is not supported. Exchange the network as Hugin's .net.")
+    return FORMATS.get(suffix)
+
+
+def read_model(path: str) -> tuple[Model, list[Notice]]:
+    name, form = display_name(path), format_of(path)
+    if form in ("dot", "csv"):
+        raise BnemError(
+            f"{name}: a .{form} file is not a model. MODEL comes first, as YAML, JSON, BIF, XMLBIF, NET or XDSL."
+        )
+    data = _read_bytes(path)
+    try:
+        with _no_garbage_collection():
+            if form not in _FOREIGN:
+                return parse_model(_decoded(data, name), name), []
+            return build_network(_codec(form).parse(data if form in ("xmlbif", "xdsl") else _decoded(data, name)))
+    except FormatError as error:
+        raise BnemError(f"{name}:{error.line}: {error.message}") from None
+
+
+def model_text(model: Model, form: str, raw: bool = False) -> tuple[Iterator[str], list[Notice]]:
+    if form == "dot":
+        return views.dot(model), []
+    if form == "csv":
+        return views.tidy_csv(model, raw), []
+    if form not in _FOREIGN:
+        return emit(model_document(model), form), []
+    require_exportable(model, form)
+    assert isinstance(model, BayesianNetwork)
+    codec = _codec(form)
+    network, notices = exportable(model, codec.spell_name, codec.spell_state)
+    return codec.write(network), notices
+
+
+def require_exportable(model: Model, form: str) -> None:
+    if form in _FOREIGN and not isinstance(model, BayesianNetwork):
+        raise BnemError(
+            f"The {form} format holds only discrete Bayesian networks. Write a {model.kind} model as YAML or JSON."
+        )
+
+
+def read_text(path: str) -> str:
+    return _decoded(_read_bytes(path), display_name(path))
+
+
+def _codec(form: str) -> ModuleType:
+    return importlib.import_module(f"bnem.files.formats.{form}")  # the XML parser is slow to import
+
+
+def _read_bytes(path: str) -> bytes:
+    data = bytearray()
+    with ExitStack() as stack:
+        stream = open_bytes(path, stack)
+        try:
+            while len(data) <= MAX_MODEL_BYTES and (part := stream.read(1 << 22)):
+                data += part
+        except READ_ERRORS as error:
+            raise BnemError(f"{display_name(path)}: {read_failure(error)}") from None
+    if len(data) > MAX_MODEL_BYTES:
+        raise BnemError(f"{display_name(path)}: a model file is limited to {byte_size(MAX_MODEL_BYTES)}.")
+    return bytes(data)
+
+
+def _decoded(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BnemError(f"{name}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A large document is many small containers and no cycles. Searching them would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

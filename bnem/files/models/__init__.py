@@ -1,0 +1,1 @@
+"""bnem's own model file, in YAML and JSON."""

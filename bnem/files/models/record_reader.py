@@ -1,0 +1,52 @@
+"""The `fit` record of a model document."""
+
+import json
+from typing import Any, cast
+
+from bnem.files.models import fields
+from bnem.files.models.nodes import Bare
+from bnem.model.faults import KeyPath
+from bnem.model.record import FitRecord
+
+_TEXTS = ("method", "engine", "status", "batch")
+
+
+def read_record(value: Any) -> FitRecord | None:
+    given = fields.mapping(value, ("fit",), FitRecord.__annotations__)
+    return cast(FitRecord, {key: _entry(key, entry, ("fit", key)) for key, entry in given.items()}) or None
+
+
+def _entry(key: str, value: Any, path: KeyPath) -> Any:
+    if key in _TEXTS:
+        return fields.text(value, path)
+    if key == "options":
+        return {
+            fields.text(name, path): _option(item, (*path, name)) for name, item in fields.mapping(value, path).items()
+        }
+    if key == "warnings":
+        return [_warning(item, (*path, index)) for index, item in enumerate(fields.items(value, path))]
+    if key in ("trace", "restarts"):
+        return [_number(item, (*path, index)) for index, item in enumerate(fields.items(value, path))]
+    return _number(value, path)
+
+
+def _number(value: Any, path: KeyPath) -> float:
+    number = fields.number(value, path)
+    return int(value) if value.removeprefix("-").isdigit() else number
+
+
+def _option(value: Any, path: KeyPath) -> Any:
+    if isinstance(value, list):
+        return list(fields.texts(value, path))
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, Bare) and value in ("true", "false", "null"):
+        return json.loads(value)
+    return _number(value, path) if isinstance(value, Bare) and fields.is_number(value) else fields.text(value, path)
+
+
+def _warning(value: Any, path: KeyPath) -> dict[str, str]:
+    given = fields.mapping(value, path, ("code", "variable", "message"))
+    for key in ("code", "message"):
+        fields.required(given, key, path)
+    return {key: fields.text(item, (*path, key)) for key, item in given.items()}
