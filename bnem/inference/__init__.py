@@ -1,0 +1,1 @@
+"""Exact inference: engines for learning, and posteriors for applying a model."""

@@ -1,0 +1,78 @@
+"""Which engine runs. The rule looks at sizes, never at a clock."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from bnem.cases.block import BLANK, Block, Cases, distinct_cases
+from bnem.inference.engine import CountingEngine, Engine
+from bnem.inference.shards import Dataset, SummedEngine
+from bnem.inference.structure import Structure
+from bnem.runtime.arrays import Floats, Ints
+from bnem.runtime.resources import Resources
+
+MOST_QUERIES = 100
+MOST_HIDDEN_CELLS = 100_000
+_FIRST_LOOK = 2000  # cases; enough to rule out most jobs without sorting them all
+
+
+class Prepared(NamedTuple):
+    name: str
+    engine: Engine
+
+
+def prepare(structure: Structure, data: Dataset, asked: str = "auto", resampling: bool = False) -> Prepared:
+    name = _choose(structure, data, asked, resampling)
+    build = functools.partial(build_engine, name, structure, resources=data.resources, resampling=resampling)
+    if data.local is not None:
+        return Prepared(name, build(data.local))
+    return Prepared(name, SummedEngine(data.parts.derive(build), [part.size for part in data.summaries]))
+
+
+def build_engine(
+    name: str, structure: Structure, cases: Cases, resources: Resources, resampling: bool = False
+) -> Engine:
+    if name == "none" or not len(cases):
+        return CountingEngine(structure, cases)
+    if name == "compiled":
+        from bnem.inference.compiled.engine import CompiledEngine
+
+        return CompiledEngine(structure, cases, resources, resampling)
+    if any(_log_hidden_cells(structure, block.values).max() > np.log(resources.memory / 8) for block in cases):
+        build_engine("compiled", structure, cases, resources)  # pgmpy cannot say what is too wide; planning can
+    from bnem.inference.pgmpy_engine import PgmpyEngine
+
+    return PgmpyEngine(structure, cases)
+
+
+def _choose(structure: Structure, data: Dataset, asked: str, resampling: bool) -> str:
+    if not any(data.parts.collect(functools.partial(_needs_inference, structure))):
+        return "none"
+    if asked != "auto":
+        return asked
+    cases = data.local
+    if cases is None or len(cases) > 1 or resampling or not structure.directed or not data.summary.seen.all():
+        return "compiled"
+    codes = cases[0].values
+    return "pgmpy" if _is_small(structure, codes[:, :_FIRST_LOOK]) and _is_small(structure, codes) else "compiled"
+
+
+def _needs_inference(structure: Structure, cases: Cases) -> bool:
+    return any(block.values.min() < 0 and structure.hidden(block.values).any() for block in cases)
+
+
+def _log_hidden_cells(structure: Structure, codes: Ints) -> Floats:
+    return np.log(structure.sizes) @ structure.hidden(codes)
+
+
+def _is_small(structure: Structure, codes: Ints) -> bool:
+    codes, _ = distinct_cases(codes[:, structure.hidden(codes).any(axis=0)])
+    hidden, barren = structure.hidden(codes), structure.barren(codes)
+    queries = sum(int((hidden[list(scope)].any(axis=0) & ~barren[scope[-1]]).sum()) for scope in structure.scopes)
+    return queries <= MOST_QUERIES and _log_hidden_cells(structure, codes).max(initial=0) <= np.log(MOST_HIDDEN_CELLS)
+
+
+def blank_case(structure: Structure) -> Cases:
+    """The E-step of this one case gives a field's log Z and its marginals."""
+    return Cases.of(Block.unweighted(np.full((len(structure.sizes), 1), BLANK, np.int16)))

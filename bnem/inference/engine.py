@@ -1,0 +1,54 @@
+"""The seam between inference and learning."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bnem.cases.block import Cases
+from bnem.inference.structure import Structure
+from bnem.runtime.arrays import Floats, weighted_log_sum
+
+
+class Expectation(NamedTuple):
+    log_likelihood: float  # -inf if a case is impossible, and then the counts mean nothing
+    counts: Floats  # [cell]: the sum over cases of weight * P(cell | what the case observes)
+
+
+class Cost(NamedTuple):
+    work: float  # multiplications in a pass
+    memory: float  # bytes, beside the cases
+
+
+class Engine(Protocol):
+    """Prepared once from a structure and cases. Each table it is given is conditional, or else sums to at most 1."""
+
+    observed: Floats  # [cell]: the counts from cases that observe the table's whole scope
+
+    def expect(self, tables: Floats) -> Expectation: ...
+
+    def cost(self) -> Cost: ...
+
+    def reweighted(self, weights: Floats) -> "Engine":
+        """The same plan with a new weight for each case. It keeps to one thread, so that many can run at once."""
+
+
+class CountingEngine:
+    """For cases that leave nothing to infer: every family is either observed or barren."""
+
+    def __init__(self, structure: Structure, cases: Cases, weights: Floats | None = None) -> None:
+        self.structure, self.cases = structure, cases
+        self.observed = np.zeros(structure.cells)
+        first = 0
+        for block in cases:
+            own = block.weights if weights is None else weights[first : first + block.size]
+            self.observed += structure.count_observed(block.values, own)
+            first += block.size
+
+    def expect(self, tables: Floats) -> Expectation:
+        return Expectation(weighted_log_sum(self.observed, tables), self.observed)
+
+    def cost(self) -> Cost:
+        return Cost(self.structure.cells, self.observed.nbytes)
+
+    def reweighted(self, weights: Floats) -> Engine:
+        return CountingEngine(self.structure, self.cases, weights)

@@ -1,0 +1,170 @@
+"""Conditioning a linear-Gaussian network, once for each pattern of blanks.
+
+With x = intercepts + weights x + noise, the whitened noise is z = A (x - mean), so the precision is A'A.
+Completing the square in the hidden variables h gives their precision M = A_h' A_h = R'R, and their mean is
+whatever makes |z| least.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bnem.cases.block import distinct_cases
+from bnem.errors import BnemError
+from bnem.model.gaussian import GaussianNetwork
+from bnem.runtime.arrays import Bools, Floats, Ints
+
+_CELLS_PER_GROUP = 4_000_000
+_MOST_INFLATION = 1e6  # of a variance, by the other variables; past it, forming M would cost too many digits
+
+
+class Group(NamedTuple):
+    """Cases with the same number of blanks."""
+
+    cases: Ints
+    pattern: Ints  # [case of the group]
+    hidden: Ints  # [pattern, blank]: variables
+    root: Floats  # [pattern, blank, blank]: the blanks' posterior covariance is root root'
+
+
+@dataclass(frozen=True)
+class LinearSystem:
+    intercepts: Floats
+    weights: Floats  # [child, parent]
+    variances: Floats
+    parents_first: tuple[int, ...]
+
+    @classmethod
+    def of(cls, network: GaussianNetwork) -> "LinearSystem":
+        """What the network does not give is NaN."""
+        at, regressions = network.position, [network.regression(name) for name in network.variables]
+        weights = np.zeros((len(at), len(at)))
+        for row, variable, regression in zip(weights, network.variables.values(), regressions):
+            row[[at[parent] for parent in variable.parents]] = np.array(regression.weights, float)
+        intercepts, variances = np.array([(own.intercept, own.variance) for own in regressions], float).T
+        return cls(intercepts, weights, variances, tuple(at[name] for name in network.parents_first()))
+
+    def propagate(self, inputs: Floats) -> Floats:
+        """Solve x = inputs + weights x."""
+        values = inputs.copy()
+        for child in self.parents_first:
+            parents = np.flatnonzero(self.weights[child])
+            values[child] += self.weights[child, parents] @ values[parents]
+        return values
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self.propagate(self.intercepts)
+
+    @cached_property
+    def marginal_variances(self) -> Floats:
+        return np.square(self.propagate(np.diag(np.sqrt(self.variances)))).sum(axis=1)
+
+    @cached_property
+    def whitening(self) -> Floats:
+        return (np.eye(len(self.variances)) - self.weights) / np.sqrt(self.variances)[:, None]
+
+    @cached_property
+    def precision(self) -> Floats:
+        return self.whitening.T @ self.whitening
+
+    @cached_property
+    def well_conditioned(self) -> bool:
+        return bool((np.diag(self.precision) * self.marginal_variances).max() < _MOST_INFLATION)
+
+    def require_finite(self) -> "LinearSystem":
+        with np.errstate(all="ignore"):
+            if not all(np.isfinite(part).all() for part in (self.mean, self.marginal_variances, self.precision)):
+                raise BnemError(
+                    "The model's means or variances are beyond the range of floating point. Change the units."
+                )
+        return self
+
+
+class Conditioned:
+    """Iterate over `groups()` once; then `centred`, `noise` and `log_density` hold every case."""
+
+    def __init__(self, system: LinearSystem, values: Floats) -> None:
+        self.system = system
+        self.blank: Bools = np.isnan(values.T)
+        self.centred = np.where(self.blank, 0, values.T - system.mean)  # [case, variable]
+        self._log_root = np.zeros(len(self.blank))
+
+    def groups(self) -> Iterator[Group]:
+        system, variables = self.system, self.blank.shape[1]
+        pull = self.centred @ (system.precision if system.well_conditioned else system.whitening.T)
+        blanks = self.blank.sum(axis=1)
+        for count in np.unique(blanks[blanks > 0]).tolist():
+            all_cases = np.flatnonzero(blanks == count)
+            size = max(1, _CELLS_PER_GROUP // (count * variables))
+            for start in range(0, len(all_cases), size):
+                yield self._condition(all_cases[start : start + size], count, pull)
+
+    def _condition(self, cases: Ints, count: int, pull: Floats) -> Group:
+        system = self.system
+        bits, pattern = distinct_cases(np.packbits(self.blank[cases], axis=1).T)
+        hidden = np.nonzero(np.unpackbits(bits.T, axis=1))[1].reshape(-1, count)
+        cells = cases[:, None], hidden[pattern]
+        if system.well_conditioned:
+            factor = np.linalg.cholesky(system.precision[hidden[:, :, None], hidden[:, None, :]], upper=True)
+            root = _inverse_of_upper(factor)
+            projected = np.einsum("cij,ci->cj", root[pattern], pull[cells])
+        else:
+            rows = np.argsort(-np.abs(system.whitening).max(axis=1))  # QR is accurate with the large rows first
+            basis, factor = np.linalg.qr(system.whitening[rows].T[hidden].swapaxes(1, 2))
+            root = _inverse_of_upper(factor)
+            projected = np.einsum("cij,ci->cj", basis[pattern], pull[cases][:, rows])
+        self.centred[cells] = -np.einsum("cij,cj->ci", root[pattern], projected)
+        self._log_root[cases] = np.log(np.abs(np.einsum("pii->pi", root))).sum(axis=1)[pattern]
+        return Group(cases, pattern, hidden, root)
+
+    @cached_property
+    def noise(self) -> Floats:
+        """[case, variable]: whitened, at the posterior mean."""
+        return self.centred @ self.system.whitening.T
+
+    @property
+    def log_density(self) -> Floats:
+        observed = self.blank.shape[1] - self.blank.sum(axis=1)
+        squares = np.einsum("cv,cv->c", self.noise, self.noise)
+        density = (
+            self._log_root - (np.log(self.system.variances).sum() + squares + observed * math.log(2 * math.pi)) / 2
+        )
+        return np.where(observed > 0, density, 0.0)
+
+
+def _inverse_of_upper(factor: Floats) -> Floats:
+    """Back substitution across all patterns at once; LAPACK would spend its time on one small matrix after another."""
+    if factor.shape[1] > 16:
+        return np.linalg.inv(factor)
+    upper = np.ascontiguousarray(factor.transpose(1, 2, 0))
+    inverse = np.zeros_like(upper)
+    for row in reversed(range(len(upper))):
+        inverse[row, row] = 1
+        inverse[row, row + 1 :] = -np.einsum("kp,kjp->jp", upper[row, row + 1 :], inverse[row + 1 :, row + 1 :])
+        inverse[row, row:] /= upper[row, row]
+    return np.ascontiguousarray(inverse.transpose(2, 0, 1))
+
+
+def conditional(system: LinearSystem, values: Floats, normals: Floats | None = None) -> "Conditional":
+    """With `normals`, standard normal numbers as [variable, case * draws + draw], the values are draws."""
+    conditioned = Conditioned(system, values)
+    draws = 1 if normals is None else normals.shape[1] // values.shape[1]
+    deviations, offsets = np.zeros(values.shape), np.zeros((*values.shape, draws))
+    for group in conditioned.groups():
+        cells = group.hidden[group.pattern], group.cases[:, None]
+        deviations[cells] = np.linalg.norm(group.root, axis=2)[group.pattern]
+        if normals is not None:
+            offsets[cells] = group.root[group.pattern] @ normals.reshape(offsets.shape)[cells]
+    means = np.where(np.isnan(values), (conditioned.centred + system.mean).T, values)
+    return Conditional((means[:, :, None] + offsets).reshape(len(values), -1), deviations, conditioned.log_density)
+
+
+class Conditional(NamedTuple):
+    values: Floats  # [variable, case * draws + draw]: observed, else the posterior mean or a draw
+    deviations: Floats  # [variable, case]
+    log_density: Floats  # [case]: of what it observes

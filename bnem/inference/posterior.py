@@ -1,0 +1,118 @@
+"""Applying a discrete model case by case: log-evidence, marginals, the most probable states, and draws."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bnem.cases.block import BLANK, Block, Cases, Subset, place_of
+from bnem.errors import BnemError
+from bnem.inference.choice import blank_case
+from bnem.inference.structure import Structure, field_tables, network_tables
+from bnem.model.base import Model
+from bnem.model.bayesian import BayesianNetwork
+from bnem.model.markov import MarkovField
+from bnem.model.record import Place
+from bnem.runtime.arrays import Floats, Ints, starts_of
+
+if TYPE_CHECKING:
+    from bnem.inference.compiled.per_case import Explained
+
+
+class Evidence(NamedTuple):
+    block: Block
+    subsets: Sequence[Subset] = ()
+    sources: Sequence[str] = ()
+
+
+class Posterior:
+    """Each method also returns a value for each case that is -inf where the case is impossible."""
+
+    def __init__(self, structure: Structure, tables: Floats, memory: int) -> None:
+        self.structure, self.tables, self.memory = structure, tables, memory
+        self.state_at = starts_of(structure.sizes)
+        with np.errstate(divide="ignore"):
+            self._logs = np.log(tables)
+
+    @classmethod
+    def of(cls, model: Model, memory: int) -> "Posterior":
+        model.require_parameters()
+        if isinstance(model, BayesianNetwork):
+            return cls(Structure.of_network(model), network_tables(model), memory)
+        assert isinstance(model, MarkovField)
+        structure = Structure.of_field(model)
+        posterior = cls(structure, field_tables(model, structure), memory)
+        if posterior.log_z == -np.inf:
+            raise BnemError("The field's zero potentials rule out every joint state. Correct them, or fit it again.")
+        return posterior
+
+    @functools.cached_property
+    def log_z(self) -> float:
+        if self.structure.directed:
+            return 0.0
+        return float(self.unnormalised(Evidence(blank_case(self.structure)[0]))[0])
+
+    def unnormalised(self, evidence: Evidence) -> Floats:
+        return self._explain("likelihood", evidence).log_evidence
+
+    def log_evidence(self, evidence: Evidence) -> Floats:
+        return np.where(evidence.block.blank.all(axis=0), 0.0, self.unnormalised(evidence) - self.log_z)
+
+    def marginals(self, evidence: Evidence) -> tuple[Floats, Floats]:
+        """[state of a variable, case]; see `state_at`. Zero for a blank that is barren and not ASKED."""
+        explained = self._explain("marginals", evidence)
+        for at, codes in zip(self.state_at, evidence.block.values):
+            cases = np.flatnonzero(codes >= 0)
+            explained.marginals[at + codes[cases], cases] = 1
+        return np.minimum(explained.marginals, 1), explained.log_evidence - self.log_z
+
+    def most_probable(self, evidence: Evidence) -> tuple[Ints, Floats]:
+        """[variable, case]. Nothing is pruned: a barren variable sums to 1, but does not peak at 1."""
+        explained = self._explain("most probable", evidence, structure=replace(self.structure, parents_first=()))
+        return explained.states, explained.log_evidence
+
+    def draws(self, evidence: Evidence, uniforms: Floats) -> tuple[Ints, Floats]:
+        """[variable, case * draws + draw], from uniform numbers of that shape."""
+        if self.structure.directed and (evidence.block.values == BLANK).all():
+            states, log_evidence = np.full(uniforms.shape, BLANK, np.int16), np.zeros(evidence.block.size)
+        else:
+            log_evidence, _, states = self._explain("draws", evidence, np.ascontiguousarray(uniforms))
+        tables = self.structure.split(self.tables)
+        for variable in self.structure.parents_first:  # barren variables follow from their parents
+            barren = np.flatnonzero(states[variable] == BLANK)
+            parents = tuple(states[parent, barren] for parent in self.structure.scopes[variable][:-1])
+            bounds = np.cumsum(tables[variable], axis=-1)[parents]
+            points = uniforms[variable, barren] * bounds[..., -1]
+            states[variable, barren] = (bounds[..., :-1] <= points[:, None]).sum(axis=1)
+        return states, log_evidence
+
+    def joint(self, evidence: Evidence, variables: tuple[int, ...]) -> Floats:
+        """The posterior table of some ASKED or observed variables in one case: the counts of a table of ones."""
+        from bnem.inference.compiled.engine import CompiledEngine
+        from bnem.runtime.resources import Resources
+
+        structure = replace(self.structure, scopes=(*self.structure.scopes, variables))
+        tables = np.append(self.tables, np.ones(structure.cells - len(self.tables)))
+        engine = CompiledEngine(structure, Cases.of(*evidence), Resources(1, self.memory))
+        return engine.expect(tables).counts[len(self.tables) :]
+
+    def _explain(
+        self, task: str, evidence: Evidence, uniforms: Floats | None = None, structure: Structure | None = None
+    ) -> "Explained":
+        from bnem.inference.compiled.per_case import explain
+
+        explained = explain(task, structure or self.structure, self.tables, *evidence, self.memory, uniforms)
+        for span, whole, cells in self.structure.observed_cells(evidence.block.values):
+            explained.log_evidence[:] += np.where(whole, self._logs[span].take(cells), 0)
+        return explained
+
+
+def first_impossible(structure: Structure, tables: Floats, memory: int, cases: Cases) -> Place | None:
+    posterior = Posterior(structure, tables, memory)
+    for block in cases:
+        unnormalised = posterior.unnormalised(Evidence(block, cases.subsets, cases.sources))
+        for case in np.flatnonzero(unnormalised == -np.inf)[:1]:
+            return place_of(block.origins[case], cases.sources)
+    return None
