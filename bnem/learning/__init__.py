@@ -1,0 +1,1 @@
+"""The EM loop, and what each kind of model gives it."""

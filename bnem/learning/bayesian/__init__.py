@@ -1,0 +1,1 @@
+"""Learning a discrete Bayesian network."""

@@ -1,0 +1,1 @@
+"""Learning a linear-Gaussian network."""

@@ -1,0 +1,20 @@
+"""Saying which case the tables rule out."""
+
+import functools
+
+from bnem.errors import BnemError
+from bnem.inference.posterior import first_impossible
+from bnem.inference.shards import Dataset
+from bnem.inference.structure import Structure
+from bnem.runtime.arrays import Floats
+
+
+def impossible_case(structure: Structure, tables: Floats, data: Dataset, plain: bool) -> BnemError:
+    places = data.parts.collect(functools.partial(first_impossible, structure, tables, data.resources.memory))
+    if not any(places):
+        return BnemError(
+            "A case's probability is too small for the pgmpy engine, which does not rescale. Use --engine compiled."
+        )
+    cause = "A `fixed` row or an `impossible` state rules it out"
+    cause += ", or a zero in the start, which --plain does not lift" if plain else ""
+    return BnemError(f"{min(filter(None, places))}: this case is impossible. {cause}. Correct the case or the model.")

@@ -1,0 +1,1 @@
+"""Learning a Markov random field."""
