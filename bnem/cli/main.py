@@ -1,0 +1,63 @@
+"""The `bnem` group, which turns errors into messages and exit codes."""
+
+import os
+from typing import Any
+
+import click
+
+from bnem.cli import check, convert, diff, fit, impute, init, query, report, sample, score, show
+from bnem.cli.session import BAD_INPUT, DOUBTFUL, SYSTEM_FAILED, say
+from bnem.errors import BnemError, DoubtfulResult, SystemFailure
+from bnem.version import __version__
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("BNEM_TRACEBACK"):
+                raise
+            code, message = _explained(error)
+        say(message)
+        raise click.exceptions.Exit(code)
+
+
+def _explained(error: Exception) -> tuple[int, str]:
+    if isinstance(error, BnemError):
+        code = (
+            DOUBTFUL
+            if isinstance(error, DoubtfulResult)
+            else SYSTEM_FAILED
+            if isinstance(error, SystemFailure)
+            else BAD_INPUT
+        )
+        return code, str(error)
+    if isinstance(error, MemoryError):
+        return SYSTEM_FAILED, "The machine ran out of memory. Lower --memory or --jobs."
+    if isinstance(error, OSError):
+        return SYSTEM_FAILED, f"The system failed: {error}"
+    return (
+        SYSTEM_FAILED,
+        f"bnem failed unexpectedly ({type(error).__name__}: {error}). For a bug report, set BNEM_TRACEBACK=1.",
+    )
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="bnem", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Learn the probability tables of a Bayesian network from CSV files with blank cells.
+
+    \b
+    Example:
+      bnem fit net.yaml data.csv -o fitted.yaml
+    """
+
+
+for module in (fit, check, init, show, report, score, impute, query, sample, diff, convert):
+    cli.add_command(module.command)

@@ -1,0 +1,1 @@
+"""Results for people: tables in a terminal, and the HTML page."""

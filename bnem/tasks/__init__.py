@@ -1,0 +1,1 @@
+"""One file for each job, between the files and the mathematics."""

@@ -1,0 +1,110 @@
+"""bnem fit."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bnem.cases.encoder import Tally
+from bnem.cases.options import ReadOptions
+from bnem.errors import BnemError, DoubtfulResult, counted
+from bnem.learning.bayesian.learner import require_counts
+from bnem.learning.dispatch import learner_for
+from bnem.learning.options import DEFAULT_TOL, FitOptions, flag_name
+from bnem.learning.outcome import Outcome, shared_notices
+from bnem.model.base import Model
+from bnem.model.bayesian import BayesianNetwork
+from bnem.model.record import FitRecord, Notice
+from bnem.runtime.resources import Resources
+from bnem.tasks.loading import load_here, load_on_cluster
+from bnem.tasks.overrides import with_overrides
+from bnem.tasks.policy import Policy, grouped
+from bnem.version import __version__
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    record: FitRecord
+    tally: Tally
+    notices: list[Notice]
+    shortfall: str | None  # why it did not converge
+
+
+def fit(
+    model: Model,
+    data: Sequence[Any],
+    options: FitOptions,
+    reading: ReadOptions,
+    resources: Resources,
+    policy: Policy,
+    scheduler: str | None = None,
+    notices: Sequence[Notice] = (),
+) -> Fitted:
+    deadline = math.inf if options.time_limit is None else time.monotonic() + options.time_limit
+    model = with_overrides(model, options)
+    if options.update and isinstance(model, BayesianNetwork):
+        require_counts(model)
+    with ExitStack() as stack:
+        if scheduler is None:
+            loaded = load_here(model, data, reading, resources)
+        else:
+            from bnem.inference.cluster import connect
+
+            loaded = load_on_cluster(model, data, reading, resources, stack.enter_context(connect(scheduler)))
+        repeated = (model.fit or {}).get("batch") == loaded.data.summary.fingerprint
+        if options.update and repeated and "repeated-batch" not in policy.allow:
+            raise BnemError(
+                "This batch is the one that the model last learned from, and --update would count it twice. "
+                "If the cases really are new, pass --allow repeated-batch."
+            )
+        outcome = learner_for(loaded.model, loaded.data, options, deadline).learn()
+
+    record = outcome.record(loaded.data, loaded.tally.observed_rows, _settings(options, reading, outcome))
+    found = [*notices, *loaded.notices, *_changed_prior(model, record), *outcome.notices]
+    kept = policy.judge([*found, *shared_notices(loaded.model, loaded.data, outcome.restarts)])
+    record["warnings"] = [notice.recorded() for notice in kept]
+    shortfall = _shortfall(record)
+    if shortfall and (policy.strict or options.update):
+        flag = "--strict" if policy.strict else "--update"
+        raise DoubtfulResult("\n".join([*grouped(kept), f"{shortfall} Nothing was written, because of {flag}."]))
+    return Fitted(replace(outcome.model, fit=record), record, loaded.tally, kept, shortfall)
+
+
+def _settings(options: FitOptions, reading: ReadOptions, outcome: Outcome) -> dict[str, Any]:
+    """What shapes the answer. How a file is laid out, and how much of the machine is used, does not."""
+    return {
+        "plain": bool(options.plain),
+        "tol": float(outcome.settings.get("tol", DEFAULT_TOL if options.tol is None else options.tol)),
+        "max_iter": int(options.max_iter),
+        "time_limit": None if options.time_limit in (None, math.inf) else float(options.time_limit or 0),
+        "restarts": int(options.restarts or len(outcome.restarts)),
+        "seed": int(options.seed),
+        "weight": reading.weight,
+        "missing": list(reading.missing),
+        "no_default_missing": bool(reading.no_default_missing),
+        "unknown": reading.unknown,
+        "pad_short_rows": bool(reading.pad_short_rows),
+        "version": __version__,
+    }
+
+
+def _changed_prior(model: Model, record: FitRecord) -> Iterator[Notice]:
+    before, now = (model.fit or {}).get("options", {}), record["options"]
+    keys = ["ess", *["alpha"] * (not (before.get("alpha_auto") and now.get("alpha_auto")))]
+    keys += ["prior_weight"] * (now.get("prior_weight") is not None)
+    if changed := [key for key in keys if key in before and key in now and (before[key] or 0) != (now[key] or 0)]:
+        old, new = (" ".join(f"{flag_name(key)} {side[key] or 0}" for key in changed) for side in (before, now))
+        advice = "Options are not inherited from the model: pass them again."
+        yield Notice("options-changed", f"the model was fitted with {old}, and this run has {new}.", advice=advice)
+
+
+def _shortfall(record: FitRecord) -> str | None:
+    if record["status"] == "converged":
+        return None
+    return (
+        "The fit did not converge: "
+        f"it reached {flag_name(record['status'])} after {counted(record['iterations'], 'iteration')}."
+    )
