@@ -39,7 +39,8 @@ class Cluster:
         alone_since = None
         while True:
             try:
-                distributed.wait(futures, timeout=2)
+                with self.client.as_current():
+                    distributed.wait(futures, timeout=2)
                 return [future.result() for future in futures]  # in order, so that the first fault is reported
             except TimeoutError:
                 alone_since = None if self.threads else alone_since or time.monotonic()

@@ -12,15 +12,16 @@ from bnem.inference.choice import blank_case, build_engine, prepare
 from bnem.inference.engine import Cost
 from bnem.inference.shards import Dataset
 from bnem.inference.structure import Structure, scaled_potentials
-from bnem.learning.em import ImpossibleStart, Limits, Run, best_climb, climb
+from bnem.learning.em import ImpossibleStart, Run, best_climb
 from bnem.learning.impossible import impossible_case
+from bnem.learning.markov.existence import runs_away
 from bnem.learning.markov.parameters import FieldParameters
 from bnem.learning.markov.problem import FieldProblem
 from bnem.learning.options import DEFAULT_MOMENT_TOL, FitOptions
 from bnem.learning.outcome import Outcome, limits_for, never_seen, start_count, too_many_parameters
 from bnem.model.markov import MarkovField
 from bnem.model.record import FitRecord, Notice, tidy
-from bnem.runtime.arrays import Floats, Ints, weighted_log_sum
+from bnem.runtime.arrays import Bools, Floats, Ints, weighted_log_sum
 
 _LOWEST_START = -15.0  # a log-potential, below its table's largest
 
@@ -35,7 +36,6 @@ class FieldLearner:
         self.engine_name = "pgmpy" if options.engine == "pgmpy" else "compiled"
         blank_engine = build_engine(self.engine_name, self.structure, blank_case(self.structure), data.resources)
         self.engine = prepare(self.structure, data, self.engine_name).engine
-        self.blank_engine = blank_engine
         tolerance = DEFAULT_MOMENT_TOL if options.tol is None else options.tol
         self.problem = FieldProblem(
             self.parameters,
@@ -49,7 +49,7 @@ class FieldLearner:
         )
 
     def cost(self) -> Cost:
-        data, model = self.engine.cost(), self.blank_engine.cost()
+        data, model = self.engine.cost(), self.problem.blank_engine.cost()
         return Cost(data.work + len(self.field.cliques) * model.work, data.memory + model.memory)
 
     def learn(self) -> Outcome:
@@ -65,7 +65,7 @@ class FieldLearner:
         rank = self.parameters.rank()
         observable = math.prod(self.field.shape(name for name in self.field.variables if name not in self.hidden))
         notices = too_many_parameters(self.hidden, rank, observable - 1)
-        if self._runs_away(run):
+        if run.status != "time_limit" and runs_away(self.problem, run.final, self._lightest_case()):
             message = "no finite maximum exists: the likelihood keeps rising as some potentials go to 0 or infinity."
             advice = "The marginals are right, but the potentials and weights are arbitrary. Smooth with --ess 1."
             notices.append(Notice("no-finite-maximum", message, advice=advice))
@@ -78,13 +78,16 @@ class FieldLearner:
         }
         return Outcome(fitted, self.problem.method, self.engine_name, run, restarts, rank, settings, notices, extras)
 
-    def _around_hidden(self) -> np.ndarray:
+    def _lightest_case(self) -> float:
+        return min(self.data.parts.collect(lambda cases: float(cases.weights().min(initial=1))))
+
+    def _around_hidden(self) -> Bools:
         around = np.zeros(self.parameters.size, bool)
         for clique, block in zip(self.field.cliques, self.parameters.blocks):
             around[block.weights] = len(clique.variables) > 1 and any(name in self.hidden for name in clique.variables)
         return around
 
-    def _starts(self, given: Floats, around: np.ndarray) -> Iterator[Floats]:
+    def _starts(self, given: Floats, around: Bools) -> Iterator[Floats]:
         """Uniform where nothing is given, but random around a hidden variable, where uniform is a saddle point."""
         base = np.where(np.isnan(given), 0, given)
         if not self.options.plain:
@@ -110,29 +113,6 @@ class FieldLearner:
         deviance = 2 * (weighted_log_sum(weights, weights / weights.sum()) - run.final.log_likelihood)
         df = math.prod(self.structure.sizes) - 1 - rank
         return {"deviance": max(deviance, 0.0), "df": df} if df < 1e300 else {"deviance": deviance}
-
-    def _runs_away(self, run: Run) -> bool:
-        """Whether matching the moments a thousand times more closely takes some joint state much nearer to 0."""
-        logs = self.parameters.log_potentials(run.final.point)
-        spans = [np.ptp(own[np.isfinite(own)]) for own in self.structure.split(logs)]
-        if self.problem.ess or run.status == "time_limit" or max(spans) < 3 or self.problem.gap(run.final) > 1e-3:
-            return False
-        limits = Limits(math.inf, 100, self.limits.deadline)
-        try:
-            near = climb(replace(self.problem, tolerance=DEFAULT_MOMENT_TOL), run.final.point, limits).final
-            goal = max(self.problem.gap(near) / 1000, 1e-13)
-            nearer = climb(replace(self.problem, tolerance=goal), near.point, limits).final
-        except ImpossibleStart:
-            return True
-        before, after = near.statistics.model, nearer.statistics.model
-        # A free table's cell may go to 0 with its margin. That is an ordinary answer, so such cells are left out.
-        kept = (before.tables > 0) & (after.tables > 0)
-        for block in (block for block in self.parameters.blocks if block.features is None):
-            kept[block.cells] &= before.marginals[block.cells] > 1e-5
-        fall = np.log(np.where(kept, before.tables, 1)) - np.log(np.where(kept, after.tables, 1))
-        sharpened = scaled_potentials(self.structure, np.where(kept, 5 * fall, -math.inf))[0]
-        log_sum, worst_states = self.blank_engine.expect(sharpened)
-        return math.isfinite(log_sum) and worst_states @ fall - before.log_sum + after.log_sum > 1
 
 
 def _merged(parts: list[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:

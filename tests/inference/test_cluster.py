@@ -1,0 +1,104 @@
+"""Against a real scheduler and worker processes on loopback."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+import bnem
+from bnem.runtime.progress import listening
+
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+def dask(*arguments):
+    command = [sys.executable, "-m", "dask", *arguments, "--no-dashboard", "--host", "127.0.0.1"]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd="/")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    file = tmp_path_factory.mktemp("dask") / "scheduler.json"
+    processes = [dask("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", str(file))]
+    try:
+        processes += [dask("worker", "--scheduler-file", str(file), "--nthreads", "1", "--no-nanny") for _ in range(3)]
+        for _ in range(600):
+            if file.exists() and file.read_text().endswith("}"):
+                break
+            time.sleep(0.1)
+        address = json.loads(file.read_text())["address"]
+        with distributed.Client(address, set_as_default=False) as client:
+            client.wait_for_workers(3, timeout=90)
+        yield address, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture
+def large(samples):
+    header, *rows = (samples / "clinic.csv").read_text().splitlines(keepends=True)
+    Path("large.csv").write_text(header + "".join(rows) * 3)
+    return "large.csv"
+
+
+def assert_same(here, there):
+    assert there.fit["trace"] == approx(here.fit["trace"], rel=1e-11)
+    for key in ("rows", "cases", "missing_cells", "batch", "warnings"):
+        assert there.fit[key] == here.fit[key]
+
+
+@pytest.mark.parametrize("name", ["clinic", "habits", "growth"])
+def test_the_answer_equals_the_local_one(cluster, samples, large, name):
+    data = large if name == "clinic" else [samples / f"{name}.csv"] * 2
+    assert_same(*(bnem.fit(samples / f"{name}.yaml", data, scheduler=address) for address in (None, cluster[0])))
+
+
+def test_states_are_agreed_and_the_bootstrap_is_the_same(cluster, write):
+    files = [write("one.csv", "A,B\nz,1\nz,2\n,1\n"), write("two.csv", "B,A\n10,a\n2,\n1,a\n")]
+    model = write("edges.yaml", "edges: [[A, B]]")
+    here, there = (bnem.fit(model, files, bootstrap=4, alpha=1, scheduler=address) for address in (None, cluster[0]))
+    assert there.variables["B"].states == ("1", "2", "10")
+    assert there.tables["B"].ci == approx(here.tables["B"].ci, nan_ok=True)
+
+
+def test_a_cut_inside_a_quoted_cell_changes_nothing(cluster, write):
+    note = '"' + "a0,b0,x\n" * 5000 + '"'
+    data = write("notes.csv", "A,B,note\n" + f"a1,b1,{note}\n,b0,\na0,b0,\n" * 20)
+    assert_same(*(bnem.fit("net.yaml", data, engine="compiled", scheduler=address) for address in (None, cluster[0])))
+
+
+def test_a_bad_cell_is_located(cluster, samples, large, shell):
+    with open(large, "a") as file:
+        file.write("1,ancient" + "," * 17 + "\n")
+    message = shell(f"bnem fit {samples}/clinic.yaml {large} --scheduler {cluster[0]}", exit=2).stderr
+    assert message.startswith('large.csv:15002: column Age has "ancient"')
+
+
+def test_a_worker_killed_in_the_middle_changes_nothing(cluster, samples, large):
+    def kill_a_worker(stage, detail):
+        if stage == "fitting" and detail.startswith("pass 2,"):
+            cluster[1][0].kill()
+
+    with listening(kill_a_worker):
+        there = bnem.fit(samples / "clinic.yaml", large, scheduler=cluster[0])
+    assert cluster[1][0].wait(5) < 0
+    assert_same(bnem.fit(samples / "clinic.yaml", large), there)
+
+
+def test_an_unreachable_scheduler_is_a_system_failure(shell):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        assert f"Cannot reach a Dask scheduler at {address}" in shell(f"bnem fit net.yaml data.csv --scheduler {address}", 1).stderr
+
+
+def test_a_pipe_is_refused(cluster, shell):
+    assert "pipe" in shell(f"bnem fit net.yaml - --scheduler {cluster[0]} < data.csv", exit=2).stderr

@@ -1,0 +1,152 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+import bnem
+from bnem.cases.block import Block, Cases
+from bnem.inference.choice import build_engine
+from bnem.inference.compiled.records import Records
+from bnem.inference.structure import Structure, field_tables, network_tables
+from bnem.runtime.resources import Resources
+from tests import oracle
+
+ENGINES = ["pgmpy", "compiled"]
+
+
+def engine_for(name, structure, cases):
+    return build_engine(name, structure, cases, Resources(2), resampling=True)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("prune", [True, False])
+@pytest.mark.parametrize("seed", range(25))
+def test_likelihood_and_counts_equal_the_enumerated_joint(engine, prune, seed):
+    network = oracle.random_network(seed)
+    frame = oracle.random_frame(network, seed, 12, blank=0.2 + seed % 4 * 0.2, partly=0.2, hide=["v0"] * (seed % 2))
+    frame.iloc[0] = ""
+    weights = np.random.default_rng(seed).choice([0, 0.25, 1, 7], len(frame))
+    prepared = engine_for(engine, Structure.of_network(network, prune), oracle.as_cases(network, frame, weights))
+    for found, own in ((prepared, weights), (prepared.reweighted(weights[::-1].copy()), weights[::-1])):
+        log_likelihood, counts = found.expect(network_tables(network))
+        assert log_likelihood == approx(oracle.log_likelihood(network, frame, own), abs=1e-9)
+        assert counts == approx(oracle.expected_counts(network, frame, own, prune), abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_wide_pieces_equal_the_enumerated_joint(seed):
+    network = oracle.random_network(seed, size=13, least_states=2)
+    frame, weights = oracle.random_frame(network, seed, 4, blank=0.9), np.ones(4)
+    prepared = engine_for("compiled", Structure.of_network(network, False), oracle.as_cases(network, frame, weights))
+    counts = prepared.expect(network_tables(network)).counts
+    assert counts == approx(oracle.expected_counts(network, frame, weights, False), abs=1e-9)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-40])
+def test_a_dense_field_takes_both_index_maps_and_logarithms(scale):
+    size, random = 11, np.random.default_rng(0)
+    structure = Structure((2,) * size, tuple((a, b) for a in range(size) for b in range(a)))
+    tables = random.uniform(0.05, 0.25, structure.cells)
+    states = np.array(list(np.ndindex(*structure.sizes)))
+    cells = np.array([4 * at + 2 * states[:, a] + states[:, b] for at, (a, b) in enumerate(structure.scopes)])
+    weights = tables[cells].prod(axis=0)
+    cases = Cases.of(Block.unweighted(np.full((size, 1), -1, np.int16)))
+    log_z, marginals = engine_for("compiled", structure, cases).expect(tables * scale)
+    assert log_z == approx(math.log(weights.sum()) + len(cells) * math.log(scale))
+    assert marginals == approx(np.bincount(cells.ravel(), np.tile(weights, len(cells))) / weights.sum())
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("seed", range(8))
+def test_a_field_is_served_by_the_same_engines(engine, seed):
+    field = oracle.random_field(seed)
+    frame, weights, structure = oracle.random_frame(field, seed, 8), np.ones(8), Structure.of_field(field)
+    counts = engine_for(engine, structure, oracle.as_cases(field, frame, weights)).expect(field_tables(field, structure)).counts
+    expected = oracle.expected_counts(field, frame, weights, False)
+    assert counts[: len(expected)] == approx(expected, abs=1e-9)
+
+
+def star(children, hidden_layer):
+    scopes = [(0,)] + [(0, 1 + child) for child in range(children)]
+    scopes += [(1 + child, 1 + children + child) for child in range(children * hidden_layer)]
+    return Structure((2,) * len(scopes), tuple(scopes), True, tuple(range(len(scopes))))
+
+
+@pytest.mark.parametrize(("engine", "hidden_layer"), [("pgmpy", False), ("compiled", False), ("compiled", True)])
+def test_a_state_that_underflows_early_is_restored_by_later_evidence(engine, hidden_layer):
+    structure, noisy = star(1200, hidden_layer), [0.999, 0.001, 0.001, 0.999]
+    tables = np.array([0.25, 0.75] + [1, 0, 0, 1] * 1200 * hidden_layer + noisy * 1200, float)
+    codes = np.array([-1] + [-1] * 1200 * hidden_layer + [0] * 600 + [1] * 600, np.int16)
+    log_likelihood, counts = engine_for(engine, structure, Cases.of(Block.unweighted(codes[:, None]))).expect(tables)
+    assert log_likelihood == approx(600 * math.log(0.999 * 0.001))
+    assert counts[:2] == approx([0.25, 0.75])
+
+
+def test_a_chain_of_5000_hidden_variables():
+    structure = Structure((2,) * 5000, ((0,), *((at, at + 1) for at in range(4999))), True, tuple(range(5000)))
+    codes = np.array([0] + [-1] * 4998 + [0], np.int16)[:, None]
+    tables = np.array([0.5, 0.5] + [0.9999, 0.0001, 0.0001, 0.9999] * 4999)
+    found = engine_for("compiled", structure, Cases.of(Block.unweighted(codes))).expect(tables)
+    assert found.log_likelihood == approx(math.log((1 + 0.9998**4999) / 4))
+
+
+def test_pgmpy_says_when_it_overflows():
+    structure = Structure((60,) * 200, tuple((at, at + 1) for at in range(199)))
+    cases = Cases.of(Block.unweighted(np.full((200, 1), -1, np.int16)))
+    with pytest.raises(bnem.BnemError, match="--engine compiled"):
+        engine_for("pgmpy", structure, cases).expect(np.full(structure.cells, 1 / 3600))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_impossible_case_has_no_likelihood(engine):
+    structure = Structure((2, 2), ((0,), (0, 1)), True, (0, 1))
+    cases = Cases.of(Block.unweighted(np.array([[-1], [1]], np.int16)))
+    assert engine_for(engine, structure, cases).expect(np.array([1, 0, 1, 0, 0.5, 0.5])).log_likelihood == -math.inf
+
+
+def test_records_merge_only_when_equal():
+    rows = np.random.default_rng(0).integers(0, 12, (300_000, 6), np.int32)  # enough for 32-bit hashes to collide
+    starts = np.arange(len(rows)) * 6
+    first, which = Records(rows.ravel(), starts, starts + 6).distinct()
+    assert (rows[first][which] == rows).all()
+    assert len(first) == len(np.unique(rows, axis=0))
+
+
+def test_the_engines_agree_on_alarm(standard):
+    network = bnem.load(standard("alarm"))
+    frame = bnem.sample(network, 15, blank=0.4)
+    slow, fast = (bnem.fit(network, frame, plain=True, max_iter=1, engine=engine) for engine in ENGINES)
+    assert network_tables(slow) == approx(network_tables(fast), abs=1e-9)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_piece_too_wide_for_memory_is_refused_with_its_line_and_size(standard, run, engine):
+    network = bnem.load(standard("munin1"))
+    frame = bnem.sample(network, 3)
+    frame.loc[1, [name for name, children in network.children.items() if children]] = None
+    frame.to_csv("wide.csv", index=False)
+    message = run("fit", standard("munin1"), "wide.csv", "--memory", "50MB", "--engine", engine, exit=2).stderr
+    assert "wide.csv:3" in message and "GB" in message and "--memory" in message
+
+
+def test_jobs_change_no_byte_and_memory_only_rounding(standard, run):
+    run("sample -n 70000 --blank 0.2 -o alarm.csv", standard("alarm"))
+    one, three, spilled = (
+        run("fit --alpha 1 --format json", standard("alarm"), "alarm.csv", *flags)
+        for flags in (["--jobs", 1], ["--jobs", 3], ["--memory", "1MB"])
+    )
+    assert one.stdout == three.stdout
+    assert spilled.document["fit"]["trace"] == approx(one.document["fit"]["trace"], rel=1e-12)
+
+
+def test_auto_looks_at_sizes(samples):
+    def chosen(model, data, **options):
+        return bnem.fit(model, data, max_iter=1, **options).fit["engine"]
+
+    assert chosen("net.yaml", "data.csv") == "pgmpy"
+    assert chosen("net.yaml", pd.DataFrame({"A": ["a0", "a1"], "B": ["b0", None]})) == "none"
+    assert chosen("net.yaml", "data.csv", latent="A") == "compiled"
+    assert chosen(samples / "clinic.yaml", samples / "clinic.csv") == "compiled"
