@@ -45,7 +45,9 @@ def write():
 
 @pytest.fixture
 def load(write):
-    return lambda text: bnem.load(write("written.yaml", text if isinstance(text, str) else yaml.safe_dump(text, sort_keys=False)))
+    return lambda text: bnem.load(
+        write("written.yaml", text if isinstance(text, str) else yaml.safe_dump(text, sort_keys=False))
+    )
 
 
 @pytest.fixture
@@ -66,7 +68,9 @@ def run():
 @pytest.fixture
 def shell():
     def shell(script, exit=0):
-        result = subprocess.run(["bash", "-eo", "pipefail", "-c", script], capture_output=True, encoding="utf-8", timeout=280)
+        result = subprocess.run(
+            ["bash", "-eo", "pipefail", "-c", script], capture_output=True, encoding="utf-8", timeout=280
+        )
         assert result.returncode == exit, result.stderr
         assert "Traceback" not in result.stderr
         return result

@@ -7,6 +7,8 @@ import click
 from bnem.cli import options as shared
 from bnem.cli.session import Session
 
+_XDSL_NOTE = "This is GeNIe's order of parents. pyAgrum 3.3 reads it reversed, so give pyAgrum a .bifxml file."
+
 
 @click.command("convert")
 @click.argument("model", type=shared.FILE, metavar="IN")
@@ -33,4 +35,4 @@ def command(model: str, **options: Any) -> None:
         chunks, notices = model_text(session.load(model), form or "yaml", options["raw"])
         session.notices += notices
         session.write(chunks)
-        session.finish()
+        session.finish(*[_XDSL_NOTE] * (form == "xdsl"))

@@ -15,6 +15,7 @@ def main() -> NoReturn:
     # bnem has its own threads. Those of BLAS would compete with them, and make sums depend on the machine.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
+    sys.setswitchinterval(0.0005)  # a thread that leaves a kernel should not wait long to enter the next
     gc.set_threshold(200_000)  # imports make many objects and little garbage
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]

@@ -91,9 +91,9 @@ class FitOptions:
     def require_kind(self, kind: str) -> None:
         for option in fields(self):
             value = getattr(self, option.name)
-            given = (
-                value is not None and value is not False and value not in ((), {}, "auto" * (option.name == "engine"))
-            )
+            given = bool(value) if isinstance(value, bool | tuple | dict) else value is not None
+            if option.name == "engine" and value == "auto":
+                continue
             if given and kind not in _ONLY_FOR.get(option.name, (kind,)):
                 hint = " A field is smoothed by --ess." if (option.name, kind) == ("alpha", "markov") else ""
                 raise BnemError(f"{flag_name(option.name)} does not apply to a {kind} model. Leave it out.{hint}")

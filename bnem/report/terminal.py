@@ -58,7 +58,8 @@ class Screen:
                 yield from self._as_list(cells, labels)
                 return
         for index, panel in enumerate(self._panels(widths, labels)):
-            yield "\n" * bool(index)
+            if index:
+                yield "\n"
             for number, row in enumerate(cells):
                 line = (" " * _GAP).join(_padded(row[at], widths[at], at < labels) for at in panel).rstrip()
                 yield (line if number else self.bold(line)) + "\n"

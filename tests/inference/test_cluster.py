@@ -97,7 +97,10 @@ def test_an_unreachable_scheduler_is_a_system_failure(shell):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
-        assert f"Cannot reach a Dask scheduler at {address}" in shell(f"bnem fit net.yaml data.csv --scheduler {address}", 1).stderr
+        assert (
+            f"Cannot reach a Dask scheduler at {address}"
+            in shell(f"bnem fit net.yaml data.csv --scheduler {address}", 1).stderr
+        )
 
 
 def test_a_pipe_is_refused(cluster, shell):

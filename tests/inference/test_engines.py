@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -64,7 +63,11 @@ def test_a_dense_field_takes_both_index_maps_and_logarithms(scale):
 def test_a_field_is_served_by_the_same_engines(engine, seed):
     field = oracle.random_field(seed)
     frame, weights, structure = oracle.random_frame(field, seed, 8), np.ones(8), Structure.of_field(field)
-    counts = engine_for(engine, structure, oracle.as_cases(field, frame, weights)).expect(field_tables(field, structure)).counts
+    counts = (
+        engine_for(engine, structure, oracle.as_cases(field, frame, weights))
+        .expect(field_tables(field, structure))
+        .counts
+    )
     expected = oracle.expected_counts(field, frame, weights, False)
     assert counts[: len(expected)] == approx(expected, abs=1e-9)
 

@@ -56,7 +56,9 @@ def test_the_record_describes_the_tables_as_written(seed):
 def test_accelerated_and_plain_reach_the_same_optimum(seed):
     truth = oracle.random_network(seed, zeros=0)
     frame = oracle.random_frame(truth, seed, 400, blank=0.25)
-    fast, plain = (bnem.fit(replace(truth, tables={}), frame, alpha=1, plain=p, engine="compiled") for p in (False, True))
+    fast, plain = (
+        bnem.fit(replace(truth, tables={}), frame, alpha=1, plain=p, engine="compiled") for p in (False, True)
+    )
     assert network_tables(fast) == approx(network_tables(plain), abs=3e-4)
     assert fast.fit["iterations"] <= plain.fit["iterations"]
 
@@ -91,7 +93,9 @@ def test_a_zero_in_a_start_is_lifted_unless_plain(load):
 
 
 def test_a_row_without_data_keeps_its_given_numbers(load, write):
-    model = load("variables: {A: {states: [a, b, c]}, B: {states: [x, y], parents: [A], cpt: [{given: {A: c}, p: [1, 0]}]}}")
+    model = load(
+        "variables: {A: {states: [a, b, c]}, B: {states: [x, y], parents: [A], cpt: [{given: {A: c}, p: [1, 0]}]}}"
+    )
     fitted = bnem.fit(model, write("d.csv", "A,B\na,x\n"))
     assert fitted.tables["B"].p.tolist() == [[1, 0], [0.5, 0.5], [1, 0]]
     assert codes(fitted) == ["no-data"]
@@ -112,7 +116,9 @@ def test_latent_classes_are_recovered_and_numbered_by_share(samples):
 def test_a_symmetric_start_is_broken_or_else_reported(load, samples):
     rows = [{"given": {"H": state}, "p": [0.3, 0.3, 0.4]} for state in "12"]
     item = {"states": ["rarely", "sometimes", "often"], "parents": ["H"], "cpt": rows}
-    model = load({"variables": {"H": {"states": 2, "latent": True}} | dict.fromkeys(["Online", "Bulk", "Coupons"], item)})
+    model = load(
+        {"variables": {"H": {"states": 2, "latent": True}} | dict.fromkeys(["Online", "Bulk", "Coupons"], item)}
+    )
     broken, stuck = (bnem.fit(model, samples / "shoppers.csv", plain=plain) for plain in (False, True))
     assert broken.fit["objective"] > stuck.fit["objective"] + 100
     assert (codes(broken), codes(stuck)) == ([], ["unidentified"])

@@ -76,7 +76,10 @@ def test_any_mix_reaches_a_general_optimisers_maximum(seed, load):
 
 
 def test_a_row_that_had_no_p_gains_no_prior_from_being_fitted(load):
-    model = load("variables: {A: {states: [a0, a1]}, B: {states: [b0, b1], parents: [A], prior_weight: 50, cpt: [{given: {A: a0}, p: [1, 0]}]}}")
+    model = load(
+        "variables: "
+        "{A: {states: [a0, a1]}, B: {states: [b0, b1], parents: [A], prior_weight: 50, cpt: [{given: {A: a0}, p: [1, 0]}]}}"
+    )
     bnem.save(first := bnem.fit(model, "data.csv", engine="compiled"), "first.json")
     assert bnem.fit("first.json", "data.csv", engine="compiled").fit["objective"] == approx(first.fit["objective"])
 
@@ -118,7 +121,10 @@ def test_tied_variables_pool_their_states_and_counts(load, write):
 
 
 def test_tied_variables_may_not_disagree(load):
-    model = load("variables: {A: {states: 2, cpt: [0.5, 0.5], fixed: true}, B: {states: 2, cpt: [0.1, 0.9], fixed: true, tie: A}}")
+    model = load(
+        "variables: "
+        "{A: {states: 2, cpt: [0.5, 0.5], fixed: true}, B: {states: 2, cpt: [0.1, 0.9], fixed: true, tie: A}}"
+    )
     with pytest.raises(bnem.BnemError, match="fixed rows disagree"):
         bnem.fit(model, pd.DataFrame({"A": [1], "B": [2]}))
 

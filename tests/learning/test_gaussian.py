@@ -17,7 +17,9 @@ def random_network(seed, size=5):
     for index in random.permutation(size):
         parents = tuple(f"v{parent}" for parent in random.permutation(index)[:2])
         variables[f"v{index}"] = Variable(f"v{index}", parents=parents)
-        regressions[f"v{index}"] = Regression(random.normal(), tuple(random.normal(size=len(parents))), random.uniform(0.3, 2))
+        regressions[f"v{index}"] = Regression(
+            random.normal(), tuple(random.normal(size=len(parents))), random.uniform(0.3, 2)
+        )
     return GaussianNetwork(variables=variables, regressions=regressions)
 
 
@@ -32,7 +34,11 @@ def dense(network):
 def log_likelihood(network, values):
     (mean, covariance), patterns = dense(network), ~np.isnan(values)
     return sum(
-        np.sum(multivariate_normal(mean[seen], covariance[np.ix_(seen, seen)]).logpdf(values[(patterns == seen).all(axis=1)][:, seen]))
+        np.sum(
+            multivariate_normal(mean[seen], covariance[np.ix_(seen, seen)]).logpdf(
+                values[(patterns == seen).all(axis=1)][:, seen]
+            )
+        )
         for seen in np.unique(patterns, axis=0)
         if seen.any()
     )
@@ -67,13 +73,18 @@ def test_the_matrix_form_is_the_textbooks(load):
     observation = {"variables": ["y", "z"], "matrix": w.tolist(), "covariance": gamma.tolist()}
     answer = bnem.query(load({"kind": "gaussian", "prior": prior, "observation": observation}), {"y": 6, "z": 1})
     covariance = np.linalg.inv(np.linalg.inv(psi) + w.T @ np.linalg.inv(gamma) @ w)
-    assert list(answer["mean"].values()) == approx(covariance @ (np.linalg.solve(psi, mu) + w.T @ np.linalg.solve(gamma, y)))
+    assert list(answer["mean"].values()) == approx(
+        covariance @ (np.linalg.solve(psi, mu) + w.T @ np.linalg.solve(gamma, y))
+    )
     assert pd.DataFrame(answer["covariance"]).to_numpy() == approx(covariance)
     assert answer["log_evidence"] == approx(multivariate_normal(w @ mu, gamma + w @ psi @ w.T).logpdf(y))
 
 
 def test_a_nearly_deterministic_child_loses_no_digits(load):
-    model = load("kind: gaussian\nvariables: {X: {intercept: 1e9, variance: 1e8}, Y: {parents: [X], intercept: 0, weights: {X: 1}, variance: 1e-10}, Z: {parents: [Y], intercept: 0, weights: {Y: 1}, variance: 1e8}}")
+    model = load(
+        "kind: gaussian\nvariables: "
+        "{X: {intercept: 1e9, variance: 1e8}, Y: {parents: [X], intercept: 0, weights: {X: 1}, variance: 1e-10}, Z: {parents: [Y], intercept: 0, weights: {Y: 1}, variance: 1e8}}"
+    )
     answer = bnem.query(model, {"Z": 1e9 + 100})
     assert (answer["mean"]["X"] - 1e9, answer["covariance"]["X"]["X"]) == (approx(50), approx(5e7))
 
@@ -106,7 +117,9 @@ def test_apple_trees(load):
 
 def test_large_means_and_very_different_scales_change_nothing(samples):
     frame = pd.read_csv(samples / "growth.csv")
-    moved = frame.assign(Rainfall=frame["Rainfall"] + 1e11, Sunshine=frame["Sunshine"] * 1e-9, Yield=frame["Yield"] * 1e12)
+    moved = frame.assign(
+        Rainfall=frame["Rainfall"] + 1e11, Sunshine=frame["Sunshine"] * 1e-9, Yield=frame["Yield"] * 1e12
+    )
     plain, scaled = (bnem.fit(samples / "growth.yaml", data).regressions for data in (frame, moved))
     assert scaled["Height"].weights == approx(np.array(plain["Height"].weights) * [1, 1e9], rel=1e-5)
     assert scaled["Yield"].variance == approx(plain["Yield"].variance * 1e24, rel=1e-5)
@@ -128,7 +141,9 @@ def test_a_factor_with_a_fixed_scale(load):
     assert (fitted.regressions["F"], fitted.fit["parameters"], fitted.fit["warnings"]) == (Regression(0, (), 1), 9, [])
     assert [warning["code"] for warning in bnem.fit(load(text % ""), frame).fit["warnings"]] == ["unidentified"]
 
-    heywood = pd.DataFrame(random.multivariate_normal([0] * 3, [[1, 0.8, 0.8], [0.8, 1, 0.4], [0.8, 0.4, 1]], 500), columns=list("ABC"))
+    heywood = pd.DataFrame(
+        random.multivariate_normal([0] * 3, [[1, 0.8, 0.8], [0.8, 1, 0.4], [0.8, 0.4, 1]], 500), columns=list("ABC")
+    )
     warnings = bnem.fit(load(text % ", intercept: 0, variance: 1, fixed: true"), heywood, restarts=1).fit["warnings"]
     assert [(warning["code"], warning["variable"]) for warning in warnings] == [("zero-variance", "A")]
 

@@ -33,7 +33,9 @@ def unfitted(field, featured=False, seed=0):
 @pytest.mark.parametrize(("method", "engine"), [("ipf", "auto"), ("lbfgs", "auto"), ("ipf", "pgmpy")])
 def test_alcohol_cigarettes_and_marijuana(load, method, engine):
     """Agresti, Categorical Data Analysis: the model with no three-way interaction."""
-    record = bnem.fit(load(TRIANGLE), cube([911, 538, 44, 456, 3, 43, 2, 279]), weight="w", method=method, engine=engine).fit
+    record = bnem.fit(
+        load(TRIANGLE), cube([911, 538, 44, 456, 3, 43, 2, 279]), weight="w", method=method, engine=engine
+    ).fit
     assert (record["deviance"], record["df"], record["warnings"]) == (approx(0.37399, abs=1e-5), 1, [])
 
 
@@ -78,6 +80,7 @@ def test_no_ipf_update_lowers_the_likelihood(seed, monkeypatch):
         return found
 
     monkeypatch.setattr(FieldProblem, "distribution", watched)
+    monkeypatch.setattr("bnem.learning.markov.learner.runs_away", lambda *_: False)  # it makes fits of its own
     bnem.fit(unfitted(truth, True, seed), frame, plain=True, max_iter=3)
     assert len(visited) > len(truth.cliques)
     assert np.diff([oracle.log_likelihood(field, frame) for field in visited]).min() > -1e-9
@@ -109,7 +112,9 @@ def test_no_finite_maximum_is_reported(load, options):
 def test_a_latent_variable_matches_the_network_of_the_same_family(load, samples, method):
     pairs = [["H", item] for item in ("Online", "Coupons", "Bulk", "Organic")]
     hidden = {"variables": {"H": {"states": 2, "latent": True}}}
-    field = bnem.fit(load(hidden | {"kind": "markov", "cliques": pairs}), samples / "shoppers.csv", method=method, restarts=3)
+    field = bnem.fit(
+        load(hidden | {"kind": "markov", "cliques": pairs}), samples / "shoppers.csv", method=method, restarts=3
+    )
     network = bnem.fit(load(hidden | {"edges": pairs}), samples / "shoppers.csv")
     assert field.fit["log_likelihood"] == approx(network.fit["log_likelihood"], abs=1e-4)
     assert field.fit["parameters"] == network.fit["parameters"] and "deviance" not in field.fit

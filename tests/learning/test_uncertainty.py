@@ -46,7 +46,9 @@ def test_what_the_data_cannot_support_is_null(load, run, write):
 
 
 def test_latent_intervals_are_narrow_and_do_not_depend_on_jobs(samples):
-    one, two = (bnem.fit(samples / "shoppers.yaml", samples / "shoppers.csv", bootstrap=20, jobs=jobs) for jobs in (1, 2))
+    one, two = (
+        bnem.fit(samples / "shoppers.yaml", samples / "shoppers.csv", bootstrap=20, jobs=jobs) for jobs in (1, 2)
+    )
     assert np.ptp(one.tables["Segment"].ci, axis=2).max() < 0.1
     assert (one.tables["Online"].ci == two.tables["Online"].ci).all()
 
@@ -57,7 +59,9 @@ def test_alignment_undoes_a_relabelling_of_two_variables():
         structure, tables = Structure.of_network(network), network_tables(network)
         hidden = [network.position["v0"], network.position["v1"]]
         shuffled = relabelled(structure, tables, {at: random.permutation(3) for at in hidden})
-        assert relabelled(structure, shuffled, alignment(structure, tables, shuffled, [[at] for at in hidden])) == approx(tables)
+        assert relabelled(
+            structure, shuffled, alignment(structure, tables, shuffled, [[at] for at in hidden])
+        ) == approx(tables)
 
 
 def test_alpha_auto_follows_how_sharp_the_tables_are(load):

@@ -56,7 +56,10 @@ def test_draws_and_samples_follow_the_exact_distribution(make, seed):
     model = make(seed)
     frame = oracle.random_frame(model, seed, 1, blank=0.75, partly=0.3)
     posterior = posterior_of(model, frame.iloc[0].to_dict())[0]
-    for drawn, table in ((bnem.impute(model, frame, draws=20_000), posterior), (bnem.sample(model, 20_000), oracle.joint(model))):
+    for drawn, table in (
+        (bnem.impute(model, frame, draws=20_000), posterior),
+        (bnem.sample(model, 20_000), oracle.joint(model)),
+    ):
         found, expected = np.bincount(cells_of(model, drawn), minlength=table.size), 20_000 * table.ravel()
         assert not found[expected == 0].any()
         common = expected >= 5
@@ -96,7 +99,12 @@ def test_a_late_fault_writes_nothing(run, write, monkeypatch):
 
 def test_impossible_cases(run, write):
     write("sure.yaml", "variables: {A: {states: [a0, a1], cpt: [1, 0]}}")
-    assert run("score sure.yaml data.csv").document == {"log_likelihood": None, "cases": 7, "impossible_cases": 4, "log_likelihood_possible": 0}
+    assert run("score sure.yaml data.csv").document == {
+        "log_likelihood": None,
+        "cases": 7,
+        "impossible_cases": 4,
+        "log_likelihood_possible": 0,
+    }
     assert "a1,b1,-inf\n" in run("score sure.yaml data.csv --per-row").stdout
     assert "data.csv:4" in run("impute sure.yaml data.csv", exit=2).stderr
     assert "impossible" in run("query sure.yaml --given A=a1", exit=2).stderr
@@ -107,25 +115,39 @@ def test_score_weighs_rows(run):
     assert score == {"log_likelihood": approx(2.5 * math.log(0.6)), "cases": 2.5, "impossible_cases": 0}
 
 
-@pytest.mark.parametrize("command", ["score net.yaml data.csv", "impute net.yaml data.csv", "query net.yaml", "sample net.yaml -n 1"])
+@pytest.mark.parametrize(
+    "command", ["score net.yaml data.csv", "impute net.yaml data.csv", "query net.yaml", "sample net.yaml -n 1"]
+)
 def test_a_model_without_tables_cannot_be_applied(run, command):
     assert "bnem fit" in run(command, exit=2).stderr
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [("--given B=b7", "b0, b1"), ("--given B=", "empty"), ("--given B", "VAR=VALUE"), ("--target b", 'Did you mean "B"'), ("--given B=b0 --given B=b1", "two values")],
+    [
+        ("--given B=b7", "b0, b1"),
+        ("--given B=", "empty"),
+        ("--given B", "VAR=VALUE"),
+        ("--target b", 'Did you mean "B"'),
+        ("--given B=b0 --given B=b1", "two values"),
+    ],
 )
 def test_bad_evidence(run, flags, cause):
     assert cause in run(f"query model.yaml {flags}", exit=2).stderr
 
 
 def test_samples_read_back_whatever_the_states_are_called(run, write):
-    write("odd.yaml", "variables: {'=A': {states: ['=1+1', 'NA', ' x', 'a,\"b'], cpt: [0.25, 0.25, 0.25, 0.25]}, Age: {column: years, bins: [18], states: [2, 1], cpt: [0.3, 0.7]}}")
+    write(
+        "odd.yaml",
+        "variables: "
+        "{'=A': {states: ['=1+1', 'NA', ' x', 'a,\"b'], cpt: [0.25, 0.25, 0.25, 0.25]}, Age: {column: years, bins: [18], states: [2, 1], cpt: [0.3, 0.7]}}",
+    )
     drawn = run("sample odd.yaml -n 20000 --blank 0.2").stdout
     assert pd.read_csv(io.StringIO(drawn), keep_default_na=False).eq("").mean().tolist() == approx([0.2, 0.2], abs=0.01)
     variables = run("fit odd.yaml -", stdin=drawn).document["variables"]
-    assert [p for own in variables.values() for p in own["cpt"][0]["p"].values()] == approx([0.25] * 4 + [0.3, 0.7], abs=0.015)
+    assert [p for own in variables.values() for p in own["cpt"][0]["p"].values()] == approx(
+        [0.25] * 4 + [0.3, 0.7], abs=0.015
+    )
 
 
 @pytest.mark.parametrize("name", ["munin1", "link"])
@@ -133,4 +155,6 @@ def test_every_marginal_of_a_wide_network(standard, name):
     model = bnem.load(standard(name))
     posterior, drawn = bnem.query(model)["posterior"], bnem.sample(model, 4000)
     for name, states in posterior.items():
-        assert drawn[name].value_counts(normalize=True).reindex(states, fill_value=0).tolist() == approx(list(states.values()), abs=0.04)
+        assert drawn[name].value_counts(normalize=True).reindex(states, fill_value=0).tolist() == approx(
+            list(states.values()), abs=0.04
+        )

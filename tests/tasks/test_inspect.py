@@ -30,16 +30,22 @@ def test_check_sizes_the_fit_of_every_kind(run, samples, name):
 def test_check_reports_every_problem_at_once(run, write):
     write("three.yaml", Path("net.yaml").read_text() + "  C: {}\n")
     message = run("check three.yaml -", stdin="A,B\nodd,b1\na0\na0,strange\nodd,b0\n", exit=2).stderr
-    assert all(part in message for part in ("C has no column", ":2: column A", ":3: this row has 1 field", ":4: column B"))
+    assert all(
+        part in message for part in ("C has no column", ":2: column A", ":3: this row has 1 field", ":4: column B")
+    )
     write("bad.yaml", "variables:\n  A: {stats: [x]}\n  B: {latent: perhaps}\n")
     assert [line[:10] for line in run("check bad.yaml", exit=2).stderr.splitlines()] == ["bad.yaml:2", "bad.yaml:3"]
 
 
 def test_init_comments_out_what_is_no_variable(run, write):
-    rows = "".join(f"{row};{row * 1.5 % 37:.1f};{['no', 'yes', 'NA'][row % 3]};{row % 2}.0;;x{row}\n" for row in range(60))
+    rows = "".join(
+        f"{row};{row * 1.5 % 37:.1f};{['no', 'yes', 'NA'][row % 3]};{row % 2}.0;;x{row}\n" for row in range(60)
+    )
     write("raw.csv", "Survey;;;;;\n\nid;Age;on;Group;Empty;Name\n" + rows)
     result = run("init raw.csv --target Group")
-    assert result.document == {"variables": {"on": {"states": ["no", "yes"], "parents": ["Group"]}, "Group": {"states": ["0", "1"]}}}
+    assert result.document == {
+        "variables": {"on": {"states": ["no", "yes"], "parents": ["Group"]}, "Group": {"states": ["0", "1"]}}
+    }
     write("edited.yaml", result.stdout.replace("# Age", "Age"))
     assert len(bnem.fit("edited.yaml", "raw.csv").variables["Age"].states) == 4
     classes = run("init raw.csv --classes 3 --only on,Group --exclude group").document["variables"]
@@ -53,9 +59,12 @@ def test_init_refuses_a_first_line_of_data(run, text):
 
 
 def test_diff_measures_total_variation_whatever_the_order(run, write):
-    write("new.yaml", """variables:
+    write(
+        "new.yaml",
+        """variables:
       B: {states: [b1, b0], parents: [A], cpt: [{given: {A: a0}, p: [0.8, 0.2]}, {given: {A: a1}, p: [0.7, 0.3], n: 4}]}
-      A: {states: [a1, a0], cpt: [0.5, 0.5]}""")
+      A: {states: [a1, a0], cpt: [0.5, 0.5]}""",
+    )
     (row,) = run("diff model.yaml new.yaml --format json").document["rows"]
     assert (row["given"], row["distance"]) == ({"A": "a1"}, approx(0.3))
     assert "B | A=a1" in run("diff model.yaml new.yaml --threshold 0.2", exit=4).stdout

@@ -1,1 +1,1 @@
-"""Other tools' formats. No library reads these at double precision from the files that people really have."""
+"""Other tools' formats. docs/formats.md says why no library reads them for us."""

@@ -1,5 +1,6 @@
 """GeNIe's XDSL."""
 
+import re
 from collections.abc import Iterator
 
 from bnem.errors import quoted
@@ -19,6 +20,7 @@ from bnem.model.base import MAX_TABLE_CELLS
 from bnem.model.bayesian import BayesianNetwork
 
 spell_name = spell_state = identifier
+_LAST_AGRUM_CHECKED = (3, 3)
 
 
 def parse(data: bytes) -> Parsed:
@@ -35,8 +37,20 @@ def parse(data: bytes) -> Parsed:
         tables = [Numbers(floats(table.text.split(), table.line), table.line) for table in element.all("probabilities")]
         tables += [_certain(outcomes, states) for outcomes in element.all("resultingstates")]
         parsed.nodes.append(Node(name, states, element.line))
+        if len(parents) > 1 and _first_parent_fastest(smile):
+            parents.reverse()
         parsed.definitions.append(Definition(name, parents, element.line, tables))
     return parsed
+
+
+def _first_parent_fastest(smile: Element) -> bool:
+    """GeNIe and pgmpy vary the last parent fastest. aGrUM varies the first, and signs its files."""
+    for genie in (genie for extensions in smile.all("extensions") for genie in extensions.all("genie")):
+        if match := re.match(r"aGrUM ([0-9]{1,4})\.([0-9]{1,4})", genie.attributes.get("app", "")):
+            if (int(match[1]), int(match[2])) <= _LAST_AGRUM_CHECKED:
+                return True
+            raise FormatError(genie.line, f"{match[0]} may order a table's parents either way. Save it as .bifxml.")
+    return False
 
 
 def _certain(element: Element, states: list[str]) -> Numbers:

@@ -19,7 +19,7 @@ from bnem.runtime.shelf import Shelf
 from bnem.runtime.threads import ordered_map
 
 _BYTES_PER_BATCH = 500_000  # smaller batches are not worth a thread
-_PRODUCTS_PER_TASK = 1_000_000
+_PRODUCTS_PER_TASK = 500_000
 _TASKS_PER_BATCH = 16
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +11,9 @@ from bnem.inference.engine import Engine
 from bnem.inference.structure import scaled_potentials
 from bnem.learning.em import ImpossibleStart
 from bnem.learning.markov.parameters import Block, FieldParameters
+from bnem.learning.markov.solvers import LONGEST_MOVE, lbfgs_move, newton_move
 from bnem.learning.problem import Estimate, Problem, Slope
 from bnem.runtime.arrays import Floats, weighted_log_sum
-
-_LONGEST_MOVE = 5.0  # in a log-potential, at once
-_LBFGS_STEPS = 200
-_NEWTON_STEPS = 50
-_NEARLY_QUADRATIC = 1e-5
 
 
 class Distribution(NamedTuple):
@@ -42,7 +38,6 @@ class FieldProblem(Problem):
     method: str
     tolerance: float
     deadline: float = math.inf
-    passes: int = 0  # over the all-blank case
     rounding = 1e-14
 
     def __post_init__(self) -> None:
@@ -52,7 +47,6 @@ class FieldProblem(Problem):
         self._units = np.clip(self.parameters.ranges, 1, 1e5)
 
     def distribution(self, point: Floats) -> Distribution:
-        self.passes += 1
         tables, log_scale = scaled_potentials(self.parameters.structure, self.parameters.log_potentials(point))
         log_sum, marginals = self.blank_engine.expect(tables)
         return Distribution(tables, log_sum, log_sum + log_scale, marginals)
@@ -72,8 +66,7 @@ class FieldProblem(Problem):
         return float((np.abs(self.parameters.moments(data - model.marginals)) * self._units).max(initial=0))
 
     def settled(self, estimate: Estimate, successor: Floats) -> bool:
-        data, model = estimate.statistics
-        wanted, held = (self.parameters.moments(side)[self.parameters.in_table] for side in (data, model.marginals))
+        wanted, held = self._table_margins(estimate)
         relative = max(1e-3, 1e4 * self.tolerance)
         return self.gap(estimate) <= self.tolerance and not ((wanted > (1 + relative) * held) & (held > 0)).any()
 
@@ -85,18 +78,19 @@ class FieldProblem(Problem):
         return Slope(position, gradient, np.where(finite, successor, 0) - position)
 
     def moved(self, successor: Floats, slope: Slope, move: Floats) -> Floats:
-        shortened = move * _LONGEST_MOVE / max(float(np.abs(move).max()), _LONGEST_MOVE)
+        shortened = move * LONGEST_MOVE / max(float(np.abs(move).max()), LONGEST_MOVE)
         return np.where(np.isfinite(successor), slope.position + shortened, successor)
 
     def maximise(self, estimate: Estimate) -> Floats:
-        if self.settled(estimate, estimate.point) and not self._stray_mass(estimate):
+        wanted, held = self._table_margins(estimate)
+        if self.settled(estimate, estimate.point) and not held[wanted == 0].any():
             return estimate.point
         return self._sweep(estimate) if self.method == "ipf" else self._lbfgs(estimate)
 
-    def _stray_mass(self, estimate: Estimate) -> bool:
-        data, model = estimate.statistics
-        wanted, held = (self.parameters.moments(side)[self.parameters.in_table] for side in (data, model.marginals))
-        return bool(((wanted == 0) & (held > 0)).any())
+    def _table_margins(self, estimate: Estimate) -> tuple[Floats, Floats]:
+        """The data's and the model's, in the cells of free tables."""
+        (data, model), in_table = estimate.statistics, self.parameters.in_table
+        return self.parameters.moments(data)[in_table], self.parameters.moments(model.marginals)[in_table]
 
     def _sweep(self, estimate: Estimate) -> Floats:
         """Each clique needs a fresh marginal: updating all from one pass diverges."""
@@ -116,76 +110,23 @@ class FieldProblem(Problem):
         if block.features is None:
             with np.errstate(divide="ignore"):
                 return np.log(wanted) - np.log(np.where(held > 0, held, np.where(wanted > 0, wanted, 1)))
-        return _newton(block.features, wanted, held, self.tolerance / 10 / self._units[block.weights])
+        return newton_move(block.features, wanted, held, self.tolerance / 10 / self._units[block.weights])
 
     def _lbfgs(self, estimate: Estimate) -> Floats:
-        from scipy.optimize import minimize
-
         parameters, (data, model) = self.parameters, estimate.statistics
         wanted = parameters.moments(data)
         start = np.where(parameters.in_table & (wanted == 0), -math.inf, estimate.point)
         free = np.isfinite(start)
-        if self._stray_mass(estimate):
-            model = self.distribution(start)
-        first_gradient = (parameters.moments(model.marginals) - wanted)[free]
-        if not first_gradient.any():
-            return start
-        # Unit curvature in every direction, and a first step of the size of the gap.
-        scale = 1 / np.sqrt(np.maximum(parameters.variances(data)[free], 1e-12))
-        size = float(np.linalg.norm(first_gradient * scale))
-        scale *= min(size, 1) / max(
-            float((scale * np.abs(first_gradient * scale)).max()) * min(size, 1) / size / _LONGEST_MOVE, 1
-        )
 
-        def point_at(scaled: Floats) -> Floats:
+        def point_at(move: Floats) -> Floats:
             point = start.copy()
-            point[free] += scaled * scale
+            point[free] += move
             return point
 
-        latest = first_gradient
-
-        def loss(scaled: Floats) -> tuple[float, Floats]:
-            nonlocal latest
-            trial, move = self.distribution(point_at(scaled)), scaled * scale
-            if not math.isfinite(trial.log_z):
-                return 1e100, np.zeros(len(move))
-            latest = (parameters.moments(trial.marginals) - wanted)[free]
-            value = trial.log_z - model.log_z - move @ wanted[free]
-            if size < _NEARLY_QUADRATIC and np.abs(move).max() < 0.1:  # rounding in log Z would hide the change
-                value = move @ (first_gradient + latest) / 2
-            return value / size**2, latest * scale / size**2
+        def loss(move: Floats) -> tuple[float, Floats]:
+            trial = self.distribution(point_at(move))
+            return trial.log_z - model.log_z - move @ wanted[free], (parameters.moments(trial.marginals) - wanted)[free]
 
         # With blanks the target will move, so matching it closely would be wasted.
-        goal = max(self.tolerance / 10, self.gap(estimate) * 1e-3)
-
-        def stop_when_close(_: Any) -> None:
-            if (np.abs(latest) * self._units[free]).max() < goal or time.monotonic() >= self.deadline:
-                raise StopIteration
-
-        settings = {"maxiter": _LBFGS_STEPS, "maxcor": 30, "ftol": 0, "gtol": 0}
-        found = minimize(
-            loss, np.zeros(free.sum()), jac=True, method="L-BFGS-B", callback=stop_when_close, options=settings
-        )
-        return point_at(found.x)
-
-
-def _newton(features: Floats, wanted: Floats, held: Floats, tolerance: Floats) -> Floats:
-    """The weights under which the marginal `held`, tilted by the features, has the moments of `wanted`."""
-    centred = features - (features @ wanted)[:, None]
-    weights, tilted = np.zeros(len(features)), held / held.sum()
-    for _ in range(_NEWTON_STEPS):
-        gradient = centred @ tilted
-        if (np.abs(gradient) <= tolerance).all():
-            break
-        spread = centred - gradient[:, None]
-        hessian = (spread * tilted) @ spread.T
-        step = -np.linalg.solve(hessian + (1e-12 * np.trace(hessian) + 1e-200) * np.eye(len(hessian)), gradient)
-        step *= _LONGEST_MOVE / max(float(np.abs(step @ centred).max()), _LONGEST_MOVE)
-        for _ in range(30):
-            if tilted @ np.expm1(step @ centred) <= 0:
-                break
-            step /= 2
-        weights += step
-        tilted = tilted * np.exp(step @ centred)
-        tilted /= tilted.sum()
-    return weights
+        goal = max(self.tolerance / 10, self.gap(estimate) * 1e-3) / self._units[free]
+        return point_at(lbfgs_move(loss, parameters.variances(data)[free], goal, self.deadline))

@@ -1,0 +1,30 @@
+import re
+
+import pytest
+
+import bnem
+from bnem.report.results import model_text
+from bnem.report.terminal import Screen, display_width
+
+
+def test_show_off_a_terminal_is_plain_and_aligned(run):
+    assert run("show model.yaml B").stdout == "P(B | A)\nA      b0     b1\na0  0.200  0.800\na1  0.600  0.400\n"
+
+
+@pytest.mark.parametrize("width", [30, 50, 80])
+@pytest.mark.parametrize("name", ["hepar2", "munin1"])
+def test_tables_fit_the_terminal_and_lose_no_number(standard, name, width):
+    model = bnem.load(standard(name))
+    narrow, wide = ("".join(model_text(model, [], Screen(own))) for own in (width, 0))
+    assert max(map(display_width, narrow.splitlines())) <= width
+    assert set(re.findall(r"\d\.\d{3}\b", wide)) <= set(re.findall(r"\d\.\d{3}\b", narrow))
+
+
+def test_wide_letters_line_up_and_control_characters_are_spelled_out():
+    lines = list(Screen(80).table(["name", "p"], [["東京", "1"], ["e\u0301", "2"], ["\x1b[2J", "3"]], 1))
+    assert len({display_width(line.rstrip("\n")) for line in lines}) == 1 and lines[3].startswith("\\x1b[2J")
+
+
+@pytest.mark.parametrize(("name", "expected"), [("habits", "trend"), ("growth", "weight of Rainfall")])
+def test_show_serves_the_other_kinds(run, samples, name, expected):
+    assert expected in run("show", samples / f"{name}.true.yaml").stdout
