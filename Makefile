@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/bnem fit sample_data/lawn.yaml sample_data/lawn.csv
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

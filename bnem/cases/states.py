@@ -1,6 +1,8 @@
 """Settling the states that are taken from the data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -10,10 +12,13 @@ from bnem.cases.coders import MAX_FOUND_STATES
 from bnem.cases.text import exact_value, folded
 from bnem.errors import Problems, quoted
 from bnem.model.base import Model
+from bnem.model.record import Notice
 from bnem.runtime.arrays import Ints
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 Found = Mapping[str, Sequence[str]]
+
+_DECORATION = re.compile(r"\x1b\[[0-9;]*m|</?[a-z]+>|&nbsp;|\*\*|[\s\x00-\x1f]|[.,;]$|^['\"]|['\"]$")
 
 
 def share_declared_states(model: AnyModel) -> AnyModel:
@@ -39,6 +44,20 @@ def look_alikes(states: Sequence[str]) -> tuple[str, str] | None:
         if (other := seen.setdefault(folded(state) if value is None else value, state)) != state:
             return other, state
     return None
+
+
+def similar_states(model: Model, found: Iterable[str]) -> Iterator[Notice]:
+    """States that differ only in a final full stop, spacing, markup or the width of their letters."""
+    for name in found:
+        seen: dict[str, str] = {}
+        for state in model.variables[name].states:
+            plain = _DECORATION.sub("", unicodedata.normalize("NFKC", state).casefold())
+            if plain and (other := seen.setdefault(plain, state)) != state:
+                message = f"{name} has both {quoted(other)} and {quoted(state)} as states."
+                yield Notice(
+                    "similar-states", message, name, advice="If one is a slip, declare the states and `values`."
+                )
+                break
 
 
 def agree_states(model: AnyModel, parts: Sequence[Found], where: str, problems: Problems) -> AnyModel:

@@ -7,6 +7,7 @@ import click
 from bnem.cli import options as shared
 from bnem.cli.session import DOUBTFUL, Session, say
 from bnem.learning.options import DEFAULT_MAX_ITER, FitOptions
+from bnem.runtime.progress import announce
 
 
 class _Alpha(click.ParamType):
@@ -74,6 +75,7 @@ def command(model: str, data: tuple[str, ...], **options: Any) -> None:
         start, form = session.load(model), session.form() or "yaml"
         require_exportable(start, form)
         fitted = fit(start, data, *settings, options["scheduler"], session.notices)
+        announce("writing")
         chunks, renamings = model_text(fitted.model, form)
         session.notices = [*fitted.notices, *renamings]
         session.write(chunks)

@@ -48,6 +48,8 @@ class Run:
 
 def climb(problem: Problem, start: Floats, limits: Limits) -> Run:
     """Always ends on a plain step and scores it, so that the counts, the tables and the likelihood belong together."""
+    if limits.label is not None:
+        announce("fitting", limits.label.removesuffix(", "))
     run = Run(problem.expect(start))
     if not math.isfinite(run.final.log_likelihood):
         raise ImpossibleStart(start)

@@ -13,6 +13,7 @@ WARNING_CODES = (
     "options-changed",
     "renamed",
     "repeated-batch",
+    "similar-states",
     "stray-row",
     "unidentified",
     "unknown-value",

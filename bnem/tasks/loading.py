@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from bnem.cases.columns import wanted_headers
 from bnem.cases.encoder import Tally
 from bnem.cases.options import ReadOptions
-from bnem.cases.states import agree_states
+from bnem.cases.states import agree_states, similar_states
 from bnem.cases.stray import count_states, stray_rows
 from bnem.cases.summary import summarise
 from bnem.errors import BnemError, Problems, listing
@@ -128,7 +128,7 @@ def _settle(
     parts = readings.derive(functools.partial(Reading.recoded, model=complete))
     variables, families, threads = len(model.variables), observable_families(model), resources.block_threads
     summaries = parts.collect(lambda cases: summarise(cases, variables, families, threads))
-    notices = [*notices, *tally.notices()]
+    notices = [*notices, *tally.notices(), *similar_states(complete, found[0])]
     if found[0]:
         sizes = complete.shape(complete.variables)
         counts = [

@@ -109,6 +109,12 @@ def test_booleans_and_short_floats(load, parquet):
     assert fitted.tables["X"].counts.tolist() == [[1, 1]] and fitted.variables["Y"].states == ("0.1", "1.1")
 
 
+@pytest.mark.parametrize(("other", "warned"), [("mild.", True), ("ｍｉｌｄ", True), ("mild\0", True), ("mild+", False)])
+def test_a_state_that_looks_like_a_slip_draws_a_warning(load, other, warned):
+    warnings = bnem.fit(load("variables: {X: {}}"), pd.DataFrame({"X": ["mild", other] * 2})).fit["warnings"]
+    assert [warning["code"] for warning in warnings] == ["similar-states"] * warned
+
+
 @pytest.mark.parametrize("stray", ["Total,,", "(unit),kg,m"])
 def test_a_footer_or_a_row_of_units_draws_a_warning(load, write, stray):
     model, rows = load("variables: {A: {}, B: {}, C: {}}"), "A,B,C\n" + "x,1,u\ny,2,v\n" * 3

@@ -73,7 +73,7 @@ def floats(words: Iterable[str], line: int) -> list[float]:
 def build_network(parsed: Parsed) -> tuple[BayesianNetwork, list[Notice]]:
     variables, lines = _variables(parsed)
     try:
-        network = BayesianNetwork(variables=variables, name=parsed.name or None)
+        network = BayesianNetwork(variables=variables, name=None if parsed.name in ("", "unknown") else parsed.name)
     except InvalidModel as error:
         path, message = error.faults[0]
         raise FormatError(lines.get(str(path[1]), 1) if len(path) > 1 else 1, message) from None

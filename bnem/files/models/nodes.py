@@ -13,6 +13,11 @@ from bnem.model.faults import KeyPath
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 5_000_000
 
+_LIKELY_CAUSES = {
+    "\t": "Indent with spaces, not tabs.",
+    "\xa0": "Replace the no-break spaces with plain ones.",
+    "```": "Remove the ``` lines.",
+}
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD_TAGS = {
     None,
@@ -104,8 +109,9 @@ class _Composer:
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> BnemError:
         line = error.problem_mark.line if error.problem_mark else 0
         context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        tabbed = "\t" in "".join(self.text.splitlines()[line : line + 1])
-        fix = "Indent with spaces, not tabs." if tabbed else "Check the indentation, and quote text that holds symbols."
+        nearby = "".join(self.text.splitlines()[max(line - 1, 0) : line + 1])
+        fixes = (fix for sign, fix in _LIKELY_CAUSES.items() if sign in nearby)
+        fix = next(fixes, "Check the indentation, and quote text that holds symbols.")
         return BnemError(f"{self.name}:{line + 1}: this is not valid YAML: {error.problem}{context}. {fix}")
 
     def _error(self, event: Any, message: str) -> BnemError:

@@ -48,7 +48,7 @@ def _model(value: Any) -> Model:
             (), "this is not a model, which is a mapping with `variables` or `edges`. MODEL comes before DATA."
         )
     document = fields.mapping(value, ())
-    if (version := fields.text(document.get("format", "1"), ("format",))) != str(FORMAT):
+    if (version := fields.text(document.get("format", "1"), ("format",))).removesuffix(".0") != str(FORMAT):
         raise invalid(
             ("format",), f"this model has format {quoted(version)}, and this bnem reads {FORMAT}. Upgrade bnem."
         )

@@ -75,11 +75,11 @@ class NetworkLearner:
         notices += diagnostics.rows_without_data(self.network, parameters, counts)
         settings: dict[str, Any] = {
             "alpha": tidy(float(alpha)),
-            "alpha_auto": options.alpha == "auto",
+            "alpha_auto": isinstance(options.alpha, str),
             "ess": tidy(options.ess or 0),
             "prior_weight": options.prior_weight and tidy(options.prior_weight),
             "engine": options.engine or "auto",
-            "update": options.update,
+            "update": bool(options.update),
             "fade": tidy(self.fade),
             "bootstrap": options.bootstrap and int(options.bootstrap),
         }

@@ -74,7 +74,7 @@ class FieldLearner:
             "ess": tidy(self.problem.ess),
             "method": self.problem.method,
             "engine": self.options.engine or "auto",
-            "tol": self.problem.tolerance,
+            "tol": float(self.problem.tolerance),
         }
         return Outcome(fitted, self.problem.method, self.engine_name, run, restarts, rank, settings, notices, extras)
 

@@ -1,0 +1,1 @@
+"""The benchmark. See __main__.py."""

@@ -1,0 +1,75 @@
+"""Timing processes and calls."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks.jobs import BNEM, ROOT, WORK, Job
+
+FITTED = WORK / "fitted.json"
+STAGES = ("start-up", "reading", "planning", "passes", "writing")
+
+
+def seconds(function: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def medians(functions: list[Callable[[], object]], repeats: int = 5) -> list[float]:
+    """They take turns, so that a slow moment of the machine falls on all of them."""
+    times = [[seconds(function) for function in functions] for _ in range(repeats)]
+    return [statistics.median(column) for column in zip(*times)]
+
+
+def process(*command: object, **settings: object) -> Callable[[], object]:
+    words = [str(word) for word in command]
+    return lambda: subprocess.run(words, check=True, stdout=subprocess.DEVNULL, cwd=ROOT, **settings)
+
+
+def fit_process(job: Job, *flags: object, **settings: object) -> Callable[[], object]:
+    return process(BNEM, "fit", job.model, job.data, "-o", FITTED, *flags, stderr=subprocess.DEVNULL, **settings)
+
+
+@dataclass
+class Watched:
+    seconds: float
+    stages: dict[str, float]
+    peak: float  # bytes
+    exit: int
+    message: str
+
+
+def watched(*arguments: object, stdin: object = None) -> Watched:
+    """One bnem process, with its time split into stages."""
+    start = time.time()
+    command = [sys.executable, "-m", "benchmarks.watched", *map(str, arguments), "-q"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, stdin=stdin)
+    *messages, last = result.stderr.splitlines()
+    end, report = time.time(), json.loads(last)
+    marks = [start, *(report.get(stage, end) for stage in STAGES[1:]), end]
+    stages = {stage: after - before for stage, before, after in zip(STAGES, marks, marks[1:])}
+    return Watched(end - start, stages, report["peak"], result.returncode, " ".join(messages))
+
+
+def watched_fit(job: Job, *flags: object, repeats: int = 3) -> tuple[Watched, dict]:
+    """The median run, and the fit's record."""
+    runs = [watched("fit", job.model, job.data, "-o", FITTED, *flags) for _ in range(repeats)]
+    assert all(run.exit in (0, 3) for run in runs), runs[0].message
+    return sorted(runs, key=lambda run: run.seconds)[repeats // 2], json.loads(FITTED.read_text())["fit"]
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".") if value >= 1 else f"{value:#.2g}"
+
+
+def table(header: list[str], rows: list[list[object]]) -> str:
+    cells = [
+        [figure(cell) if isinstance(cell, float) else f"{cell:,}" if isinstance(cell, int) else cell for cell in row]
+        for row in rows
+    ]
+    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *cells])
