@@ -7,10 +7,11 @@ import pandas as pd
 
 import bnem
 from benchmarks import jobs
-from benchmarks.timing import fit_process, medians, seconds, table, watched_fit
+from benchmarks.timing import medians, table, watched_fit
 from bnem.cases.options import ReadOptions
 from bnem.inference.gaussian import LinearSystem
 from bnem.learning.dispatch import learner_for
+from bnem.learning.em import climb
 from bnem.learning.markov.problem import FieldProblem
 from bnem.learning.options import FitOptions
 from bnem.runtime.resources import Resources
@@ -43,34 +44,51 @@ def grid() -> str:
 
 def baselines() -> str:
     return table(
-        ["Job", "bnem (s)", "NumPy (s)", "NumPy / bnem"], [[*row, row[2] / row[1]] for row in (*_cycle(), _gaussian())]
+        ["Job", "bnem (s)", "NumPy (s)", "NumPy / bnem"],
+        [[*row, row[2] / row[1]] for row in (*_cycle("weak", 0), *_cycle("strong", 2.5), _gaussian())],
     )
 
 
-def _cycle() -> list[list]:
+def _cycle(name: str, agreement: float) -> list[list]:
     edges = [(at, (at + 1) % 20) for at in range(20)]
-    job = jobs.binary_field("cycle", 20, edges, 0)
+    job = jobs.binary_field(f"cycle-{name}", 20, edges, 0, agreement)
     frame, model = pd.read_csv(job.data), bnem.load(job.model)
-    fitted, found = bnem.fit(model, frame), []
-    ours, whole = medians([lambda: bnem.fit(model, frame), fit_process(job)])
-    theirs = seconds(lambda: found.append(_dense_ipf(frame.to_numpy(), edges)))
-    assert abs(found[0] - fitted.fit["log_likelihood"]) < 1e-3
-    label = "Binary cycle of 20, 100,000 rows"
-    return [[f"{label}, from a DataFrame", ours, theirs], [f"{label}, as a whole process", whole, theirs]]
+    loaded = load_here(model, [frame], ReadOptions(), Resources.of())
+    learner, margins = learner_for(loaded.model, loaded.data, FitOptions()), _margins(frame.to_numpy(), edges)
+    start, limits = np.zeros(learner.parameters.size), learner.limits
+
+    def dense_from_file() -> float:
+        rows = pd.read_csv(job.data).to_numpy()
+        return np.log(_dense_ipf(_margins(rows, edges))[tuple(rows.T)]).sum()
+
+    assert abs(dense_from_file() - bnem.fit(model, frame).fit["log_likelihood"]) < 1e-3
+    label = f"Binary cycle of 20, {name} coupling"
+    return [
+        [
+            f"{label}: IPF, from the margins",
+            *medians([lambda: climb(learner.problem, start, limits), lambda: _dense_ipf(margins)]),
+        ],
+        [
+            f"{label}: the fit, from a file of 100,000 rows",
+            *medians([lambda: bnem.fit(model, job.data), dense_from_file]),
+        ],
+    ]
 
 
-def _dense_ipf(rows: np.ndarray, edges: list[tuple[int, int]]) -> float:
+def _margins(rows: np.ndarray, edges: list[tuple[int, int]]) -> dict[tuple[int, int], np.ndarray]:
+    return {(a, b): np.bincount(2 * rows[:, a] + rows[:, b]) / len(rows) for a, b in map(sorted, edges)}
+
+
+def _dense_ipf(margins: dict[tuple[int, int], np.ndarray]) -> np.ndarray:
     joint, gap = np.full((2,) * 20, 2.0**-20), 1.0
-    pairs = [sorted(edge) for edge in edges]
-    wanted = [np.bincount(2 * rows[:, a] + rows[:, b]).reshape(1, 2, 1, 2, 1) / len(rows) for a, b in pairs]
     while gap > 1e-7:
         gap = 0.0
-        for (a, b), target in zip(pairs, wanted):
+        for (a, b), wanted in margins.items():
             view = joint.reshape(2**a, 2, 2 ** (b - a - 1), 2, -1)
             margin = view.sum(axis=(0, 2, 4), keepdims=True)
-            gap = max(gap, np.abs(margin - target).max())
-            view *= target / margin
-    return float(np.log(joint[tuple(rows.T)]).sum())
+            gap = max(gap, np.abs(margin.ravel() - wanted).max())
+            view *= wanted.reshape(margin.shape) / margin
+    return joint
 
 
 def _gaussian() -> list:

@@ -85,12 +85,12 @@ def hidden_chain() -> Job:
     return simulated(label, write_model("chain", {"variables": variables}), 10_000, 0.2, hidden)
 
 
-def binary_field(name: str, size: int, edges: list[tuple[int, int]], blank: float) -> Job:
+def binary_field(name: str, size: int, edges: list[tuple[int, int]], blank: float, agreement: float = 0) -> Job:
     random = np.random.default_rng(0)
     cliques = [
         {
             "variables": [f"x{a}", f"x{b}"],
-            "features": [{"name": "f", "values": random.normal(0, 0.6, (2, 2)).tolist(), "weight": 1}],
+            "features": [{"name": "f", "values": random.normal(agreement * np.eye(2), 0.6).tolist(), "weight": 1}],
         }
         for a, b in edges
     ]

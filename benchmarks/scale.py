@@ -1,5 +1,6 @@
 """Whole bnem processes: large jobs, hard ones, large models, the other commands, and a cluster."""
 
+import gc
 import json
 import os
 import subprocess
@@ -105,6 +106,7 @@ def large_model() -> str:
     model = bnem.fit(jobs.write_model("large", {"variables": variables}), frame, alpha=0.7)
     as_json, as_yaml, copy = WORK / "large.json", WORK / "large.yaml", WORK / "copy.json"
     bnem.save(model, as_json)
+    gc.disable()  # as bnem's reader does, which makes `json` twice as fast
     document = json.loads(as_json.read_text())
     writes = medians(
         [
@@ -115,6 +117,7 @@ def large_model() -> str:
     )
     document.clear()
     reads = medians([lambda: json.loads(as_json.read_text()), lambda: bnem.load(as_json), lambda: bnem.load(as_yaml)])
+    gc.enable()
     rows = [["The `json` module", reads[0], "", writes[0], "", ""]]
     for label, path, read, written in zip(("bnem, JSON", "bnem, YAML"), (as_json, as_yaml), reads[1:], writes[1:]):
         peak = watched("convert", path, "-o", copy.with_suffix(path.suffix)).peak

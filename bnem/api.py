@@ -85,6 +85,8 @@ def impute(
     **options: Any,
 ) -> Any:
     """A DataFrame of the rows with their blanks filled in."""
+    if options.get("weight") is not None:
+        raise BnemError("impute has no option weight: each row is filled in by itself.")
     with ExitStack() as stack:
         reader, policy = _reader(model, data, _Keywords(options), stack, _texts(target))
         result = _frame(impute_task.impute(reader, probabilities, draws, seed), data)

@@ -121,7 +121,7 @@ def mutated(text, choose):
 
 def exercise(model_path, data_path, choose):
     with contextlib.suppress(bnem.BnemError):
-        list(init(data_path, ReadOptions(), None, None, (), ()))
+        init(data_path, ReadOptions(), None, None, (), ())
     model, folder = bnem.load(model_path), model_path.parent
     options = {"weight": choose.choice([None, "w"]), "unknown": choose.choice(["error", "missing"])}
     engine = {} if model.kind == "gaussian" else {"engine": "compiled"}

@@ -15,7 +15,6 @@ from bnem.cases.text import Matcher, numeral, state_name, trimmed, unguarded
 from bnem.errors import listing
 from bnem.model.variable import Variable
 
-DEFAULT_MISSING = ("NA", "N/A", "#N/A", "NaN", "NULL", "\\N", "?", "*")
 MAX_FOUND_STATES = 1000
 MAX_SUBSETS = 30_000
 MAX_WEIGHT = 1e18

@@ -68,8 +68,7 @@ class Encoder:
         self._reported: set[object] = set()
 
     def _coder(self, variable: Variable) -> coders.Coder:
-        defaults = () if self.options.no_default_missing else coders.DEFAULT_MISSING
-        tokens = (*defaults, *self.options.missing, *variable.missing)
+        tokens = (*self.options.tokens, *variable.missing)
         if self.model.kind == "gaussian":
             return coders.Numbers(tokens)
         if variable.states:

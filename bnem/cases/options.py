@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from bnem.errors import BnemError, quoted
 
+DEFAULT_MISSING = ("NA", "N/A", "#N/A", "NaN", "NULL", "\\N", "?", "*")
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -29,6 +31,10 @@ class ReadOptions:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, ValueError):
             raise BnemError(f"--encoding {quoted(self.encoding)} is unknown. Try utf-8, cp1252 or utf-16.") from None
+
+    @property
+    def tokens(self) -> tuple[str, ...]:
+        return self.missing if self.no_default_missing else (*DEFAULT_MISSING, *self.missing)
 
     @property
     def is_utf8(self) -> bool:

@@ -32,7 +32,7 @@ def command(model: str, **options: Any) -> None:
             raise click.UsageError(f"-o {options['output']} names no format. End it in one of: {', '.join(FORMATS)}.")
         if form != "csv" and shared.typed_on_command_line("raw"):
             raise click.UsageError("--raw applies only to .csv output.")
-        chunks, notices = model_text(session.load(model), form or "yaml", options["raw"])
+        chunks, notices = model_text(session.load(model, replaceable=True), form or "yaml", options["raw"])
         session.notices += notices
         session.write(chunks)
         session.finish(*[_XDSL_NOTE] * (form == "xdsl"))

@@ -28,7 +28,7 @@ def command(old: str, new: str, **options: Any) -> None:
     from bnem.report.results import diff_text
     from bnem.tasks.diff import diff
 
-    with Session(options, [old, new]) as session:
+    with Session(options) as session:
         models = session.load(old), session.load(new)
         comparison, alarm = diff(*models, options["threshold"], options["min_n"], session.resources.memory)
         session.write_result(comparison, lambda screen: diff_text(comparison, screen), always_text=True)

@@ -72,7 +72,7 @@ def command(model: str, data: tuple[str, ...], **options: Any) -> None:
         raise click.UsageError("--jobs does not apply with --scheduler. Set the threads with `dask worker --nthreads`.")
     with Session(options, data) as session:
         settings = session.build(FitOptions), session.build(ReadOptions), session.resources, session.policy
-        start, form = session.load(model), session.form() or "yaml"
+        start, form = session.load(model, replaceable=True), session.form() or "yaml"
         require_exportable(start, form)
         fitted = fit(start, data, *settings, options["scheduler"], session.notices)
         announce("writing")

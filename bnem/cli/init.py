@@ -33,7 +33,7 @@ def command(data: str, **options: Any) -> None:
                 "init writes YAML, for its comments. Name a .yaml file, and `bnem convert` it later."
             )
         choices = (options[key] for key in ("target", "classes", "only", "exclude"))
-        lines = list(init(data, session.build(ReadOptions), *choices))
+        lines = init(data, session.build(ReadOptions), *choices)
         session.write(lines)
         left_out = sum(line.startswith("  # ") for line in lines)
         session.finish(

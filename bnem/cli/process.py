@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from typing import NoReturn
 
 from bnem.cli.main import cli
@@ -16,6 +17,8 @@ def main() -> NoReturn:
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
     sys.setswitchinterval(0.0005)  # a thread that leaves a kernel should not wait long to enter the next
+    if not os.environ.get("BNEM_TRACEBACK"):
+        warnings.simplefilter("ignore")  # those of libraries; bnem's own have codes
     gc.set_threshold(200_000)  # imports make many objects and little garbage
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]

@@ -32,7 +32,7 @@ def command(model: str, data: tuple[str, ...], **options: Any) -> None:
     from bnem.tasks.missingness import missingness
     from bnem.tasks.overrides import with_overrides
 
-    with Session(options, [model, *data]) as session:
+    with Session(options, data) as session:
         subject, missing = with_overrides(session.load(model), FitOptions(latent=options["latent"])), None
         if data:
             loaded = load_here(subject, data, session.build(ReadOptions), session.resources)

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from bnem.cli.options import typed_on_command_line
 from bnem.errors import BnemError, printable
 from bnem.model.record import Notice
 from bnem.runtime.progress import listening
@@ -72,9 +73,11 @@ class Session(contextlib.ExitStack):
         given = {field.name: self.options.get(field.name) for field in dataclasses.fields(kind)}
         return kind(**{name: value for name, value in given.items() if value is not None})
 
-    def load(self, path: str) -> "Model":
+    def load(self, path: str, replaceable: bool = False) -> "Model":
         from bnem.files.model_files import read_model
+        from bnem.files.output import check_destination
 
+        check_destination(self.output, [] if replaceable else [path])
         model, notices = read_model(path)
         self.notices += notices
         return model
@@ -89,10 +92,15 @@ class Session(contextlib.ExitStack):
         return RowReader(model, list(data), self.build(ReadOptions), self.resources, self, hidden)
 
     def form(self) -> str | None:
-        """--format, or else what the suffix of -o names."""
+        """--format, else what the suffix of -o names, else the config file's format."""
         from bnem.files.model_files import format_of
 
-        return self.options.get("format") or format_of(self.output)
+        asked, by_suffix = self.options.get("format"), format_of(self.output)
+        if not (asked and typed_on_command_line("format")):
+            return by_suffix or asked
+        if by_suffix not in (None, "yaml", "json"):
+            raise BnemError(f"--format {asked} contradicts the suffix of -o {self.output}. Drop one of them.")
+        return asked
 
     def write(self, chunks: Iterable[str], late_notices: Callable[[], list[Notice]] | None = None) -> None:
         """With `late_notices` the input is still being read, so the output is held back until it proves sound."""
@@ -124,9 +132,7 @@ class Session(contextlib.ExitStack):
 
         form = self.form()
         if form not in (None, "yaml", "json"):
-            raise BnemError(
-                f"-o {self.output}: this result is written as YAML or JSON. Change the suffix, or pass --format."
-            )
+            raise BnemError(f"-o {self.output}: this result is written as YAML or JSON. Change the suffix.")
         if as_text and form is None and (always_text or self.screen().width):
             self.write(as_text(self.screen()))
         else:

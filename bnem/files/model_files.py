@@ -10,15 +10,16 @@ from types import ModuleType
 from bnem.errors import BnemError, byte_size
 from bnem.files.emitter import emit
 from bnem.files.formats import views
-from bnem.files.formats.network import FormatError, build_network, exportable
+from bnem.files.formats.export import exportable
+from bnem.files.formats.network import FormatError, build_network
 from bnem.files.models.document import model_document
 from bnem.files.models.reader import parse_model
-from bnem.files.streams import COMPRESSED_SUFFIXES, READ_ERRORS, display_name, open_bytes, read_failure
+from bnem.files.streams import COMPRESSED_SUFFIXES, READ_ERRORS, can_reopen, display_name, open_bytes, read_failure
 from bnem.model.base import Model
 from bnem.model.bayesian import BayesianNetwork
 from bnem.model.record import Notice
 
-MAX_MODEL_BYTES = 1_000_000_000
+MAX_UNPACKED_BYTES = 250_000_000
 
 FORMATS = {
     ".yaml": "yaml",
@@ -90,16 +91,20 @@ def _codec(form: str) -> ModuleType:
 
 
 def _read_bytes(path: str) -> bytes:
-    data = bytearray()
+    """A plain file may have any size, so that whatever bnem wrote opens again."""
+    data, limit = bytearray(), max(MAX_UNPACKED_BYTES, os.path.getsize(path) if can_reopen(path) else 0)
     with ExitStack() as stack:
         stream = open_bytes(path, stack)
         try:
-            while len(data) <= MAX_MODEL_BYTES and (part := stream.read(1 << 22)):
+            while len(data) <= limit and (part := stream.read(1 << 22)):
                 data += part
         except READ_ERRORS as error:
             raise BnemError(f"{display_name(path)}: {read_failure(error)}") from None
-    if len(data) > MAX_MODEL_BYTES:
-        raise BnemError(f"{display_name(path)}: a model file is limited to {byte_size(MAX_MODEL_BYTES)}.")
+    if len(data) > limit:
+        raise BnemError(
+            f"{display_name(path)}: a compressed or piped model is limited to {byte_size(limit)}. "
+            "Save it as a plain file."
+        )
     return bytes(data)
 
 

@@ -150,7 +150,13 @@ def _inverse_of_upper(factor: Floats) -> Floats:
     return np.ascontiguousarray(inverse.transpose(2, 0, 1))
 
 
-def conditional(system: LinearSystem, values: Floats, normals: Floats | None = None) -> "Conditional":
+class Conditional(NamedTuple):
+    values: Floats  # [variable, case * draws + draw]: observed, else the posterior mean or a draw
+    deviations: Floats  # [variable, case]
+    log_density: Floats  # [case]: of what it observes
+
+
+def conditional(system: LinearSystem, values: Floats, normals: Floats | None = None) -> Conditional:
     """With `normals`, standard normal numbers as [variable, case * draws + draw], the values are draws."""
     conditioned = Conditioned(system, values)
     draws = 1 if normals is None else normals.shape[1] // values.shape[1]
@@ -162,9 +168,3 @@ def conditional(system: LinearSystem, values: Floats, normals: Floats | None = N
             offsets[cells] = group.root[group.pattern] @ normals.reshape(offsets.shape)[cells]
     means = np.where(np.isnan(values), (conditioned.centred + system.mean).T, values)
     return Conditional((means[:, :, None] + offsets).reshape(len(values), -1), deviations, conditioned.log_density)
-
-
-class Conditional(NamedTuple):
-    values: Floats  # [variable, case * draws + draw]: observed, else the posterior mean or a draw
-    deviations: Floats  # [variable, case]
-    log_density: Floats  # [case]: of what it observes

@@ -26,6 +26,7 @@ class Limits:
     max_iter: int
     deadline: float = math.inf
     plain: bool = False
+    rough: bool = False  # stop where little more is expected, without the plain step that would confirm it
     label: str | None = None  # for the progress display; None is silent
 
     @property
@@ -47,7 +48,7 @@ class Run:
 
 
 def climb(problem: Problem, start: Floats, limits: Limits) -> Run:
-    """Always ends on a plain step and scores it, so that the counts, the tables and the likelihood belong together."""
+    """Ends on a plain step and scores it, so that the counts, the tables and the likelihood belong together."""
     if limits.label is not None:
         announce("fitting", limits.label.removesuffix(", "))
     run = Run(problem.expect(start))
@@ -68,11 +69,14 @@ def climb(problem: Problem, start: Floats, limits: Limits) -> Run:
                 return replace(run, status="converged")
             if run.iterations >= limits.max_iter or limits.expired:
                 return replace(run, status="max_iter" if run.iterations >= limits.max_iter else "time_limit")
-        if not (shortcuts and shortcuts.take(run, successor, settled)):
-            run.iterations += 1
-            run.advance(problem.expect(successor), current)
-            if not math.isfinite(run.final.log_likelihood):
-                raise ImpossibleStart(successor)
+        if shortcuts and shortcuts.take(run, successor, settled):
+            continue
+        if limits.rough and shortcuts and shortcuts.small_gain and run.iterations > 1:
+            return replace(run, status="converged")
+        run.iterations += 1
+        run.advance(problem.expect(successor), current)
+        if not math.isfinite(run.final.log_likelihood):
+            raise ImpossibleStart(successor)
 
 
 class _Shortcuts:
@@ -80,14 +84,16 @@ class _Shortcuts:
 
     def __init__(self, problem: Problem, limits: Limits, size: int) -> None:
         self.problem, self.limits, self.accelerator = problem, limits, Accelerator(size)
-        self.exhausted = False  # no shortcut was expected to gain enough to matter
+        self.small_gain = False  # the last shortcut was not expected to gain enough to matter
+        self.exhausted = False  # that, or it failed, or there is no pass left for it
         self.next_lift = 0
 
     def take(self, run: Run, successor: Floats, settled: bool) -> bool:
         current = run.final
         slope = self.problem.slope(current, successor)
         move, gain = self.accelerator.propose(slope)
-        self.exhausted = gain < self.limits.gain or run.iterations + 1 >= self.limits.max_iter
+        self.small_gain = gain < self.limits.gain
+        self.exhausted = self.small_gain or run.iterations + 1 >= self.limits.max_iter
         if self.exhausted and settled:
             return False
         if self.exhausted and run.iterations >= self.next_lift:

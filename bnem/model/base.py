@@ -26,8 +26,7 @@ class Model:
     fit: FitRecord | None = None
 
     def __post_init__(self) -> None:
-        refuse(self._variable_faults())
-        refuse(self._cycle_faults())
+        refuse(itertools.chain(self._variable_faults(), self._cycle_faults()))
         refuse(self._faults())
 
     def __repr__(self) -> str:

@@ -56,6 +56,13 @@ def test_an_unconverged_fit_is_written_except_under_strict_or_update(run):
     assert run("fit first.yaml data.csv --engine compiled").document["fit"]["status"] == "converged"
 
 
+def test_the_suffix_beats_a_config_files_format_and_may_not_contradict_the_flag(run, write):
+    run("convert model.yaml -o m.bif --config", write("c.yaml", "format: json"))
+    assert Path("m.bif").read_text().startswith("network")
+    assert "contradicts" in run("convert model.yaml -o m.bif --format json", exit=2).stderr
+    assert "would replace" in run("score model.yaml data.csv -o model.yaml", exit=2).stderr
+
+
 def test_mistakes_in_paths(run):
     assert "No such file" in run("fit net.yaml absent.csv", exit=2).stderr
     assert "MODEL comes first" in run("fit data.csv net.yaml", exit=2).stderr

@@ -33,8 +33,13 @@ def test_check_reports_every_problem_at_once(run, write):
     assert all(
         part in message for part in ("C has no column", ":2: column A", ":3: this row has 1 field", ":4: column B")
     )
-    write("bad.yaml", "variables:\n  A: {stats: [x]}\n  B: {latent: perhaps}\n")
-    assert [line[:10] for line in run("check bad.yaml", exit=2).stderr.splitlines()] == ["bad.yaml:2", "bad.yaml:3"]
+    write(
+        "bad.yaml",
+        "variables:\n  A: {stats: [x]}\n  B: {parents: [Z]}\n  C: {parents: [C]}\n  D: {cpt: {x: 2}}\nnmae: x",
+    )
+    assert sorted(line[:10] for line in run("check bad.yaml", exit=2).stderr.splitlines()) == [
+        f"bad.yaml:{line}" for line in range(2, 7)
+    ]
 
 
 def test_init_comments_out_what_is_no_variable(run, write):

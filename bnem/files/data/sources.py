@@ -26,7 +26,13 @@ def open_sources(data: Sequence[Any], wanted: Sequence[str], options: ReadOption
         raise BnemError("There is no data. Name at least one file.")
     if sum(isinstance(item, str) and item == STANDARD_INPUT for item in data) > 1:
         raise BnemError("Standard input (-) can be read only once.")
-    return [open_source(item, position, wanted, options, stack) for position, item in enumerate(data)]
+    sources = [open_source(item, position, wanted, options, stack) for position, item in enumerate(data)]
+    about_text = options.delimiter or options.columns or options.pad_short_rows or not options.is_utf8
+    if about_text and not any(isinstance(source, CsvSource) for source in sources):
+        raise BnemError(
+            "--delimiter, --columns, --encoding and --pad-short-rows apply only to CSV files. Leave them out."
+        )
+    return sources
 
 
 def open_source(

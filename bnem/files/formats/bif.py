@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from bnem.errors import quoted
-from bnem.files.formats import network as shared
-from bnem.files.formats.network import Definition, FormatError, Node, Numbers, Parsed, floats, numbers_text
+from bnem.files.formats.export import identifier, numbers_text
+from bnem.files.formats.network import Definition, FormatError, Node, Numbers, Parsed, floats, not_a_chance_node
 from bnem.files.formats.tokens import Tokens
 from bnem.model.bayesian import BayesianNetwork
 
@@ -36,7 +36,7 @@ def _variable(tokens: Tokens, line: int) -> Node:
         if tokens.take("word").text == "type":
             kind = "".join(tokens.names_until("{"))
             if not (match := re.fullmatch(r"discrete\[([0-9]{1,9})\]", kind)):
-                raise shared.not_a_chance_node(line, node.name, kind.partition("[")[0])
+                raise not_a_chance_node(line, node.name, kind.partition("[")[0])
             node.states = _states(tokens, "}", int(match[1]))
             if len(node.states) != int(match[1]):
                 raise FormatError(line, f"{node.name} announces {match[1]} states, but lists {len(node.states)}.")
@@ -87,7 +87,7 @@ def _probability(tokens: Tokens, line: int) -> Definition:
 
 
 def spell_name(text: str) -> str:
-    return shared.identifier(text, _KEYWORDS)
+    return identifier(text, _KEYWORDS)
 
 
 def spell_state(text: str) -> str:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from bnem.errors import quoted
-from bnem.files.formats import network as shared
-from bnem.files.formats.network import Definition, FormatError, Node, Numbers, Parsed, floats, numbers_text
+from bnem.files.formats.export import identifier, numbers_text
+from bnem.files.formats.network import Definition, FormatError, Node, Numbers, Parsed, floats, not_a_chance_node
 from bnem.files.formats.tokens import Tokens
 from bnem.model.bayesian import BayesianNetwork
 from bnem.runtime.arrays import Floats
@@ -19,7 +19,7 @@ def parse(text: str) -> Parsed:
     while tokens.next.kind != "end":
         keyword = tokens.take("word", "}")
         if keyword.text in _OTHER_NODES:
-            raise shared.not_a_chance_node(
+            raise not_a_chance_node(
                 keyword.line, tokens.names_until("{")[-1:][0] if tokens.next.kind == "word" else "this", keyword.text
             )
         if keyword.text == "net":
@@ -70,7 +70,7 @@ def _potential(tokens: Tokens, line: int) -> Definition:
 
 
 def spell_name(text: str) -> str:
-    return shared.identifier(text, _KEYWORDS)
+    return identifier(text, _KEYWORDS)
 
 
 def spell_state(text: str) -> str:

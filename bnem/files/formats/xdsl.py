@@ -4,17 +4,8 @@ import re
 from collections.abc import Iterator
 
 from bnem.errors import quoted
-from bnem.files.formats.network import (
-    Definition,
-    FormatError,
-    Node,
-    Numbers,
-    Parsed,
-    floats,
-    identifier,
-    not_a_chance_node,
-    numbers_text,
-)
+from bnem.files.formats.export import identifier, numbers_text
+from bnem.files.formats.network import Definition, FormatError, Node, Numbers, Parsed, floats, not_a_chance_node
 from bnem.files.formats.xml_tree import Element, parse_xml
 from bnem.model.base import MAX_TABLE_CELLS
 from bnem.model.bayesian import BayesianNetwork

@@ -3,16 +3,8 @@
 from collections.abc import Iterator
 from xml.sax.saxutils import escape
 
-from bnem.files.formats.network import (
-    Definition,
-    FormatError,
-    Node,
-    Numbers,
-    Parsed,
-    floats,
-    not_a_chance_node,
-    numbers_text,
-)
+from bnem.files.formats.export import numbers_text
+from bnem.files.formats.network import Definition, FormatError, Node, Numbers, Parsed, floats, not_a_chance_node
 from bnem.files.formats.xml_tree import parse_xml, xml_safe
 from bnem.model.bayesian import BayesianNetwork
 

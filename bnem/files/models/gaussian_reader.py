@@ -1,6 +1,5 @@
 """A document of kind gaussian, in network form or matrix form."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,18 +15,19 @@ KEYS = ("variables", "edges", "prior", "observation")
 _VARIABLE_KEYS = ("parents", *DATA_KEYS, "fixed", "intercept", "weights", "variance")
 
 
-def read_gaussian(document: dict[str, Any]) -> GaussianNetwork:
+def read_gaussian(document: dict[str, Any], faults: list[Fault]) -> GaussianNetwork:
     if "prior" in document or "observation" in document:
+        refuse(faults)
         return _matrix_form(document)
-    variables, settings = read_variables(document, _VARIABLE_KEYS)
-    network = GaussianNetwork(variables=variables)
+    variables, settings = read_variables(document, _VARIABLE_KEYS, faults)
     regressions: dict[str, Regression] = {}
-    faults: list[Fault] = []
     for name, given in settings.items():
         with fields.gathering(faults):
             regressions[name] = _regression(variables[name], given, ("variables", name))
+    with fields.gathering(faults):
+        network = GaussianNetwork(variables=variables, regressions=regressions)
     refuse(faults)
-    return replace(network, regressions=regressions)
+    return network
 
 
 def _regression(variable: Variable, given: dict[str, Any], path: KeyPath) -> Regression:

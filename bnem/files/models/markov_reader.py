@@ -18,8 +18,8 @@ KEYS = ("variables", "cliques")
 _LARGEST = 1e100  # for features and their weights, so that products stay finite
 
 
-def read_field(document: dict[str, Any]) -> MarkovField:
-    variables, _ = read_variables(document, DISCRETE_KEYS)
+def read_field(document: dict[str, Any], faults: list[Fault]) -> MarkovField:
+    variables, _ = read_variables(document, DISCRETE_KEYS, faults)
     entries, scopes = [], []
     for index, entry in enumerate(fields.items(document.get("cliques"), ("cliques",))):
         path = ("cliques", index)
@@ -32,9 +32,10 @@ def read_field(document: dict[str, Any]) -> MarkovField:
         )
         scopes.append(fields.texts(fields.required(entries[-1], "variables", path), (*path, "variables")))
         variables |= {name: Variable(name) for name in scopes[-1] if name not in variables}
-    field = MarkovField(variables=variables, cliques=tuple(map(Clique, scopes)))
+    with fields.gathering(faults):
+        field = MarkovField(variables=variables, cliques=tuple(map(Clique, scopes)))
+    refuse(faults)
     cliques: list[Clique] = []
-    faults: list[Fault] = []
     for index, (scope, entry) in enumerate(zip(scopes, entries)):
         with fields.gathering(faults):
             cliques.append(_clique(field, scope, entry, ("cliques", index)))

@@ -1,6 +1,6 @@
 """Model text to a model, with every fault located."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from bnem.model.base import Model
 from bnem.model.bayesian import BayesianNetwork
 from bnem.model.faults import Fault, InvalidModel, KeyPath, invalid, refuse
 from bnem.model.table import Table
+from bnem.model.variable import Variable
 
 FORMAT = 1
 _NETWORK_VARIABLE_KEYS = (*DISCRETE_KEYS, "parents", "cpt", "alpha", "fixed", "prior_weight", "tie")
@@ -59,27 +60,45 @@ def _model(value: Any) -> Model:
     for other, (their_keys, _) in _KINDS.items():
         for key in sorted((document.keys() & their_keys) - set(keys)):
             raise invalid((key,), f"`{key}` belongs to a model of `kind: {other}`, and this one is {kind}.")
-    fields.mapping(document, (), ("format", "name", "kind", *keys, "fit"))
-    name = None if document.get("name") in (None, "") else fields.text(document["name"], ("name",))
-    return replace(read(document), name=name, fit=read_record(document.get("fit")))
-
-
-def _read_network(document: dict[str, Any]) -> BayesianNetwork:
-    variables, settings = read_variables(document, _NETWORK_VARIABLE_KEYS)
-    network = BayesianNetwork(variables=variables)
-    tables: dict[str, Table] = {}
     faults: list[Fault] = []
+    with fields.gathering(faults):
+        fields.mapping(document, (), ("format", "name", "kind", *keys, "fit"))
+    if not document.keys() & keys:
+        refuse(faults)
+    name = None if document.get("name") in (None, "") else fields.text(document["name"], ("name",))
+    return replace(read(document, faults), name=name, fit=read_record(document.get("fit")))
+
+
+def _read_network(document: dict[str, Any], faults: list[Fault]) -> BayesianNetwork:
+    variables, settings = read_variables(document, _NETWORK_VARIABLE_KEYS, faults)
+    with fields.gathering(faults):
+        network = BayesianNetwork(variables=variables)
+    tables: dict[str, Table] = {}
     for name, given in settings.items():
-        with fields.gathering(faults):
-            if given.get("cpt") != [] and not fields.is_nothing(given.get("cpt")):
-                tables[name] = TableReader(network, name).read(given["cpt"])
+        if given.get("cpt") == [] or fields.is_nothing(given.get("cpt")):
+            continue
+        if scope := _sound_family(variables, settings, name) if faults else network:
+            with fields.gathering(faults):
+                tables[name] = TableReader(scope, name).read(given["cpt"])
     refuse(faults)
     network = replace(network, tables=tables)
     refuse(network.unbacked_knowledge())
     return network
 
 
-_KINDS: dict[str, tuple[tuple[str, ...], Callable[[dict[str, Any]], Model]]] = {
+def _sound_family(variables: dict[str, Variable], sound: Collection[str], name: str) -> BayesianNetwork | None:
+    """Enough of a faulty network to check one table, so that its faults are reported with the others."""
+    variable = variables[name]
+    if not all(parent in sound for parent in variable.parents):
+        return None
+    family = {parent: Variable(parent, variables[parent].states) for parent in variable.parents}
+    try:
+        return BayesianNetwork(variables=family | {name: replace(variable, tie=None)})
+    except InvalidModel:
+        return None
+
+
+_KINDS: dict[str, tuple[tuple[str, ...], Callable[[dict[str, Any], list[Fault]], Model]]] = {
     "bayesian": (("variables", "edges"), _read_network),
     "markov": (markov_reader.KEYS, markov_reader.read_field),
     "gaussian": (gaussian_reader.KEYS, gaussian_reader.read_gaussian),

@@ -5,25 +5,33 @@ from dataclasses import replace
 from typing import Any
 
 from bnem.files.models import fields
-from bnem.model.faults import Fault, KeyPath, invalid, refuse
+from bnem.model.faults import Fault, KeyPath, invalid
 from bnem.model.variable import MAX_STATES, Variable, interval_names, numbered_states
 
 DATA_KEYS = ("latent", "column", "missing")
 DISCRETE_KEYS = ("states", *DATA_KEYS, "values", "bins")
 
+MAX_NUMBERED_STATES = 1_000_000
+
 Settings = dict[str, dict[str, Any]]
 
 
-def read_variables(document: dict[str, Any], keys: Collection[str]) -> tuple[dict[str, Variable], Settings]:
-    """The variables, and the mapping that each was read from."""
+def read_variables(
+    document: dict[str, Any], keys: Collection[str], faults: list[Fault]
+) -> tuple[dict[str, Variable], Settings]:
+    """The variables, and the mapping that each sound one was read from. A faulty one stands in with no settings."""
     variables: dict[str, Variable] = {}
     settings: Settings = {}
-    faults: list[Fault] = []
+    numbered = 0
     for name, value in fields.mapping(document.get("variables"), ("variables",)).items():
+        path = ("variables", fields.text(name, ("variables",)))
+        variables[name] = Variable(name)
         with fields.gathering(faults):
-            path = ("variables", fields.text(name, ("variables",)))
-            settings[name] = fields.mapping(value, path, keys)
-            variables[name] = _variable(name, settings[name], path)
+            given = fields.mapping(value, path, keys)
+            variables[name], settings[name] = _variable(name, given, path), given
+        numbered += len(variables[name].states) * variables[name].numbered
+        if numbered > MAX_NUMBERED_STATES:
+            raise invalid(path, f"the counts of states add up to more than the limit of {MAX_NUMBERED_STATES:,}.")
     added: dict[str, dict[str, None]] = {}
     for index, edge in enumerate(fields.items(document.get("edges"), ("edges",))):
         with fields.gathering(faults):
@@ -32,7 +40,6 @@ def read_variables(document: dict[str, Any], keys: Collection[str]) -> tuple[dic
             parent, child = fields.texts(edge, ("edges", index))
             added.setdefault(parent, {})
             added.setdefault(child, {})[parent] = None
-    refuse(faults)
     for name, parents in added.items():
         variable = variables.get(name) or Variable(name)
         extra = [parent for parent in parents if parent not in variable.parents]

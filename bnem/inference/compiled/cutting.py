@@ -80,7 +80,7 @@ def _count_observed(offsets: Ints, hidden: Ints, weights: Floats, counts: Floats
     # Tables vary fastest: consecutive cases mostly hit the same cell, and would wait for each other.
     for case in range(len(weights)):
         weight = weights[case]
-        for table in range(len(offsets)):
+        for table in range(len(offsets) if weight else 0):
             counts[unsigned(offsets[table, case])] += weight * (hidden[table, case] == 0)
 
 

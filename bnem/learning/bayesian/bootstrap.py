@@ -21,7 +21,9 @@ from bnem.runtime.progress import announce
 from bnem.runtime.threads import ordered_map
 
 _Z = 1.959963984540054
-_REPLICATE_GAIN = 1e-4  # for each parameter; resampling itself moves the objective by about 0.5 for each
+# When a replicate stops, for each parameter. Resampling itself moves the objective by about 0.5 for each.
+_REPLICATE_GAIN = 1e-3
+_LATENT_REPLICATE_GAIN = 1e-5  # EM crawls along a latent variable's weak directions, which are the ones that matter
 _EMPTY = 0.01
 
 
@@ -38,7 +40,8 @@ def replicate_variance(
 ) -> tuple[Floats, int]:
     """The variance of each cell's share of its row's counts, and how many replicates there was time for."""
     parameters, unweighted = problem.parameters, bool((weights == 1).all())
-    rough = replace(limits, gain=_REPLICATE_GAIN * max(parameters.count, 1), plain=False, label=None)
+    gain = _REPLICATE_GAIN if _observes_every_table(problem.engine, structure) else _LATENT_REPLICATE_GAIN
+    rough = replace(limits, gain=gain * max(parameters.count, 1), plain=False, rough=True, label=None)
 
     def replicate(index: int) -> Floats:
         random = np.random.default_rng([seed, 1, index])
@@ -57,6 +60,10 @@ def replicate_variance(
             break
     variance = (squares - sums**2 / np.maximum(seen, 1)) / np.maximum(seen - 1, 1)
     return np.where(seen > 1, np.maximum(variance, 0), np.nan), done
+
+
+def _observes_every_table(engine: Engine, structure: Structure) -> bool:
+    return bool(np.add.reduceat(engine.observed, structure.starts[:-1]).all())
 
 
 def _resampled(weights: Floats, unweighted: bool, random: np.random.Generator) -> Floats:
