@@ -98,7 +98,7 @@ class _Shortcuts:
             return False
         if self.exhausted and run.iterations >= self.next_lift:
             lifts = self.problem.lifts(current, successor)
-            if any(self._accept(run, self._try(run, point), self.limits.gain) for point in lifts):
+            if any(self._accept(run, self._try(run, point), 0) for point in lifts):
                 self.accelerator = Accelerator(len(successor))
                 return True
             self.next_lift = run.iterations + _STEPS_BETWEEN_LIFTS

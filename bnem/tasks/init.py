@@ -67,7 +67,7 @@ def _named(texts: Sequence[str], names: Sequence[str], flag: str) -> list[str]:
 def _line(column: Column, parent: str | None) -> str:
     objection, states, is_target = column.objection(), column.states(), column.name == parent
     entries = []
-    if column.needs_bins:
+    if column.needs_bins and not column.is_identifier:
         entries.append(f"bins: [{', '.join(column.quartiles())}]")
     elif not objection or (is_target and 0 < len(column.counts) <= MAX_FOUND_STATES):
         entries.append(f"states: [{', '.join(map(yaml_text, states))}]")

@@ -9,6 +9,7 @@ import numpy as np
 
 from bnem.cases.amended import Amended, Fill
 from bnem.cases.cells import TextColumn
+from bnem.cases.columns import Columns
 from bnem.cases.encoder import Encoder
 from bnem.cases.options import ReadOptions
 from bnem.cases.text import folded, numeral
@@ -110,15 +111,15 @@ class OutputColumns:
         for position, at in enumerate(self._of_table[table.source.header.place.position]):
             texts, index = text.columns[position]
             if table.source.header.decimal_comma and position in table.columns.used:
-                states = {
-                    s
-                    for name, own in table.columns.variables.items()
-                    if own == position
-                    for s in self.model.variables[name].states
-                }
-                texts = [("," in cell and cell not in states and numeral(cell, True)) or cell for cell in texts]
+                texts = self._with_decimal_points(texts, table.columns, position)
             kept[at] = _trimmed_to_use(TextColumn(texts, index[which]))
         return Amended(text.lines[which], kept, fills)
+
+    def _with_decimal_points(self, texts: Sequence[str], columns: Columns, position: int) -> list[str]:
+        """The output is separated by commas, where a decimal comma would no longer read as a number."""
+        names = [name for name, own in columns.variables.items() if own == position]
+        states = {state for name in names for state in self.model.variables[name].states}
+        return [("," in cell and cell not in states and numeral(cell, True)) or cell for cell in texts]
 
 
 def _trimmed_to_use(column: TextColumn) -> TextColumn:
@@ -132,8 +133,7 @@ def _trimmed_to_use(column: TextColumn) -> TextColumn:
 def state_cells(variable: Variable, codes: Ints) -> TextColumn:
     """In a column with bins a number is a measurement, so a state named like one is written as a value in its bin."""
     texts = list(variable.states)
-    for at, low in enumerate(
-        (variable.bins[0] - max(1, abs(variable.bins[0])), *variable.bins) if variable.bins else ()
-    ):
-        texts[at] = texts[at] if numeral(texts[at]) is None else repr(low)
+    if variable.bins:
+        inside = (variable.bins[0] - max(1, abs(variable.bins[0])), *variable.bins)
+        texts = [text if numeral(text) is None else repr(value) for text, value in zip(texts, inside)]
     return TextColumn(texts, codes)

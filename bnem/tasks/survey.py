@@ -39,17 +39,19 @@ class Column:
     def needs_bins(self) -> bool:
         return self.numeric and len(self.counts) > _MOST_NUMERIC_STATES
 
+    @property
+    def is_identifier(self) -> bool:
+        if len(self.counts) < max(self.counts.total(), 2):
+            return False
+        named_so = folded(self.name) in _IDENTIFIER_NAMES or self.name.endswith(("_id", "Id", "ID"))
+        return named_so or (len(self.counts) > _MOST_NUMERIC_STATES and not self.numeric)
+
     def objection(self) -> str | None:
         """Why the column is no discrete variable as it stands."""
         distinct = len(self.counts)
-        named_so = folded(self.name) in _IDENTIFIER_NAMES or self.name.endswith(("_id", "Id", "ID"))
         if not distinct:
             return "no values"
-        if (
-            distinct == self.counts.total()
-            and distinct > (1 if named_so else _MOST_NUMERIC_STATES)
-            and (named_so or not self.numeric)
-        ):
+        if self.is_identifier:
             return "looks like an identifier"
         many = f"over {MAX_FOUND_STATES:,}" if distinct > MAX_FOUND_STATES else distinct
         if self.needs_bins:

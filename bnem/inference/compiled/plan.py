@@ -83,7 +83,7 @@ class Plan:
         for index, block in enumerate(cut_blocks, 1):
             announce("planning", f"block {index:,} of {len(self.cases):,}")
             self.observed += block.observed
-            group.append(block._replace(observed=self.observed))
+            group.append(block._replace(observed=np.zeros(0)))  # a copy of every table need not wait in the group
             if index == len(self.cases) or sum(member.nbytes for member in group) > self.resources.memory // 8:
                 self._merge(group)
                 group = []

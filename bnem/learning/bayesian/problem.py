@@ -15,7 +15,7 @@ from bnem.runtime.arrays import Bools, Floats, weighted_log_sum
 
 _SMALL = 1e-2
 _GROWING = 1e-3  # a step
-_LIFTS = (1e-2, 1e-3, 1e-5)
+_LIFTS = (1e-2, 1e-3, 1e-5, 1e-8)
 _LEAST_EXTRAPOLATED = 1e-50  # EM cannot leave 0, so a shortcut must never land there
 
 
