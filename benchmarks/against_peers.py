@@ -32,7 +32,8 @@ def pyagrum(name: str, data: Path, iterations: int, warm: bool = False) -> dict:
 
 
 def whole_jobs() -> str:
-    results = [_against_pandas(), *_against_pyagrum(), _against_stepmix()]
+    classes = [jobs.latent_classes(3, overlapping=True), jobs.latent_classes(2), jobs.latent_classes(3)]
+    results = [_against_pandas(), *_against_pyagrum(), *map(_against_stepmix, classes)]
     _plot(results)
     rows = [
         [job, peer, ours, "cut off at " * cut + figure(theirs), "over " * cut + figure(theirs / ours)]
@@ -67,8 +68,8 @@ def _against_pyagrum() -> list[tuple]:
     ]
 
 
-def _against_stepmix() -> tuple:
-    job, out = jobs.latent_classes(), WORK / "stepmix.json"
+def _against_stepmix(job: Job) -> tuple:
+    out = WORK / "stepmix.json"
     (ours,) = medians([fit_process(job, "--restarts", 1)])
     try:
         theirs = seconds(process(*PEER, "stepmix", job.data, out, timeout=CUT_OFF))
@@ -81,7 +82,7 @@ def _against_stepmix() -> tuple:
 def _plot(results: list[tuple]) -> None:
     from matplotlib.figure import Figure
 
-    axes = (drawing := Figure((8.5, 3.4), layout="constrained")).add_subplot()
+    axes = (drawing := Figure((9, 4.5), layout="constrained")).add_subplot()
     for offset, column, colour, label in (
         (-0.2, 2, "#2563a8", "bnem fit, to convergence"),
         (0.2, 3, "#b8c0cc", "peer"),
@@ -91,7 +92,10 @@ def _plot(results: list[tuple]) -> None:
         )
         texts = [f"{'cut off at ' * (row[4] and column == 3)}{figure(row[column])} s" for row in results]
         axes.bar_label(bars, texts, padding=3)
-    labels = [f"{job.removesuffix(', 10% blank')}\n{peer.split(' (')[0].replace('`', '')}" for job, peer, *_ in results]
+    labels = [
+        f"{job.removesuffix(', 50,000 rows, 10% blank')}\n{peer.split(' (')[0].replace('`', '')}"
+        for job, peer, *_ in results
+    ]
     axes.set_yticks(range(len(results)), labels)
     axes.set(xscale="log", xlabel="whole process, seconds", xlim=(0.2, 5 * max(row[3] for row in results)))
     axes.invert_yaxis()

@@ -50,31 +50,26 @@ def threads() -> str:
 
 
 def acceleration() -> str:
-    sizes = [
-        ("alarm", 1_000_000),
-        ("alarm", 10_000),
-        ("hepar2", 100_000),
-        ("pigs", 10_000),
-        ("munin1", 10_000),
-        ("link", 10_000),
-    ]
-    rows, ratios = [], []
-    for job in [*(jobs.network(*size) for size in sizes), jobs.latent_classes()]:
-        cap = 300 if job.rows > 50_000 or "link" in job.label else 1000
-        plain = bnem.fit(job.model, job.data, plain=True, restarts=1, max_iter=cap).fit
-        fast = bnem.fit(job.model, job.data, restarts=1).fit
-        goal = min(plain["objective"], fast["objective"]) - 1e-10 * job.rows
-        steps = [int(np.argmax(np.array(record["trace"]) >= goal)) for record in (plain, fast)]
-        passes = steps[1] + fast["iterations"] - (len(fast["trace"]) - 1)  # every rejected pass is charged
-        ratios.append(steps[0] / passes)
-        rows.append(
-            [
-                job.label,
-                f"{steps[0]:,}" + " (cut off)" * (plain["status"] != "converged"),
-                passes,
-                ratios[-1],
-                fast["iterations"],
-            ]
-        )
-    rows.append(["Geometric mean", "", "", statistics.geometric_mean(ratios), ""])
-    return table(["Job", "`--plain`", "Accelerated", "Ratio", "Accelerated, to convergence"], rows)
+    sizes = {"hepar2": 100_000, "pigs": 10_000, "munin1": 10_000, "link": 10_000}
+    alarms = [jobs.network("alarm", *size) for size in ((1_000_000,), (10_000,), (100_000, 0.5), (100_000, 0.8))]
+    others = [*(jobs.network(*size) for size in sizes.items()), jobs.latent_classes(2), jobs.latent_classes(3)]
+    rows = [_passes(job) for job in (*alarms, *others)]
+    rows.append(["Geometric mean", "", "", *(statistics.geometric_mean(row[at] for row in rows) for at in (3, 4)), ""])
+    return table(
+        ["Job", "`--plain`", "Accelerated", "Ratio", "Ratio, to the lower end", "Its maximum less plain's"], rows
+    )
+
+
+def _passes(job: Job) -> list:
+    plain = bnem.fit(job.model, job.data, plain=True, restarts=1, max_iter=250)
+    slow, fast = plain.fit, bnem.fit(job.model, job.data, restarts=1).fit
+    plains_maximum, slack = bnem.fit(plain, job.data).fit["objective"], 1e-10 * job.rows
+
+    def passes(record: dict, goal: float) -> int:
+        rejected = record["iterations"] - (len(record["trace"]) - 1)
+        return int(np.argmax(np.array(record["trace"]) >= goal - slack)) + rejected
+
+    lead, lower_end = fast["objective"] - plains_maximum, min(slow["objective"], fast["objective"])
+    theirs, ours = passes(slow, slow["objective"]), passes(fast, min(slow["objective"] + lead, fast["objective"]))
+    label = f"{theirs:,}" + " (cut off)" * (slow["status"] != "converged")
+    return [job.label, label, ours, theirs / ours, passes(slow, lower_end) / passes(fast, lower_end), f"{lead:+.3f}"]

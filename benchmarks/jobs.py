@@ -68,12 +68,16 @@ def _child(parent: str, table: np.ndarray) -> dict:
     return {"states": table.shape[1], "parents": [parent], "cpt": rows}
 
 
-def latent_classes() -> Job:
+def latent_classes(states: int, overlapping: bool = False) -> Job:
+    """Classes that overlap take EM a hundred steps or more. Distinct ones take a few dozen."""
     random = np.random.default_rng(0)
     variables = {"Class": {"states": 5, "cpt": random.dirichlet([5] * 5).tolist()}}
-    variables |= {f"item{index}": _child("Class", random.dirichlet([2, 2, 2], 5)) for index in range(30)}
-    label = "5 latent classes, 30 items, 50,000 rows, 10% blank"
-    return simulated(label, write_model("classes", {"variables": variables}), 50_000, 0.1, ["Class"])
+    variables |= {
+        f"item{index}": _child("Class", random.dirichlet([8 if overlapping else 2] * states, 5)) for index in range(30)
+    }
+    kind = "overlapping" if overlapping else "distinct"
+    label = f"5 {kind} latent classes, 30 items of {states} states, 50,000 rows, 10% blank"
+    return simulated(label, write_model(f"classes-{kind}-{states}", {"variables": variables}), 50_000, 0.1, ["Class"])
 
 
 def hidden_chain() -> Job:

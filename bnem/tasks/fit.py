@@ -49,6 +49,8 @@ def fit(
         require_counts(model)
     with ExitStack() as stack:
         if scheduler is None:
+            if _sure_to_compile(model, options):
+                import bnem.runtime.jit  # noqa: F401 - now, so that the reader can use its scanner
             loaded = load_here(model, data, reading, resources)
         else:
             from bnem.inference.cluster import connect
@@ -71,6 +73,11 @@ def fit(
         flag = "--strict" if policy.strict else "--update"
         raise DoubtfulResult("\n".join([*grouped(kept), f"{shortfall} Nothing was written, because of {flag}."]))
     return Fitted(replace(outcome.model, fit=record), record, loaded.tally, kept, shortfall)
+
+
+def _sure_to_compile(model: Model, options: FitOptions) -> bool:
+    latent = any(variable.latent for variable in model.variables.values())
+    return options.engine != "pgmpy" and (model.kind == "markov" or (model.kind == "bayesian" and latent))
 
 
 def _settings(options: FitOptions, reading: ReadOptions, outcome: Outcome) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import io
 import itertools
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from bnem.files.streams import can_reopen, open_bytes
 from bnem.model.record import Place
 from bnem.runtime.threads import ordered_map
 
-SCAN_FROM = 2 * CHUNK_BYTES  # characters; for less, importing Numba costs more than the scanner saves
+SCAN_FROM = 2 * CHUNK_BYTES  # characters; for less, the scanner pays only if Numba is already imported
 
 
 class Span(NamedTuple):
@@ -104,7 +105,7 @@ def _parse_chunks(chunks: Iterator[str | Broken], dialect: Dialect, threads: int
     ahead: list[str | Broken] = []
     while sum(map(len, ahead)) < SCAN_FROM and (chunk := next(chunks, None)) is not None:
         ahead.append(chunk)
-    large = sum(map(len, ahead)) >= SCAN_FROM
+    large = sum(map(len, ahead)) >= (SCAN_FROM // 20 if "numba" in sys.modules else SCAN_FROM)
     if large:
         from bnem.files.data.scanner import scan
 
