@@ -29,15 +29,9 @@ class _Commands(click.Group):
 
 
 def _explained(error: Exception) -> tuple[int, str]:
-    if isinstance(error, BnemError):
-        code = (
-            DOUBTFUL
-            if isinstance(error, DoubtfulResult)
-            else SYSTEM_FAILED
-            if isinstance(error, SystemFailure)
-            else BAD_INPUT
-        )
-        return code, str(error)
+    for kind, code in ((DoubtfulResult, DOUBTFUL), (SystemFailure, SYSTEM_FAILED), (BnemError, BAD_INPUT)):
+        if isinstance(error, kind):
+            return code, str(error)
     if isinstance(error, MemoryError):
         return SYSTEM_FAILED, "The machine ran out of memory. Lower --memory or --jobs."
     if isinstance(error, OSError):

@@ -6,20 +6,22 @@ whatever makes |z| least.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import distinct_cases
+from bnem.cases.block import Block, distinct_cases, place_of
 from bnem.errors import BnemError
 from bnem.model.gaussian import GaussianNetwork
 from bnem.runtime.arrays import Bools, Floats, Ints
 
 _CELLS_PER_GROUP = 4_000_000
 _MOST_INFLATION = 1e6  # of a variance, by the other variables; past it, forming M would cost too many digits
+_MOST_ROUNDING = 0.01  # in a whitened noise
+TOO_FAR = "The model's numbers are so far from the data that its density overflows. Check their units."
 
 
 class Group(NamedTuple):
@@ -33,6 +35,7 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearSystem:
+    names: tuple[str, ...]
     intercepts: Floats
     weights: Floats  # [child, parent]
     variances: Floats
@@ -46,7 +49,7 @@ class LinearSystem:
         for row, variable, regression in zip(weights, network.variables.values(), regressions):
             row[[at[parent] for parent in variable.parents]] = np.array(regression.weights, float)
         intercepts, variances = np.array([(own.intercept, own.variance) for own in regressions], float).T
-        return cls(intercepts, weights, variances, tuple(at[name] for name in network.parents_first()))
+        return cls(tuple(at), intercepts, weights, variances, tuple(at[name] for name in network.parents_first()))
 
     def propagate(self, inputs: Floats) -> Floats:
         """Solve x = inputs + weights x."""
@@ -108,17 +111,15 @@ class Conditioned:
         system = self.system
         bits, pattern = distinct_cases(np.packbits(self.blank[cases], axis=1).T)
         hidden = np.nonzero(np.unpackbits(bits.T, axis=1))[1].reshape(-1, count)
-        cells = cases[:, None], hidden[pattern]
         if system.well_conditioned:
             factor = np.linalg.cholesky(system.precision[hidden[:, :, None], hidden[:, None, :]], upper=True)
             root = _inverse_of_upper(factor)
-            projected = np.einsum("cij,ci->cj", root[pattern], pull[cells])
+            projected = np.einsum("cij,ci->cj", root[pattern], pull[cases[:, None], hidden[pattern]])
         else:
-            rows = np.argsort(-np.abs(system.whitening).max(axis=1))  # QR is accurate with the large rows first
-            basis, factor = np.linalg.qr(system.whitening[rows].T[hidden].swapaxes(1, 2))
+            basis, factor, hidden = _pivoted_qr(system.whitening, hidden)
             root = _inverse_of_upper(factor)
-            projected = np.einsum("cij,ci->cj", basis[pattern], pull[cases][:, rows])
-        self.centred[cells] = -np.einsum("cij,cj->ci", root[pattern], projected)
+            projected = np.einsum("cij,ci->cj", basis[pattern], pull[cases])
+        self.centred[cases[:, None], hidden[pattern]] = -np.einsum("cij,cj->ci", root[pattern], projected)
         self._log_root[cases] = np.log(np.abs(np.einsum("pii->pi", root))).sum(axis=1)[pattern]
         return Group(cases, pattern, hidden, root)
 
@@ -135,6 +136,40 @@ class Conditioned:
             self._log_root - (np.log(self.system.variances).sum() + squares + observed * math.log(2 * math.pi)) / 2
         )
         return np.where(observed > 0, density, 0.0)
+
+    def require_resolved(self, block: Block, sources: Sequence[str] = ()) -> None:
+        """Refuse a case whose answer overflowed, or is mostly rounding."""
+        problems = dict.fromkeys(np.flatnonzero(~np.isfinite(self.log_density))[:1], TOO_FAR)
+        if not problems and not self.system.well_conditioned:
+            rounding = np.finfo(float).eps * np.abs(self.centred) @ np.abs(self.system.whitening.T)
+            lost = np.argwhere(rounding > _MOST_ROUNDING * (1 + np.abs(self.noise)))[:1]
+            problems = {case: too_narrow(self.system.names[variable]) for case, variable in lost}
+        for case, problem in problems.items():
+            place = place_of(block.origins[case], sources)
+            raise BnemError(f"{place}: {problem}" if place else problem)
+
+
+def too_narrow(name: str) -> str:
+    return (
+        f"The variance of {name} is so small, beside the values around it, that rounding would decide the answer. "
+        "Raise it to at least 1e-20 of their squares, or remove the variable."
+    )
+
+
+def _pivoted_qr(whitening: Floats, hidden: Ints) -> tuple[Floats, Floats, Ints]:
+    """Q and R of each pattern's columns, and the order that the columns were taken in.
+
+    Rows of very different sizes keep their digits only if the large rows and columns go first (Cox and Higham, 1998).
+    """
+    from scipy.linalg import qr
+
+    columns = whitening.T[hidden].swapaxes(1, 2)
+    basis, factor, taken = np.empty_like(columns), np.empty((*hidden.shape, hidden.shape[1])), np.empty_like(hidden)
+    for at, rows in enumerate(np.argsort(-np.abs(columns).max(axis=2))):
+        basis[at, rows], factor[at], taken[at] = qr(
+            columns[at, rows], mode="economic", pivoting=True, check_finite=False
+        )
+    return basis, factor, np.take_along_axis(hidden, taken, axis=1)
 
 
 def _inverse_of_upper(factor: Floats) -> Floats:
@@ -156,9 +191,12 @@ class Conditional(NamedTuple):
     log_density: Floats  # [case]: of what it observes
 
 
-def conditional(system: LinearSystem, values: Floats, normals: Floats | None = None) -> Conditional:
+@np.errstate(all="ignore")
+def conditional(
+    system: LinearSystem, block: Block, sources: Sequence[str], normals: Floats | None = None
+) -> Conditional:
     """With `normals`, standard normal numbers as [variable, case * draws + draw], the values are draws."""
-    conditioned = Conditioned(system, values)
+    values, conditioned = block.values, Conditioned(system, block.values)
     draws = 1 if normals is None else normals.shape[1] // values.shape[1]
     deviations, offsets = np.zeros(values.shape), np.zeros((*values.shape, draws))
     for group in conditioned.groups():
@@ -166,5 +204,6 @@ def conditional(system: LinearSystem, values: Floats, normals: Floats | None = N
         deviations[cells] = np.linalg.norm(group.root, axis=2)[group.pattern]
         if normals is not None:
             offsets[cells] = group.root[group.pattern] @ normals.reshape(offsets.shape)[cells]
+    conditioned.require_resolved(block, sources)
     means = np.where(np.isnan(values), (conditioned.centred + system.mean).T, values)
     return Conditional((means[:, :, None] + offsets).reshape(len(values), -1), deviations, conditioned.log_density)

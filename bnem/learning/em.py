@@ -114,7 +114,8 @@ class _Shortcuts:
         if first is None or self._accept(run, first, slack):
             return first is not None
         # The peak of the parabola through what is now known.
-        length = gain / (2 * (gain + before - first.objective)) if math.isfinite(first.objective) else 0
+        shortfall = gain + (before - first.objective)
+        length = gain / (2 * shortfall) if shortfall > 0 else 0
         return self._accept(run, self._try(run, self.problem.moved(successor, slope, max(length, 0.1) * move)), slack)
 
     def _try(self, run: Run, point: Floats) -> Estimate | None:

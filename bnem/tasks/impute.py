@@ -40,8 +40,7 @@ class DiscreteCompleter:
         for case in np.flatnonzero(log_p == -np.inf)[:1]:
             raise BnemError(
                 f"{place_of(block.origins[case], evidence.sources)}: this row is impossible under the model, "
-                "so it has no "
-                "posterior. Fit the model with --alpha 1, or find such rows with `bnem score --per-row`."
+                "so it has no posterior. Fit the model with --alpha 1, or find such rows with `bnem score --per-row`."
             )
         marginals: Floats = np.zeros((0, block.size))
         if uncertainty:
@@ -60,7 +59,7 @@ class GaussianCompleter:
         return random.standard_normal((count, len(self.system.variances))).T
 
     def complete(self, evidence: Evidence, noise: Floats | None, uncertainty: bool = False) -> Completion:
-        found = conditional(self.system, evidence.block.values, noise)
+        found = conditional(self.system, evidence.block, evidence.sources, noise)
         return Completion(list(found.values), evidence.block.blank, found.deviations)
 
 

@@ -91,17 +91,17 @@ def _joint(model: Model, posterior: Posterior, evidence: Evidence, names: Sequen
     return ({"at": dict(zip(names, at)), "p": float(p)} for at, p in zip(model.combinations(names), table))
 
 
+@np.errstate(all="ignore")
 def _gaussian(model: GaussianNetwork, evidence: Evidence, names: Sequence[str]) -> dict[str, Any]:
     system, values = LinearSystem.of(model).require_finite(), evidence.block.values
     conditioned, covariance = Conditioned(system, values), np.zeros((len(values),) * 2)
     for group in conditioned.groups():
         covariance[np.ix_(group.hidden[0], group.hidden[0])] = group.root[0] @ group.root[0].T
     mean = np.where(conditioned.blank[0], conditioned.centred[0] + system.mean, values[:, 0])
-    at, log_density = model.position, float(conditioned.log_density[0])
-    if not math.isfinite(log_density):
-        raise BnemError("The evidence is so far from the model's means that its density is 0. Check the units.")
+    conditioned.require_resolved(evidence.block)
+    at = model.position
     return {
-        "log_evidence": log_density,
+        "log_evidence": float(conditioned.log_density[0]),
         "mean": {name: float(mean[at[name]]) for name in names},
         "covariance": {name: {other: float(covariance[at[name], at[other]]) for other in names} for name in names},
     }

@@ -1,11 +1,13 @@
 """bnem score."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from bnem.cases.amended import Fill, RowStream
+from bnem.errors import BnemError
 from bnem.inference.gaussian import LinearSystem, conditional
 from bnem.inference.posterior import Posterior
 from bnem.model.gaussian import GaussianNetwork
@@ -20,7 +22,7 @@ class Scorer:
         self._possible = self._cases = self._impossible = 0.0
         if isinstance(model, GaussianNetwork):
             system = LinearSystem.of(model).require_finite()
-            self._log_evidence = lambda evidence: conditional(system, evidence.block.values).log_density
+            self._log_evidence = lambda evidence: conditional(system, evidence.block, evidence.sources).log_density
         else:
             self._log_evidence = Posterior.of(model, reader.resources.memory).log_evidence
 
@@ -28,7 +30,9 @@ class Scorer:
         slices = self.reader.slices(all_columns, len(self.reader.model.variables))
         for part, logs in self.reader.map(lambda part: (part, self._log_evidence(part.evidence)), slices):
             weights, possible = part.evidence.block.weights * part.rows.observed[part.span], logs > -np.inf
-            self._possible += float(np.sum(weights[possible] * logs[possible]))
+            self._possible += float(np.einsum("c,c->", weights[possible], logs[possible]))
+            if not math.isfinite(self._possible):
+                raise BnemError("The total log-likelihood overflows. Check the units of the model and the data.")
             self._cases += float(weights.sum())
             self._impossible += float(weights[~possible].sum())
             yield part, logs

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnem.errors import BnemError
+from bnem.errors import BnemError, SystemFailure
 from bnem.inference.engine import Cost
-from bnem.inference.gaussian import LinearSystem
+from bnem.inference.gaussian import TOO_FAR, LinearSystem, too_narrow
 from bnem.inference.gaussian_engine import Extent, extents
 from bnem.inference.shards import Dataset
 from bnem.learning.em import ImpossibleStart, Run, best_climb
@@ -23,6 +23,7 @@ from bnem.runtime.arrays import Bools, Floats
 
 _BLOCK_BYTES = 80_000_000
 _SUSPECT_VARIANCE = 0.02  # as a share of the variable's whole variance
+_NARROWEST, _WILDEST = 1e-24, 1e12  # likewise
 
 
 class GaussianLearner:
@@ -33,6 +34,7 @@ class GaussianLearner:
         self.engine_name = "gaussian" if data.summary.blanks.any() else "none"
         self.problem = GaussianProblem(network, data, *self._units())
 
+    @np.errstate(all="ignore")
     def _units(self) -> tuple[Floats, Floats]:
         extent = functools.reduce(Extent.plus, itertools.chain(*self.data.parts.collect(extents)))
         centre, scale = extent.mean.copy(), np.sqrt(extent.squares / np.where(extent.weight > 0, extent.weight, 1))
@@ -54,6 +56,10 @@ class GaussianLearner:
                 scale[at] = math.sqrt(
                     np.nan_to_num(given.variances[at], nan=1) + np.square(weights * scale[parents]).sum()
                 )
+            if not np.isfinite([centre[at], scale[at]]).all():
+                raise BnemError(TOO_FAR)
+            if variable.fixed and given.variances[at] < _NARROWEST * scale[at] ** 2:
+                raise BnemError(too_narrow(name))
         return centre, scale
 
     def cost(self) -> Cost:
@@ -62,20 +68,27 @@ class GaussianLearner:
             4 * self.data.summary.size * size**2, 80 * size**2 + _BLOCK_BYTES * self.data.resources.block_threads
         )
 
+    @np.errstate(all="ignore")  # a point that overflows is rejected for its likelihood
     def learn(self) -> Outcome:
         problem, given, around = self.problem, self.problem.given(), self._around_hidden()
         count = start_count(self.options, bool((around & np.isnan(given)).any()))
         try:
             run, restarts = best_climb(problem, self._starts(given, around), count, self.limits)
         except ImpossibleStart:
-            raise BnemError(
-                "The model's numbers are so far from the data that its density overflows. Check their units."
-            ) from None
+            raise BnemError(TOO_FAR) from None
+        except BnemError as error:  # from a wild start, the first regressions can seem degenerate whatever the data
+            if isinstance(error, SystemFailure) or not self._wild(given):
+                raise
+            raise BnemError(f"{error}\nOr the model's numbers are too far from the data. Check their units.") from None
         fitted = replace(self.network, regressions=problem.regressions(run.final.point))
         parameters, observed = int(problem.free.sum()), len(self.network.variables) - len(self.hidden)
         notices = too_many_parameters(self.hidden, parameters, observed * (observed + 3) // 2) or self._free_scales()
         notices += self._vanishing_variances(run)
         return Outcome(fitted, "em", self.engine_name, run, restarts, parameters, {}, notices)
+
+    def _wild(self, given: Floats) -> bool:
+        start = self.problem.system(np.nan_to_num(given))
+        return not (start.mean**2 + start.marginal_variances).max() < _WILDEST
 
     def _around_hidden(self) -> Bools:
         """The free weights of edges that touch a hidden variable."""

@@ -23,7 +23,7 @@ _LONGEST_MOVE = 3.0
 class GaussianProblem(Problem):
     def __init__(self, network: GaussianNetwork, data: Dataset, centre: Floats, scale: Floats) -> None:
         self.network, self.data, self.centre, self.scale = network, data, centre, scale
-        self.names, self.cases = list(network.variables), data.summary.weight
+        self.names, self.cases = tuple(network.variables), data.summary.weight
         self.parents = [[network.position[parent] for parent in v.parents] for v in network.variables.values()]
         self.starts = starts_of([len(parents) + 2 for parents in self.parents])
         self.free = np.repeat([not v.fixed for v in network.variables.values()], np.diff(self.starts))
@@ -59,7 +59,8 @@ class GaussianProblem(Problem):
         weights = np.zeros((len(self.parents),) * 2)
         for child, parents in enumerate(self.parents):
             weights[child, parents] = self.own(point, child)[:-2]
-        return LinearSystem(point[self.starts[1:] - 2], weights, np.exp(point[self.starts[1:] - 1]), self.order)
+        intercepts, variances = point[self.starts[1:] - 2], np.exp(point[self.starts[1:] - 1])
+        return LinearSystem(self.names, intercepts, weights, variances, self.order)
 
     def expect(self, point: Floats) -> Estimate:
         summing = functools.partial(
@@ -98,8 +99,8 @@ class GaussianProblem(Problem):
             raise BnemError(
                 f"The variance of {self.names[child]} collapses to zero: "
                 f"{listing(self.names[at] for at in parents) or 'its mean'} can reproduce it exactly in these "
-                "cases, so "
-                "the likelihood has no maximum. Remove the variable or a parent, add cases, or make it `fixed`."
+                "cases, so the likelihood has no maximum. Remove the variable or a parent, add cases, "
+                "or make it `fixed`."
             )
         own[-1] = math.log(variance)
 
