@@ -124,3 +124,17 @@ def test_a_latent_variable_matches_the_network_of_the_same_family(load, samples,
 def test_options_of_other_kinds_are_refused_by_name(run, samples, flag):
     message = run("fit", samples / "habits.yaml", samples / "habits.csv", flag, exit=2).stderr
     assert message.startswith(flag.split("=")[0] + " does not apply")
+
+
+AGREE = "kind: markov\nvariables: {A: {states: [y, n]}, B: {states: [y, n]}}\ncliques: [{variables: [A, B], features: [{name: f, values: [[%s, 0], [0, %s]], weight: %s}]}]"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_start_whose_potentials_underflow_rules_no_case_out(load, method):
+    fitted = bnem.fit(load(AGREE % (1, 1, 1e6)), cube([3, 3, 1, 1, 1, 0, 2, 1]), weight="w", method=method)
+    assert fitted.cliques[0].features[0].weight == approx(np.log(9 / 3), abs=1e-5)
+
+
+def test_a_feature_too_faint_for_its_weight_to_be_written_is_refused(load):
+    with pytest.raises(bnem.BnemError, match="Scale the feature"):
+        load(AGREE % (1e-200, 1e-200, 0))

@@ -16,6 +16,7 @@ from bnem.runtime.arrays import Floats
 
 KEYS = ("variables", "cliques")
 _LARGEST = 1e100  # for features and their weights, so that products stay finite
+_NARROWEST = 1e-50  # so that a fitted weight stays under that
 
 
 def read_field(document: dict[str, Any], faults: list[Fault]) -> MarkovField:
@@ -59,6 +60,8 @@ def _feature(value: Any, shape: tuple[int, ...], path: KeyPath) -> Feature:
     weight = fields.optional_number(given, "weight", path)
     if max(np.abs(values).max(), abs(weight or 0)) > _LARGEST:
         raise invalid(path, f"{fields.label(path)} has a number beyond {_LARGEST:g}. Scale the feature.")
+    if 0 < np.ptp(values) < _NARROWEST:
+        raise invalid(path, f"{fields.label(path)} has values within {_NARROWEST:g} of each other. Scale the feature.")
     return Feature(fields.text(fields.required(given, "name", path), (*path, "name")), values, weight)
 
 

@@ -24,6 +24,7 @@ from bnem.model.record import FitRecord, Notice, tidy
 from bnem.runtime.arrays import Bools, Floats, Ints, weighted_log_sum
 
 _LOWEST_START = -15.0  # a log-potential, below its table's largest
+_WIDEST_START = 100.0  # of a table's log-potentials; far past it, marginals round to zero
 
 
 class FieldLearner:
@@ -92,6 +93,8 @@ class FieldLearner:
         base = np.where(np.isnan(given), 0, given)
         if not self.options.plain:
             base = np.where(base == -math.inf, _LOWEST_START, base)
+            for block, logs in zip(self.parameters.blocks, self.structure.split(self.parameters.log_potentials(base))):
+                base[block.weights] *= _WIDEST_START / max(np.ptp(logs), _WIDEST_START)
         flat = np.isnan(given)
         for block in () if self.options.plain else self.parameters.blocks:
             flat[block.weights] |= not base[block.weights].any()
