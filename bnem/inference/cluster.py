@@ -87,7 +87,8 @@ def connect(address: str) -> Iterator[Cluster]:
         import distributed
     except ImportError:
         raise BnemError('--scheduler needs Dask. Install the extra: pip install ".[dask]" in bnem\'s folder.') from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures are reported below, without tracebacks
+    for logger in ("distributed", "distributed.client", "tornado.application"):  # failures are reported below
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", module="distributed")
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -102,7 +103,8 @@ def connect(address: str) -> Iterator[Cluster]:
         _check_workers(cluster)
         yield cluster
     except (distributed.KilledWorker, concurrent.futures.CancelledError, OSError) as error:
-        raise SystemFailure(f"The Dask cluster at {address} lost its workers or its scheduler: {error}") from None
+        detail = f": {error}" if isinstance(error, OSError) else ". Check them, and run the job again."
+        raise SystemFailure(f"The Dask cluster at {address} lost its workers or its scheduler{detail}") from None
     finally:
         client.close(timeout=CONNECT_SECONDS)
 

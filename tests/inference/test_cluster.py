@@ -1,5 +1,6 @@
 """Against a real scheduler and worker processes on loopback."""
 
+import contextlib
 import json
 import socket
 import subprocess
@@ -22,24 +23,32 @@ def dask(*arguments):
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd="/")
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    file = tmp_path_factory.mktemp("dask") / "scheduler.json"
+@contextlib.contextmanager
+def running(folder, workers):
+    file = folder / "scheduler.json"
     processes = [dask("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", str(file))]
     try:
-        processes += [dask("worker", "--scheduler-file", str(file), "--nthreads", "1", "--no-nanny") for _ in range(3)]
+        processes += [
+            dask("worker", "--scheduler-file", str(file), "--nthreads", "1", "--no-nanny") for _ in range(workers)
+        ]
         for _ in range(600):
             if file.exists() and file.read_text().endswith("}"):
                 break
             time.sleep(0.1)
         address = json.loads(file.read_text())["address"]
         with distributed.Client(address, set_as_default=False) as client:
-            client.wait_for_workers(3, timeout=90)
-        yield address, processes[1:]
+            client.wait_for_workers(workers, timeout=90)
+        yield address, processes[1:], processes[0]
     finally:
         for process in processes:
             process.kill()
             process.wait()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("dask"), 3) as started:
+        yield started
 
 
 @pytest.fixture
@@ -105,3 +114,17 @@ def test_an_unreachable_scheduler_is_a_system_failure(shell):
 
 def test_a_pipe_is_refused(cluster, shell):
     assert "pipe" in shell(f"bnem fit net.yaml - --scheduler {cluster[0]} < data.csv", exit=2).stderr
+
+
+def test_a_scheduler_that_dies_is_one_line_and_no_traceback(samples, tmp_path):
+    with running(tmp_path, 1) as (address, _, scheduler):
+        files = [samples / "growth.yaml", samples / "growth.csv"]
+        command = [sys.executable, "-m", "bnem", "fit", *files, "--restarts", "1000", "--scheduler", address]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+            with distributed.Client(address, set_as_default=False) as client:
+                while job.poll() is None and not any(client.has_what().values()):
+                    time.sleep(0.05)
+            scheduler.kill()
+            out, message = job.communicate(timeout=60)
+    assert (job.returncode, out, message.count("\n")) == (1, "", 1)
+    assert "lost its workers or its scheduler" in message
