@@ -128,7 +128,7 @@ class Conditioned:
         """[case, variable]: whitened, at the posterior mean."""
         return self.centred @ self.system.whitening.T
 
-    @property
+    @cached_property
     def log_density(self) -> Floats:
         observed = self.blank.shape[1] - self.blank.sum(axis=1)
         squares = np.einsum("cv,cv->c", self.noise, self.noise)
@@ -139,14 +139,17 @@ class Conditioned:
 
     def require_resolved(self, block: Block, sources: Sequence[str] = ()) -> None:
         """Refuse a case whose answer overflowed, or is mostly rounding."""
-        problems = dict.fromkeys(np.flatnonzero(~np.isfinite(self.log_density))[:1], TOO_FAR)
-        if not problems and not self.system.well_conditioned:
-            rounding = np.finfo(float).eps * np.abs(self.centred) @ np.abs(self.system.whitening.T)
-            lost = np.argwhere(rounding > _MOST_ROUNDING * (1 + np.abs(self.noise)))[:1]
-            problems = {case: too_narrow(self.system.names[variable]) for case, variable in lost}
-        for case, problem in problems.items():
+        for case, problem in self._unresolved():
             place = place_of(block.origins[case], sources)
             raise BnemError(f"{place}: {problem}" if place else problem)
+
+    def _unresolved(self) -> Iterator[tuple[int, str]]:
+        for case in np.flatnonzero(~np.isfinite(self.log_density)):
+            yield int(case), TOO_FAR
+        if not self.system.well_conditioned:
+            rounding = np.finfo(float).eps * np.abs(self.centred) @ np.abs(self.system.whitening.T)
+            for case, variable in np.argwhere(rounding > _MOST_ROUNDING * (1 + np.abs(self.noise))):
+                yield case, too_narrow(self.system.names[variable])
 
 
 def too_narrow(name: str) -> str:

@@ -30,7 +30,7 @@ class Scorer:
         slices = self.reader.slices(all_columns, len(self.reader.model.variables))
         for part, logs in self.reader.map(lambda part: (part, self._log_evidence(part.evidence)), slices):
             weights, possible = part.evidence.block.weights * part.rows.observed[part.span], logs > -np.inf
-            self._possible += float(np.einsum("c,c->", weights[possible], logs[possible]))
+            self._possible += float(np.einsum("c,c->", weights[possible], logs[possible]))  # no overflow warning
             if not math.isfinite(self._possible):
                 raise BnemError("The total log-likelihood overflows. Check the units of the model and the data.")
             self._cases += float(weights.sum())
