@@ -11,6 +11,8 @@ the processor's, so a kernel runs anywhere. A vector is a value, like a float, a
 `+ - * /` work lane by lane, on two vectors of one width or on a vector and a number. `< <= > >=` give a mask, for
 `where` and `any_lane`. The width must be a constant. Arrays must be contiguous, and `at` counts their cells as if
 they were flat. Nothing checks bounds.
+
+`matching_bytes` compares a vector of bytes, and `trailing_zeros` finds the matches in its result.
 """
 
 import math
@@ -24,7 +26,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from bnem.runtime import interpreter
 from bnem.runtime.arrays import Floats
+
+WINDOW = 64  # bytes that `matching_bytes` looks at
 
 _FLOAT_BYTES = 8
 _CACHE_LINE = 64  # bytes
@@ -172,6 +177,40 @@ def lane_max(_: Any, vector: Any) -> Any:
         return _call(builder, "vector.reduce.fmax", ir.DoubleType(), arguments, ("nnan",))
 
     return types.float64(vector), emit
+
+
+@intrinsic
+def trailing_zeros(_: Any, integer: Any) -> Any:
+    """How many zero bits lie below an integer's lowest one. All of them, for 0."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        zero_is_undefined = context.get_constant(types.boolean, False)
+        return builder.cttz(arguments[0], zero_is_undefined)
+
+    return integer(integer), emit
+
+
+@intrinsic
+def matching_bytes(_: Any, data: Any, at: Any, byte: Any) -> Any:
+    """An integer whose bit i says whether data[at + i] is `byte`, for a WINDOW of bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        window = _integers(WINDOW, 8)
+        first = context.make_array(data)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(first, [arguments[1]]), window.as_pointer())
+        one = builder.insert_element(window(None), arguments[2], ir.IntType(32)(0))
+        wanted = builder.shuffle_vector(one, one, _integers(WINDOW, 32)(None))
+        return builder.bitcast(builder.icmp_unsigned("==", builder.load(address, align=1), wanted), ir.IntType(WINDOW))
+
+    return types.int64(data, types.int64, types.uint8), emit
+
+
+def _trailing_zeros(integer: int) -> int:
+    lowest_bit = integer & -integer
+    return lowest_bit.bit_length() - 1 if lowest_bit else 64
+
+
+interpreter.stand_in(trailing_zeros, _trailing_zeros)
 
 
 def _define(operation: Callable[..., Any], result: Callable[[int], Any], instruction: Callable[..., Any]) -> None:

@@ -14,8 +14,9 @@ import numpy as np
 from bnem.cases.cells import TextColumn
 from bnem.files.data.parser import Dialect, Parsed
 from bnem.runtime.arrays import Ints, starts_of
-from bnem.runtime.jit import inlined, kernel_never_interpreted, matching_bytes, trailing_zeros, unsigned
+from bnem.runtime.jit import inlined, kernel_never_interpreted, subkernel, unsigned
 from bnem.runtime.kernel_cache import is_worth_calling
+from bnem.runtime.vectors import WINDOW, matching_bytes, trailing_zeros
 
 _LF, _CR, _QUOTE = b'\n\r"'
 
@@ -24,9 +25,8 @@ _BYTE_BITS = 8
 _EVERY_BYTE = 0x0101010101010101  # a 1 in each byte of a word
 _HIGH_BITS = 0x8080808080808080 - 2**64  # the top bit of each byte, as a signed word
 
-_WINDOW = 64  # bytes that `matching_bytes` looks at
 _IRREGULAR = -1  # in place of a position or a number of rows
-_ROWS_AT_ONCE = 128  # whose text stays in the processor's cache while each column is numbered
+_ROWS_AT_ONCE = 64  # whose text stays in the processor's cache while each column is numbered
 
 # The fields of a slot in the hash table, which holds one distinct cell of one column.
 _HEAD = 0  # its first word
@@ -81,7 +81,7 @@ def scan(text: str, dialect: Dialect) -> Parsed | None:
     while True:
         slots = np.zeros((n_slots, _SLOT_FIELDS), np.int64)
         distinct = np.zeros(len(fields), np.int64)
-        recent = np.zeros(len(fields) * _RECENT * 2, np.int64)
+        recent = np.zeros((len(fields), _RECENT, 2), np.int64)
         if _number(data, words_of(raw), cells, dialect.width, fields, slots, recent, distinct, numbers):
             break
         n_slots = min(_GROWTH * n_slots, _slots_for(2 * numbers.size))
@@ -156,8 +156,8 @@ def _find_separators(data: Ints, delimiter: int, positions: Ints) -> int:
     """List the positions of the delimiters and line ends, and return how many there are."""
     count = 0
     size = len(data) - _WORD
-    in_whole_windows = size - size % _WINDOW
-    for window in range(0, in_whole_windows, _WINDOW):
+    in_whole_windows = size - size % WINDOW
+    for window in range(0, in_whole_windows, WINDOW):
         marks = matching_bytes(data, window, delimiter) | matching_bytes(data, window, _LF)
         while marks:
             positions[unsigned(count)] = window + trailing_zeros(marks)
@@ -211,29 +211,24 @@ def _number(
     width: int,
     fields: Ints,  # [column]
     slots: Ints,
-    recent: Ints,  # for each column, _RECENT pairs: a short cell with 1 + its length in the top byte, and its number
+    recent: Ints,  # [column, place, 2]: a short cell and its number
     distinct: Ints,  # [column]: how many distinct cells it has
     numbers: Ints,  # [column, row]: the number of its cell
 ) -> bool:
     """Fill the last four arrays. False if there are too few slots."""
     slots_used = 0
     for first_row in range(0, len(cells.lines), _ROWS_AT_ONCE):
+        end_row = min(first_row + _ROWS_AT_ONCE, len(cells.lines))
         for column in range(len(fields)):
             field = fields[column]
-            for row in range(first_row, min(first_row + _ROWS_AT_ONCE, len(cells.lines))):
-                cell = unsigned(row * width + field)
-                start = cells.before[cell] + 1
-                length = cells.after[cell] - start
-                head = words[unsigned(start)]
-                short = pair = 0
-                if length < _WORD:
-                    head &= (1 << _BYTE_BITS * length) - 1
-                    short = head | (length + 1) << _TOP_BYTE_SHIFT
-                    pair = 2 * (column * _RECENT + ((short * _LAST_MULTIPLIER >> _RECENT_SHIFT) & (_RECENT - 1)))
-                    if recent[unsigned(pair)] == short:
-                        numbers[unsigned(column), unsigned(row)] = recent[unsigned(pair + 1)]
-                        continue
-
+            row = first_row
+            while True:
+                row = _number_recent(words, cells, width, field, recent[column], numbers[column], row, end_row)
+                if row == end_row:
+                    break
+                start = cells.before[unsigned(row * width + field)] + 1
+                length = cells.after[unsigned(row * width + field)] - start
+                head = words[unsigned(start)] if length >= _WORD else _short_cell(words, start, length)
                 key = (length << _LENGTH_SHIFT) | (column + 1)
                 slot = _find_slot(slots, data, start, length, head, key)
                 if slots[slot, _KEY] == 0:
@@ -246,10 +241,40 @@ def _number(
                     slots[slot, _NUMBER] = distinct[column]
                     distinct[column] += 1
                 numbers[unsigned(column), unsigned(row)] = slots[slot, _NUMBER]
-                if short:
-                    recent[pair] = short
-                    recent[pair + 1] = slots[slot, _NUMBER]
+                if length < _WORD:
+                    recent[column, _place_among_recent(head), 0] = head
+                    recent[column, _place_among_recent(head), 1] = slots[slot, _NUMBER]
+                row += 1
     return True
+
+
+@inlined
+def _number_recent(
+    words: Ints, cells: _Cells, width: int, field: int, recent: Ints, numbers: Ints, first_row: int, end_row: int
+) -> int:
+    """Number a column's cells for as long as they are recent ones. Returns the row at which that ends."""
+    for row in range(first_row, end_row):
+        start = cells.before[unsigned(row * width + field)] + 1
+        length = cells.after[unsigned(row * width + field)] - start
+        if length >= _WORD:
+            return row
+        cell = _short_cell(words, start, length)
+        place = _place_among_recent(cell)
+        if recent[place, 0] != cell:
+            return row
+        numbers[unsigned(row)] = recent[place, 1]
+    return end_row
+
+
+@subkernel
+def _short_cell(words: Ints, start: int, length: int) -> int:
+    """A cell that is shorter than a word, with 1 + its length in the top byte."""
+    return (words[unsigned(start)] & ((1 << _BYTE_BITS * length) - 1)) | (length + 1) << _TOP_BYTE_SHIFT
+
+
+@subkernel
+def _place_among_recent(cell: int) -> int:
+    return unsigned(cell * _LAST_MULTIPLIER) >> unsigned(_RECENT_SHIFT)
 
 
 @inlined

@@ -34,6 +34,8 @@ _HASH_MASK = 2**24 - 1
 _HASH_SPREAD = 40503  # 2**16 over the golden ratio
 _HASH_SHIFT = 12  # drops the low bits, which are poorly mixed
 
+_FACTORS_AT_ONCE = 8  # the processor reads ahead in only so many rows
+
 # The most integers that a hidden variable adds to a record, apart from those of its factors:
 # a header, its own number, its count of vectors, and a mask.
 _ROOM_PER_VARIABLE = SHAPE_HEADER + 1 + 1 + VECTOR_LENGTH
@@ -52,6 +54,13 @@ class Pieces(NamedTuple):
     records: Records
     cases: Ints  # [piece]: the case that it was cut from
     parts: Ints  # [piece]: below PARTS, and the same for pieces of one shape
+
+
+class Seeds(NamedTuple):
+    """Some pieces of a block, each by its case and the first of its variables."""
+
+    cases: Ints
+    variables: Ints
 
 
 class _Search(NamedTuple):
@@ -78,21 +87,31 @@ def count_observed(located: Located, weights: Floats, cells: int) -> Floats:
     return counts
 
 
-def cut(graph: Graph, lineage: Lineage, codes: Ints, located: Located) -> Pieces:
-    """The pieces of every case, without the barren variables. Uses up `located.hidden`."""
-    pending = (codes < 0).view(np.uint8)  # [variable, case]: hidden, and in no piece yet
-    times_hidden = np.count_nonzero(pending, axis=1)
-    most_pieces = int(times_hidden.sum())
+def without_barren(graph: Graph, lineage: Lineage, codes: Ints, located: Located) -> Ints:
+    """[variable, case]: 1 if it is hidden and not barren. Clears `located.hidden` for the barren ones' factors."""
+    pending = (codes < 0).view(np.uint8)
+    _drop_barren(graph.touch_at, graph.touched, lineage, codes, pending, located.hidden)
+    return pending
+
+
+def cut(graph: Graph, codes: Ints, pending: Ints, located: Located, only: Seeds | None = None) -> Pieces:
+    """The pieces of every case, or `only` some. Uses up `pending`, from `without_barren`, and `located.hidden`."""
+    times_hidden = np.array([np.count_nonzero(row) for row in pending], np.int64)  # much faster than with `axis`
+    most_pieces = int(times_hidden.sum()) if only is None else len(only.cases)
     room = _ROOM_PER_VARIABLE + VECTOR_LENGTH * np.diff(graph.touch_at).astype(np.int64)
     data = np.empty(int(times_hidden @ room), np.int32)
     starts = np.zeros(most_pieces + 1, np.int64)
-    cases = np.empty(most_pieces, np.int32)
     parts = np.empty(most_pieces, np.uint8)
     search = _Search(*np.empty((len(_Search._fields), int(room.sum())), np.int32))
 
-    _drop_barren(graph.touch_at, graph.touched, lineage, codes, pending, located.hidden)
-    count = _cut(graph, codes, pending, located.offsets, located.hidden, search, data, starts, cases, parts)
-    return Pieces(Records(data, starts[:count], starts[1 : count + 1]), cases[:count], parts[:count])
+    if only is None:
+        cases = np.empty(most_pieces, np.int32)
+        cases = cases[: _cut(graph, codes, pending, *located, search, data, starts, cases, parts)]
+    else:
+        cases = only.cases
+        _cut_some(graph, codes, pending, *located, search, data, starts, only, parts)
+    count = len(cases)
+    return Pieces(Records(data, starts[:count], starts[1 : count + 1]), cases, parts[:count])
 
 
 # Which cells are blank is unpredictable, so the inner loops below multiply or add by a test in place of branching.
@@ -116,13 +135,16 @@ def _locate(graph: Graph, codes: Ints, offsets: Ints, hidden: Ints) -> None:
 
 @kernel
 def _count_observed(offsets: Ints, hidden: Ints, weights: Floats, counts: Floats) -> None:
-    # Factors vary fastest: consecutive cases mostly hit the same cell, and would wait for each other.
-    for case in range(len(weights)):
-        weight = weights[case]
-        if weight == 0:
-            continue
-        for factor in range(len(offsets)):
-            counts[unsigned(offsets[factor, case])] += weight * (hidden[factor, case] == 0)
+    # Consecutive cases mostly hit the same cell, and would wait for each other. So a few factors take turns.
+    for first_factor in range(0, len(offsets), _FACTORS_AT_ONCE):
+        end_factor = min(first_factor + _FACTORS_AT_ONCE, len(offsets))
+        for case in range(len(weights)):
+            weight = weights[case]
+            if weight == 0:
+                continue
+            for factor in range(first_factor, end_factor):
+                is_observed = hidden[unsigned(factor), case] == 0
+                counts[unsigned(offsets[unsigned(factor), case])] += weight * is_observed
 
 
 @kernel
@@ -184,6 +206,26 @@ def _cut(
                 count += 1
                 starts[count] = end
     return count
+
+
+@kernel
+def _cut_some(
+    graph: Graph,
+    codes: Ints,
+    pending: Ints,
+    offsets: Ints,
+    hidden: Ints,
+    search: _Search,
+    data: Ints,
+    starts: Ints,
+    seeds: Seeds,
+    parts: Ints,
+) -> None:
+    for piece in range(len(parts)):
+        case = unsigned(seeds.cases[piece])
+        seed = seeds.variables[piece]
+        n_found, n_joins, vectors_end = _find_piece(graph, codes, pending, offsets, hidden, search, case, seed)
+        starts[piece + 1], parts[piece] = _write_record(search, n_found, n_joins, vectors_end, data, starts[piece])
 
 
 @inlined

@@ -10,7 +10,7 @@ import numpy as np
 from bnem.cases.block import Block, Subset, place_of
 from bnem.inference.compiled import sweeps
 from bnem.inference.compiled.batch import Batch, TooWide, plan_batch
-from bnem.inference.compiled.cutting import Located, cut, locate
+from bnem.inference.compiled.cutting import Located, cut, locate, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage, with_masks
 from bnem.inference.structure import Structure
 from bnem.runtime.arrays import Floats, Ints, starts_of
@@ -63,7 +63,7 @@ def explain(
 def plan_block(
     graph: Graph, lineage: Lineage, codes: Ints, located: Located, origins: Ints, sources: Sequence[str], memory: int
 ) -> PlannedBlock:
-    pieces = cut(graph, lineage, codes, located)
+    pieces = cut(graph, codes, without_barren(graph, lineage, codes, located), located)
     try:
         batch, which, *_ = plan_batch(graph, pieces.records, memory)
     except TooWide as wide:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bnem.cases.block import Cases, place_of
 from bnem.inference.compiled.batch import FLOAT_BYTES, INDEX_BYTES, Batch, Planned, TooWide, plan_batch
-from bnem.inference.compiled.cutting import PARTS, count_observed, cut, locate
+from bnem.inference.compiled.cutting import PARTS, Located, Pieces, count_observed, cut, locate, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.records import Records
 from bnem.inference.compiled.stretches import LANES, Stretch, between_groups, find_stretches, repay_compiling, within
@@ -25,6 +25,7 @@ _SHARE_OF_BATCHES = 1 / 4
 _SHARE_OF_LINKS = 1 / 8
 _SHARE_OF_CUT_BLOCKS = 1 / 8  # that wait to be merged
 
+_LEAST_BLOCKS_TO_SIFT = 4  # for fewer, loading its kernels takes as long as it saves
 _BYTES_PER_PIECE = 32  # its start, end, weight and origin
 _BYTES_PER_BATCH = 500_000  # smaller batches are not worth a thread
 _PRODUCTS_PER_TASK = 500_000  # nor are smaller tasks
@@ -90,6 +91,7 @@ class Plan:
         self.longest_work = 0  # of the work arrays that the programs need
         self._scratch_bytes = 0
         self._batch_weights: list[Floats] = []
+        self._sifts = len(cases) >= _LEAST_BLOCKS_TO_SIFT and _sieve_is_at_hand()
         self._plan_blocks()
 
     @property
@@ -142,23 +144,33 @@ class Plan:
         block = self.cases[index]
         located = locate(self.graph, block.values)
         observed = count_observed(located, block.weights, self.cells)
-        pieces = cut(self.graph, self.lineage, block.values, located)
-        first, which = pieces.records.distinct()
-        weights = np.bincount(which, block.weights[pieces.cases], len(first))
-        by_part = np.argsort(pieces.parts[first], kind="stable")
-        first = first[by_part]
+        distinct, cases, which = self._distinct_pieces(block.values, located)
+        weights = np.bincount(which, block.weights.take(cases), len(distinct.cases))
+        by_part = np.argsort(distinct.parts, kind="stable")
         link = None
         if self.keep_links:
             rank = np.argsort(by_part).astype(np.int32)
-            link = Link(pieces.cases.copy(), rank[which])
+            link = Link(cases.copy(), rank[which])
         return observed, _CutBlock(
-            records=pieces.records.select(first).packed(),
-            part_at=starts_of(np.bincount(pieces.parts[first], minlength=PARTS)),
+            records=distinct.records.select(by_part).packed(),
+            part_at=starts_of(np.bincount(distinct.parts, minlength=PARTS)),
             weights=weights[by_part],
-            origins=block.origins[pieces.cases[first]],
+            origins=block.origins[distinct.cases[by_part]],
             link=link,
             case_count=block.size,
         )
+
+    def _distinct_pieces(self, codes: Ints, located: Located) -> tuple[Pieces, Ints, Ints]:
+        """The first piece of each kind in a block. Then, for every piece, its case and which of those it equals."""
+        pending = without_barren(self.graph, self.lineage, codes, located)
+        if self._sifts:
+            from bnem.inference.compiled.sifting import sift
+
+            seeds, cases, which = sift(self.graph, codes, pending, located)
+            return cut(self.graph, codes, pending, located, only=seeds), cases, which
+        pieces = cut(self.graph, codes, pending, located)
+        first, which = pieces.records.distinct()
+        return Pieces(pieces.records.select(first), pieces.cases[first], pieces.parts[first]), pieces.cases, which
 
     def _merge(self, group: list[_CutBlock]) -> None:
         """Merge some blocks into batches. A batch takes the same run of parts from each, so equal pieces meet."""
@@ -212,3 +224,10 @@ class Plan:
         self.products += float(spent[-1])
         self.longest_work = max(self.longest_work, planned.batch.work)
         self._scratch_bytes = max(self._scratch_bytes, planned.batch.scratch_bytes)
+
+
+def _sieve_is_at_hand() -> bool:
+    """Sifting changes no byte of a plan, so whether it is done may depend on what has been compiled."""
+    from bnem.inference.compiled.sifting import is_at_hand
+
+    return is_at_hand()
