@@ -46,9 +46,9 @@ class Block(NamedTuple):
         return cls(np.ascontiguousarray(values), np.ones(size), np.zeros(size, np.int64), numbers)
 
     @classmethod
-    def joined(cls, blocks: Sequence["Block"]) -> "Block":
-        """The cases of several blocks, in order."""
-        values = np.concatenate([block.values for block in blocks], axis=1)
+    def joined(cls, blocks: Sequence["Block"], room: Values | None = None) -> "Block":
+        """The cases of several blocks, in order. Their values go into `room`, if it is given."""
+        values = np.concatenate([block.values for block in blocks], axis=1, out=room)
         numbers = [block.numbers for block in blocks if block.numbers is not None]
         clusters = [block.clusters for block in blocks if block.clusters is not None]
         return cls(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.cases.block import Values
 from bnem.runtime.arrays import Bools, Floats, Ints
 
 # By position: the columns that a source may give as numbers, each with a test of which values need no text.
@@ -27,6 +28,10 @@ class TextColumn(NamedTuple):
     def cells(self) -> list[str]:
         """The text of each row."""
         return np.array(self.texts, object)[self.which].tolist()
+
+    def look_up(self, values: Values, out: Values) -> None:
+        """Write into `out` the value of each row, given that of each text."""
+        values.take(self.which, out=out, mode="clip")  # the default mode would copy `out`
 
     def uses(self) -> Ints:
         """For each text, the number of rows that hold it."""

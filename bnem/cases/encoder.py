@@ -190,7 +190,7 @@ class Encoder:
         """Write the value of each row into `out`. Each distinct text is coded once."""
         texts, decimal_comma = self._spelled(coder, column)
         coded = coder.code(texts, decimal_comma)
-        coded.values.take(column.cells.which, out=out, mode="clip")  # the default mode would copy `out`
+        column.cells.look_up(coded.values, out)
         if decimal_comma and (coder.reads_measurements or isinstance(coder, FoundStates)):
             self._note_marks(column, coded, coder.reads_measurements)
         if self.options.decimal is not None and coder.reads_measurements and not column.header.typed:

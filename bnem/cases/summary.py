@@ -120,8 +120,10 @@ def _case_hashes(block: Block) -> Ints:
     weight_bits = block.weights.view(np.uint64)
     value_bits = block.values.view(f"u{block.values.itemsize}")
     number_bits = () if block.numbers is None else block.numbers.view(np.uint64)
-    hashes = weight_bits ^ (weight_bits >> _WEIGHT_SHIFT)  # [case]
-    for cells in (*value_bits, *number_bits):
+    powers = np.cumprod(np.array([1] + len(value_bits) * [_CELL_MULTIPLIER], np.uint64))[::-1]
+    hashes = powers[0] * (weight_bits ^ (weight_bits >> _WEIGHT_SHIFT))  # [case]
+    hashes += np.einsum("v,vc->c", powers[1:], value_bits)  # in one call, so that threads seldom wait for each other
+    for cells in number_bits:
         hashes *= _CELL_MULTIPLIER
         hashes += cells
     hashes ^= hashes >> _CASE_SHIFT

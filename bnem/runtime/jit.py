@@ -43,10 +43,16 @@ def kernel_never_interpreted(function: Function) -> Function:
     return _cached(function, postpone=False)
 
 
-def _cached(function: Function, postpone: bool) -> Function:
+def brief_kernel(function: Function) -> Function:
+    """A kernel that keeps Python's lock, since it is done sooner than another thread could take that over."""
+    return _cached(function, postpone=True, nogil=False)
+
+
+def _cached(function: Function, postpone: bool, nogil: bool = True) -> Function:
+    options = _OPTIONS | {"nogil": nogil}
     if not _CAN_BE_LEAN:
-        return numba.njit(**_OPTIONS)(function)
-    dispatcher = numba.njit(**_OPTIONS, **_LEAN_KERNEL)(function)
+        return numba.njit(**options)(function)
+    dispatcher = numba.njit(**options, **_LEAN_KERNEL)(function)
     kernel_cache.attach(dispatcher, function, postpone)
     return dispatcher
 

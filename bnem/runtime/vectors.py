@@ -191,6 +191,16 @@ def trailing_zeros(_: Any, integer: Any) -> Any:
 
 
 @intrinsic
+def set_bits(_: Any, integer: Any) -> Any:
+    """How many of an integer's bits are 1."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return integer(integer), emit
+
+
+@intrinsic
 def matching_bytes(_: Any, data: Any, at: Any, byte: Any) -> Any:
     """An integer whose bit i says whether data[at + i] is `byte`, for a WINDOW of bytes."""
 
@@ -205,12 +215,23 @@ def matching_bytes(_: Any, data: Any, at: Any, byte: Any) -> Any:
     return types.int64(data, types.int64, types.uint8), emit
 
 
+@intrinsic
+def loops_are_short(_: Any) -> Any:
+    """Keep LLVM from unrolling or vectorising the caller's loops, which costs more than a few turns of them."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.void(), emit
+
+
 def _trailing_zeros(integer: int) -> int:
     lowest_bit = integer & -integer
     return lowest_bit.bit_length() - 1 if lowest_bit else 64
 
 
 interpreter.stand_in(trailing_zeros, _trailing_zeros)
+interpreter.stand_in(loops_are_short, lambda: None)
 
 
 def _define(operation: Callable[..., Any], result: Callable[[int], Any], instruction: Callable[..., Any]) -> None:

@@ -5,7 +5,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from bnem.cases.block import Block, Cases
+import numpy as np
+
+from bnem.cases.block import Block, Cases, Values
 from bnem.cases.cells import TextBlock
 from bnem.cases.columns import Columns, Header, assign_columns, headers_to_find, match_headers
 from bnem.cases.encoder import Encoder
@@ -26,6 +28,7 @@ from bnem.runtime.shelf import Shelf
 
 CELLS_PER_BLOCK = 1_000_000
 _EXTRA_CELLS_PER_CASE = 4  # an allowance for its weight and origin
+_BYTES_AT_ONCE = 16_000_000  # of room for blocks
 _MEMORY_SHARE = 0.25  # for the cases; further blocks go to disk
 
 
@@ -176,15 +179,23 @@ def _informative(rows: Rows) -> Block:
 def _regrouped(blocks: Iterable[Block], size: int) -> Iterator[Block]:
     """The same cases in blocks of `size`, of which only the last may be smaller."""
     waiting: list[Block] = []
-    room = size
+    rooms: list[Values] = []
+    lacking = size
     for block in blocks:
-        while block.size >= room:
-            waiting.append(block.select(slice(room)))
-            block = block.select(slice(room, None))
-            yield Block.joined(waiting)
+        while block.size >= lacking:
+            waiting.append(block.select(slice(lacking)))
+            block = block.select(slice(lacking, None))
+            rooms = rooms or _rooms_for(block.values, size)
+            yield Block.joined(waiting, rooms.pop(0))
             waiting = []
-            room = size
+            lacking = size
         waiting.append(block)
-        room -= block.size
-    if room < size:
+        lacking -= block.size
+    if lacking < size:
         yield Block.joined(waiting)
+
+
+def _rooms_for(like: Values, size: int) -> list[Values]:
+    """Room for the values of a few blocks. NumPy gives a large array huge pages, which are far cheaper to touch."""
+    count = max(1, _BYTES_AT_ONCE // (len(like) * size * like.itemsize))
+    return list(np.empty((count, len(like), size), like.dtype))

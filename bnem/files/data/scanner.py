@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.cases.block import Values
 from bnem.cases.cells import TextColumn
 from bnem.files.data.parser import Dialect, Parsed
 from bnem.runtime.arrays import Ints, starts_of
-from bnem.runtime.jit import inlined, kernel_never_interpreted, subkernel, unsigned
+from bnem.runtime.jit import brief_kernel, inlined, kernel_never_interpreted, subkernel, unsigned
 from bnem.runtime.kernel_cache import is_worth_calling
-from bnem.runtime.vectors import WINDOW, matching_bytes, trailing_zeros
+from bnem.runtime.vectors import WINDOW, matching_bytes, set_bits, trailing_zeros
 
 _LF, _CR, _QUOTE = b'\n\r"'
 
@@ -26,6 +27,7 @@ _EVERY_BYTE = 0x0101010101010101  # a 1 in each byte of a word
 _HIGH_BITS = 0x8080808080808080 - 2**64  # the top bit of each byte, as a signed word
 
 _IRREGULAR = -1  # in place of a position or a number of rows
+_MARKS_AT_ONCE = 8  # a loop over just those of a window would end unpredictably
 _ROWS_AT_ONCE = 64  # whose text stays in the processor's cache while each column is numbered
 
 # The fields of a slot in the hash table, which holds one distinct cell of one column.
@@ -50,7 +52,6 @@ _HASH_SHIFT = 36
 # Each column also remembers some recent cells that are shorter than a word, which spares most the hash table.
 _RECENT_BITS = 7
 _RECENT = 2**_RECENT_BITS
-_TOP_BYTE_SHIFT = (_WORD - 1) * _BYTE_BITS
 _RECENT_SHIFT = _WORD * _BYTE_BITS - _RECENT_BITS
 
 
@@ -60,6 +61,17 @@ class _Cells(NamedTuple):
     before: Ints  # [row * width + field]: the position before its first byte
     after: Ints  # the position after its last
     lines: Ints  # [row]: its line, from 0
+    line_count: int
+
+
+class _ScannedColumn(TextColumn):
+    """A column whose job has loaded the kernels anyway."""
+
+    def look_up(self, values: Values, out: Values) -> None:
+        if values.dtype == out.dtype == np.int16:  # any other type would be compiled again
+            _look_up(values, self.which, out)
+        else:
+            super().look_up(values, out)
 
 
 def scan(text: str, dialect: Dialect) -> Parsed | None:
@@ -68,8 +80,7 @@ def scan(text: str, dialect: Dialect) -> Parsed | None:
         return None
     raw = padded(text)
     data = np.frombuffer(raw, np.uint8)
-    line_count = int(np.count_nonzero(data == _LF)) - _WORD
-    cells = _plain_cells(raw, dialect, line_count) or _any_cells(raw, dialect, line_count)
+    cells = _plain_cells(raw, dialect) or _any_cells(raw, dialect)
     if cells is None:
         return None
 
@@ -81,7 +92,7 @@ def scan(text: str, dialect: Dialect) -> Parsed | None:
     while True:
         slots = np.zeros((n_slots, _SLOT_FIELDS), np.int64)
         distinct = np.zeros(len(fields), np.int64)
-        recent = np.zeros((len(fields), _RECENT, 2), np.int64)
+        recent = np.zeros((len(fields), 2, _RECENT), np.int64)
         if _number(data, words_of(raw), cells, dialect.width, fields, slots, recent, distinct, numbers):
             break
         n_slots = min(_GROWTH * n_slots, _slots_for(2 * numbers.size))
@@ -89,30 +100,28 @@ def scan(text: str, dialect: Dialect) -> Parsed | None:
     texts = _texts(raw, slots)
     texts_at = starts_of(distinct).tolist()
     columns = {
-        field: TextColumn(texts[texts_at[column] : texts_at[column + 1]], numbers[column, :rows])
+        field: _ScannedColumn(texts[texts_at[column] : texts_at[column + 1]], numbers[column, :rows])
         for column, field in enumerate(dialect.columns)
     }
-    return Parsed(columns, cells.lines, line_count)
+    return Parsed(columns, cells.lines, cells.line_count)
 
 
-def _plain_cells(raw: bytes, dialect: Dialect, line_count: int) -> _Cells | None:
+def _plain_cells(raw: bytes, dialect: Dialect) -> _Cells | None:
     """The cells of a chunk that has no quote, carriage return or odd line. This is the quicker way."""
-    if _QUOTE in raw or _CR in raw:
-        return None
-    data = np.frombuffer(raw, np.uint8)
     bounds = np.empty(len(raw), np.int32)
     bounds[0] = -1
-    count = _find_separators(data, ord(dialect.delimiter), bounds[1:])
-    ends = bounds[1 : count + 1]
-    if count != line_count * dialect.width or (data[ends[dialect.width - 1 :: dialect.width]] != _LF).any():
+    rows = _find_separators(np.frombuffer(raw, np.uint8), ord(dialect.delimiter), dialect.width, bounds[1:])
+    if rows == _IRREGULAR:
         return None
-    return _Cells(bounds[:count], ends, np.arange(line_count))
+    count = rows * dialect.width
+    return _Cells(bounds[:count], bounds[1 : count + 1], np.arange(rows), rows)
 
 
-def _any_cells(raw: bytes, dialect: Dialect, line_count: int) -> _Cells | None:
+def _any_cells(raw: bytes, dialect: Dialect) -> _Cells | None:
+    line_count = int(np.count_nonzero(np.frombuffer(raw, np.uint8) == _LF)) - _WORD
     most_rows = min(line_count, len(raw) // dialect.width + 1)
     before, after = np.empty((2, most_rows * dialect.width), np.int32)
-    cells = _Cells(before, after, np.empty(most_rows, np.int64))
+    cells = _Cells(before, after, np.empty(most_rows, np.int64), line_count)
     rows = _split(np.frombuffer(raw, np.uint8), words_of(raw), ord(dialect.delimiter), dialect.width, cells)
     return None if rows == _IRREGULAR else cells._replace(lines=cells.lines[:rows])
 
@@ -152,22 +161,43 @@ def _texts(raw: bytes, slots: Ints) -> list[str]:
 
 
 @kernel_never_interpreted
-def _find_separators(data: Ints, delimiter: int, positions: Ints) -> int:
-    """List the positions of the delimiters and line ends, and return how many there are."""
-    count = 0
+def _find_separators(data: Ints, delimiter: int, width: int, positions: Ints) -> int:
+    """List the positions of the delimiters and line ends. Returns the number of rows, or _IRREGULAR."""
+    count = lines = 0
     size = len(data) - _WORD
     in_whole_windows = size - size % WINDOW
     for window in range(0, in_whole_windows, WINDOW):
-        marks = matching_bytes(data, window, delimiter) | matching_bytes(data, window, _LF)
+        if matching_bytes(data, window, _QUOTE) | matching_bytes(data, window, _CR):
+            return _IRREGULAR
+        line_ends = matching_bytes(data, window, _LF)
+        marks = line_ends | matching_bytes(data, window, delimiter)
+        lines += set_bits(line_ends)
+        end = count + set_bits(marks)
         while marks:
-            positions[unsigned(count)] = window + trailing_zeros(marks)
-            count += 1
-            marks &= marks - 1  # clears the lowest bit
+            for mark in range(_MARKS_AT_ONCE):  # what lands past the end is overwritten
+                positions[unsigned(count + mark)] = window + trailing_zeros(marks)
+                marks &= marks - 1  # clears the lowest bit
+            count += _MARKS_AT_ONCE
+        count = end
     for at in range(in_whole_windows, size):
-        if data[at] == delimiter or data[at] == _LF:
-            positions[count] = at
-            count += 1
-    return count
+        if data[at] == _QUOTE or data[at] == _CR:
+            return _IRREGULAR
+        positions[count] = at
+        count += data[at] == delimiter or data[at] == _LF
+        lines += data[at] == _LF
+
+    if count != lines * width:
+        return _IRREGULAR
+    for last_of_row in range(width - 1, count, width):
+        if data[positions[last_of_row]] != _LF:
+            return _IRREGULAR
+    return lines
+
+
+@brief_kernel
+def _look_up(values: Ints, which: Ints, out: Ints) -> None:
+    for row in range(len(which)):
+        out[row] = values[unsigned(which[row])]
 
 
 @kernel_never_interpreted
@@ -211,7 +241,7 @@ def _number(
     width: int,
     fields: Ints,  # [column]
     slots: Ints,
-    recent: Ints,  # [column, place, 2]: a short cell and its number
+    recent: Ints,  # [column, 2, place]: short cells, and their numbers
     distinct: Ints,  # [column]: how many distinct cells it has
     numbers: Ints,  # [column, row]: the number of its cell
 ) -> bool:
@@ -242,8 +272,8 @@ def _number(
                     distinct[column] += 1
                 numbers[unsigned(column), unsigned(row)] = slots[slot, _NUMBER]
                 if length < _WORD:
-                    recent[column, _place_among_recent(head), 0] = head
-                    recent[column, _place_among_recent(head), 1] = slots[slot, _NUMBER]
+                    recent[column, 0, _place_among_recent(head)] = head
+                    recent[column, 1, _place_among_recent(head)] = slots[slot, _NUMBER]
                 row += 1
     return True
 
@@ -260,16 +290,17 @@ def _number_recent(
             return row
         cell = _short_cell(words, start, length)
         place = _place_among_recent(cell)
-        if recent[place, 0] != cell:
+        if recent[0, place] != cell:
             return row
-        numbers[unsigned(row)] = recent[place, 1]
+        numbers[unsigned(row)] = recent[1, place]
     return end_row
 
 
 @subkernel
 def _short_cell(words: Ints, start: int, length: int) -> int:
-    """A cell that is shorter than a word, with 1 + its length in the top byte."""
-    return (words[unsigned(start)] & ((1 << _BYTE_BITS * length) - 1)) | (length + 1) << _TOP_BYTE_SHIFT
+    """A cell that is shorter than a word, with a 1 in the byte behind it."""
+    end = 1 << _BYTE_BITS * length
+    return (words[unsigned(start)] & (end - 1)) | end
 
 
 @subkernel

@@ -29,6 +29,7 @@ from bnem.inference.compiled.programs import (
 )
 from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import boolean, inlined, int64, kernel, subkernel, unsigned
+from bnem.runtime.vectors import loops_are_short
 
 SAFE = 1e-250
 
@@ -66,6 +67,7 @@ def _expect_pieces(
 
     If `with_logs` is None, Numba leaves the logarithms out, and the sweep stops at the first piece that needs them.
     """
+    loops_are_short()
     expanded = -1  # the program whose maps the machine holds
     for index in range(len(weights)):
         program = programs[index]
@@ -105,6 +107,7 @@ def explain_pieces(
     uniforms: Floats,  # like `states`
 ) -> None:
     """Sweep each piece once, and hand its results to every case that holds it."""
+    loops_are_short()
     code = machine.code
     draws = states.shape[1] // len(log_evidence)
     expanded = -1  # the program whose maps the machine holds
@@ -144,6 +147,7 @@ def _log_probability(machine: Machine, program: int, piece: int, maximise: bool)
 @subkernel
 def expand_maps(machine: Machine, program: int) -> None:
     """Turn a program's strides into index maps: an operand's cell is inner[fast axes] + outer[other axes]."""
+    loops_are_short()
     code = machine.code
     maps = machine.maps
     steps = code[program + STEPS]
@@ -172,6 +176,7 @@ def expand_maps(machine: Machine, program: int) -> None:
 @subkernel
 def _collect(machine: Machine, program: int, piece: int) -> float:
     """The sum, over a piece's hidden states, of the product of its factors. Leaves each step's product and message."""
+    loops_are_short()
     code = machine.code
     inputs = machine.inputs
     factors = machine.factors
@@ -244,6 +249,7 @@ def _collect_logs(machine: Machine, program: int, piece: int, maximise: bool) ->
 
     Leaves each row of a product scaled to sum to 1, or to peak at 1, and each message as 1.
     """
+    loops_are_short()
     code = machine.code
     inputs = machine.inputs
     logs = machine.logs
@@ -328,6 +334,7 @@ def _collect_logs(machine: Machine, program: int, piece: int, maximise: bool) ->
 @subkernel
 def _distribute(machine: Machine, program: int, piece: int, weight: float) -> None:
     """After collecting, add weight * posterior to the counts. Leaves each variable's in place of its vector."""
+    loops_are_short()
     code = machine.code
     inputs = machine.inputs
     counts = machine.counts
@@ -392,6 +399,7 @@ def _distribute(machine: Machine, program: int, piece: int, weight: float) -> No
 @subkernel
 def _trace_back(machine: Machine, program: int, states: Ints, uniforms: Floats, column: int) -> None:
     """After collecting, choose each variable's state, last step first: by `uniforms`, or if it is empty, the best."""
+    loops_are_short()
     code = machine.code
     work = machine.work
     steps = code[program + STEPS]
