@@ -99,7 +99,7 @@ def scan(text: str, dialect: Dialect) -> Parsed | None:
 
     texts = _texts(raw, slots)
     texts_at = starts_of(distinct).tolist()
-    columns = {
+    columns: dict[int, TextColumn] = {
         field: _ScannedColumn(texts[texts_at[column] : texts_at[column + 1]], numbers[column, :rows])
         for column, field in enumerate(dialect.columns)
     }

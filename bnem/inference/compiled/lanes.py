@@ -4,7 +4,8 @@ A *group* is either LANES pieces under the same factors, or one piece under LANE
 factors, counts and work hold a vector wherever the scalar machine holds a number.
 
 A product in lanes would not fit the processor's cache. So only one *block* of it is held at a time, the cells of its
-fastest axes, and a product of several blocks is multiplied out again on the way back.
+fastest axes, and a product of several blocks is multiplied out again on the way back. The operands that are the same
+in every block are *steady*. They and the variable's vector are multiplied only once, into the step's *base*.
 """
 
 from queue import Empty, SimpleQueue
@@ -34,9 +35,10 @@ from bnem.inference.compiled.stretches import LANES
 from bnem.inference.compiled.sweeps import SAFE, Machine, expand_maps
 from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import inlined, int64, kernel_never_interpreted, subkernel, unsigned
-from bnem.runtime.vectors import Vector, aligned_zeros, any_lane, broadcast, load, store, where
+from bnem.runtime.vectors import Vector, aligned_zeros, any_lane, broadcast, load, loops_are_short, store, where
 
 _VARIES = -1  # in place of an offset that is not the same in all lanes
+_STEADY = -1  # in place of a block's number
 
 
 class LaneSweeper:
@@ -54,7 +56,7 @@ class LaneSweeper:
         try:
             work = self._spare.get_nowait()
         except Empty:
-            work = aligned_zeros(self.work * LANES)
+            work = aligned_zeros((self.work + self.work // 2) * LANES)  # with spare room for a block
         counts = aligned_zeros(*factors.shape)
         machine = Machine(
             sizes=self.graph.sizes,
@@ -68,7 +70,7 @@ class LaneSweeper:
         )
         marginals = aligned_zeros(int(self.graph.sizes.sum()) * LANES)
         probabilities = np.empty(weights.shape)
-        _expect_groups(machine, marginals, programs, pieces, weights, probabilities)
+        _expect_groups(machine, marginals, self.work, programs, pieces, weights, probabilities)
         self._spare.put(work)
         return probabilities, counts
 
@@ -80,12 +82,14 @@ class LaneSweeper:
 def _expect_groups(
     machine: Machine,
     marginals: Floats,  # room for a vector for each state of each variable
+    spare: int,  # the address of room for a block
     programs: Ints,  # [group]
     pieces: Ints,  # [group, lane], or [group, 1] if the lanes share a piece
     weights: Floats,  # [group, lane]
     probabilities: Floats,  # [group, lane], filled
 ) -> None:
     """Add the expected counts of each lane whose probability is at least SAFE."""
+    loops_are_short()
     expanded = -1  # the program whose maps the machine holds
     for group in range(len(programs)):
         program = programs[group]
@@ -97,7 +101,7 @@ def _expect_groups(
         store(probabilities, group * LANES, probability)
         weight = where(probability >= SAFE, load(weights, group * LANES, LANES), 0.0)
         if any_lane(weight > 0.0):
-            _distribute(machine, marginals, program, pieces, group, weight)
+            _distribute(machine, marginals, spare, program, pieces, group, weight)
             _count_vectors(machine, marginals, program, pieces, group)
 
 
@@ -155,129 +159,157 @@ def _multiply_vectors(machine: Machine, program: int, pieces: Ints, group: int) 
 
 
 @inlined
-def _multiply_block(machine: Machine, step: int, slow: int, pieces: Ints, group: int) -> None:
-    """Multiply a step's operands, for one block of its product."""
-    code = machine.code
-    work = machine.work
-    maps = machine.maps
-    inner = code[unsigned(step + INNER)]
-    axes = code[unsigned(step + AXES)]
-    product = int64(code[unsigned(step + PRODUCT)])
-    operands = code[unsigned(step + OPERANDS)]
-    if operands == 0:
-        for fast in range(inner):
-            _set(work, product + fast, broadcast(1.0, LANES))
-    for operand in range(operands):  # the first overwrites what the last block left
-        source = int64(code[unsigned(step + STEP_HEADER + axes + operand * (1 + axes))])
-        at = code[unsigned(step + MAPS)] + operand * (inner + code[unsigned(step + OUTER)])
-        shift = maps[unsigned(at + inner + slow)]
-        values = machine.factors if source >= 0 else work
-        base = _join_offset(machine.inputs, pieces, group, source) if source >= 0 else -1 - source
-        if base != _VARIES:
-            for fast in range(inner):
-                value = _get(values, base + shift + maps[unsigned(at + fast)])
-                _set(work, product + fast, value * _get(work, product + fast) if operand > 0 else value)
-        else:
-            for lane in range(LANES):
-                origin = machine.inputs[unsigned(pieces[group, lane] + source)] + shift
-                for fast in range(inner):
-                    number = values[unsigned((origin + maps[unsigned(at + fast)]) * LANES + lane)]
-                    target = unsigned((product + fast) * LANES + lane)
-                    work[target] = number * work[target] if operand > 0 else number
-
-
-@inlined
-def _sum_block(machine: Machine, step: int, slow: int, pieces: Ints, group: int) -> None:
-    """Sum one block of a product onto each operand: into a join's counts, or the posterior of a message."""
+def _multiply_block(machine: Machine, step: int, slow: int, pieces: Ints, group: int) -> int:
+    """Multiply the steady operands into the base, or the base and the others into a block. Returns its address."""
     code = machine.code
     work = machine.work
     maps = machine.maps
     inner = code[unsigned(step + INNER)]
     outer = code[unsigned(step + OUTER)]
     axes = code[unsigned(step + AXES)]
-    product = int64(code[unsigned(step + PRODUCT)])
+    so_far = int64(code[unsigned(step + PRODUCT)])
+    block = so_far if slow == _STEADY else so_far + inner
     for operand in range(code[unsigned(step + OPERANDS)]):
-        source = int64(code[unsigned(step + STEP_HEADER + axes + operand * (1 + axes))])
         at = code[unsigned(step + MAPS)] + operand * (inner + outer)
-        shift = maps[unsigned(at + inner + slow)]
+        if (maps[unsigned(at + inner + outer - 1)] == 0) != (slow == _STEADY):
+            continue
+        source = int64(code[unsigned(step + STEP_HEADER + axes + operand * (1 + axes))])
+        shift = maps[unsigned(at + inner + max(slow, 0))]
+        values = machine.factors if source >= 0 else work
+        offset = _join_offset(machine.inputs, pieces, group, source) if source >= 0 else -1 - source
+        if offset != _VARIES:
+            for fast in range(inner):
+                value = _get(values, offset + shift + maps[unsigned(at + fast)])
+                _set(work, block + fast, value * _get(work, so_far + fast))
+        else:
+            for lane in range(LANES):
+                origin = machine.inputs[unsigned(pieces[group, lane] + source)] + shift
+                for fast in range(inner):
+                    number = values[unsigned((origin + maps[unsigned(at + fast)]) * LANES + lane)]
+                    number *= work[unsigned((so_far + fast) * LANES + lane)]
+                    work[unsigned((block + fast) * LANES + lane)] = number
+        so_far = block
+    return block
+
+
+@inlined
+def _sum_block(machine: Machine, step: int, slow: int, block: int, pieces: Ints, group: int) -> None:
+    """Sum a block onto the steady operands or the others: into a join's counts, or the posterior of a message."""
+    code = machine.code
+    work = machine.work
+    maps = machine.maps
+    inner = code[unsigned(step + INNER)]
+    outer = code[unsigned(step + OUTER)]
+    axes = code[unsigned(step + AXES)]
+    for operand in range(code[unsigned(step + OPERANDS)]):
+        at = code[unsigned(step + MAPS)] + operand * (inner + outer)
+        last_shift = maps[unsigned(at + inner + outer - 1)]
+        if (last_shift == 0) != (slow == _STEADY):
+            continue
+        source = int64(code[unsigned(step + STEP_HEADER + axes + operand * (1 + axes))])
+        shift = maps[unsigned(at + inner + max(slow, 0))]
         if source >= 0:
             sums = machine.counts
-            base = _join_offset(machine.inputs, pieces, group, source)
+            offset = _join_offset(machine.inputs, pieces, group, source)
         else:  # the sender's posterior follows its message, whose last cell the maps end on
-            message_cells = maps[unsigned(at + inner - 1)] + maps[unsigned(at + inner + outer - 1)] + 1
+            message_cells = maps[unsigned(at + inner - 1)] + last_shift + 1
             sums = work
-            base = (-1 - source) + message_cells
-        if base != _VARIES:
+            offset = (-1 - source) + message_cells
+            if slow <= 0:
+                for cell in range(offset, offset + message_cells):
+                    _set(sums, cell, broadcast(0.0, LANES))
+        if offset != _VARIES:
             for fast in range(inner):
-                cell = base + shift + maps[unsigned(at + fast)]
-                _set(sums, cell, _get(sums, cell) + _get(work, product + fast))
+                cell = offset + shift + maps[unsigned(at + fast)]
+                _set(sums, cell, _get(sums, cell) + _get(work, block + fast))
         else:
             for lane in range(LANES):
                 origin = machine.inputs[unsigned(pieces[group, lane] + source)] + shift
                 for fast in range(inner):
                     cell = origin + maps[unsigned(at + fast)]
-                    sums[unsigned(cell * LANES + lane)] += work[unsigned((product + fast) * LANES + lane)]
+                    sums[unsigned(cell * LANES + lane)] += work[unsigned((block + fast) * LANES + lane)]
 
 
-@subkernel
-def _collect(machine: Machine, program: int, pieces: Ints, group: int) -> Vector:
-    """The probability in each lane. Leaves each step's message, and the last block of its product."""
-    code = machine.code
-    work = machine.work
-    steps = code[unsigned(program + STEPS)]
-    total = broadcast(1.0, LANES)
-    for index in range(steps):
-        step = program + code[unsigned(program + PROGRAM_HEADER + steps + index)]
-        states = code[unsigned(step + STATES)]
-        rows = code[unsigned(step + ROWS)]
-        vector = code[unsigned(step + VECTOR)]
-        product = int64(code[unsigned(step + PRODUCT)])
-        message = product + states * rows
-        for slow in range(code[unsigned(step + OUTER)]):
-            _multiply_block(machine, step, slow, pieces, group)
-            row = product
-            while row < product + code[unsigned(step + INNER)]:
-                total = broadcast(0.0, LANES)
-                for state in range(states):
-                    total += _get(work, row + state) * _get(work, vector + state)
-                _set(work, message, total)
-                _set(work, message + rows, broadcast(0.0, LANES))  # its posterior
-                message += 1
-                row += states
+@inlined
+def _row_total(work: Floats, row: int, states: int) -> Vector:
+    total = _get(work, row)
+    for state in range(1, states):
+        total += _get(work, row + state)
     return total
 
 
 @subkernel
-def _distribute(machine: Machine, marginals: Floats, program: int, pieces: Ints, group: int, weight: Vector) -> None:
+def _collect(machine: Machine, program: int, pieces: Ints, group: int) -> Vector:
+    """The probability in each lane. Leaves each step's base and message."""
+    loops_are_short()
+    code = machine.code
+    work = machine.work
+    steps = code[unsigned(program + STEPS)]
+    message = 0
+    for index in range(steps):
+        step = program + code[unsigned(program + PROGRAM_HEADER + steps + index)]
+        states = int64(code[unsigned(step + STATES)])
+        inner = code[unsigned(step + INNER)]
+        outer = code[unsigned(step + OUTER)]
+        vector = code[unsigned(step + VECTOR)]
+        base = int64(code[unsigned(step + PRODUCT)])
+        message = base + states * code[unsigned(step + ROWS)]
+        row = base
+        while row < base + inner:
+            for state in range(states):
+                _set(work, row + state, _get(work, vector + state))
+            row += states
+        block = _multiply_block(machine, step, _STEADY, pieces, group)
+        for slow in range(outer):
+            if outer > 1:
+                block = _multiply_block(machine, step, slow, pieces, group)
+            row = block
+            while row < block + inner:
+                _set(work, message, _row_total(work, row, states))
+                message += 1
+                row += states
+    return _get(work, message - 1)
+
+
+@subkernel
+def _distribute(
+    machine: Machine, marginals: Floats, spare: int, program: int, pieces: Ints, group: int, weight: Vector
+) -> None:
     """After collecting, add weight * posterior to the joins' counts. Each variable's goes to `marginals`."""
+    loops_are_short()
     code = machine.code
     work = machine.work
     steps = code[unsigned(program + STEPS)]
     last_step_at = program + PROGRAM_HEADER + 2 * steps - 1
     for from_last in range(steps):
         step = program + code[unsigned(last_step_at - from_last)]
-        states = code[unsigned(step + STATES)]
+        states = int64(code[unsigned(step + STATES)])
         rows = code[unsigned(step + ROWS)]
+        inner = code[unsigned(step + INNER)]
         outer = code[unsigned(step + OUTER)]
         vector = code[unsigned(step + VECTOR)]
-        product = int64(code[unsigned(step + PRODUCT)])
-        message = product + states * rows
+        base = int64(code[unsigned(step + PRODUCT)])
+        posterior = base + states * rows + rows
+        all_blocks = spare if outer > 1 else base  # their sum
         for state in range(states):
             _set(marginals, vector + state, broadcast(0.0, LANES))
         for slow in range(outer):
-            if outer > 1:
-                _multiply_block(machine, step, slow, pieces, group)
-            row = product
-            while row < product + code[unsigned(step + INNER)]:
-                share = _get(work, message + rows) if from_last > 0 else weight
-                scale = where(share > 0.0, share / _get(work, message), 0.0)
+            block = _multiply_block(machine, step, slow, pieces, group) if outer > 1 else base
+            row = 0
+            while row < inner:
+                share = _get(work, posterior) if from_last > 0 else weight
+                scale = where(share > 0.0, share / _row_total(work, block + row, states), 0.0)
                 for state in range(states):
-                    value = _get(work, row + state) * _get(work, vector + state) * scale
-                    _set(work, row + state, value)
+                    cell = row + state
+                    value = _get(work, block + cell) * scale
+                    _set(work, block + cell, value)
+                    _set(work, all_blocks + cell, _get(work, all_blocks + cell) + value if slow > 0 else value)
                     _set(marginals, vector + state, _get(marginals, vector + state) + value)
-                message += 1
+                posterior += 1
                 row += states
-            _sum_block(machine, step, slow, pieces, group)
+            if outer > 1:
+                _sum_block(machine, step, slow, block, pieces, group)
+        _sum_block(machine, step, _STEADY, all_blocks, pieces, group)
 
 
 @inlined

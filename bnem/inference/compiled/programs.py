@@ -40,7 +40,7 @@ AXES = 7
 OPERANDS = 8
 STEP_HEADER = 9  # where the variables start
 
-_INNER_CELLS = 128  # the inner map takes axes until it has this many cells
+_INNER_CELLS = 64  # the inner map takes axes until it has this many cells
 _NONE = -1
 
 
