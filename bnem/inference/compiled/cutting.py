@@ -56,11 +56,13 @@ class Pieces(NamedTuple):
     parts: Ints  # [piece]: below PARTS, and the same for pieces of one shape
 
 
-class Seeds(NamedTuple):
-    """Some pieces of a block, each by its case and the first of its variables."""
+class Distinct(NamedTuple):
+    """The pieces of a block, with equal ones merged."""
 
-    cases: Ints
-    variables: Ints
+    pieces: Pieces  # the first of each kind
+    length: int  # of their records together, at most
+    cases: Ints  # [every piece]: its case
+    which: Ints  # [every piece]: the distinct one that it equals
 
 
 class _Search(NamedTuple):
@@ -94,24 +96,31 @@ def without_barren(graph: Graph, lineage: Lineage, codes: Ints, located: Located
     return pending
 
 
-def cut(graph: Graph, codes: Ints, pending: Ints, located: Located, only: Seeds | None = None) -> Pieces:
-    """The pieces of every case, or `only` some. Uses up `pending`, from `without_barren`, and `located.hidden`."""
+def room_for(graph: Graph) -> Ints:
+    """[variable]: the most integers that it adds to a record."""
+    return _ROOM_PER_VARIABLE + VECTOR_LENGTH * np.diff(graph.touch_at).astype(np.int64)
+
+
+def cut(graph: Graph, codes: Ints, pending: Ints, located: Located) -> Pieces:
+    """The pieces of every case. Uses up `pending`, from `without_barren`, and `located.hidden`."""
     times_hidden = np.array([np.count_nonzero(row) for row in pending], np.int64)  # much faster than with `axis`
-    most_pieces = int(times_hidden.sum()) if only is None else len(only.cases)
-    room = _ROOM_PER_VARIABLE + VECTOR_LENGTH * np.diff(graph.touch_at).astype(np.int64)
+    most_pieces = int(times_hidden.sum())
+    room = room_for(graph)
     data = np.empty(int(times_hidden @ room), np.int32)
     starts = np.zeros(most_pieces + 1, np.int64)
+    cases = np.empty(most_pieces, np.int32)
     parts = np.empty(most_pieces, np.uint8)
     search = _Search(*np.empty((len(_Search._fields), int(room.sum())), np.int32))
+    count = _cut(graph, codes, pending, *located, search, data, starts, cases, parts)
+    return Pieces(Records(data, starts[:count], starts[1 : count + 1]), cases[:count], parts[:count])
 
-    if only is None:
-        cases = np.empty(most_pieces, np.int32)
-        cases = cases[: _cut(graph, codes, pending, *located, search, data, starts, cases, parts)]
-    else:
-        cases = only.cases
-        _cut_some(graph, codes, pending, *located, search, data, starts, only, parts)
-    count = len(cases)
-    return Pieces(Records(data, starts[:count], starts[1 : count + 1]), cases, parts[:count])
+
+def cut_distinct(graph: Graph, lineage: Lineage, codes: Ints, located: Located) -> Distinct:
+    pieces = cut(graph, codes, without_barren(graph, lineage, codes, located), located)
+    first, which = pieces.records.distinct()
+    records = pieces.records.select(first)
+    length = int((records.ends - records.starts).sum())
+    return Distinct(Pieces(records, pieces.cases[first], pieces.parts[first]), length, pieces.cases, which)
 
 
 # Which cells are blank is unpredictable, so the inner loops below multiply or add by a test in place of branching.
@@ -206,26 +215,6 @@ def _cut(
                 count += 1
                 starts[count] = end
     return count
-
-
-@kernel
-def _cut_some(
-    graph: Graph,
-    codes: Ints,
-    pending: Ints,
-    offsets: Ints,
-    hidden: Ints,
-    search: _Search,
-    data: Ints,
-    starts: Ints,
-    seeds: Seeds,
-    parts: Ints,
-) -> None:
-    for piece in range(len(parts)):
-        case = unsigned(seeds.cases[piece])
-        seed = seeds.variables[piece]
-        n_found, n_joins, vectors_end = _find_piece(graph, codes, pending, offsets, hidden, search, case, seed)
-        starts[piece + 1], parts[piece] = _write_record(search, n_found, n_joins, vectors_end, data, starts[piece])
 
 
 @inlined

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from bnem.cases.block import Cases, place_of
 from bnem.inference.compiled.batch import FLOAT_BYTES, INDEX_BYTES, Batch, Planned, TooWide, plan_batch
-from bnem.inference.compiled.cutting import PARTS, Located, Pieces, count_observed, cut, locate, without_barren
+from bnem.inference.compiled.cutting import PARTS, count_observed, cut_distinct, locate
 from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.records import Records
 from bnem.inference.compiled.stretches import LANES, Stretch, between_groups, find_stretches, repay_compiling, within
@@ -19,13 +19,16 @@ from bnem.runtime.resources import Resources
 from bnem.runtime.shelf import Shelf
 from bnem.runtime.threads import ordered_map
 
+if TYPE_CHECKING:
+    from bnem.inference.compiled.sifting import Sieve
+
 # The shares of --memory that each may hold.
 _SHARE_OF_CASES = 1 / 4
 _SHARE_OF_BATCHES = 1 / 4
 _SHARE_OF_LINKS = 1 / 8
 _SHARE_OF_CUT_BLOCKS = 1 / 8  # that wait to be merged
 
-_LEAST_BLOCKS_TO_SIFT = 4  # for fewer, loading its kernels takes as long as it saves
+_LEAST_BLOCKS_TO_SIFT = 8  # fewer would not repay compiling
 _BYTES_PER_PIECE = 32  # its start, end, weight and origin
 _BYTES_PER_BATCH = 500_000  # smaller batches are not worth a thread
 _PRODUCTS_PER_TASK = 500_000  # nor are smaller tasks
@@ -58,7 +61,8 @@ class Link(NamedTuple):
 class _CutBlock(NamedTuple):
     """The distinct pieces of one block, sorted by part."""
 
-    records: Records
+    records: Records  # or their keys, if the plan has a sieve
+    record_bytes: int  # once they are cut
     part_at: Ints  # [part + 1]: the range of its pieces
     weights: Floats  # [piece]: the total of its cases
     origins: Ints  # [piece]: that of its first case
@@ -68,7 +72,7 @@ class _CutBlock(NamedTuple):
     @property
     def nbytes(self) -> int:
         link_bytes = self.link.nbytes if self.link else 0
-        return self.records.data.nbytes + _BYTES_PER_PIECE * len(self.weights) + link_bytes
+        return self.record_bytes + _BYTES_PER_PIECE * len(self.weights) + link_bytes
 
 
 class Plan:
@@ -91,7 +95,11 @@ class Plan:
         self.longest_work = 0  # of the work arrays that the programs need
         self._scratch_bytes = 0
         self._batch_weights: list[Floats] = []
-        self._sifts = len(cases) >= _LEAST_BLOCKS_TO_SIFT and _sieve_is_at_hand()
+        self._sieve: Sieve | None = None
+        if len(cases) >= _LEAST_BLOCKS_TO_SIFT:
+            from bnem.inference.compiled import sifting
+
+            self._sieve = sifting.Sieve.of(self.graph, self.lineage)
         self._plan_blocks()
 
     @property
@@ -144,7 +152,10 @@ class Plan:
         block = self.cases[index]
         located = locate(self.graph, block.values)
         observed = count_observed(located, block.weights, self.cells)
-        distinct, cases, which = self._distinct_pieces(block.values, located)
+        if self._sieve:
+            distinct, length, cases, which = self._sieve.sift(block.values, located)
+        else:
+            distinct, length, cases, which = cut_distinct(self.graph, self.lineage, block.values, located)
         weights = np.bincount(which, block.weights.take(cases), len(distinct.cases))
         by_part = np.argsort(distinct.parts, kind="stable")
         link = None
@@ -153,6 +164,7 @@ class Plan:
             link = Link(cases.copy(), rank[which])
         return observed, _CutBlock(
             records=distinct.records.select(by_part).packed(),
+            record_bytes=INDEX_BYTES * length,
             part_at=starts_of(np.bincount(distinct.parts, minlength=PARTS)),
             weights=weights[by_part],
             origins=block.origins[distinct.cases[by_part]],
@@ -160,21 +172,9 @@ class Plan:
             case_count=block.size,
         )
 
-    def _distinct_pieces(self, codes: Ints, located: Located) -> tuple[Pieces, Ints, Ints]:
-        """The first piece of each kind in a block. Then, for every piece, its case and which of those it equals."""
-        pending = without_barren(self.graph, self.lineage, codes, located)
-        if self._sifts:
-            from bnem.inference.compiled.sifting import sift
-
-            seeds, cases, which = sift(self.graph, codes, pending, located)
-            return cut(self.graph, codes, pending, located, only=seeds), cases, which
-        pieces = cut(self.graph, codes, pending, located)
-        first, which = pieces.records.distinct()
-        return Pieces(pieces.records.select(first), pieces.cases[first], pieces.parts[first]), pieces.cases, which
-
     def _merge(self, group: list[_CutBlock]) -> None:
         """Merge some blocks into batches. A batch takes the same run of parts from each, so equal pieces meet."""
-        count = min(PARTS, 1 + sum(block.records.data.nbytes for block in group) // _BYTES_PER_BATCH)
+        count = min(PARTS, 1 + sum(block.record_bytes for block in group) // _BYTES_PER_BATCH)
         runs = pairwise(np.linspace(0, PARTS, count + 1).astype(int))
         # [batch][block]: the pieces that the batch takes from the block
         spans = [[slice(block.part_at[low], block.part_at[high]) for block in group] for low, high in runs]
@@ -198,11 +198,16 @@ class Plan:
     def _plan_batch(self, group: list[_CutBlock], spans: list[slice], memory: int) -> tuple[Planned, Floats]:
         """One batch, from a span of each block, and the weights of its pieces."""
         records = Records.joined([block.records.select(span) for block, span in zip(group, spans)])
+        first = which = np.arange(len(records.starts))
+        if self._sieve:
+            first, which = records.distinct()
+            records = self._sieve.cut(records.select(first))
         try:
             planned = plan_batch(self.graph, records, memory)
         except TooWide as wide:
             origins = np.concatenate([block.origins[span] for block, span in zip(group, spans)])
-            raise wide.explained(place_of(origins[wide.piece], self.cases.sources), memory) from None
+            raise wide.explained(place_of(origins[first[wide.piece]], self.cases.sources), memory) from None
+        planned = planned._replace(which=planned.which[which])
         weights = np.concatenate([block.weights[span] for block, span in zip(group, spans)])
         return planned, np.bincount(planned.which, weights)
 
@@ -224,10 +229,3 @@ class Plan:
         self.products += float(spent[-1])
         self.longest_work = max(self.longest_work, planned.batch.work)
         self._scratch_bytes = max(self._scratch_bytes, planned.batch.scratch_bytes)
-
-
-def _sieve_is_at_hand() -> bool:
-    """Sifting changes no byte of a plan, so whether it is done may depend on what has been compiled."""
-    from bnem.inference.compiled.sifting import is_at_hand
-
-    return is_at_hand()

@@ -8,7 +8,7 @@ import numpy as np
 from bnem.runtime.arrays import Ints, starts_of
 from bnem.runtime.jit import inlined, kernel, unsigned
 
-_HASH_MULTIPLIER = 0x2545F4914F6CDD1D  # that of the generator xorshift64*: odd, with well mixed bits
+HASH_MULTIPLIER = 0x2545F4914F6CDD1D  # that of the generator xorshift64*: odd, with well mixed bits
 _HASH_FOLD = 29  # a product's high bits are its best, so they are folded down before the last multiplication
 _HASH_BITS = 32
 _HASH_MASK = 2**_HASH_BITS - 1
@@ -20,6 +20,13 @@ class Records(NamedTuple):
     data: Ints
     starts: Ints
     ends: Ints
+
+    @classmethod
+    def of_rows(cls, rows: Ints) -> "Records":
+        """The bits of each row of a table, as a record."""
+        data = rows.view(np.int32)
+        bounds = data.shape[1] * np.arange(len(rows) + 1)
+        return cls(data.ravel(), bounds[:-1], bounds[1:])
 
     @classmethod
     def joined(cls, runs: Sequence["Records"]) -> "Records":
@@ -94,8 +101,8 @@ def _distinct(data: Ints, starts: Ints, ends: Ints, hashes: Ints, slots: Ints, f
 def _hash(data: Ints, start: int, length: int) -> int:
     mixed = 0
     for index in range(length):
-        mixed = (mixed + data[unsigned(start + index)]) * _HASH_MULTIPLIER
-    return ((mixed ^ (mixed >> _HASH_FOLD)) * _HASH_MULTIPLIER >> _HASH_BITS) & _HASH_MASK
+        mixed = (mixed + data[unsigned(start + index)]) * HASH_MULTIPLIER
+    return ((mixed ^ (mixed >> _HASH_FOLD)) * HASH_MULTIPLIER >> _HASH_BITS) & _HASH_MASK
 
 
 @inlined

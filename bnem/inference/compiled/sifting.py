@@ -1,208 +1,249 @@
-"""Telling which of a block's pieces are equal without cutting them, so that only one of each kind need be cut.
+"""Telling which pieces are equal without cutting them, so that only one of each kind need be cut.
 
-The search of cutting.py goes case by case, and a processor cannot predict its branches. These loops go factor by
-factor, to link the variables of each piece, and then variable by variable, to give it a *label*. Two pieces keep one
-label for just as long as they have the same variables, at the same offsets of the same factors.
+A piece depends only on the members of its factors. So its *key* is three words: the set of its variables, and the
+cells of its case with all others blanked. Cutting those variables from that case gives the piece again.
 
-Both steps work in `links`, which is [variable, case]. A piece's first variable, its seed, has -1 minus the piece's
-label there. Any other has an earlier variable of the piece.
+A set of variables or of factors is the bits of one word. A network that does not fit these words is not sifted.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import FIRST_SUBSET
-from bnem.inference.compiled.cutting import Located, Seeds
-from bnem.inference.compiled.graph import Graph
+from bnem.cases.block import BLANK, FIRST_SUBSET
+from bnem.inference.compiled.cutting import PARTS, Distinct, Located, Pieces, cut, locate, room_for, without_barren
+from bnem.inference.compiled.graph import Graph, Lineage
+from bnem.inference.compiled.records import HASH_MULTIPLIER, Records
 from bnem.runtime.arrays import Ints
-from bnem.runtime.jit import inlined, int64, kernel_never_interpreted, subkernel, unsigned
-from bnem.runtime.kernel_cache import is_worth_calling
-from bnem.runtime.vectors import WINDOW, matching_bytes, trailing_zeros
+from bnem.runtime.jit import inlined, kernel_never_interpreted, unsigned
+from bnem.runtime.vectors import trailing_zeros
 
-_NO_VARIABLES_YET = 0  # a label
-_MOST_KEYS = 2.0**62  # that one integer is trusted to tell apart
-_HASH_MULTIPLIER = 0x2545F4914F6CDD1D
-_HASH_SHIFT = 36
+# The words of a key. The last two hold the cells.
+_VARIABLES = 0
+_LOW = 1
+_HIGH = 2
+_KEY_WORDS = 3
 
-
-class Sifted(NamedTuple):
-    """The pieces of a block. Equal ones are in the order of their cases."""
-
-    distinct: Seeds  # the first of each kind, in the order in which `cutting.cut` would come to them
-    cases: Ints  # [piece]
-    which: Ints  # [piece]: the distinct one that it equals
+_WORD_BITS = 64
+_BYTE_BITS = 8
+_HASH_SHIFT = 32
+_MEMO_BITS = 11
 
 
-class _Lists(NamedTuple):
-    """Room for the work on one variable or factor."""
+class _Fields(NamedTuple):
+    """Where a key holds each variable's cell: the lowest bits of its code less BLANK, so that a blank is 0."""
 
-    cases: Ints  # those in which it matters
-    seeds: Ints  # [listed case]: of the variable's piece
-    keys: Ints  # [listed case]: the label of that piece and what has been seen since, as the digits of one number
-    slots: Ints  # a hash table of labels
-
-
-def is_at_hand() -> bool:
-    """False on an installation's first job, which would lose more by compiling the sieve than it gained."""
-    return is_worth_calling(_label_pieces)
+    word: Ints  # [variable]
+    shift: Ints
+    mask: Ints  # before it is shifted
 
 
-def sift(graph: Graph, codes: Ints, pending: Ints, located: Located) -> Sifted:
-    """`pending` is from `cutting.without_barren`."""
-    size = codes.shape[1]
-    most_pieces = np.count_nonzero(pending)
-    links = np.full(codes.shape, -1 - _NO_VARIABLES_YET, np.int32)
-    lists = _Lists(
-        cases=np.empty(size + 1, np.int32),
-        seeds=np.empty(size, np.int32),
-        keys=np.empty(size, np.int64),
-        slots=np.zeros((2 << size.bit_length(), 2), np.int64),
-    )
-    pieces = Seeds(*np.empty((2, most_pieces + 1), np.int32))
-    count, labels = _label_pieces(graph, codes, pending, located, links, lists, pieces)
+class _Reach(NamedTuple):
+    """The bits of a key that some variables take up."""
 
-    which = np.empty(count, np.int32)
-    distinct = Seeds(*np.empty((2, count), np.int32))
-    kinds = _number_labels(links, pieces, np.full(labels, -1, np.int32), which, distinct)
-    by_case = np.argsort(distinct.cases[:kinds], kind="stable")
-    rank = np.empty(kinds, np.int32)
-    rank[by_case] = np.arange(kinds)
-    return Sifted(Seeds(distinct.cases[by_case], distinct.variables[by_case]), pieces.cases[:count], rank.take(which))
+    touched: Ints  # [variable]: the set of its factors
+    of_variable: Ints  # [variable, word]
+    of_factor: Ints  # [factor, word]: those of its members
+
+
+class _Memo(NamedTuple):
+    """The reach of the sets of factors that were met lately, by their hash. There are few such sets."""
+
+    factors: Ints  # [place]
+    reach: Ints  # [word, place]
+
+
+class _Cases(NamedTuple):
+    pending: Ints  # [case]: the set of variables that are hidden and not barren
+    live: Ints  # [case]: the set of factors that have such a member, and belong to no barren variable
+    cells: Ints  # [word, case], as in a key
+
+
+class Sieve:
+    """Sifts the blocks of one network."""
+
+    def __init__(self, graph: Graph, lineage: Lineage, fields: _Fields) -> None:
+        self.graph = graph
+        self.lineage = lineage
+        self.fields = fields
+        variables = np.arange(len(graph.sizes))
+        factors = len(graph.scope_at) - 1
+        self.reach = _Reach(
+            touched=np.zeros(len(variables), np.int64),
+            of_variable=np.zeros((len(variables), _KEY_WORDS), np.int64),
+            of_factor=np.zeros((factors, _KEY_WORDS), np.int64),
+        )
+        self.reach.of_variable[:, _VARIABLES] = 1 << variables
+        self.reach.of_variable[variables, fields.word] = fields.mask << fields.shift
+        factor_of_member = np.repeat(np.arange(factors), np.diff(graph.scope_at))
+        np.bitwise_or.at(self.reach.touched, graph.members, 1 << factor_of_member)
+        np.bitwise_or.at(self.reach.of_factor, factor_of_member, self.reach.of_variable[graph.members])
+
+    @classmethod
+    def of(cls, graph: Graph, lineage: Lineage) -> "Sieve | None":
+        """None if the network is too large."""
+        fields = _lay_out(graph)
+        fits = max(len(graph.sizes), len(graph.scope_at) - 1) <= _WORD_BITS and fields.word[-1] <= _HIGH
+        return cls(graph, lineage, fields) if fits else None
+
+    def sift(self, codes: Ints, located: Located) -> Distinct:
+        """Like `cutting.cut_distinct`, but the records are keys."""
+        pending = without_barren(self.graph, self.lineage, codes, located)
+        size = codes.shape[1]
+        packed = _Cases(np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros((_KEY_WORDS, size), np.int64))
+        most_pieces = np.count_nonzero(pending)
+        keys = np.empty((most_pieces, _KEY_WORDS), np.int64)
+        cases = np.empty(most_pieces, np.int32)
+        memo = _Memo(np.zeros(2**_MEMO_BITS, np.int64), np.zeros((_KEY_WORDS, 2**_MEMO_BITS), np.int64))
+        _pack_set(pending, np.zeros(size, np.uint8), packed.pending)
+        _pack_set(located.hidden, np.zeros(size, np.uint8), packed.live)
+        _pack_cells(self.fields, codes, packed.cells)
+        count = _list_keys(self.reach, memo, packed, keys, cases)
+
+        first, which = np.empty((2, count), np.int32)
+        slots = np.zeros(2 << count.bit_length(), np.int32)
+        kinds, length = _number_keys(keys, room_for(self.graph), slots, first, which)
+        distinct = keys.take(first[:kinds], axis=0)
+        parts = (distinct[:, _VARIABLES] * HASH_MULTIPLIER >> _HASH_SHIFT) % PARTS
+        pieces = Pieces(Records.of_rows(distinct), cases.take(first[:kinds]), parts.astype(np.uint8))
+        return Distinct(pieces, length, cases[:count], which)
+
+    def cut(self, keys: Records) -> Records:
+        """The pieces that some keys stand for."""
+        words = keys.packed().data.view(np.int64).reshape(-1, _KEY_WORDS).T.copy()
+        codes = np.empty((len(self.graph.sizes), words.shape[1]), np.int16)
+        in_piece = np.empty(codes.shape, np.uint8)
+        _unpack(self.fields, self.graph.sizes, words, codes, in_piece)
+        located = locate(self.graph, codes)
+        without_barren(self.graph, self.lineage, codes, located)  # for what it does to `located`
+        return cut(self.graph, codes, in_piece, located).records
+
+
+def _lay_out(graph: Graph) -> _Fields:
+    """Fields that tell all codes apart, in as many words as that takes."""
+    subsets = len(graph.mask_at) - 1
+    lowest_code = FIRST_SUBSET + 1 - subsets
+    places = []
+    word = _LOW
+    shift = 0
+    for states in graph.sizes.tolist():
+        bits = (states - 1 - lowest_code).bit_length()
+        if shift + bits > _WORD_BITS:
+            word += 1
+            shift = 0
+        places.append((word, shift, 2**bits - 1))
+        shift += bits
+    return _Fields(*np.array(places, np.int64).T.copy())
 
 
 @kernel_never_interpreted
-def _label_pieces(
-    graph: Graph, codes: Ints, pending: Ints, located: Located, links: Ints, lists: _Lists, pieces: Seeds
-) -> tuple[int, int]:
-    """Fill `links` and `pieces`. Returns the number of pieces, and that of the labels used along the way."""
-    for factor in range(len(located.hidden)):
-        listed = _list_cases(located.hidden[factor], 1, lists.cases)
-        _link_members(graph, factor, pending, links, lists.cases, listed)
+def _pack_set(marks: Ints, byte: Ints, sets: Ints) -> None:
+    """Add to each case's set the members whose mark is not 0. A byte at a time, as a vector holds more of those."""
+    for first in range(0, len(marks), _BYTE_BITS):
+        for member in range(first, min(first + _BYTE_BITS, len(marks))):
+            bit = 1 << (member - first)
+            for case in range(len(sets)):
+                byte[case] |= bit if marks[member, case] else 0
+        for case in range(len(sets)):
+            sets[case] |= byte[case] << first
+            byte[case] = 0
 
-    count = 0
-    labels = _NO_VARIABLES_YET + 1
+
+@kernel_never_interpreted
+def _pack_cells(fields: _Fields, codes: Ints, words: Ints) -> None:
     for variable in range(len(codes)):
-        listed = _list_cases(pending[variable], 0, lists.cases)
-        for index in range(listed):
-            case = unsigned(lists.cases[index])
-            seed = _seed_of(links, variable, case)
-            lists.seeds[index] = seed
-            lists.keys[index] = -1 - links[unsigned(seed), case]
-            pieces.cases[unsigned(count)] = case
-            pieces.variables[unsigned(count)] = variable
-            count += seed == variable
-        labels = _take_in(graph, variable, codes, located, lists, listed, labels)
-        for index in range(listed):
-            case = unsigned(lists.cases[index])
-            links[variable, case] = lists.seeds[index]
-            links[unsigned(lists.seeds[index]), case] = -1 - lists.keys[index]
-    return count, labels
-
-
-@subkernel
-def _list_cases(row: Ints, ignored: int, cases: Ints) -> int:
-    """List the cases whose byte in a row is neither 0 nor `ignored`, and return how many there are."""
-    count = 0
-    in_whole_windows = len(row) - len(row) % WINDOW
-    for window in range(0, in_whole_windows, WINDOW):
-        marks = ~(matching_bytes(row, window, 0) | matching_bytes(row, window, ignored))
-        while marks:
-            cases[unsigned(count)] = window + trailing_zeros(marks)
-            count += 1
-            marks &= marks - 1  # clears the lowest bit
-    for case in range(in_whole_windows, len(row)):
-        cases[unsigned(count)] = case
-        count += (row[case] != 0) & (row[case] != ignored)
-    return count
-
-
-@inlined
-def _link_members(graph: Graph, factor: int, pending: Ints, links: Ints, cases: Ints, listed: int) -> None:
-    """Make one piece of a factor's hidden members, in each listed case."""
-    for index in range(listed):
-        case = unsigned(cases[index])
-        first = -1
-        for member in range(graph.scope_at[factor], graph.scope_at[factor + 1]):
-            seed = int64(graph.members[unsigned(member)])
-            if pending[unsigned(seed), case]:
-                while links[unsigned(seed), case] >= 0:
-                    seed = int64(links[unsigned(seed), case])
-                if first >= 0 and seed != first:
-                    links[unsigned(max(first, seed)), case] = min(first, seed)
-                    seed = min(first, seed)
-                first = seed
-
-
-@inlined
-def _seed_of(links: Ints, variable: int, case: int) -> int:
-    """The seed of a variable's piece, once the earlier variables link straight to theirs."""
-    link = links[variable, case]
-    earlier = link if link >= 0 else variable
-    further = links[unsigned(earlier), case]
-    return further if further >= 0 else earlier
-
-
-@inlined
-def _take_in(
-    graph: Graph, variable: int, codes: Ints, located: Located, lists: _Lists, listed: int, labels: int
-) -> int:
-    """Replace the labels in `lists.keys` by new ones that cover a variable too. Returns the labels used so far."""
-    keys = lists.keys
-    masks = len(graph.mask_at)  # and having none
-    for index in range(listed):
-        code = codes[variable, unsigned(lists.cases[index])]
-        keys[index] = keys[index] * masks + max(0, 1 + FIRST_SUBSET - code)
-    possible = float(labels) * masks
-
-    for touch in range(graph.touch_at[variable], graph.touch_at[variable + 1]):
-        factor = graph.touched[touch]
-        first_cell = graph.factor_at[factor]
-        digits = 1 + graph.factor_at[factor + 1] - first_cell  # 0 is for the factor of a barren variable
-        if possible * digits > _MOST_KEYS:
-            labels = _relabel(keys, listed, lists.slots, labels)
-            possible = float(labels)
-        for index in range(listed):
-            case = unsigned(lists.cases[index])
-            digit = (1 + located.offsets[factor, case] - first_cell) * (located.hidden[factor, case] > 0)
-            keys[index] = keys[index] * digits + digit
-        possible *= digits
-    return _relabel(keys, listed, lists.slots, labels)
-
-
-@subkernel
-def _relabel(keys: Ints, listed: int, slots: Ints, first_label: int) -> int:
-    """Replace each distinct key by a new label, and return the next unused one.
-
-    A slot holds a key and its label. One with an older label is empty, and a taken one sends a key to the next.
-    """
-    labels = first_label
-    last_slot = 1
-    while last_slot < 2 * listed:
-        last_slot = 2 * last_slot + 1
-    for index in range(listed):
-        key = keys[index]
-        slot = (key * _HASH_MULTIPLIER >> _HASH_SHIFT) & last_slot
-        while slots[unsigned(slot), 1] >= first_label and slots[unsigned(slot), 0] != key:
-            slot = (slot + 1) & last_slot
-        label = slots[unsigned(slot), 1]
-        is_new = label < first_label
-        label = labels if is_new else label
-        slots[unsigned(slot), 0] = key
-        slots[unsigned(slot), 1] = keys[index] = label
-        labels += is_new
-    return labels
+        word, shift, mask = fields.word[variable], fields.shift[variable], fields.mask[variable]
+        for case in range(codes.shape[1]):
+            words[word, case] |= ((codes[variable, case] - BLANK) & mask) << shift
 
 
 @kernel_never_interpreted
-def _number_labels(links: Ints, pieces: Seeds, number_of: Ints, which: Ints, distinct: Seeds) -> int:
-    """Number the labels that the pieces have ended with, from 0. Returns how many there are."""
+def _unpack(fields: _Fields, sizes: Ints, words: Ints, codes: Ints, in_piece: Ints) -> None:
+    for variable in range(len(codes)):
+        word, shift, mask = fields.word[variable], fields.shift[variable], fields.mask[variable]
+        states = sizes[variable]
+        for key in range(codes.shape[1]):
+            code = ((words[word, key] >> shift) & mask) + BLANK
+            codes[variable, key] = code if code < states else code - (mask + 1)  # one below BLANK has wrapped around
+            in_piece[variable, key] = (words[_VARIABLES, key] >> variable) & 1
+
+
+@kernel_never_interpreted
+def _list_keys(reach: _Reach, memo: _Memo, packed: _Cases, keys: Ints, cases: Ints) -> int:
+    """Write each piece's key and case, and return how many there are.
+
+    Where a piece ends is unpredictable. So its key is written after each variable, and kept if none is left to visit.
+    """
     count = 0
-    for piece in range(len(which)):
-        label = unsigned(-1 - links[unsigned(pieces.variables[piece]), unsigned(pieces.cases[piece])])
-        is_new = number_of[label] < 0
-        number_of[label] = which[piece] = count if is_new else number_of[label]
-        distinct.cases[unsigned(count)] = pieces.cases[piece]
-        distinct.variables[unsigned(count)] = pieces.variables[piece]
-        count += is_new
+    for case in range(len(packed.pending)):
+        pending = packed.pending[case]
+        unvisited = variables = low = high = 0
+        while pending:
+            variable = unsigned(trailing_zeros(unvisited if unvisited else pending))
+            place = _recall(reach, memo, reach.touched[variable] & packed.live[case])
+            bit = pending & -pending if not unvisited else unvisited & -unvisited
+            pending ^= bit
+            unvisited = (unvisited | memo.reach[_VARIABLES, place]) & pending
+            variables |= bit
+            low |= reach.of_variable[variable, _LOW] | memo.reach[_LOW, place]
+            high |= reach.of_variable[variable, _HIGH] | memo.reach[_HIGH, place]
+            keys[unsigned(count), _VARIABLES] = variables
+            keys[unsigned(count), _LOW] = packed.cells[_LOW, case] & low
+            keys[unsigned(count), _HIGH] = packed.cells[_HIGH, case] & high
+            cases[unsigned(count)] = case
+
+            goes_on = unvisited != 0
+            count += not goes_on
+            variables *= goes_on
+            low *= goes_on
+            high *= goes_on
     return count
+
+
+@inlined
+def _recall(reach: _Reach, memo: _Memo, factors: int) -> int:
+    """The place in the memo of a set of factors."""
+    place = unsigned(factors * HASH_MULTIPLIER) >> unsigned(_WORD_BITS - _MEMO_BITS)
+    if memo.factors[place] != factors:
+        memo.factors[place] = factors
+        for word in range(_KEY_WORDS):
+            memo.reach[word, place] = 0
+            left = factors
+            while left:
+                memo.reach[word, place] |= reach.of_factor[trailing_zeros(left), word]
+                left &= left - 1  # clears the lowest bit
+    return place
+
+
+@kernel_never_interpreted
+def _number_keys(keys: Ints, room: Ints, slots: Ints, first: Ints, which: Ints) -> tuple[int, int]:
+    """As `Records.distinct`, but quicker. Returns the number of distinct keys, and the room that their pieces need."""
+    count = length = 0
+    for piece in range(len(which)):
+        variables, low, high = keys[piece, _VARIABLES], keys[piece, _LOW], keys[piece, _HIGH]
+        slot = _mixed(_mixed(_mixed(variables) + low) + high)
+        while True:
+            slot &= len(slots) - 1
+            known = slots[unsigned(slot)] - 1
+            if known < 0:
+                break
+            other = unsigned(first[unsigned(known)])
+            if not (keys[other, _VARIABLES] ^ variables) | (keys[other, _LOW] ^ low) | (keys[other, _HIGH] ^ high):
+                break
+            slot += 1
+        if known < 0:
+            known = count
+            first[count] = piece
+            count += 1
+            slots[slot] = count
+            while variables:
+                length += room[trailing_zeros(variables)]
+                variables &= variables - 1
+        which[piece] = known
+    return count, length
+
+
+@inlined
+def _mixed(word: int) -> int:
+    product = word * HASH_MULTIPLIER
+    return product ^ (product >> _HASH_SHIFT)
