@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import BLANK, FIRST_SUBSET
+from bnem.cases.block import BLANK, FIRST_SUBSET, Block
 from bnem.inference.compiled.graph import BY_CASE, NOBODY, Graph, Lineage
 from bnem.inference.compiled.records import Records
 from bnem.inference.structure import NO_FACTOR
@@ -35,6 +35,7 @@ _HASH_SPREAD = 40503  # 2**16 over the golden ratio
 _HASH_SHIFT = 12  # drops the low bits, which are poorly mixed
 
 _FACTORS_AT_ONCE = 8  # the processor reads ahead in only so many rows
+_BYTE_VALUES = 256
 
 # The most integers that a hidden variable adds to a record, apart from those of its factors:
 # a header, its own number, its count of vectors, and a mask.
@@ -60,6 +61,7 @@ class Distinct(NamedTuple):
     """The pieces of a block, with equal ones merged."""
 
     pieces: Pieces  # the first of each kind
+    weights: Floats  # [distinct piece]: the total of its cases
     length: int  # of their records together, at most
     cases: Ints  # [every piece]: its case
     which: Ints  # [every piece]: the distinct one that it equals
@@ -85,7 +87,7 @@ def locate(graph: Graph, codes: Ints) -> Located:
 def count_observed(located: Located, weights: Floats, cells: int) -> Floats:
     """[cell]: the counts from the cases that observe a factor's whole scope."""
     counts = np.zeros(cells)
-    _count_observed(located.offsets, located.hidden, weights, counts)
+    _count_observed(located.offsets, located.hidden, weights, np.zeros(_BYTE_VALUES), counts)
     return counts
 
 
@@ -115,12 +117,17 @@ def cut(graph: Graph, codes: Ints, pending: Ints, located: Located) -> Pieces:
     return Pieces(Records(data, starts[:count], starts[1 : count + 1]), cases[:count], parts[:count])
 
 
-def cut_distinct(graph: Graph, lineage: Lineage, codes: Ints, located: Located) -> Distinct:
-    pieces = cut(graph, codes, without_barren(graph, lineage, codes, located), located)
+def cut_distinct(graph: Graph, lineage: Lineage, block: Block, located: Located) -> Distinct:
+    pieces = cut(graph, block.values, without_barren(graph, lineage, block.values, located), located)
     first, which = pieces.records.distinct()
     records = pieces.records.select(first)
-    length = int((records.ends - records.starts).sum())
-    return Distinct(Pieces(records, pieces.cases[first], pieces.parts[first]), length, pieces.cases, which)
+    return Distinct(
+        pieces=Pieces(records, pieces.cases[first], pieces.parts[first]),
+        weights=np.bincount(which, block.weights[pieces.cases], len(first)),
+        length=int((records.ends - records.starts).sum()),
+        cases=pieces.cases,
+        which=which,
+    )
 
 
 # Which cells are blank is unpredictable, so the inner loops below multiply or add by a test in place of branching.
@@ -143,17 +150,16 @@ def _locate(graph: Graph, codes: Ints, offsets: Ints, hidden: Ints) -> None:
 
 
 @kernel
-def _count_observed(offsets: Ints, hidden: Ints, weights: Floats, counts: Floats) -> None:
+def _count_observed(offsets: Ints, hidden: Ints, weights: Floats, by_hidden: Floats, counts: Floats) -> None:
     # Consecutive cases mostly hit the same cell, and would wait for each other. So a few factors take turns.
     for first_factor in range(0, len(offsets), _FACTORS_AT_ONCE):
         end_factor = min(first_factor + _FACTORS_AT_ONCE, len(offsets))
         for case in range(len(weights)):
-            weight = weights[case]
-            if weight == 0:
+            if weights[case] == 0:
                 continue
+            by_hidden[0] = weights[case]  # and with any member hidden, 0
             for factor in range(first_factor, end_factor):
-                is_observed = hidden[unsigned(factor), case] == 0
-                counts[unsigned(offsets[unsigned(factor), case])] += weight * is_observed
+                counts[unsigned(offsets[unsigned(factor), case])] += by_hidden[hidden[unsigned(factor), case]]
 
 
 @kernel

@@ -153,10 +153,9 @@ class Plan:
         located = locate(self.graph, block.values)
         observed = count_observed(located, block.weights, self.cells)
         if self._sieve:
-            distinct, length, cases, which = self._sieve.sift(block.values, located)
+            distinct, weights, length, cases, which = self._sieve.sift(block, located)
         else:
-            distinct, length, cases, which = cut_distinct(self.graph, self.lineage, block.values, located)
-        weights = np.bincount(which, block.weights.take(cases), len(distinct.cases))
+            distinct, weights, length, cases, which = cut_distinct(self.graph, self.lineage, block, located)
         by_part = np.argsort(distinct.parts, kind="stable")
         link = None
         if self.keep_links:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import BLANK, FIRST_SUBSET
+from bnem.cases.block import BLANK, FIRST_SUBSET, Block
 from bnem.inference.compiled.cutting import PARTS, Distinct, Located, Pieces, cut, locate, room_for, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.records import HASH_MULTIPLIER, Records
-from bnem.runtime.arrays import Ints
-from bnem.runtime.jit import inlined, kernel_never_interpreted, unsigned
+from bnem.runtime.arrays import Floats, Ints
+from bnem.runtime.jit import inlined, kernel_never_interpreted, subkernel, unsigned
 from bnem.runtime.vectors import trailing_zeros
 
 # The words of a key. The last two hold the cells.
@@ -28,6 +28,7 @@ _WORD_BITS = 64
 _BYTE_BITS = 8
 _HASH_SHIFT = 32
 _MEMO_BITS = 11
+_CASES_AT_ONCE = 128  # whose keys stay in the processor's cache until they are numbered
 
 
 class _Fields(NamedTuple):
@@ -42,8 +43,8 @@ class _Reach(NamedTuple):
     """The bits of a key that some variables take up."""
 
     touched: Ints  # [variable]: the set of its factors
-    of_variable: Ints  # [variable, word]
-    of_factor: Ints  # [factor, word]: those of its members
+    of_variable: Ints  # [word, variable]
+    of_factor: Ints  # [word, factor]: those of its members
 
 
 class _Memo(NamedTuple):
@@ -57,6 +58,16 @@ class _Cases(NamedTuple):
     pending: Ints  # [case]: the set of variables that are hidden and not barren
     live: Ints  # [case]: the set of factors that have such a member, and belong to no barren variable
     cells: Ints  # [word, case], as in a key
+    weights: Floats  # [case]
+
+
+class _Kinds(NamedTuple):
+    """The distinct pieces so far."""
+
+    keys: Ints  # [kind, word]
+    cases: Ints  # [kind]: that of its first piece
+    weights: Floats  # [kind]
+    slots: Ints  # a hash table of 1 + a kind, or 0. A taken slot sends a key to the next.
 
 
 class Sieve:
@@ -70,14 +81,14 @@ class Sieve:
         factors = len(graph.scope_at) - 1
         self.reach = _Reach(
             touched=np.zeros(len(variables), np.int64),
-            of_variable=np.zeros((len(variables), _KEY_WORDS), np.int64),
-            of_factor=np.zeros((factors, _KEY_WORDS), np.int64),
+            of_variable=np.zeros((_KEY_WORDS, len(variables)), np.int64),
+            of_factor=np.zeros((_KEY_WORDS, factors), np.int64),
         )
-        self.reach.of_variable[:, _VARIABLES] = 1 << variables
-        self.reach.of_variable[variables, fields.word] = fields.mask << fields.shift
+        self.reach.of_variable[_VARIABLES] = 1 << variables
+        self.reach.of_variable[fields.word, variables] = fields.mask << fields.shift
         factor_of_member = np.repeat(np.arange(factors), np.diff(graph.scope_at))
         np.bitwise_or.at(self.reach.touched, graph.members, 1 << factor_of_member)
-        np.bitwise_or.at(self.reach.of_factor, factor_of_member, self.reach.of_variable[graph.members])
+        np.bitwise_or.at(self.reach.of_factor.T, factor_of_member, self.reach.of_variable.T[graph.members])
 
     @classmethod
     def of(cls, graph: Graph, lineage: Lineage) -> "Sieve | None":
@@ -86,27 +97,29 @@ class Sieve:
         fits = max(len(graph.sizes), len(graph.scope_at) - 1) <= _WORD_BITS and fields.word[-1] <= _HIGH
         return cls(graph, lineage, fields) if fits else None
 
-    def sift(self, codes: Ints, located: Located) -> Distinct:
+    def sift(self, block: Block, located: Located) -> Distinct:
         """Like `cutting.cut_distinct`, but the records are keys."""
-        pending = without_barren(self.graph, self.lineage, codes, located)
-        size = codes.shape[1]
-        packed = _Cases(np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros((_KEY_WORDS, size), np.int64))
-        most_pieces = np.count_nonzero(pending)
-        keys = np.empty((most_pieces, _KEY_WORDS), np.int64)
-        cases = np.empty(most_pieces, np.int32)
-        memo = _Memo(np.zeros(2**_MEMO_BITS, np.int64), np.zeros((_KEY_WORDS, 2**_MEMO_BITS), np.int64))
-        _pack_set(pending, np.zeros(size, np.uint8), packed.pending)
-        _pack_set(located.hidden, np.zeros(size, np.uint8), packed.live)
-        _pack_cells(self.fields, codes, packed.cells)
-        count = _list_keys(self.reach, memo, packed, keys, cases)
+        pending = without_barren(self.graph, self.lineage, block.values, located)
+        cells = np.zeros((_KEY_WORDS, block.size), np.int64)
+        _pack_cells(self.fields, block.values, cells)
+        packed = _Cases(_as_sets(pending), _as_sets(located.hidden), cells, block.weights)
 
-        first, which = np.empty((2, count), np.int32)
-        slots = np.zeros(2 << count.bit_length(), np.int32)
-        kinds, length = _number_keys(keys, room_for(self.graph), slots, first, which)
-        distinct = keys.take(first[:kinds], axis=0)
+        most = np.count_nonzero(pending)
+        kinds = _Kinds(
+            keys=np.empty((most, _KEY_WORDS), np.int64),
+            cases=np.empty(most, np.int32),
+            weights=np.empty(most),
+            slots=np.zeros(1 << int(most + most // 2).bit_length(), np.int32),
+        )
+        memo = _Memo(np.zeros(2**_MEMO_BITS, np.int64), np.zeros((_KEY_WORDS, 2**_MEMO_BITS), np.int64))
+        keys = np.empty((_CASES_AT_ONCE * _WORD_BITS, _KEY_WORDS), np.int64)
+        cases, which = np.empty((2, most), np.int32)
+        count, n_kinds, length = _sift(self.reach, room_for(self.graph), memo, packed, keys, kinds, cases, which)
+
+        distinct = kinds.keys[:n_kinds]
         parts = (distinct[:, _VARIABLES] * HASH_MULTIPLIER >> _HASH_SHIFT) % PARTS
-        pieces = Pieces(Records.of_rows(distinct), cases.take(first[:kinds]), parts.astype(np.uint8))
-        return Distinct(pieces, length, cases[:count], which)
+        pieces = Pieces(Records.of_rows(distinct), kinds.cases[:n_kinds], parts.astype(np.uint8))
+        return Distinct(pieces, kinds.weights[:n_kinds], length, cases[:count], which[:count])
 
     def cut(self, keys: Records) -> Records:
         """The pieces that some keys stand for."""
@@ -136,9 +149,16 @@ def _lay_out(graph: Graph) -> _Fields:
     return _Fields(*np.array(places, np.int64).T.copy())
 
 
+def _as_sets(marks: Ints) -> Ints:
+    """[case]: the set of the rows in which its mark is not 0."""
+    sets = np.zeros(marks.shape[1], np.int64)
+    _pack_marks(marks, np.zeros(len(sets), np.uint8), sets)
+    return sets
+
+
 @kernel_never_interpreted
-def _pack_set(marks: Ints, byte: Ints, sets: Ints) -> None:
-    """Add to each case's set the members whose mark is not 0. A byte at a time, as a vector holds more of those."""
+def _pack_marks(marks: Ints, byte: Ints, sets: Ints) -> None:
+    """A byte at a time, since a vector holds more bytes than words."""
     for first in range(0, len(marks), _BYTE_BITS):
         for member in range(first, min(first + _BYTE_BITS, len(marks))):
             bit = 1 << (member - first)
@@ -169,27 +189,57 @@ def _unpack(fields: _Fields, sizes: Ints, words: Ints, codes: Ints, in_piece: In
 
 
 @kernel_never_interpreted
-def _list_keys(reach: _Reach, memo: _Memo, packed: _Cases, keys: Ints, cases: Ints) -> int:
-    """Write each piece's key and case, and return how many there are.
+def _sift(
+    reach: _Reach, room: Ints, memo: _Memo, packed: _Cases, keys: Ints, kinds: _Kinds, cases: Ints, which: Ints
+) -> tuple[int, int, int]:
+    """Fill the last three arguments. Returns how many pieces and kinds there are, and the room that the kinds need."""
+    count = n_kinds = length = 0
+    for first_case in range(0, len(packed.pending), _CASES_AT_ONCE):
+        end_case = min(first_case + _CASES_AT_ONCE, len(packed.pending))
+        for key in range(_list_keys(reach, memo, packed, first_case, end_case, keys, cases[count:])):
+            case = cases[unsigned(count)]
+            slot = _find_slot(kinds, keys, key)
+            if kinds.slots[slot] == 0:
+                for word in range(_KEY_WORDS):
+                    kinds.keys[n_kinds, word] = keys[key, word]
+                kinds.cases[n_kinds] = case
+                kinds.weights[n_kinds] = 0.0
+                n_kinds += 1
+                kinds.slots[slot] = n_kinds
+                length += _total(room, keys[key, _VARIABLES])
+            kind = kinds.slots[slot] - 1
+            kinds.weights[unsigned(kind)] += packed.weights[unsigned(case)]
+            which[unsigned(count)] = kind
+            count += 1
+    return count, n_kinds, length
+
+
+@subkernel
+def _list_keys(
+    reach: _Reach, memo: _Memo, packed: _Cases, first_case: int, end_case: int, keys: Ints, cases: Ints
+) -> int:
+    """Write the key and the case of each piece of some cases, and return how many there are.
 
     Where a piece ends is unpredictable. So its key is written after each variable, and kept if none is left to visit.
     """
     count = 0
-    for case in range(len(packed.pending)):
-        pending = packed.pending[case]
+    for case in range(first_case, end_case):
+        pending = packed.pending[unsigned(case)]
+        live = packed.live[unsigned(case)]
+        low_cells = packed.cells[_LOW, unsigned(case)]
+        high_cells = packed.cells[_HIGH, unsigned(case)]
         unvisited = variables = low = high = 0
         while pending:
             variable = unsigned(trailing_zeros(unvisited if unvisited else pending))
-            place = _recall(reach, memo, reach.touched[variable] & packed.live[case])
-            bit = pending & -pending if not unvisited else unvisited & -unvisited
-            pending ^= bit
+            place = _recall(reach, memo, reach.touched[variable] & live)
+            pending ^= reach.of_variable[_VARIABLES, variable]
             unvisited = (unvisited | memo.reach[_VARIABLES, place]) & pending
-            variables |= bit
-            low |= reach.of_variable[variable, _LOW] | memo.reach[_LOW, place]
-            high |= reach.of_variable[variable, _HIGH] | memo.reach[_HIGH, place]
+            variables |= reach.of_variable[_VARIABLES, variable]
+            low |= reach.of_variable[_LOW, variable] | memo.reach[_LOW, place]
+            high |= reach.of_variable[_HIGH, variable] | memo.reach[_HIGH, place]
             keys[unsigned(count), _VARIABLES] = variables
-            keys[unsigned(count), _LOW] = packed.cells[_LOW, case] & low
-            keys[unsigned(count), _HIGH] = packed.cells[_HIGH, case] & high
+            keys[unsigned(count), _LOW] = low_cells & low
+            keys[unsigned(count), _HIGH] = high_cells & high
             cases[unsigned(count)] = case
 
             goes_on = unvisited != 0
@@ -210,37 +260,34 @@ def _recall(reach: _Reach, memo: _Memo, factors: int) -> int:
             memo.reach[word, place] = 0
             left = factors
             while left:
-                memo.reach[word, place] |= reach.of_factor[trailing_zeros(left), word]
+                memo.reach[word, place] |= reach.of_factor[word, trailing_zeros(left)]
                 left &= left - 1  # clears the lowest bit
     return place
 
 
-@kernel_never_interpreted
-def _number_keys(keys: Ints, room: Ints, slots: Ints, first: Ints, which: Ints) -> tuple[int, int]:
-    """As `Records.distinct`, but quicker. Returns the number of distinct keys, and the room that their pieces need."""
-    count = length = 0
-    for piece in range(len(which)):
-        variables, low, high = keys[piece, _VARIABLES], keys[piece, _LOW], keys[piece, _HIGH]
-        slot = _mixed(_mixed(_mixed(variables) + low) + high)
-        while True:
-            slot &= len(slots) - 1
-            known = slots[unsigned(slot)] - 1
-            if known < 0:
-                break
-            other = unsigned(first[unsigned(known)])
-            if not (keys[other, _VARIABLES] ^ variables) | (keys[other, _LOW] ^ low) | (keys[other, _HIGH] ^ high):
-                break
-            slot += 1
-        if known < 0:
-            known = count
-            first[count] = piece
-            count += 1
-            slots[slot] = count
-            while variables:
-                length += room[trailing_zeros(variables)]
-                variables &= variables - 1
-        which[piece] = known
-    return count, length
+@inlined
+def _find_slot(kinds: _Kinds, keys: Ints, key: int) -> int:
+    """The slot that holds a key's kind, or else the empty one where it belongs."""
+    variables, low, high = keys[key, _VARIABLES], keys[key, _LOW], keys[key, _HIGH]
+    hashed = _mixed(_mixed(_mixed(variables) + low) + high)
+    while True:
+        slot = unsigned(hashed & (len(kinds.slots) - 1))
+        if kinds.slots[slot] == 0:
+            break
+        known = kinds.keys[unsigned(kinds.slots[slot] - 1)]
+        if (known[_VARIABLES] ^ variables) | (known[_LOW] ^ low) | (known[_HIGH] ^ high) == 0:
+            break
+        hashed += 1
+    return slot
+
+
+@inlined
+def _total(values: Ints, members: int) -> int:
+    total = 0
+    while members:
+        total += values[trailing_zeros(members)]
+        members &= members - 1
+    return total
 
 
 @inlined
