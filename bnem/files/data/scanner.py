@@ -22,6 +22,7 @@ from bnem.runtime.vectors import WINDOW, matching_bytes, set_bits, trailing_zero
 _LF, _CR, _QUOTE = b'\n\r"'
 
 _WORD = 8  # bytes
+_PADDING = b"\n" * _WORD
 _BYTE_BITS = 8
 _EVERY_BYTE = 0x0101010101010101  # a 1 in each byte of a word
 _HIGH_BITS = 0x8080808080808080 - 2**64  # the top bit of each byte, as a signed word
@@ -78,12 +79,12 @@ def scan(text: str, dialect: Dialect) -> Parsed | None:
     """The wanted columns of a chunk of whole lines, or None if it is irregular."""
     if not dialect.delimiter.isascii() or not text.endswith("\n"):
         return None
-    raw = padded(text)
-    data = np.frombuffer(raw, np.uint8)
-    cells = _plain_cells(raw, dialect) or _any_cells(raw, dialect)
-    if cells is None:
+    raw = text.encode(errors="surrogatepass")
+    cells = _plain_cells(raw, dialect) or _any_cells(raw + _PADDING, dialect)
+    if cells is None or len(raw) < _WORD:
         return None
 
+    data = np.frombuffer(raw, np.uint8)
     rows = len(cells.lines)
     fields = np.array(dialect.columns, np.int64)
     odd_length = rows | 1  # columns a power of two apart would compete for the processor's cache
@@ -108,7 +109,7 @@ def scan(text: str, dialect: Dialect) -> Parsed | None:
 
 def _plain_cells(raw: bytes, dialect: Dialect) -> _Cells | None:
     """The cells of a chunk that has no quote, carriage return or odd line. This is the quicker way."""
-    bounds = np.empty(len(raw), np.int32)
+    bounds = np.empty(1 + len(raw) + _MARKS_AT_ONCE, np.int32)
     bounds[0] = -1
     rows = _find_separators(np.frombuffer(raw, np.uint8), ord(dialect.delimiter), dialect.width, bounds[1:])
     if rows == _IRREGULAR:
@@ -133,7 +134,7 @@ def is_at_hand() -> bool:
 
 def padded(text: str) -> bytes:
     """The text as bytes, and enough line ends that its last word can be read whole."""
-    return (text + "\n" * _WORD).encode(errors="surrogatepass")
+    return text.encode(errors="surrogatepass") + _PADDING
 
 
 def words_of(raw: bytes) -> Ints:
@@ -157,15 +158,14 @@ def _texts(raw: bytes, slots: Ints) -> list[str]:
     starts = slots[:, _START]
     ends = starts + (slots[:, _KEY] >> _LENGTH_SHIFT)
     texts = [raw[start:end].decode(errors="surrogatepass") for start, end in zip(starts.tolist(), ends.tolist())]
-    return unquoted(texts) if _QUOTE in raw else texts
+    return unquoted(texts)
 
 
 @kernel_never_interpreted
 def _find_separators(data: Ints, delimiter: int, width: int, positions: Ints) -> int:
     """List the positions of the delimiters and line ends. Returns the number of rows, or _IRREGULAR."""
     count = lines = 0
-    size = len(data) - _WORD
-    in_whole_windows = size - size % WINDOW
+    in_whole_windows = len(data) - len(data) % WINDOW
     for window in range(0, in_whole_windows, WINDOW):
         if matching_bytes(data, window, _QUOTE) | matching_bytes(data, window, _CR):
             return _IRREGULAR
@@ -179,7 +179,7 @@ def _find_separators(data: Ints, delimiter: int, width: int, positions: Ints) ->
                 marks &= marks - 1  # clears the lowest bit
             count += _MARKS_AT_ONCE
         count = end
-    for at in range(in_whole_windows, size):
+    for at in range(in_whole_windows, len(data)):
         if data[at] == _QUOTE or data[at] == _CR:
             return _IRREGULAR
         positions[count] = at
@@ -249,16 +249,17 @@ def _number(
     slots_used = 0
     for first_row in range(0, len(cells.lines), _ROWS_AT_ONCE):
         end_row = min(first_row + _ROWS_AT_ONCE, len(cells.lines))
+        quick_end = min(end_row, len(cells.lines) - _WORD)  # in the last rows, a word may run past the text
         for column in range(len(fields)):
             field = fields[column]
             row = first_row
             while True:
-                row = _number_recent(words, cells, width, field, recent[column], numbers[column], row, end_row)
+                row = _number_recent(words, cells, width, field, recent[column], numbers[column], row, quick_end)
                 if row == end_row:
                     break
                 start = cells.before[unsigned(row * width + field)] + 1
                 length = cells.after[unsigned(row * width + field)] - start
-                head = words[unsigned(start)] if length >= _WORD else _short_cell(words, start, length)
+                head = words[unsigned(start)] if length >= _WORD else _short_cell(_word_at(words, start), length)
                 key = (length << _LENGTH_SHIFT) | (column + 1)
                 slot = _find_slot(slots, data, start, length, head, key)
                 if slots[slot, _KEY] == 0:
@@ -288,19 +289,26 @@ def _number_recent(
         length = cells.after[unsigned(row * width + field)] - start
         if length >= _WORD:
             return row
-        cell = _short_cell(words, start, length)
+        cell = _short_cell(words[unsigned(start)], length)
         place = _place_among_recent(cell)
         if recent[0, place] != cell:
             return row
         numbers[unsigned(row)] = recent[1, place]
-    return end_row
+    return max(first_row, end_row)
 
 
 @subkernel
-def _short_cell(words: Ints, start: int, length: int) -> int:
+def _word_at(words: Ints, start: int) -> int:
+    """The word that starts at a byte, or as much of it as the text holds."""
+    whole = min(start, len(words) - 1)
+    return words[unsigned(whole)] >> _BYTE_BITS * (start - whole)
+
+
+@subkernel
+def _short_cell(word: int, length: int) -> int:
     """A cell that is shorter than a word, with a 1 in the byte behind it."""
     end = 1 << _BYTE_BITS * length
-    return (words[unsigned(start)] & (end - 1)) | end
+    return (word & (end - 1)) | end
 
 
 @subkernel

@@ -35,7 +35,6 @@ _HASH_SPREAD = 40503  # 2**16 over the golden ratio
 _HASH_SHIFT = 12  # drops the low bits, which are poorly mixed
 
 _FACTORS_AT_ONCE = 8  # the processor reads ahead in only so many rows
-_BYTE_VALUES = 256
 
 # The most integers that a hidden variable adds to a record, apart from those of its factors:
 # a header, its own number, its count of vectors, and a mask.
@@ -60,6 +59,7 @@ class Pieces(NamedTuple):
 class Distinct(NamedTuple):
     """The pieces of a block, with equal ones merged."""
 
+    observed: Floats  # [cell]: the counts that need no inference
     pieces: Pieces  # the first of each kind
     weights: Floats  # [distinct piece]: the total of its cases
     length: int  # of their records together, at most
@@ -87,14 +87,14 @@ def locate(graph: Graph, codes: Ints) -> Located:
 def count_observed(located: Located, weights: Floats, cells: int) -> Floats:
     """[cell]: the counts from the cases that observe a factor's whole scope."""
     counts = np.zeros(cells)
-    _count_observed(located.offsets, located.hidden, weights, np.zeros(_BYTE_VALUES), counts)
+    _count_observed(located.offsets, located.hidden, weights, counts)
     return counts
 
 
-def without_barren(graph: Graph, lineage: Lineage, codes: Ints, located: Located) -> Ints:
-    """[variable, case]: 1 if it is hidden and not barren. Clears `located.hidden` for the barren ones' factors."""
+def without_barren(graph: Graph, lineage: Lineage, codes: Ints, hidden: Ints) -> Ints:
+    """[variable, case]: 1 if it is hidden and not barren. Clears `hidden`, [factor, case], for the barren ones' factors."""
     pending = (codes < 0).view(np.uint8)
-    _drop_barren(graph.touch_at, graph.touched, lineage, codes, pending, located.hidden)
+    _drop_barren(graph.touch_at, graph.touched, lineage, codes, pending, hidden)
     return pending
 
 
@@ -117,11 +117,14 @@ def cut(graph: Graph, codes: Ints, pending: Ints, located: Located) -> Pieces:
     return Pieces(Records(data, starts[:count], starts[1 : count + 1]), cases[:count], parts[:count])
 
 
-def cut_distinct(graph: Graph, lineage: Lineage, block: Block, located: Located) -> Distinct:
-    pieces = cut(graph, block.values, without_barren(graph, lineage, block.values, located), located)
+def cut_distinct(graph: Graph, lineage: Lineage, block: Block, cells: int) -> Distinct:
+    located = locate(graph, block.values)
+    observed = count_observed(located, block.weights, cells)
+    pieces = cut(graph, block.values, without_barren(graph, lineage, block.values, located.hidden), located)
     first, which = pieces.records.distinct()
     records = pieces.records.select(first)
     return Distinct(
+        observed=observed,
         pieces=Pieces(records, pieces.cases[first], pieces.parts[first]),
         weights=np.bincount(which, block.weights[pieces.cases], len(first)),
         length=int((records.ends - records.starts).sum()),
@@ -150,16 +153,17 @@ def _locate(graph: Graph, codes: Ints, offsets: Ints, hidden: Ints) -> None:
 
 
 @kernel
-def _count_observed(offsets: Ints, hidden: Ints, weights: Floats, by_hidden: Floats, counts: Floats) -> None:
+def _count_observed(offsets: Ints, hidden: Ints, weights: Floats, counts: Floats) -> None:
     # Consecutive cases mostly hit the same cell, and would wait for each other. So a few factors take turns.
     for first_factor in range(0, len(offsets), _FACTORS_AT_ONCE):
         end_factor = min(first_factor + _FACTORS_AT_ONCE, len(offsets))
         for case in range(len(weights)):
-            if weights[case] == 0:
+            weight = weights[case]
+            if weight == 0:
                 continue
-            by_hidden[0] = weights[case]  # and with any member hidden, 0
             for factor in range(first_factor, end_factor):
-                counts[unsigned(offsets[unsigned(factor), case])] += by_hidden[hidden[unsigned(factor), case]]
+                is_observed = hidden[unsigned(factor), case] == 0
+                counts[unsigned(offsets[unsigned(factor), case])] += weight * is_observed
 
 
 @kernel

@@ -63,7 +63,7 @@ def explain(
 def plan_block(
     graph: Graph, lineage: Lineage, codes: Ints, located: Located, origins: Ints, sources: Sequence[str], memory: int
 ) -> PlannedBlock:
-    pieces = cut(graph, codes, without_barren(graph, lineage, codes, located), located)
+    pieces = cut(graph, codes, without_barren(graph, lineage, codes, located.hidden), located)
     try:
         batch, which, *_ = plan_batch(graph, pieces.records, memory)
     except TooWide as wide:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bnem.cases.block import Cases, place_of
 from bnem.inference.compiled.batch import FLOAT_BYTES, INDEX_BYTES, Batch, Planned, TooWide, plan_batch
-from bnem.inference.compiled.cutting import PARTS, count_observed, cut_distinct, locate
+from bnem.inference.compiled.cutting import PARTS, cut_distinct
 from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.records import Records
 from bnem.inference.compiled.stretches import LANES, Stretch, between_groups, find_stretches, repay_compiling, within
@@ -150,22 +150,21 @@ class Plan:
     def _cut_block(self, index: int) -> tuple[Floats, _CutBlock]:
         """A block's observed counts, and its pieces."""
         block = self.cases[index]
-        located = locate(self.graph, block.values)
-        observed = count_observed(located, block.weights, self.cells)
         if self._sieve:
-            distinct, weights, length, cases, which = self._sieve.sift(block, located)
+            found = self._sieve.sift(block, self.cells)
         else:
-            distinct, weights, length, cases, which = cut_distinct(self.graph, self.lineage, block, located)
+            found = cut_distinct(self.graph, self.lineage, block, self.cells)
+        distinct = found.pieces
         by_part = np.argsort(distinct.parts, kind="stable")
         link = None
         if self.keep_links:
             rank = np.argsort(by_part).astype(np.int32)
-            link = Link(cases.copy(), rank[which])
-        return observed, _CutBlock(
+            link = Link(found.cases.copy(), rank[found.which])
+        return found.observed, _CutBlock(
             records=distinct.records.select(by_part).packed(),
-            record_bytes=INDEX_BYTES * length,
+            record_bytes=INDEX_BYTES * found.length,
             part_at=starts_of(np.bincount(distinct.parts, minlength=PARTS)),
-            weights=weights[by_part],
+            weights=found.weights[by_part],
             origins=block.origins[distinct.cases[by_part]],
             link=link,
             case_count=block.size,

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.cases.block import BLANK, FIRST_SUBSET, Block
-from bnem.inference.compiled.cutting import PARTS, Distinct, Located, Pieces, cut, locate, room_for, without_barren
+from bnem.inference.compiled.counting import observed_counts
+from bnem.inference.compiled.cutting import PARTS, Distinct, Pieces, cut, locate, room_for, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.records import HASH_MULTIPLIER, Records
 from bnem.runtime.arrays import Floats, Ints
@@ -56,7 +57,7 @@ class _Memo(NamedTuple):
 
 class _Cases(NamedTuple):
     pending: Ints  # [case]: the set of variables that are hidden and not barren
-    live: Ints  # [case]: the set of factors that have such a member, and belong to no barren variable
+    live: Ints  # [case]: the set of factors that belong to no barren variable
     cells: Ints  # [word, case], as in a key
     weights: Floats  # [case]
 
@@ -97,12 +98,14 @@ class Sieve:
         fits = max(len(graph.sizes), len(graph.scope_at) - 1) <= _WORD_BITS and fields.word[-1] <= _HIGH
         return cls(graph, lineage, fields) if fits else None
 
-    def sift(self, block: Block, located: Located) -> Distinct:
+    def sift(self, block: Block, cells: int) -> Distinct:
         """Like `cutting.cut_distinct`, but the records are keys."""
-        pending = without_barren(self.graph, self.lineage, block.values, located)
-        cells = np.zeros((_KEY_WORDS, block.size), np.int64)
-        _pack_cells(self.fields, block.values, cells)
-        packed = _Cases(_as_sets(pending), _as_sets(located.hidden), cells, block.weights)
+        observed = observed_counts(self.graph, block, cells)
+        live = np.ones((len(self.graph.scope_at) - 1, block.size), np.uint8)
+        pending = without_barren(self.graph, self.lineage, block.values, live)
+        words = np.zeros((_KEY_WORDS, block.size), np.int64)
+        _pack_cells(self.fields, block.values, words)
+        packed = _Cases(_as_sets(pending), _as_sets(live), words, block.weights)
 
         most = np.count_nonzero(pending)
         kinds = _Kinds(
@@ -119,7 +122,7 @@ class Sieve:
         distinct = kinds.keys[:n_kinds]
         parts = (distinct[:, _VARIABLES] * HASH_MULTIPLIER >> _HASH_SHIFT) % PARTS
         pieces = Pieces(Records.of_rows(distinct), kinds.cases[:n_kinds], parts.astype(np.uint8))
-        return Distinct(pieces, kinds.weights[:n_kinds], length, cases[:count], which[:count])
+        return Distinct(observed, pieces, kinds.weights[:n_kinds], length, cases[:count], which[:count])
 
     def cut(self, keys: Records) -> Records:
         """The pieces that some keys stand for."""
@@ -128,7 +131,7 @@ class Sieve:
         in_piece = np.empty(codes.shape, np.uint8)
         _unpack(self.fields, self.graph.sizes, words, codes, in_piece)
         located = locate(self.graph, codes)
-        without_barren(self.graph, self.lineage, codes, located)  # for what it does to `located`
+        without_barren(self.graph, self.lineage, codes, located.hidden)  # to clear the barren variables' factors
         return cut(self.graph, codes, in_piece, located).records
 
 
