@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
 from numba.core import event
+from numba.extending import intrinsic
 
 from bnem.runtime import interpreter, kernel_cache
 from bnem.runtime.progress import announce
@@ -43,16 +45,10 @@ def kernel_never_interpreted(function: Function) -> Function:
     return _cached(function, postpone=False)
 
 
-def brief_kernel(function: Function) -> Function:
-    """A kernel that keeps Python's lock, since it is done sooner than another thread could take that over."""
-    return _cached(function, postpone=True, nogil=False)
-
-
-def _cached(function: Function, postpone: bool, nogil: bool = True) -> Function:
-    options = _OPTIONS | {"nogil": nogil}
+def _cached(function: Function, postpone: bool) -> Function:
     if not _CAN_BE_LEAN:
-        return numba.njit(**options)(function)
-    dispatcher = numba.njit(**options, **_LEAN_KERNEL)(function)
+        return numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS, **_LEAN_KERNEL)(function)
     kernel_cache.attach(dispatcher, function, postpone)
     return dispatcher
 
@@ -68,6 +64,40 @@ def inlined(function: Function) -> Function:
     """A subkernel whose body is pasted into its caller, so that a call costs nothing. Best with a single caller."""
     interpreter.allow(function)
     return numba.njit(inline="always", **_OPTIONS)(function)
+
+
+@intrinsic
+def trailing_zeros(_: Any, integer: Any) -> Any:
+    """For kernels: how many zero bits lie below an integer's lowest one. All of them, for 0."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        zero_is_undefined = context.get_constant(numba.boolean, False)
+        return builder.cttz(arguments[0], zero_is_undefined)
+
+    return integer(integer), emit
+
+
+@intrinsic
+def matching_bytes(_: Any, data: Any, at: Any, byte: Any) -> Any:
+    """For kernels: an integer whose bit i says whether data[at + i] is `byte`, for 64 bytes. `data` is contiguous."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        window = ir.VectorType(ir.IntType(8), 64)
+        first = context.make_array(data)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(first, [arguments[1]]), window.as_pointer())
+        one = builder.insert_element(window(None), arguments[2], ir.IntType(32)(0))
+        wanted = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), 64)(None))
+        return builder.bitcast(builder.icmp_unsigned("==", builder.load(address, align=1), wanted), ir.IntType(64))
+
+    return numba.int64(data, numba.int64, numba.uint8), emit
+
+
+def _trailing_zeros(integer: int) -> int:
+    lowest_bit = integer & -integer
+    return lowest_bit.bit_length() - 1 if lowest_bit else 64
+
+
+interpreter.stand_in(trailing_zeros, _trailing_zeros)
 
 
 class _Announcer(event.Listener):

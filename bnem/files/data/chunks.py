@@ -15,6 +15,7 @@ MAX_ROW_LENGTH = 16_000_000  # characters
 BYTE_ORDER_MARK = "\ufeff"
 FILLER = "\x1a \t\xa0"  # a line of only these is blank; the first is the end-of-file mark of DOS
 
+_SHORT_LINE = 10_000  # bytes
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -96,7 +97,7 @@ def _text_before(error: UnicodeError, encoding: str) -> str:
 
 
 def _read(stream: io.BufferedReader, size: int) -> tuple[bytes, Broken | None]:
-    """Up to `size` bytes, and the fault that cut them short, if any."""
+    """Up to `size` bytes and the rest of a short line, and the fault that cut them short, if any."""
     parts = []
     try:
         while size:
@@ -105,6 +106,8 @@ def _read(stream: io.BufferedReader, size: int) -> tuple[bytes, Broken | None]:
                 break
             parts.append(part)
             size -= len(part)
+            if not size and not part.endswith(b"\n"):
+                parts.append(stream.readline(_SHORT_LINE))  # a chunk of whole lines need not be copied again
     except READ_ERRORS as error:
         return b"".join(parts), Broken(read_failure(error))
     return b"".join(parts), None
