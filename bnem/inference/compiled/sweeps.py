@@ -165,9 +165,8 @@ def expand_maps(machine: Machine, program: int) -> None:
                 while filled < code[unsigned(step + length_field)]:
                     size = machine.sizes[unsigned(code[unsigned(step + STEP_HEADER + axis)])]
                     stride = code[unsigned(strides_at + axis)]
-                    for state in range(1, size):
-                        for cell in range(filled):
-                            maps[unsigned(at + state * filled + cell)] = maps[unsigned(at + cell)] + state * stride
+                    for cell in range(at, at + (size - 1) * filled):
+                        maps[unsigned(cell + filled)] = maps[unsigned(cell)] + stride
                     filled *= size
                     axis += 1
                 at += filled
