@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 
 from bnem.inference.compiled.batch import Batch
-from bnem.inference.compiled.cutting import VECTOR_LENGTH
 from bnem.inference.compiled.graph import Graph
+from bnem.inference.compiled.lane_inputs import count_vectors, get, multiply_vectors, put
 from bnem.inference.compiled.programs import (
     AXES,
     INNER,
-    JOINS,
     MAPS,
     OPERANDS,
     OUTER,
@@ -70,7 +69,8 @@ class LaneSweeper:
         )
         marginals = aligned_zeros(int(self.graph.sizes.sum()) * LANES)
         probabilities = np.empty(weights.shape)
-        _expect_groups(machine, marginals, self.work, programs, pieces, weights, probabilities)
+        cursors = np.empty(LANES, np.int64)
+        _expect_groups(machine, marginals, cursors, self.work, programs, pieces, weights, probabilities)
         self._spare.put(work)
         return probabilities, counts
 
@@ -82,6 +82,7 @@ class LaneSweeper:
 def _expect_groups(
     machine: Machine,
     marginals: Floats,  # room for a vector for each state of each variable
+    cursors: Ints,  # room for a position in the inputs for each lane
     spare: int,  # the address of room for a block
     programs: Ints,  # [group]
     pieces: Ints,  # [group, lane], or [group, 1] if the lanes share a piece
@@ -96,23 +97,13 @@ def _expect_groups(
         if program != expanded:
             expand_maps(machine, program)
             expanded = program
-        _multiply_vectors(machine, program, pieces, group)
+        multiply_vectors(machine, program, pieces, group, cursors)
         probability = _collect(machine, program, pieces, group)
         store(probabilities, group * LANES, probability)
         weight = where(probability >= SAFE, load(weights, group * LANES, LANES), 0.0)
         if any_lane(weight > 0.0):
             _distribute(machine, marginals, spare, program, pieces, group, weight)
-            _count_vectors(machine, marginals, program, pieces, group)
-
-
-@subkernel
-def _get(array: Floats, address: int) -> Vector:
-    return load(array, address * LANES, LANES)
-
-
-@subkernel
-def _set(array: Floats, address: int, vector: Vector) -> None:
-    store(array, address * LANES, vector)
+            count_vectors(machine, marginals, program, pieces, group, cursors)
 
 
 @subkernel
@@ -123,39 +114,6 @@ def _join_offset(inputs: Ints, pieces: Ints, group: int, join: int) -> int:
         if inputs[unsigned(pieces[unsigned(group), lane] + join)] != offset:
             return _VARIES
     return offset
-
-
-@subkernel
-def _vector_cell(inputs: Ints, at: int, number: int, state: int) -> int:
-    """The cell for a state in one of a variable's vectors, whose count is at `at`."""
-    pair = at + 1 + VECTOR_LENGTH * number
-    return inputs[unsigned(pair)] + state * inputs[unsigned(pair + 1)]
-
-
-@inlined
-def _multiply_vectors(machine: Machine, program: int, pieces: Ints, group: int) -> None:
-    """Multiply each variable's vectors into one: in all lanes at once if they share a piece."""
-    code = machine.code
-    inputs = machine.inputs
-    for lane in range(pieces.shape[1]):
-        at = pieces[group, lane] + code[unsigned(program + JOINS)]
-        vector = 0
-        for index in range(code[unsigned(program + STEPS)]):
-            states = machine.sizes[unsigned(code[unsigned(program + PROGRAM_HEADER + index)])]
-            count = inputs[unsigned(at)]
-            for state in range(states):
-                if pieces.shape[1] == 1:
-                    values = broadcast(1.0, LANES)
-                    for number in range(count):
-                        values *= _get(machine.factors, _vector_cell(inputs, at, number, state))
-                    _set(machine.work, vector + state, values)
-                else:
-                    value = 1.0
-                    for number in range(count):
-                        value *= machine.factors[unsigned(_vector_cell(inputs, at, number, state) * LANES + lane)]
-                    machine.work[unsigned((vector + state) * LANES + lane)] = value
-            at += 1 + VECTOR_LENGTH * count
-            vector += states
 
 
 @inlined
@@ -179,8 +137,8 @@ def _multiply_block(machine: Machine, step: int, slow: int, pieces: Ints, group:
         offset = _join_offset(machine.inputs, pieces, group, source) if source >= 0 else -1 - source
         if offset != _VARIES:
             for fast in range(inner):
-                value = _get(values, offset + shift + maps[unsigned(at + fast)])
-                _set(work, block + fast, value * _get(work, so_far + fast))
+                value = get(values, offset + shift + maps[unsigned(at + fast)])
+                put(work, block + fast, value * get(work, so_far + fast))
         else:
             for lane in range(LANES):
                 origin = machine.inputs[unsigned(pieces[group, lane] + source)] + shift
@@ -217,11 +175,11 @@ def _sum_block(machine: Machine, step: int, slow: int, block: int, pieces: Ints,
             offset = (-1 - source) + message_cells
             if slow <= 0:
                 for cell in range(offset, offset + message_cells):
-                    _set(sums, cell, broadcast(0.0, LANES))
+                    put(sums, cell, broadcast(0.0, LANES))
         if offset != _VARIES:
             for fast in range(inner):
                 cell = offset + shift + maps[unsigned(at + fast)]
-                _set(sums, cell, _get(sums, cell) + _get(work, block + fast))
+                put(sums, cell, get(sums, cell) + get(work, block + fast))
         else:
             for lane in range(LANES):
                 origin = machine.inputs[unsigned(pieces[group, lane] + source)] + shift
@@ -232,9 +190,9 @@ def _sum_block(machine: Machine, step: int, slow: int, block: int, pieces: Ints,
 
 @inlined
 def _row_total(work: Floats, row: int, states: int) -> Vector:
-    total = _get(work, row)
+    total = get(work, row)
     for state in range(1, states):
-        total += _get(work, row + state)
+        total += get(work, row + state)
     return total
 
 
@@ -257,7 +215,7 @@ def _collect(machine: Machine, program: int, pieces: Ints, group: int) -> Vector
         row = base
         while row < base + inner:
             for state in range(states):
-                _set(work, row + state, _get(work, vector + state))
+                put(work, row + state, get(work, vector + state))
             row += states
         block = _multiply_block(machine, step, _STEADY, pieces, group)
         for slow in range(outer):
@@ -265,10 +223,10 @@ def _collect(machine: Machine, program: int, pieces: Ints, group: int) -> Vector
                 block = _multiply_block(machine, step, slow, pieces, group)
             row = block
             while row < block + inner:
-                _set(work, message, _row_total(work, row, states))
+                put(work, message, _row_total(work, row, states))
                 message += 1
                 row += states
-    return _get(work, message - 1)
+    return get(work, message - 1)
 
 
 @subkernel
@@ -292,46 +250,21 @@ def _distribute(
         posterior = base + states * rows + rows
         all_blocks = spare if outer > 1 else base  # their sum
         for state in range(states):
-            _set(marginals, vector + state, broadcast(0.0, LANES))
+            put(marginals, vector + state, broadcast(0.0, LANES))
         for slow in range(outer):
             block = _multiply_block(machine, step, slow, pieces, group) if outer > 1 else base
             row = 0
             while row < inner:
-                share = _get(work, posterior) if from_last > 0 else weight
+                share = get(work, posterior) if from_last > 0 else weight
                 scale = where(share > 0.0, share / _row_total(work, block + row, states), 0.0)
                 for state in range(states):
                     cell = row + state
-                    value = _get(work, block + cell) * scale
-                    _set(work, block + cell, value)
-                    _set(work, all_blocks + cell, _get(work, all_blocks + cell) + value if slow > 0 else value)
-                    _set(marginals, vector + state, _get(marginals, vector + state) + value)
+                    value = get(work, block + cell) * scale
+                    put(work, block + cell, value)
+                    put(work, all_blocks + cell, get(work, all_blocks + cell) + value if slow > 0 else value)
+                    put(marginals, vector + state, get(marginals, vector + state) + value)
                 posterior += 1
                 row += states
             if outer > 1:
                 _sum_block(machine, step, slow, block, pieces, group)
         _sum_block(machine, step, _STEADY, all_blocks, pieces, group)
-
-
-@inlined
-def _count_vectors(machine: Machine, marginals: Floats, program: int, pieces: Ints, group: int) -> None:
-    """Count each variable's posterior in every factor that was one of its vectors."""
-    code = machine.code
-    inputs = machine.inputs
-    for lane in range(pieces.shape[1]):
-        at = pieces[group, lane] + code[unsigned(program + JOINS)]
-        vector = 0
-        for index in range(code[unsigned(program + STEPS)]):
-            states = machine.sizes[unsigned(code[unsigned(program + PROGRAM_HEADER + index)])]
-            count = inputs[unsigned(at)]
-            for state in range(states):
-                if pieces.shape[1] == 1:
-                    values = _get(marginals, vector + state)
-                    for number in range(count):
-                        cell = _vector_cell(inputs, at, number, state)
-                        _set(machine.counts, cell, _get(machine.counts, cell) + values)
-                else:
-                    value = marginals[unsigned((vector + state) * LANES + lane)]
-                    for number in range(count):
-                        machine.counts[unsigned(_vector_cell(inputs, at, number, state) * LANES + lane)] += value
-            at += 1 + VECTOR_LENGTH * count
-            vector += states

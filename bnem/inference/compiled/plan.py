@@ -28,7 +28,10 @@ _SHARE_OF_BATCHES = 1 / 4
 _SHARE_OF_LINKS = 1 / 8
 _SHARE_OF_CUT_BLOCKS = 1 / 8  # that wait to be merged
 
-_LEAST_BLOCKS_TO_SIFT = 8  # fewer would not repay compiling
+# Fewer would not repay compiling.
+_LEAST_BLOCKS_TO_SIFT = 8
+_LEAST_BLOCKS_FOR_SHORT_RUNS = 20
+
 _BYTES_PER_PIECE = 32  # its start, end, weight and origin
 _BYTES_PER_BATCH = 500_000  # smaller batches are not worth a thread
 _PRODUCTS_PER_TASK = 500_000  # nor are smaller tasks
@@ -213,7 +216,7 @@ class Plan:
         """Keep a batch, split into tasks of about equal cost."""
         spent = np.cumsum(planned.costs)
         least_cost = max(_PRODUCTS_PER_TASK, _PRODUCTS_PER_CELL * self.cells)
-        stretches = find_stretches(planned, spent, self.graph)
+        stretches = find_stretches(planned, spent, self.graph, len(self.cases) >= _LEAST_BLOCKS_FOR_SHORT_RUNS)
         if repay_compiling(stretches, spent[-1]):
             least_cost *= _VECTOR_SPEED_UP
         count = int(np.clip(spent[-1] // least_cost, 1, _TASKS_PER_BATCH))

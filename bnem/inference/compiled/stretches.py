@@ -2,6 +2,9 @@
 
 If the shape is one variable, as with latent classes, its states share a vector (classes.py). Otherwise several pieces
 do (lanes.py). The choice looks only at sizes, so a job's result does not depend on what has been compiled before.
+
+In a very large job, ordinary blanks also repeat their shapes, though each only in a short *run* of pieces. A whole
+batch is then one stretch, whose shortest runs are left to the scalar sweep.
 """
 
 from collections.abc import Sequence
@@ -15,6 +18,7 @@ from bnem.inference.compiled.programs import PROGRAM_HEADER, STEPS
 from bnem.runtime.arrays import Floats, Ints
 
 LANES = 8
+LEAST_RUN = LANES // 2  # fewer pieces are swept faster one by one
 
 # Costs are in multiplications of the scalar sweep.
 _LEAST_STRETCH = 100_000  # to outweigh a call of its own
@@ -31,7 +35,7 @@ class Stretch(NamedTuple):
     variable: int | None  # of the shape, if it has only one
 
 
-def find_stretches(planned: Planned, spent: Floats, graph: Graph) -> list[Stretch]:
+def find_stretches(planned: Planned, spent: Floats, graph: Graph, short_runs: bool) -> list[Stretch]:
     """The stretches of a batch. `spent` is the running total of its pieces' costs."""
     batch = planned.batch
     uses = np.diff(planned.shape_at)
@@ -45,6 +49,11 @@ def find_stretches(planned: Planned, spent: Floats, graph: Graph) -> list[Stretc
             stretches.append(Stretch(start, stop, costs[shape], int(batch.code[program + PROGRAM_HEADER])))
         elif planned.products[shape] * uses[shape] >= _LEAST_SHARE_OF_STEPS * costs[shape]:
             stretches.append(Stretch(start, stop, costs[shape], None))
+
+    half = _LEAST_SHARE_OF_PASS * spent[-1]
+    in_runs = costs[uses >= LEAST_RUN].sum()
+    if short_runs and sum(stretch.cost for stretch in stretches) < half and in_runs >= max(half, least_cost):
+        return [Stretch(0, len(spent), in_runs, None)]
     return stretches
 
 
@@ -63,7 +72,7 @@ def within(stretches: Sequence[Stretch], low: int, high: int) -> list[Stretch]:
     for stretch in stretches:
         start = max(stretch.start, low)
         stop = min(stretch.stop, high)
-        if stop - start >= LANES // 2:
+        if stop - start >= LEAST_RUN:
             cost = stretch.cost * (stop - start) / (stretch.stop - stretch.start)
             parts.append(Stretch(start - low, stop - low, cost, stretch.variable))
     return parts

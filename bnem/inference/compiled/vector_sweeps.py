@@ -9,9 +9,10 @@ from bnem.inference.compiled.batch import Batch
 from bnem.inference.compiled.classes import ClassSweeper, RowLists
 from bnem.inference.compiled.lanes import LaneSweeper
 from bnem.inference.compiled.plan import Plan, Task
-from bnem.inference.compiled.stretches import LANES
+from bnem.inference.compiled.stretches import LANES, LEAST_RUN
 from bnem.inference.compiled.sweeps import SAFE
 from bnem.runtime.arrays import Floats, Ints
+from bnem.runtime.jit import kernel_never_interpreted
 from bnem.runtime.shelf import Shelf
 from bnem.runtime.vectors import aligned_zeros
 
@@ -70,8 +71,7 @@ class VectorSweeps:
         for stretch in task.stretches:
             own = slice(stretch.start, stretch.stop)
             if stretch.variable is None:
-                program = programs[stretch.start]
-                found = self._in_lanes(factors.in_lanes, batch, program, pieces[own], weights[own], counts)
+                found = self._in_lanes(factors.in_lanes, batch, programs[own], pieces[own], weights[own], counts)
             else:
                 rows = factors.rows[stretch.variable]
                 lists = self.row_lists[self.shelved_at[task.weights.start + stretch.start]]
@@ -81,18 +81,45 @@ class VectorSweeps:
         return float(log_likelihood), left
 
     def _in_lanes(
-        self, factors: Floats, batch: Batch, program: int, pieces: Ints, weights: Floats, counts: Floats
+        self, factors: Floats, batch: Batch, programs: Ints, pieces: Ints, weights: Floats, counts: Floats
     ) -> Floats:
-        """The probabilities of the pieces that have weight. The last group is filled up with weightless copies."""
-        used = np.flatnonzero(weights)
-        spare = -len(used) % LANES
-        groups = np.concatenate([pieces[used], np.repeat(pieces[:1], spare)]).reshape(-1, LANES)
-        group_weights = np.concatenate([weights[used], np.zeros(spare)]).reshape(-1, LANES)
-        found, by_lane = self.lanes.expect(batch, factors, np.full(len(groups), program), groups, group_weights)
+        """The probabilities of the pieces that were swept, and 0 for the others."""
+        members = np.empty((len(pieces) // LEAST_RUN, LANES), np.int64)
+        group_weights = np.zeros(members.shape)
+        count = _form_groups(programs, weights, members, group_weights)
+        members = members[:count]
+        found, by_lane = self.lanes.expect(
+            batch, factors, programs.take(members[:, 0]), pieces.take(members), group_weights[:count]
+        )
         counts += np.einsum("cl->c", by_lane)
         probabilities = np.zeros(len(pieces))
-        probabilities[used] = found.ravel()[: len(used)]
+        probabilities[members] = found
         return probabilities
+
+
+@kernel_never_interpreted
+def _form_groups(programs: Ints, weights: Floats, members: Ints, group_weights: Floats) -> int:
+    """Deal the pieces that have weight into groups, [group, lane], and return how many groups there are.
+
+    A group that is not full is filled up with weightless copies, or dropped if it is too small.
+    """
+    count = 0
+    piece = 0
+    while piece < len(programs) and count < len(members):
+        program = programs[piece]
+        size = 0
+        while size < LANES and piece < len(programs) and programs[piece] == program:
+            if weights[piece] > 0:
+                members[count, size] = piece
+                group_weights[count, size] = weights[piece]
+                size += 1
+            piece += 1
+        if size >= LEAST_RUN:
+            for lane in range(size, LANES):
+                members[count, lane] = members[count, 0]
+                group_weights[count, lane] = 0.0
+            count += 1
+    return count
 
 
 def safe_part(probabilities: Floats, weights: Floats) -> tuple[Floats, Floats]:
