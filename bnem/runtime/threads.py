@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,19 +22,47 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool but not its threads
 
 
+class _Job(Generic[Result]):
+    """A call that the pool makes, unless the thread that waits for it comes first."""
+
+    def __init__(self, call: Callable[[], Result], pool: ThreadPoolExecutor) -> None:
+        self.call = call
+        self.future = pool.submit(call)
+
+    def run_here_if_unstarted(self) -> None:
+        if self.future.cancel():
+            self.future = Future()
+            try:
+                self.future.set_result(self.call())
+            except Exception as error:  # is raised in its turn
+                self.future.set_exception(error)
+
+
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Like `map`, working only a few items ahead. `function` must not itself use more than one thread."""
+    """Like `map`, working only a few items ahead. `function` must not itself use more than one thread.
+
+    The caller's thread is one of the `threads`: one more would be put off its core while it held Python's lock.
+    """
     if threads <= 1:
         yield from map(function, items)
         return
-    pending: deque[Future[Result]] = deque()
+    pending: deque[_Job[Result]] = deque()
     try:
         for item in items:
-            pending.append(_pool(threads).submit(function, item))
+            pending.append(_Job(functools.partial(function, item), _pool(threads - 1)))
             if len(pending) > _AHEAD_PER_THREAD * threads:
-                yield pending.popleft().result()
+                yield _take_first(pending)
         while pending:
-            yield pending.popleft().result()
+            yield _take_first(pending)
     finally:
-        for future in pending:
-            future.cancel()
+        for job in pending:
+            job.future.cancel()
+
+
+def _take_first(pending: deque[_Job[Result]]) -> Result:
+    """The result of the first job. Until it is ready, this thread helps with the others."""
+    for job in pending:
+        if pending[0].future.done():
+            break
+        job.run_here_if_unstarted()
+    return pending.popleft().future.result()
