@@ -14,7 +14,7 @@ from bnem.cli.main import cli
 from bnem.cli.messages import STANDARD_ERROR, SYSTEM_FAILED
 from bnem.runtime.unfinished import remove_drafts
 
-_SWITCH_SECONDS = 0.0005  # a thread that leaves a kernel should not wait long to enter the next
+_SWITCH_SECONDS = 0.0001  # a thread that leaves a kernel should not wait long to enter the next
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many objects and little garbage
 _STACK_BYTES = 16 * 1024 * 1024
 _POLL_SECONDS = 0.2

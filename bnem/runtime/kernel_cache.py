@@ -23,6 +23,7 @@ from typing import Any
 
 import llvmlite.binding
 import numba
+import numpy as np
 
 from bnem.runtime import fingerprints
 from bnem.runtime.allowance import UNNOTICED_TURNS, Allowance, always_compile, for_a_new_kernel
@@ -30,6 +31,7 @@ from bnem.runtime.interpreter import Declined, Interpreter
 
 _NAME_BYTES = 8  # of a fingerprint, in a file's name
 _INTERPRETING = threading.Lock()
+_TYPES_IN_USE: set[Any] = set()  # Numba knows a type by a number, which lasts only as long as the type
 
 
 def numba_has_options(names: Iterable[str]) -> bool:
@@ -51,9 +53,25 @@ def attach(dispatcher: Any, function: Callable[..., Any], postpone: bool) -> Non
         # These replace two methods of a cache that does nothing. Should Numba call others, nothing is cached.
         dispatcher._cache.load_overload = _or_none(cache.load)
         dispatcher._cache.save_overload = _or_none(cache.save)
+        # These two spare a job what no kernel needs: masked arrays, and a search of all packages for plug-ins.
+        dispatcher.typeof_pyval = _type_of
+        dispatcher._compilation_chain_init_hook = lambda: None
         if postpone:
             # Numba calls this when it has no code for some arguments, and then calls what it returns.
             dispatcher._compile_for_args = _Postponement(dispatcher, cache).code_for
+
+
+def _type_of(argument: Any) -> Any:
+    """What `numba.typeof` gives, but without importing numpy.ma."""
+    if type(argument) is np.ndarray:
+        layout = "C" if argument.flags.c_contiguous else "F" if argument.flags.f_contiguous else "A"
+        kind = numba.types.Array(numba.from_dtype(argument.dtype), argument.ndim, layout, not argument.flags.writeable)
+    elif isinstance(argument, tuple):
+        kind = numba.types.BaseTuple.from_types([_type_of(member) for member in argument], type(argument))
+    else:
+        kind = numba.typeof(argument)
+    _TYPES_IN_USE.add(kind)
+    return kind
 
 
 def is_worth_calling(dispatcher: Any) -> bool:
