@@ -12,7 +12,8 @@ the processor's, so a kernel runs anywhere. A vector is a value, like a float, a
 `where` and `any_lane`. The width must be a constant. Arrays must be contiguous, and `at` counts their cells as if
 they were flat. Nothing checks bounds.
 
-`matching_bytes` compares a vector of bytes, and `trailing_zeros` finds the matches in its result.
+`matching_bytes` compares a vector of bytes, `set_bits` counts the matches, and `trailing_zeros` finds them.
+`loops_are_short` is a hint to the compiler.
 """
 
 import math

@@ -30,6 +30,7 @@ STATES = {
 def small_chunks(request, monkeypatch):
     def use(size):
         monkeypatch.setattr("bnem.files.data.chunks.CHUNK_BYTES", size)
+        monkeypatch.setattr("bnem.files.data.chunks._SHORT_LINE", 3)  # so that some chunks end inside a line
         monkeypatch.setattr("bnem.files.data.csv_source.HEADER_WINDOW", 4)
         monkeypatch.setattr("bnem.files.data.csv_source.SCAN_FROM", 0 if request.param == "scanner" else 10**9)
 
@@ -101,6 +102,21 @@ def test_the_scanner_agrees_with_the_standard_library_or_gives_up():
             assert (fast.lines.tolist(), fast.line_count) == (slow.lines.tolist(), slow.line_count)
             assert all(fast.columns[at].cells() == slow.columns[at].cells() for at in (0, 1))
     assert accepted > 1000
+
+
+@pytest.mark.parametrize("width", [1, 2, 7])
+def test_the_scanner_reads_plain_rows_up_to_their_last_byte(width):
+    choose, dialect = random.Random(width), Dialect(",", width, list(range(width)), False)
+    texts = ["", "", "a", "a\0", "\x01", "é", "1234567", "12345678", "123456789"]
+    for count in range(8, 150):
+        rows = [choose.choices(texts, k=width) for _ in range(count)]
+        text = "".join(",".join(row) + "\n" for row in rows)
+        columns = scan(text, dialect).columns
+        assert [list(row) for row in zip(*(columns[at].cells() for at in range(width)))] == rows
+
+        if width > 1:  # a cell that has moved to another row leaves their number right
+            rows[choose.randrange(1, count)].append(rows[0].pop())
+            assert scan("".join(",".join(row) + "\n" for row in rows), dialect) is None
 
 
 def test_the_scanner_grows_its_table():

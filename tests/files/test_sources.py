@@ -258,6 +258,7 @@ def test_narrow_floats_are_spelled_as_typed(narrow):
 @pytest.mark.parametrize("chunk", [3, 16, 1000])
 def test_one_column_keeps_its_blank_rows(write, monkeypatch, scan_from, end, chunk):
     monkeypatch.setattr("bnem.files.data.chunks.CHUNK_BYTES", chunk)
+    monkeypatch.setattr("bnem.files.data.chunks._SHORT_LINE", 1)
     monkeypatch.setattr("bnem.files.data.csv_source.HEADER_WINDOW", 1)
     monkeypatch.setattr("bnem.files.data.csv_source.SCAN_FROM", scan_from)
     cells = ["", "u", *[""] * 40, "v", "", "u"]

@@ -12,7 +12,7 @@ from pytest import approx
 
 import bnem
 from bnem.cases.block import FIRST_SUBSET, Block, Cases, Subset
-from bnem.inference.compiled import classes, engine, stretches
+from bnem.inference.compiled import classes, engine, plan, stretches
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.structure import Structure, network_tables
 from bnem.runtime.resources import Resources
@@ -164,6 +164,20 @@ def test_only_large_jobs_of_one_shape_use_vectors():
     assert not uses_vectors(*latent_classes(5, 30, 1000))
     chain = [(), *((at,) for at in range(29))]
     assert not uses_vectors(*random_job(chain, [3] * 30, [], 20_000, blank=0.2))
+
+
+def test_a_very_large_job_sweeps_short_runs_in_lanes(monkeypatch):
+    monkeypatch.setattr(plan, "_LEAST_BLOCKS_FOR_SHORT_RUNS", 1)
+    chain = [(), *((at,) for at in range(29))]
+    structure, tables, block = random_job(chain, [3] * 30, [], 20_000, blank=0.4)
+    monkeypatch.setattr(stretches, "_LEAST_PASS", 1)
+    prepared = prepared_for(structure, block)
+    assert prepared.vectors.uses_lanes
+    tiny = tables.copy()
+    tiny[structure.span(7)][::3] *= 1e-300
+    reweighted = prepared.reweighted(block.weights[::-1].copy())
+    for own, factors in (prepared, tables), (prepared, tiny), (reweighted, tables):
+        assert_same(own.expect(factors), scalar(own).expect(factors))
 
 
 def test_threads_change_no_bit_and_spilling_only_rounding():

@@ -1,12 +1,14 @@
 """The cache of compiled kernels, tried on a package that compiles in a moment."""
 
 import ast
+import collections
 import importlib
 import shutil
 import sys
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 from numba.core import event
 
@@ -179,6 +181,14 @@ def test_a_numba_without_the_undocumented_options_costs_only_the_cache(monkeypat
     assert not jit.kernel_cache.numba_has_options(["nogil", "_no_such_option"])
     monkeypatch.setattr(jit, "_CAN_BE_LEAN", False)
     assert call(start()) == (102, "compiled")
+
+
+def test_arguments_get_the_types_that_numba_gives_them():
+    table = np.zeros((3, 4), np.int16)
+    arrays = (table, table.T, table[:, ::2], table[:1].T, np.frombuffer(b"abc", np.uint8), np.zeros(0))
+    record = collections.namedtuple("Record", "cells count")
+    for argument in (*arrays, arrays, record(table, 2), record(table, table), (), 1.5, None, True, np.int32(1)):
+        assert jit.kernel_cache._type_of(argument) == numba.typeof(argument)
 
 
 def test_a_warm_start_loads_without_the_compiler(shell):

@@ -100,7 +100,7 @@ def _read(stream: io.BufferedReader, size: int) -> tuple[bytes, Broken | None]:
     """Up to `size` bytes and the rest of a short line, and the fault that cut them short, if any."""
     parts = []
     try:
-        while size:
+        while size > 0:
             part = stream.read1(size)  # read() would lose the good bytes before a fault
             if not part:
                 break

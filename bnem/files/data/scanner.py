@@ -15,7 +15,7 @@ from bnem.cases.block import Values
 from bnem.cases.cells import TextColumn
 from bnem.files.data.parser import Dialect, Parsed
 from bnem.runtime.arrays import Ints, starts_of
-from bnem.runtime.jit import inlined, kernel, kernel_never_interpreted, subkernel, unsigned
+from bnem.runtime.jit import inlined, kernel_never_interpreted, subkernel, unsigned
 from bnem.runtime.kernel_cache import is_worth_calling
 from bnem.runtime.vectors import WINDOW, matching_bytes, set_bits, trailing_zeros
 
@@ -194,7 +194,7 @@ def _find_separators(data: Ints, delimiter: int, width: int, positions: Ints) ->
     return lines
 
 
-@kernel
+@kernel_never_interpreted
 def _look_up(values: Ints, which: Ints, out: Ints) -> None:
     for row in range(len(which)):
         out[row] = values[unsigned(which[row])]

@@ -92,7 +92,7 @@ def count_observed(located: Located, weights: Floats, cells: int) -> Floats:
 
 
 def without_barren(graph: Graph, lineage: Lineage, codes: Ints, hidden: Ints) -> Ints:
-    """[variable, case]: 1 if it is hidden and not barren. Clears `hidden`, [factor, case], for the barren ones' factors."""
+    """[variable, case]: 1 if it is hidden and not barren. Clears `hidden` for the barren ones' factors."""
     pending = (codes < 0).view(np.uint8)
     _drop_barren(graph.touch_at, graph.touched, lineage, codes, pending, hidden)
     return pending

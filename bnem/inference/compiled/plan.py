@@ -98,11 +98,11 @@ class Plan:
         self.longest_work = 0  # of the work arrays that the programs need
         self._scratch_bytes = 0
         self._batch_weights: list[Floats] = []
-        self._sieve: Sieve | None = None
+        self.sieve: Sieve | None = None
         if len(cases) >= _LEAST_BLOCKS_TO_SIFT:
             from bnem.inference.compiled import sifting
 
-            self._sieve = sifting.Sieve.of(self.graph, self.lineage)
+            self.sieve = sifting.Sieve.of(self.graph, self.lineage)
         self._plan_blocks()
 
     @property
@@ -153,8 +153,8 @@ class Plan:
     def _cut_block(self, index: int) -> tuple[Floats, _CutBlock]:
         """A block's observed counts, and its pieces."""
         block = self.cases[index]
-        if self._sieve:
-            found = self._sieve.sift(block, self.cells)
+        if self.sieve:
+            found = self.sieve.sift(block, self.cells)
         else:
             found = cut_distinct(self.graph, self.lineage, block, self.cells)
         distinct = found.pieces
@@ -200,9 +200,9 @@ class Plan:
         """One batch, from a span of each block, and the weights of its pieces."""
         records = Records.joined([block.records.select(span) for block, span in zip(group, spans)])
         first = which = np.arange(len(records.starts))
-        if self._sieve:
+        if self.sieve:
             first, which = records.distinct()
-            records = self._sieve.cut(records.select(first))
+            records = self.sieve.cut(records.select(first))
         try:
             planned = plan_batch(self.graph, records, memory)
         except TooWide as wide:

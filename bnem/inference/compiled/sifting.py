@@ -1,43 +1,33 @@
-"""Telling which pieces are equal without cutting them, so that only one of each kind need be cut.
-
-A piece depends only on the members of its factors. So its *key* is three words: the set of its variables, and the
-cells of its case with all others blanked. Cutting those variables from that case gives the piece again.
-
-A set of variables or of factors is the bits of one word. A network that does not fit these words is not sifted.
-"""
+"""Telling by their keys which pieces of a block are equal, so that only one of each kind need be cut."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import BLANK, FIRST_SUBSET, Block
+from bnem.cases.block import Block
 from bnem.inference.compiled.counting import observed_counts
 from bnem.inference.compiled.cutting import PARTS, Distinct, Pieces, cut, locate, room_for, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage
+from bnem.inference.compiled.keys import (
+    HIGH,
+    KEY_WORDS,
+    LOW,
+    VARIABLES,
+    WORD_BITS,
+    Fields,
+    as_sets,
+    fields_for,
+    packed_cells,
+    unpacked,
+)
 from bnem.inference.compiled.records import HASH_MULTIPLIER, Records
 from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import inlined, kernel_never_interpreted, subkernel, unsigned
 from bnem.runtime.vectors import trailing_zeros
 
-# The words of a key. The last two hold the cells.
-_VARIABLES = 0
-_LOW = 1
-_HIGH = 2
-_KEY_WORDS = 3
-
-_WORD_BITS = 64
-_BYTE_BITS = 8
 _HASH_SHIFT = 32
 _MEMO_BITS = 11
 _CASES_AT_ONCE = 128  # whose keys stay in the processor's cache until they are numbered
-
-
-class _Fields(NamedTuple):
-    """Where a key holds each variable's cell: the lowest bits of its code less BLANK, so that a blank is 0."""
-
-    word: Ints  # [variable]
-    shift: Ints
-    mask: Ints  # before it is shifted
 
 
 class _Reach(NamedTuple):
@@ -74,7 +64,7 @@ class _Kinds(NamedTuple):
 class Sieve:
     """Sifts the blocks of one network."""
 
-    def __init__(self, graph: Graph, lineage: Lineage, fields: _Fields) -> None:
+    def __init__(self, graph: Graph, lineage: Lineage, fields: Fields) -> None:
         self.graph = graph
         self.lineage = lineage
         self.fields = fields
@@ -82,10 +72,10 @@ class Sieve:
         factors = len(graph.scope_at) - 1
         self.reach = _Reach(
             touched=np.zeros(len(variables), np.int64),
-            of_variable=np.zeros((_KEY_WORDS, len(variables)), np.int64),
-            of_factor=np.zeros((_KEY_WORDS, factors), np.int64),
+            of_variable=np.zeros((KEY_WORDS, len(variables)), np.int64),
+            of_factor=np.zeros((KEY_WORDS, factors), np.int64),
         )
-        self.reach.of_variable[_VARIABLES] = 1 << variables
+        self.reach.of_variable[VARIABLES] = 1 << variables
         self.reach.of_variable[fields.word, variables] = fields.mask << fields.shift
         factor_of_member = np.repeat(np.arange(factors), np.diff(graph.scope_at))
         np.bitwise_or.at(self.reach.touched, graph.members, 1 << factor_of_member)
@@ -94,101 +84,40 @@ class Sieve:
     @classmethod
     def of(cls, graph: Graph, lineage: Lineage) -> "Sieve | None":
         """None if the network is too large."""
-        fields = _lay_out(graph)
-        fits = max(len(graph.sizes), len(graph.scope_at) - 1) <= _WORD_BITS and fields.word[-1] <= _HIGH
-        return cls(graph, lineage, fields) if fits else None
+        fields = fields_for(graph)
+        return None if fields is None else cls(graph, lineage, fields)
 
     def sift(self, block: Block, cells: int) -> Distinct:
         """Like `cutting.cut_distinct`, but the records are keys."""
         observed = observed_counts(self.graph, block, cells)
         live = np.ones((len(self.graph.scope_at) - 1, block.size), np.uint8)
         pending = without_barren(self.graph, self.lineage, block.values, live)
-        words = np.zeros((_KEY_WORDS, block.size), np.int64)
-        _pack_cells(self.fields, block.values, words)
-        packed = _Cases(_as_sets(pending), _as_sets(live), words, block.weights)
+        packed = _Cases(as_sets(pending), as_sets(live), packed_cells(self.fields, block.values), block.weights)
 
         most = np.count_nonzero(pending)
         kinds = _Kinds(
-            keys=np.empty((most, _KEY_WORDS), np.int64),
+            keys=np.empty((most, KEY_WORDS), np.int64),
             cases=np.empty(most, np.int32),
             weights=np.empty(most),
             slots=np.zeros(1 << int(most + most // 2).bit_length(), np.int32),
         )
-        memo = _Memo(np.zeros(2**_MEMO_BITS, np.int64), np.zeros((_KEY_WORDS, 2**_MEMO_BITS), np.int64))
-        keys = np.empty((_CASES_AT_ONCE * _WORD_BITS, _KEY_WORDS), np.int64)
+        memo = _Memo(np.zeros(2**_MEMO_BITS, np.int64), np.zeros((KEY_WORDS, 2**_MEMO_BITS), np.int64))
+        keys = np.empty((_CASES_AT_ONCE * WORD_BITS, KEY_WORDS), np.int64)
         cases, which = np.empty((2, most), np.int32)
         count, n_kinds, length = _sift(self.reach, room_for(self.graph), memo, packed, keys, kinds, cases, which)
 
         distinct = kinds.keys[:n_kinds]
-        parts = (distinct[:, _VARIABLES] * HASH_MULTIPLIER >> _HASH_SHIFT) % PARTS
+        parts = (distinct[:, VARIABLES] * HASH_MULTIPLIER >> _HASH_SHIFT) % PARTS
         pieces = Pieces(Records.of_rows(distinct), kinds.cases[:n_kinds], parts.astype(np.uint8))
         return Distinct(observed, pieces, kinds.weights[:n_kinds], length, cases[:count], which[:count])
 
     def cut(self, keys: Records) -> Records:
         """The pieces that some keys stand for."""
-        words = keys.packed().data.view(np.int64).reshape(-1, _KEY_WORDS).T.copy()
-        codes = np.empty((len(self.graph.sizes), words.shape[1]), np.int16)
-        in_piece = np.empty(codes.shape, np.uint8)
-        _unpack(self.fields, self.graph.sizes, words, codes, in_piece)
+        rows = keys.packed().data.view(np.int64).reshape(-1, KEY_WORDS)
+        codes, in_piece = unpacked(self.fields, self.graph.sizes, rows)
         located = locate(self.graph, codes)
         without_barren(self.graph, self.lineage, codes, located.hidden)  # to clear the barren variables' factors
         return cut(self.graph, codes, in_piece, located).records
-
-
-def _lay_out(graph: Graph) -> _Fields:
-    """Fields that tell all codes apart, in as many words as that takes."""
-    subsets = len(graph.mask_at) - 1
-    lowest_code = FIRST_SUBSET + 1 - subsets
-    places = []
-    word = _LOW
-    shift = 0
-    for states in graph.sizes.tolist():
-        bits = (states - 1 - lowest_code).bit_length()
-        if shift + bits > _WORD_BITS:
-            word += 1
-            shift = 0
-        places.append((word, shift, 2**bits - 1))
-        shift += bits
-    return _Fields(*np.array(places, np.int64).T.copy())
-
-
-def _as_sets(marks: Ints) -> Ints:
-    """[case]: the set of the rows in which its mark is not 0."""
-    sets = np.zeros(marks.shape[1], np.int64)
-    _pack_marks(marks, np.zeros(len(sets), np.uint8), sets)
-    return sets
-
-
-@kernel_never_interpreted
-def _pack_marks(marks: Ints, byte: Ints, sets: Ints) -> None:
-    """A byte at a time, since a vector holds more bytes than words."""
-    for first in range(0, len(marks), _BYTE_BITS):
-        for member in range(first, min(first + _BYTE_BITS, len(marks))):
-            bit = 1 << (member - first)
-            for case in range(len(sets)):
-                byte[case] |= bit if marks[member, case] else 0
-        for case in range(len(sets)):
-            sets[case] |= byte[case] << first
-            byte[case] = 0
-
-
-@kernel_never_interpreted
-def _pack_cells(fields: _Fields, codes: Ints, words: Ints) -> None:
-    for variable in range(len(codes)):
-        word, shift, mask = fields.word[variable], fields.shift[variable], fields.mask[variable]
-        for case in range(codes.shape[1]):
-            words[word, case] |= ((codes[variable, case] - BLANK) & mask) << shift
-
-
-@kernel_never_interpreted
-def _unpack(fields: _Fields, sizes: Ints, words: Ints, codes: Ints, in_piece: Ints) -> None:
-    for variable in range(len(codes)):
-        word, shift, mask = fields.word[variable], fields.shift[variable], fields.mask[variable]
-        states = sizes[variable]
-        for key in range(codes.shape[1]):
-            code = ((words[word, key] >> shift) & mask) + BLANK
-            codes[variable, key] = code if code < states else code - (mask + 1)  # one below BLANK has wrapped around
-            in_piece[variable, key] = (words[_VARIABLES, key] >> variable) & 1
 
 
 @kernel_never_interpreted
@@ -203,13 +132,13 @@ def _sift(
             case = cases[unsigned(count)]
             slot = _find_slot(kinds, keys, key)
             if kinds.slots[slot] == 0:
-                for word in range(_KEY_WORDS):
+                for word in range(KEY_WORDS):
                     kinds.keys[n_kinds, word] = keys[key, word]
                 kinds.cases[n_kinds] = case
                 kinds.weights[n_kinds] = 0.0
                 n_kinds += 1
                 kinds.slots[slot] = n_kinds
-                length += _total(room, keys[key, _VARIABLES])
+                length += _total(room, keys[key, VARIABLES])
             kind = kinds.slots[slot] - 1
             kinds.weights[unsigned(kind)] += packed.weights[unsigned(case)]
             which[unsigned(count)] = kind
@@ -229,20 +158,20 @@ def _list_keys(
     for case in range(first_case, end_case):
         pending = packed.pending[unsigned(case)]
         live = packed.live[unsigned(case)]
-        low_cells = packed.cells[_LOW, unsigned(case)]
-        high_cells = packed.cells[_HIGH, unsigned(case)]
+        low_cells = packed.cells[LOW, unsigned(case)]
+        high_cells = packed.cells[HIGH, unsigned(case)]
         unvisited = variables = low = high = 0
         while pending:
             variable = unsigned(trailing_zeros(unvisited if unvisited else pending))
             place = _recall(reach, memo, reach.touched[variable] & live)
-            pending ^= reach.of_variable[_VARIABLES, variable]
-            unvisited = (unvisited | memo.reach[_VARIABLES, place]) & pending
-            variables |= reach.of_variable[_VARIABLES, variable]
-            low |= reach.of_variable[_LOW, variable] | memo.reach[_LOW, place]
-            high |= reach.of_variable[_HIGH, variable] | memo.reach[_HIGH, place]
-            keys[unsigned(count), _VARIABLES] = variables
-            keys[unsigned(count), _LOW] = low_cells & low
-            keys[unsigned(count), _HIGH] = high_cells & high
+            pending ^= reach.of_variable[VARIABLES, variable]
+            unvisited = (unvisited | memo.reach[VARIABLES, place]) & pending
+            variables |= reach.of_variable[VARIABLES, variable]
+            low |= reach.of_variable[LOW, variable] | memo.reach[LOW, place]
+            high |= reach.of_variable[HIGH, variable] | memo.reach[HIGH, place]
+            keys[unsigned(count), VARIABLES] = variables
+            keys[unsigned(count), LOW] = low_cells & low
+            keys[unsigned(count), HIGH] = high_cells & high
             cases[unsigned(count)] = case
 
             goes_on = unvisited != 0
@@ -256,10 +185,10 @@ def _list_keys(
 @inlined
 def _recall(reach: _Reach, memo: _Memo, factors: int) -> int:
     """The place in the memo of a set of factors."""
-    place = unsigned(factors * HASH_MULTIPLIER) >> unsigned(_WORD_BITS - _MEMO_BITS)
+    place = unsigned(factors * HASH_MULTIPLIER) >> unsigned(WORD_BITS - _MEMO_BITS)
     if memo.factors[place] != factors:
         memo.factors[place] = factors
-        for word in range(_KEY_WORDS):
+        for word in range(KEY_WORDS):
             memo.reach[word, place] = 0
             left = factors
             while left:
@@ -271,14 +200,14 @@ def _recall(reach: _Reach, memo: _Memo, factors: int) -> int:
 @inlined
 def _find_slot(kinds: _Kinds, keys: Ints, key: int) -> int:
     """The slot that holds a key's kind, or else the empty one where it belongs."""
-    variables, low, high = keys[key, _VARIABLES], keys[key, _LOW], keys[key, _HIGH]
+    variables, low, high = keys[key, VARIABLES], keys[key, LOW], keys[key, HIGH]
     hashed = _mixed(_mixed(_mixed(variables) + low) + high)
     while True:
         slot = unsigned(hashed & (len(kinds.slots) - 1))
         if kinds.slots[slot] == 0:
             break
         known = kinds.keys[unsigned(kinds.slots[slot] - 1)]
-        if (known[_VARIABLES] ^ variables) | (known[_LOW] ^ low) | (known[_HIGH] ^ high) == 0:
+        if (known[VARIABLES] ^ variables) | (known[LOW] ^ low) | (known[HIGH] ^ high) == 0:
             break
         hashed += 1
     return slot
@@ -286,6 +215,7 @@ def _find_slot(kinds: _Kinds, keys: Ints, key: int) -> int:
 
 @inlined
 def _total(values: Ints, members: int) -> int:
+    """The sum of the values of a set's members."""
     total = 0
     while members:
         total += values[trailing_zeros(members)]
@@ -295,5 +225,6 @@ def _total(values: Ints, members: int) -> int:
 
 @inlined
 def _mixed(word: int) -> int:
+    """A hash whose low bits depend on all of the word."""
     product = word * HASH_MULTIPLIER
     return product ^ (product >> _HASH_SHIFT)
