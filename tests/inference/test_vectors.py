@@ -180,7 +180,8 @@ def test_a_very_large_job_sweeps_short_runs_in_lanes(monkeypatch):
         assert_same(own.expect(factors), scalar(own).expect(factors))
 
 
-def test_threads_change_no_bit_and_spilling_only_rounding():
+def test_threads_change_no_bit_and_spilling_only_rounding(monkeypatch):
+    monkeypatch.setattr(engine, "_COST_PER_THREAD", 1)
     structure, tables, block = latent_classes(5, 30, 30_000)
     one, three, spilled = (
         CompiledEngine(structure, Cases.of(block), resources)

@@ -15,8 +15,8 @@ from bnem.inference.compiled.graph import Graph
 from bnem.inference.compiled.stretches import LANES
 from bnem.inference.compiled.sweeps import SAFE
 from bnem.runtime.arrays import Floats, Ints
-from bnem.runtime.jit import kernel_never_interpreted, unsigned
-from bnem.runtime.vectors import aligned_zeros, broadcast, lane_sum, load, store
+from bnem.runtime.jit import kernel_never_interpreted, subkernel, unsigned
+from bnem.runtime.vectors import aligned_zeros, broadcast, lane_sum, load, loops_are_short, store
 
 _MOST_ROWS = 128  # of a panel, so that the rows stay in the processor's cache
 _COST_PER_ROW = 640  # what a factor must cost a pass, for each row of its panel, for the rows to be a small part of it
@@ -78,9 +78,7 @@ class ClassSweeper:
         """Each piece's probability. Those that are at least SAFE have their expected counts added to `counts`."""
         sums = aligned_zeros(*rows.shape)
         probabilities = np.zeros(len(weights))
-        _expect_classes(rows, *lists, weights, probabilities, sums, np.empty(self.width))
-        for_each_member = np.broadcast_to(sums[:, : self.states], self.cells.shape)
-        counts += np.bincount(self.cells.ravel(), for_each_member.ravel())[: self.no_cell]
+        _expect_classes(rows, *lists, weights, probabilities, sums, np.empty(self.width), self.cells, counts)
         return probabilities
 
 
@@ -132,8 +130,10 @@ def _expect_classes(
     rows_at: Ints,
     weights: Floats,
     probabilities: Floats,  # [piece], filled
-    sums: Floats,  # like `values`, added to
+    sums: Floats,  # like `values`, and 0
     joint: Floats,  # room for one row
+    cells: Ints,  # [member of the panel, row, state]
+    counts: Floats,  # [cell], added to
 ) -> None:
     for piece in range(len(weights)):
         if weights[piece] == 0:
@@ -156,3 +156,16 @@ def _expect_classes(
             for index in range(rows_at[piece], rows_at[piece + 1]):
                 at = rows[unsigned(index)] + state
                 store(sums, at, load(sums, at, LANES) + posterior)
+    _add_to_counts(sums, cells, counts)
+
+
+@subkernel
+def _add_to_counts(sums: Floats, cells: Ints, counts: Floats) -> None:
+    """Count each row's sums in the vectors that it is the product of."""
+    loops_are_short()
+    members, rows, states = cells.shape
+    for member in range(members):
+        for row in range(rows):
+            if cells[member, row, 0] < len(counts):  # or else the member gave no vector
+                for state in range(states):
+                    counts[unsigned(cells[member, row, state])] += sums[row, state]

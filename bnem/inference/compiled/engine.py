@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from bnem.inference.compiled.vector_sweeps import VectorSweeps
 
 _LEAST_BUNDLED_COST = 20_000_000  # multiplications in one pass of each copy; less would not repay compiling
+_COST_PER_THREAD = 1_000_000  # a pass of fewer multiplications is over before another core has woken up
 _ARRAYS_IN_A_BUNDLE = 3  # of weights in lanes, or the like, for each case and each piece
 
 
@@ -44,6 +45,7 @@ class CompiledEngine(Bundler):
         self.bytes_per_thread = plan.bytes_per_thread
         self.held = plan.batches.held
         free_memory = plan.free_memory
+        useful_threads = len(plan.tasks)
         stretches = [stretch for task in plan.tasks for stretch in task.stretches]
         if repay_compiling(stretches, plan.products) and plan.bytes_per_thread_in_lanes <= free_memory:
             from bnem.inference.compiled import vector_sweeps
@@ -52,8 +54,9 @@ class CompiledEngine(Bundler):
             self.bytes_per_thread = plan.bytes_per_thread_in_lanes
             self.held += self.vectors.row_lists.held
             free_memory -= self.vectors.row_lists.held
+            useful_threads = min(useful_threads, 1 + int(plan.products - self.vectors.saving) // _COST_PER_THREAD)
         self.most_threads = max(1, min(resources.jobs, free_memory // self.bytes_per_thread))
-        self.threads = min(self.most_threads, len(plan.tasks))
+        self.threads = min(self.most_threads, useful_threads)
 
     def expect(self, factors: Floats) -> Expectation:
         plan = self.plan

@@ -17,6 +17,7 @@ from bnem.runtime.shelf import Shelf
 from bnem.runtime.vectors import aligned_zeros
 
 _SHARE_OF_ROW_LISTS = 1 / 4  # of the memory that the plan leaves
+_SHARE_SAVED_ON_CLASSES = 0.9
 
 
 class LaidOut(NamedTuple):
@@ -41,6 +42,7 @@ class VectorSweeps:
             for variable, cost in costs.items()
             if variable is not None
         }
+        self.saving = _SHARE_SAVED_ON_CLASSES * sum(costs[variable] for variable in self.classes)  # multiplications
         self.row_lists: Shelf[RowLists] = Shelf(int(plan.free_memory * _SHARE_OF_ROW_LISTS))
         self.shelved_at: dict[int, int] = {}  # by the number in the plan of a stretch's first piece
         if self.classes:
