@@ -1,5 +1,6 @@
 """The table and the picture that open docs/performance.md."""
 
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from benchmarks import jobs
 from benchmarks.jobs import ROOT, Job
 from benchmarks.release import fit_with, iteration_with, release_folder
-from benchmarks.timing import figure, fit_process, medians, process, seconds, table
+from benchmarks.timing import figure, fit_process, medians, process, table
 
 FIRST_RELEASE = "bnem's first release"
 
@@ -42,7 +43,7 @@ def headline() -> str:
 def _million_rows() -> Comparison:
     job = jobs.network("alarm", 1_000_000)
     reading = process(sys.executable, "-c", f"import pandas; pandas.read_csv({str(job.data)!r})")
-    times = medians([fit_process(job, "--alpha", 1), reading], 5)
+    times = medians([fit_process(job, "--alpha", 1), reading], 15)
     return Comparison("A whole fit: alarm, a million rows", "`pandas.read_csv` of the file", *times)
 
 
@@ -59,14 +60,14 @@ def _first_run() -> Comparison:
 
 
 def _iteration(work: str, job: Job, iterations: int) -> Comparison:
-    times = [iteration_with(folder, job, iterations) for folder in (ROOT, release_folder())]
-    return Comparison(work, FIRST_RELEASE, *times)
+    runs = [[iteration_with(folder, job, iterations) for folder in (ROOT, release_folder())] for _ in range(5)]
+    return Comparison(work, FIRST_RELEASE, *map(statistics.median, zip(*runs)))
 
 
 def _whole_fit(work: str, job: Job) -> Comparison:
     ours = fit_with(ROOT, job)
     ours()  # ten starts may use kernels that one does not
-    times = [seconds(ours), seconds(fit_with(release_folder(), job))]
+    times = medians([ours, fit_with(release_folder(), job)], 3)
     return Comparison(work, FIRST_RELEASE, *times)
 
 

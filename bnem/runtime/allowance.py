@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 UNNOTICED_TURNS = 20_000  # for each kernel: they take no longer than loading its compiled code
 _SHARED_TURNS = 8_000_000  # for all the kernels that a job calls a few times
+_SHARED_TURNS_OF_A_LARGE_JOB = 500_000
 _TURNS_PER_PASS = 100_000  # a fit makes dozens of passes, so a kernel that takes more in one is compiled at once
 _TURNS_IN_ALL_PASSES = 3_000_000  # for each kernel of a pass
 
@@ -33,6 +34,11 @@ def for_a_new_kernel() -> Allowance:
     if _making_passes.is_set():
         return Allowance(_TURNS_IN_ALL_PASSES, _TURNS_PER_PASS)
     return _shared
+
+
+def expect_much_work() -> None:
+    """Say that the job is large, so that most kernels would use up the allowance only to be compiled after all."""
+    _shared.turns = min(_shared.turns, _SHARED_TURNS_OF_A_LARGE_JOB)
 
 
 @contextmanager

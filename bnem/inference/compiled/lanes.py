@@ -217,10 +217,10 @@ def _collect(machine: Machine, program: int, pieces: Ints, group: int) -> Vector
             for state in range(states):
                 put(work, row + state, get(work, vector + state))
             row += states
-        block = _multiply_block(machine, step, _STEADY, pieces, group)
-        for slow in range(outer):
-            if outer > 1:
-                block = _multiply_block(machine, step, slow, pieces, group)
+        for slow in range(_STEADY, outer if outer > 1 else 0):  # a product of one block is its base
+            block = _multiply_block(machine, step, slow, pieces, group)
+            if slow == _STEADY and outer > 1:
+                continue
             row = block
             while row < block + inner:
                 put(work, message, _row_total(work, row, states))

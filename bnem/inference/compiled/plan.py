@@ -13,6 +13,7 @@ from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.records import Records
 from bnem.inference.compiled.stretches import LANES, Stretch, between_groups, find_stretches, repay_compiling, within
 from bnem.inference.structure import Structure
+from bnem.runtime.allowance import expect_much_work
 from bnem.runtime.arrays import Floats, Ints, starts_of
 from bnem.runtime.progress import announce
 from bnem.runtime.resources import Resources
@@ -29,6 +30,7 @@ _SHARE_OF_LINKS = 1 / 8
 _SHARE_OF_CUT_BLOCKS = 1 / 8  # that wait to be merged
 
 # Fewer would not repay compiling.
+_LEAST_BLOCKS_TO_COMPILE_AT_ONCE = 4
 _LEAST_BLOCKS_TO_SIFT = 8
 _LEAST_BLOCKS_FOR_SHORT_RUNS = 20
 
@@ -98,6 +100,8 @@ class Plan:
         self.longest_work = 0  # of the work arrays that the programs need
         self._scratch_bytes = 0
         self._batch_weights: list[Floats] = []
+        if len(cases) >= _LEAST_BLOCKS_TO_COMPILE_AT_ONCE:
+            expect_much_work()
         self.sieve: Sieve | None = None
         if len(cases) >= _LEAST_BLOCKS_TO_SIFT:
             from bnem.inference.compiled import sifting

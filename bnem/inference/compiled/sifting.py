@@ -23,7 +23,7 @@ from bnem.inference.compiled.keys import (
 from bnem.inference.compiled.records import HASH_MULTIPLIER, Records
 from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import inlined, kernel_never_interpreted, subkernel, unsigned
-from bnem.runtime.vectors import trailing_zeros
+from bnem.runtime.vectors import loops_are_short, trailing_zeros
 
 _HASH_SHIFT = 32
 _MEMO_BITS = 11
@@ -125,6 +125,7 @@ def _sift(
     reach: _Reach, room: Ints, memo: _Memo, packed: _Cases, keys: Ints, kinds: _Kinds, cases: Ints, which: Ints
 ) -> tuple[int, int, int]:
     """Fill the last three arguments. Returns how many pieces and kinds there are, and the room that the kinds need."""
+    loops_are_short()
     count = n_kinds = length = 0
     for first_case in range(0, len(packed.pending), _CASES_AT_ONCE):
         end_case = min(first_case + _CASES_AT_ONCE, len(packed.pending))
@@ -154,6 +155,7 @@ def _list_keys(
 
     Where a piece ends is unpredictable. So its key is written after each variable, and kept if none is left to visit.
     """
+    loops_are_short()
     count = 0
     for case in range(first_case, end_case):
         pending = packed.pending[unsigned(case)]
