@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from numba.core import event
 
-from bnem.runtime import fingerprints, jit
+from bnem.runtime import allowance, fingerprints, jit
 
 SOURCES = {
     "__init__.py": "",
@@ -202,8 +202,11 @@ print(answer(Pair(1, 5)), 'scipy.linalg' in sys.modules)
     assert shell(f'env -u NUMBA_CACHE_DIR python -c "{script}"').stdout == "102 False\n"
 
 
-def test_a_kernel_is_compiled_by_the_job_after_the_one_that_noticed_its_cost(monkeypatch):
+@pytest.fixture
+def compiles(monkeypatch):
+    """Whether a new job compiles a loop of so many turns."""
     monkeypatch.delenv("BNEM_COMPILE")
+    monkeypatch.setattr(allowance._shared, "turns", allowance._SHARED_TURNS)
     Path("tiny/loop.py").write_text("""
 from bnem.runtime.jit import kernel
 @kernel
@@ -214,13 +217,24 @@ def answer(turns):
     return total
 """)
 
-    def compiles(turns):
+    def run(turns):
         kernel = start("loop")
         assert kernel(turns) == turns
         return bool(kernel.signatures)
 
+    return run
+
+
+def test_a_kernel_is_compiled_by_the_job_after_the_one_that_noticed_its_cost(compiles):
     assert [compiles(turns) for turns in (10, 10, 50_000, 10)] == [False, False, False, True]
     assert not list(Path("tiny").rglob("*.wanted"))
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_large_job_compiles_sooner(compiles, is_large):
+    if is_large:
+        allowance.expect_much_work()
+    assert compiles(1_000_000) == is_large
 
 
 def test_no_compiled_function_calls_a_kernel():
