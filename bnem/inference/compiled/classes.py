@@ -20,17 +20,20 @@ from bnem.runtime.vectors import aligned_zeros, broadcast, lane_sum, load, loops
 
 _MOST_ROWS = 128  # of a panel, so that the rows stay in the processor's cache
 _COST_PER_ROW = 640  # what a factor must cost a pass, for each row of its panel, for the rows to be a small part of it
+_CELLS_PER_ROUND = 2048  # of the joints that wait between the way in and the way back, in the nearest cache
+_ROW_OF_ONES = 0  # the first panel's, for choosing none of its vectors
 
 
 class RowLists(NamedTuple):
-    """The rows of some pieces."""
+    """The rows of some pieces, in pairs: a loop over single rows spends much of its time on counting them."""
 
-    rows: Ints  # where each starts
-    rows_at: Ints  # [piece + 1]: the range of its rows
+    firsts: Ints  # [pair]: where its first row starts
+    seconds: Ints
+    pairs_at: Ints  # [piece + 1]: the range of its pairs
 
     @property
     def nbytes(self) -> int:
-        return self.rows.nbytes + self.rows_at.nbytes
+        return self.firsts.nbytes + self.seconds.nbytes + self.pairs_at.nbytes
 
 
 class ClassSweeper:
@@ -63,10 +66,11 @@ class ClassSweeper:
         self.cells = np.concatenate(cells, axis=1)  # [member of the panel, row, state]
 
     def row_lists(self, inputs: Ints, pieces: Ints) -> RowLists:
-        rows = np.empty(inputs[pieces].sum(), np.uint32)
+        rows = np.empty(inputs[pieces].sum() + len(pieces), np.uint32)
         rows_at = np.zeros(len(pieces) + 1, np.int64)
         _list_rows(self.panel_at, self.shift, inputs, pieces, rows, rows_at)
-        return RowLists(rows[: rows_at[-1]].copy(), rows_at)
+        rows = rows[: rows_at[-1]]
+        return RowLists(rows[::2].copy(), rows[1::2].copy(), (rows_at // 2).astype(np.uint64))
 
     def lay_out(self, values: Floats) -> Floats:
         """[row, state], padded with zeros."""
@@ -78,7 +82,8 @@ class ClassSweeper:
         """Each piece's probability. Those that are at least SAFE have their expected counts added to `counts`."""
         sums = aligned_zeros(*rows.shape)
         probabilities = np.zeros(len(weights))
-        _expect_classes(rows, *lists, weights, probabilities, sums, np.empty(self.width), self.cells, counts)
+        joints = aligned_zeros(math.ceil(_CELLS_PER_ROUND / self.width), self.width)
+        _expect_classes(rows, *lists, weights, probabilities, sums, joints, self.cells, counts)
         return probabilities
 
 
@@ -108,7 +113,7 @@ def _panels(factors: list[Ints], most_rows: float) -> list[list[Ints]]:
 
 @kernel_never_interpreted
 def _list_rows(panel_at: Ints, shift: Ints, inputs: Ints, pieces: Ints, rows: Ints, rows_at: Ints) -> None:
-    """A piece lists its vectors factor by factor, so those of a panel come together."""
+    """A piece lists its vectors factor by factor, so those of a panel come together. Its rows are made even."""
     end = 0
     for index in range(len(pieces)):
         panel = -1
@@ -120,42 +125,51 @@ def _list_rows(panel_at: Ints, shift: Ints, inputs: Ints, pieces: Ints, rows: In
                 end += 1
             row += shift[offset]
             rows[unsigned(end - 1)] = row
+        if end % 2:
+            rows[end] = _ROW_OF_ONES
+            end += 1
         rows_at[index + 1] = end
 
 
 @kernel_never_interpreted
 def _expect_classes(
     values: Floats,  # [row, state]
-    rows: Ints,
-    rows_at: Ints,
+    firsts: Ints,
+    seconds: Ints,
+    pairs_at: Ints,
     weights: Floats,
-    probabilities: Floats,  # [piece], filled
+    probabilities: Floats,  # [piece], 0 until it is filled
     sums: Floats,  # like `values`, and 0
-    joint: Floats,  # room for one row
+    joints: Floats,  # [piece of a round, state]: room
     cells: Ints,  # [member of the panel, row, state]
     counts: Floats,  # [cell], added to
 ) -> None:
-    for piece in range(len(weights)):
-        if weights[piece] == 0:
-            continue
-        total = broadcast(0.0, LANES)
-        for state in range(0, len(joint), LANES):
-            product = broadcast(1.0, LANES)
-            for index in range(rows_at[piece], rows_at[piece + 1]):
-                product *= load(values, rows[unsigned(index)] + state, LANES)
-            store(joint, state, product)
-            total += product
-        probability = lane_sum(total)
-        probabilities[piece] = probability
-        if probability < SAFE:
-            continue
+    """Pieces are swept a round at a time, so that none waits for its own probability to be summed."""
+    loops_are_short()
+    most, width = joints.shape
+    for first in range(0, len(weights), most):
+        size = min(most, len(weights) - first)
+        for state in range(0, width, LANES):
+            for member in range(size):
+                piece = unsigned(first + member)
+                if weights[piece] == 0:
+                    continue
+                joint = broadcast(1.0, LANES)
+                for pair in range(pairs_at[piece], pairs_at[unsigned(first + member + 1)]):
+                    joint *= load(values, firsts[pair] + state, LANES) * load(values, seconds[pair] + state, LANES)
+                store(joints, member * width + state, joint)
+                probabilities[piece] += lane_sum(joint)
 
-        scale = weights[piece] / probability
-        for state in range(0, len(joint), LANES):
-            posterior = scale * load(joint, state, LANES)
-            for index in range(rows_at[piece], rows_at[piece + 1]):
-                at = rows[unsigned(index)] + state
-                store(sums, at, load(sums, at, LANES) + posterior)
+        for state in range(0, width, LANES):
+            for member in range(size):
+                piece = unsigned(first + member)
+                if probabilities[piece] < SAFE:
+                    continue
+                posterior = weights[piece] / probabilities[piece] * load(joints, member * width + state, LANES)
+                for pair in range(pairs_at[piece], pairs_at[unsigned(first + member + 1)]):
+                    one, other = firsts[pair] + state, seconds[pair] + state
+                    store(sums, one, load(sums, one, LANES) + posterior)
+                    store(sums, other, load(sums, other, LANES) + posterior)
     _add_to_counts(sums, cells, counts)
 
 

@@ -130,5 +130,8 @@ def safe_part(probabilities: Floats, weights: Floats) -> tuple[Floats, Floats]:
     The arguments are [piece] or [piece, lane]. `probabilities` is used up.
     """
     unsafe = probabilities < SAFE
-    probabilities[unsafe] = 1
-    return np.einsum("p...,p...->...", weights, np.log(probabilities, out=probabilities)), weights * unsafe
+    left = np.zeros(weights.shape)
+    if unsafe.any():
+        probabilities[unsafe] = 1
+        left = weights * unsafe
+    return np.einsum("p...,p...->...", weights, np.log(probabilities, out=probabilities)), left
