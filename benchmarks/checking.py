@@ -11,19 +11,19 @@ import bnem
 from benchmarks import jobs
 from benchmarks.jobs import standard
 from benchmarks.timing import FITTED, fit_process, medians, process, table
-from bnem.cases.block import BLANK, Block, Cases
-from bnem.cases.summary import summarise
-from bnem.checking.diagnosis import diagnosis
-from bnem.checking.results import Diagnosis
+from bnem.arrays import Floats, Ints
+from bnem.data.cases import BLANK, Block, Cases
+from bnem.data.summary import summarise
+from bnem.diagnostics.diagnosis import diagnosis
+from bnem.diagnostics.results import Diagnosis
 from bnem.inference.posterior import Evidence, Posterior
 from bnem.inference.shards import Dataset, Here
 from bnem.learning.bayesian.learner import NetworkLearner
 from bnem.learning.options import FitOptions
 from bnem.learning.outcome import observable_scopes
-from bnem.model.bayesian import BayesianNetwork
-from bnem.runtime.arrays import Floats, Ints
-from bnem.runtime.resources import Resources
+from bnem.model.network import BayesianNetwork
 from bnem.tasks.diagnose import fails
+from bnem.threads import Resources
 
 RESOURCES = Resources(1, 2**30)
 BLANK_SHARE = 0.2

@@ -172,11 +172,11 @@ def mixtures() -> str:
 
 def noisy_or() -> str:
     import bnem
-    from bnem.cases.options import ReadOptions
+    from bnem.data.loading import load_here
+    from bnem.data.options import ReadOptions
     from bnem.learning.dispatch import learner_for
     from bnem.learning.options import FitOptions
-    from bnem.runtime.resources import Resources
-    from bnem.tasks.loading import load_here
+    from bnem.threads import Resources
 
     passes, random = [], np.random.default_rng(0)
     counts = (25, 50, 100, 200)

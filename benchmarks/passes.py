@@ -9,7 +9,7 @@ import sys
 import time
 
 import bnem
-from bnem.runtime.progress import listening
+from bnem.progress import listening
 
 if __name__ == "__main__":
     model, data, iterations = sys.argv[1:]

@@ -9,10 +9,10 @@ import bnem
 from benchmarks import jobs
 from benchmarks.jobs import ROOT
 from benchmarks.timing import table
+from bnem.learning.forgetting import without_learned_numbers
 from bnem.model.base import Model
 from bnem.options.query import QueryJob
 from bnem.tasks.query import findings_of
-from bnem.tasks.scoring.forgetting import without_learned_numbers
 
 _SAMPLES = ROOT / "sample_data"
 _COVERAGE_JOBS = (

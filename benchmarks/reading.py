@@ -10,9 +10,9 @@ import pandas as pd
 import bnem
 from benchmarks import jobs
 from benchmarks.timing import table
-from bnem.cases.options import ReadOptions
-from bnem.runtime.resources import Resources
-from bnem.tasks.loading import load_here
+from bnem.data.loading import load_here
+from bnem.data.options import ReadOptions
+from bnem.threads import Resources
 
 ROWS = 1_000_000
 NAMES = list("ABCDE")

@@ -13,7 +13,7 @@ import bnem
 from benchmarks import jobs
 from benchmarks.jobs import BNEM, ROOT, WORK
 from benchmarks.timing import FITTED, fit_process, ordinary_environment, process, seconds, table, watched
-from bnem.runtime.progress import listening
+from bnem.progress import listening
 
 MB = 1e6
 SAMPLES = ROOT / "sample_data"

@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 import bnem
 from benchmarks import jobs
 from benchmarks.timing import medians, table
-from bnem.cases.options import ReadOptions
+from bnem.data.loading import load_here
+from bnem.data.options import ReadOptions
 from bnem.learning.bayesian.problem import NetworkProblem
 from bnem.learning.dispatch import learner_for
 from bnem.learning.options import FitOptions
-from bnem.runtime.resources import Resources
-from bnem.tasks.loading import load_here
+from bnem.threads import Resources
 
 SYMBOLS = 6
 STAY = 0.85  # the chance that a step keeps its state for sure

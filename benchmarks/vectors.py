@@ -14,12 +14,12 @@ import numpy as np
 import bnem
 from benchmarks import jobs
 from benchmarks.timing import table
-from bnem.cases.block import BLANK, Block, Cases
+from bnem.data.cases import BLANK, Block, Cases
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.compiled.stretches import LANES
 from bnem.inference.structure import Structure, network_tables
-from bnem.model.bayesian import BayesianNetwork
-from bnem.runtime.resources import Resources
+from bnem.model.network import BayesianNetwork
+from bnem.threads import Resources
 
 # Numba reads these when it is imported, so each processor takes a process.
 _PROCESSORS = {

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from bnem.cli.process import main
-from bnem.runtime.progress import listening
+from bnem.progress import listening
 
 stages: set[str] = set()
 leave = os._exit

@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple, Self
 
 MAX_PROBLEMS = 50
@@ -186,3 +187,33 @@ def byte_size(size: float) -> str:
 def printable(text: str) -> str:
     """The text with control characters spelled out, so that users' text cannot steer a terminal."""
     return re.sub(_UNPRINTABLE, lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+# What is wrong with a model, and where in its document.
+
+KeyPath = tuple[str | int, ...]
+
+
+class Fault(NamedTuple):
+    """One thing that is wrong, with the keys that lead to it in the model file."""
+
+    path: KeyPath
+    message: str
+
+
+class InvalidModel(BnemError):
+    """The error for a faulty model. It carries the paths of its faults, so that a reader can add their lines."""
+
+    def __init__(self, faults: list[Fault]) -> None:
+        super().__init__("\n".join(fault.message for fault in faults))
+        self.faults = faults
+
+
+def invalid(path: KeyPath, message: str) -> InvalidModel:
+    return InvalidModel([Fault(path, message)])
+
+
+def refuse(faults: Iterable[Fault]) -> None:
+    """Raise the faults together, if there are any."""
+    if found := list(islice(faults, MAX_PROBLEMS)):
+        raise InvalidModel(found)

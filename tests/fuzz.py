@@ -14,7 +14,7 @@ import warnings
 from pathlib import Path
 
 import bnem
-import bnem.files.data.csv_source
+import bnem.data.sources.csv_source
 from bnem.display.page import page
 from bnem.display.show import model_text
 from bnem.display.terminal import Screen
@@ -155,7 +155,7 @@ def main(seconds, seed=0):
         in_model = choose.random() < 0.6
         model_path.write_bytes(mutated(model, choose) if in_model else model.encode())
         data_path.write_bytes(data.encode() if in_model else mutated(data, choose))
-        bnem.files.data.csv_source.SCAN_FROM = choose.choice([0, 10**9])
+        bnem.data.sources.csv_source.SCAN_FROM = choose.choice([0, 10**9])
         try:
             exercise(model_path, data_path, choose)
         except bnem.BnemError:

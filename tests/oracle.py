@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pandas as pd
 
-from bnem.cases.block import FIRST_SUBSET, Block, Cases, Subset
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.table import Table
-from bnem.model.markov import Clique, MarkovField
-from bnem.model.variable import Variable
+from bnem.data.cases import FIRST_SUBSET, Block, Cases, Subset
+from bnem.families.table import Table
+from bnem.model.field import Clique, MarkovField
+from bnem.model.network import BayesianNetwork
+from bnem.variable import Variable
 
 
 def random_network(seed, size=None, zeros=0.15, least_states=1):

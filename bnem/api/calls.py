@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from bnem.api.dict_models import model_from_dict
-from bnem.cases.amended import RowStream
+from bnem.data.writing import RowStream
 from bnem.errors import BnemError
-from bnem.files.model_files import read_model
+from bnem.formats.files import read_model
 from bnem.model.base import Model
 from bnem.model.record import Notice
 from bnem.options.policy import grouped
@@ -49,7 +49,7 @@ def frame_of(rows: RowStream, data: object = None) -> "pd.DataFrame":
     """Rows as a DataFrame. If they came from one, they keep its index and types."""
     import pandas as pd
 
-    from bnem.files.data.frame_writing import to_frame
+    from bnem.data.frame_writing import to_frame
 
     return to_frame(rows, data if isinstance(data, pd.DataFrame) else None)
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from bnem.api.calls import ModelLike, Path, open_model, path_text, warn
-from bnem.files.output import check_destination, write_text
-from bnem.files.suffixes import chosen_format, require_suffix
+from bnem.formats.suffixes import chosen_format, require_suffix
 from bnem.model.base import Model
+from bnem.modelfile.output import check_destination, write_text
 from bnem.options.convert import ConvertJob
 from bnem.options.output import MODEL_FORMATS, OutputOptions
 from bnem.tasks import convert as task
@@ -38,6 +38,6 @@ convert = save  # under the command's name: the model may be a path
 
 def from_pgmpy(network: object) -> Model:
     """A pgmpy DiscreteBayesianNetwork, with or without tables, as a model. Names and states become text."""
-    from bnem.files.formats.pgmpy_objects import network_from_pgmpy
+    from bnem.formats.pgmpy_objects import network_from_pgmpy
 
     return network_from_pgmpy(network)

@@ -1,7 +1,7 @@
 """bnem.diagnose."""
 
 from bnem.api.calls import ModelLike, data_items, open_model, warn
-from bnem.checking.results import Diagnosis
+from bnem.diagnostics.results import Diagnosis
 from bnem.display.diagnose import findings
 from bnem.errors import DoubtfulResult
 from bnem.options.diagnose import DiagnoseJob

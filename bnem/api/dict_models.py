@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from bnem.errors import BnemError, Complaint
-from bnem.files.models.reader import parse_model_with_notices
 from bnem.model.base import Model
 from bnem.model.record import Notice
-from bnem.runtime.settings import as_label
+from bnem.modelfile.reader import parse_model_with_notices
+from bnem.settings import as_label
 
 
 def model_from_dict(document: Mapping[str, object]) -> tuple[Model, list[Notice]]:

@@ -8,9 +8,9 @@ from bnem.api.calls import ModelLike, open_model, warn
 from bnem.errors import BnemError
 from bnem.model.base import Model
 from bnem.options.query import QueryJob, as_cell
+from bnem.questions.answer import answer_of
+from bnem.questions.given import named_variables, observed_in_row
 from bnem.tasks import query as task
-from bnem.tasks.given import named_variables, observed_in_row
-from bnem.tasks.questions.answer import answer_of
 
 if TYPE_CHECKING:
     import pandas as pd

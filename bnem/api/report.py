@@ -7,8 +7,8 @@ from bnem.api.calls import ModelLike, data_items, open_model, warn
 from bnem.api.query import given_values
 from bnem.display.page import report_page
 from bnem.options.report import ReportJob
+from bnem.questions.given import named_variables
 from bnem.tasks import report as task
-from bnem.tasks.given import named_variables
 
 
 def report(

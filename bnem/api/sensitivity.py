@@ -7,8 +7,8 @@ from dataclasses import replace
 from bnem.api.calls import ModelLike, data_items, open_model, warn
 from bnem.api.query import given_values
 from bnem.options.sensitivity import SensitivityJob
+from bnem.questions.given import named_variables
 from bnem.tasks import sensitivity as task
-from bnem.tasks.given import named_variables
 
 
 def sensitivity(

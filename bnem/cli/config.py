@@ -55,8 +55,8 @@ def load_config(ctx: click.Context, _: click.Parameter, path: str | None) -> Non
 
 
 def _entries(path: str) -> list[_Entry]:
-    from bnem.files.model_files import read_text
-    from bnem.files.models.nodes import line_of, parse_document, with_lines
+    from bnem.formats.files import read_text
+    from bnem.modelfile.parsing import line_of, parse_document, with_lines
 
     text = read_text(path)
     document = with_lines(parse_document(text, path), text) or {}

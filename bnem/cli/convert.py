@@ -24,7 +24,7 @@ def command(model: str, **flags: object) -> None:
     Example:
       bnem convert fitted.yaml -o fitted.xdsl
     """
-    from bnem.files.model_files import FORMATS
+    from bnem.formats.files import FORMATS
     from bnem.tasks.convert import convert
 
     job, destination = split_flags(ConvertJob, flags)

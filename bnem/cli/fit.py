@@ -11,7 +11,7 @@ from bnem.cli.log import say
 from bnem.cli.messages import DOUBTFUL
 from bnem.cli.session import Session, split_flags
 from bnem.options.fit import FitJob
-from bnem.runtime.progress import announce
+from bnem.progress import announce
 
 if TYPE_CHECKING:
     from bnem.tasks.fit import Fitted
@@ -96,7 +96,7 @@ def command(model: str, data: tuple[str, ...], **flags: object) -> None:
     Example:
       bnem fit net.yaml visits.csv --alpha 1 -o fitted.yaml
     """
-    from bnem.files.model_files import require_exportable
+    from bnem.formats.files import require_exportable
     from bnem.tasks.fit import fit
 
     learning.prefer_typed_prior(flags)
@@ -115,8 +115,8 @@ def write_fitted(session: Session, fitted: "Fitted", *summary: str) -> None:
     """End a command that has fitted a model: write it, sum up, and exit 3 if it did not converge."""
     from bnem.display.fit import fit_summary, fitted_text, sweep_text
     from bnem.display.terminal import Screen
-    from bnem.files.model_files import model_text
-    from bnem.tasks.batches import history_lost, was_updated
+    from bnem.formats.files import model_text
+    from bnem.learning.batches import history_lost, was_updated
 
     announce("writing")
     output = session.destination.output

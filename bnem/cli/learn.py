@@ -45,7 +45,7 @@ def command(data: tuple[str, ...], model: str | None, **flags: object) -> None:
       bnem learn visits.csv --tier Age,Sex --tier Diagnosis --alpha 1 -o fitted.yaml
     """
     from bnem.display.learn import edges_summary
-    from bnem.files.model_files import require_exportable
+    from bnem.formats.files import require_exportable
     from bnem.tasks.learn import learn
 
     learning.prefer_typed_prior(flags)

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from bnem.cli.main import cli
 from bnem.cli.messages import STANDARD_ERROR, SYSTEM_FAILED
-from bnem.runtime.unfinished import remove_drafts
+from bnem.modelfile.output import remove_drafts
 
 _SWITCH_SECONDS = 0.0001  # a thread that leaves a kernel should not wait long to enter the next
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many objects and little garbage

@@ -41,9 +41,9 @@ def command(model: str, given: tuple[str, ...], do: tuple[str, ...], versus: tup
       bnem query fitted.yaml --target Cough --by Age,Smoker -o cough.csv
     """
     from bnem.display.query import query_text
+    from bnem.questions.answer import answer_of
+    from bnem.questions.rows import rows_of
     from bnem.tasks.query import findings_of
-    from bnem.tasks.questions.answer import answer_of
-    from bnem.tasks.questions.rows import rows_of
 
     job, destination = split_flags(QueryJob, flags)
     with Session(destination, job.policy) as session:

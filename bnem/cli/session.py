@@ -15,10 +15,10 @@ from bnem.model.record import Notice
 from bnem.options.job import Job
 from bnem.options.output import FORMATS_OF_COMMAND, RESULT_FORMATS, ROW_FORMATS, OutputOptions
 from bnem.options.policy import Policy
-from bnem.runtime.progress import listening
+from bnem.progress import listening
 
 if TYPE_CHECKING:  # these import NumPy, which `bnem --help` must not wait for
-    from bnem.cases.amended import RowStream
+    from bnem.data.writing import RowStream
     from bnem.display.terminal import Screen
     from bnem.model.base import Model
 
@@ -43,8 +43,8 @@ class Session(contextlib.ExitStack):
     """One run of a command. It gathers the warnings, and closes the files that the job leaves open."""
 
     def __init__(self, destination: OutputOptions, policy: Policy, data: Iterable[str] = ()) -> None:
-        from bnem.files.output import check_destination
-        from bnem.files.suffixes import require_suffix
+        from bnem.formats.suffixes import require_suffix
+        from bnem.modelfile.output import check_destination
 
         super().__init__()
         self.destination = destination
@@ -60,7 +60,7 @@ class Session(contextlib.ExitStack):
 
     def take_turn(self) -> None:
         """Wait for any other job that is about to replace -o, and keep later ones waiting until this one ends."""
-        from bnem.files.lock import locked
+        from bnem.modelfile.output import locked
 
         path = self.destination.output
         if path is None or path == "-" or not os.path.isfile(path):
@@ -73,8 +73,8 @@ class Session(contextlib.ExitStack):
 
     def load(self, path: str, replaceable: bool = False) -> "Model":
         """Read a model. Only if it is `replaceable` may -o name its file."""
-        from bnem.files.model_files import read_model
-        from bnem.files.output import check_destination
+        from bnem.formats.files import read_model
+        from bnem.modelfile.output import check_destination
 
         if not replaceable:
             check_destination(self.destination.output, [path])
@@ -84,7 +84,7 @@ class Session(contextlib.ExitStack):
 
     def form(self) -> str | None:
         """The format to write: --format, else what the suffix of -o names, else the config file's format."""
-        from bnem.files.suffixes import chosen_format, promised_format
+        from bnem.formats.suffixes import chosen_format, promised_format
 
         if typed_on_command_line("format"):
             return chosen_format(self.destination.output, self.destination.format)
@@ -105,7 +105,7 @@ class Session(contextlib.ExitStack):
         With a `reader`, the input is still being read as the chunks are made. They are then held back until the last
         row has proved sound.
         """
-        from bnem.files.output import write_text
+        from bnem.modelfile.output import write_text
 
         def judged_at_the_end() -> Iterator[str | bytes]:
             yield from chunks
@@ -120,8 +120,8 @@ class Session(contextlib.ExitStack):
 
     def write_rows(self, rows: "RowStream", raw: bool, reader: Streaming | None = None) -> None:
         """Write rows as CSV, or with tabs if the suffix of -o asks for them."""
-        from bnem.files.data.writing import csv_text
-        from bnem.files.suffixes import promised_format, require_suffix
+        from bnem.data.writing import csv_text
+        from bnem.formats.suffixes import promised_format, require_suffix
 
         require_suffix(self.destination.output, ROW_FORMATS)
         delimiter = "\t" if promised_format(self.destination.output) == "tsv" else ","
@@ -134,8 +134,8 @@ class Session(contextlib.ExitStack):
         always_text: bool = False,
     ) -> None:
         """Write a job's record in the format asked for. If none is: as text on a terminal, and otherwise as YAML."""
-        from bnem.files.emitter import emit
-        from bnem.files.suffixes import require_suffix
+        from bnem.formats.suffixes import require_suffix
+        from bnem.modelfile.emitter import emit
 
         require_suffix(self.destination.output, RESULT_FORMATS)
         form = self.form()

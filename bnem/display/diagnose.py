@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bnem.checking.results import NOTABLE, Classes, Diagnosis, PairCheck, TableCheck
+from bnem.diagnostics.results import NOTABLE, Classes, Diagnosis, PairCheck, TableCheck
 from bnem.display.figures import amount, p_value, percent, probability
 from bnem.display.terminal import Screen
 from bnem.errors import counted, listing

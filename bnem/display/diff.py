@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from bnem.diagnostics.distances import Move
 from bnem.display.figures import amount, probability
 from bnem.display.terminal import Screen
 from bnem.tasks.diff import Comparison
-from bnem.tasks.distances import Move
 
 
 def diff_text(comparison: Comparison, screen: Screen) -> Iterator[str]:

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.display.figures import amount, probability
 from bnem.display.grids import THIN, Cell, Grid, Row, estimate
 from bnem.errors import listing
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Family, Term
-from bnem.model.families.covariate import Covariate
-from bnem.model.families.gaussian import INTERCEPT, VARIANCE, Gaussian
-from bnem.model.families.noisy_max import NoisyMax, NoisyOr
-from bnem.model.families.regression import StateRegression
-from bnem.runtime.arrays import Floats
+from bnem.families.base import Family, Term
+from bnem.families.covariate import Covariate
+from bnem.families.gaussian import INTERCEPT, VARIANCE, Gaussian
+from bnem.families.noisy_max import NoisyMax, NoisyOr
+from bnem.families.regression import StateRegression
+from bnem.model.network import BayesianNetwork
 
 _LARGEST_LOG = 700  # whose exponential is finite
 

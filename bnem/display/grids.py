@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.display.figures import amount, probability, real
 from bnem.errors import listing
+from bnem.families.table import Table
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.table import Table
+from bnem.model.field import Clique, MarkovField
 from bnem.model.gaussian import GaussianNetwork, Regression
-from bnem.model.markov import Clique, MarkovField
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import undirected_edges
-from bnem.model.variable import Variable
-from bnem.runtime.arrays import Floats
+from bnem.variable import Variable
 
 THIN = 10  # a learned row with fewer cases than this is marked
 _INTERVAL_DIGITS = 4

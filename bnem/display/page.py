@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import jinja2
 
-from bnem.checking.results import Diagnosis
+from bnem.diagnostics.missingness import Missingness
+from bnem.diagnostics.profiles import Profile, profiles
+from bnem.diagnostics.results import Diagnosis
 from bnem.display import diagnose, drawing, figures, plots
 from bnem.display.diagnose import Listing
 from bnem.display.grids import THIN, Grid, grids
@@ -15,8 +17,6 @@ from bnem.display.report import assumptions, class_shares, lead
 from bnem.errors import BnemError
 from bnem.model.base import Model
 from bnem.model.record import FitRecord
-from bnem.tasks.missingness import Missingness
-from bnem.tasks.profiles import Profile, profiles
 from bnem.tasks.report import ReportContents
 
 _PROFILE_MEMORY = 10**8  # bytes

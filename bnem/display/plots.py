@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bnem.diagnostics.missingness import Missingness
 from bnem.errors import printable
 from bnem.model.record import FitRecord, SweepRow
-from bnem.tasks.missingness import Missingness
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.diagnostics.profiles import NumberItem, Profile, StateItem
 from bnem.display.figures import percent, rough
-from bnem.tasks.profiles import NumberItem, Profile, StateItem
 
 _LEAST_LABELLED = 0.16  # a narrower part of a bar has no room for its figure
 _LIGHTEST = 92  # of the first state's blue, in percent

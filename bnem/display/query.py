@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.display.figures import difference, interval, probability, real, rough
 from bnem.display.terminal import Screen
 from bnem.errors import listing
-from bnem.runtime.arrays import Floats
-from bnem.tasks.questions.explanation import JointCell
-from bnem.tasks.questions.findings import Contrast, QueryFindings
-from bnem.tasks.questions.information import Ranked
-from bnem.tasks.questions.intervals import Estimates
+from bnem.questions.explanation import JointCell
+from bnem.questions.findings import Contrast, QueryFindings
+from bnem.questions.information import Ranked
+from bnem.questions.intervals import Estimates
 
 Shown = Callable[[float], str]
 Quantity = Mapping[str, str | None]  # see QueryFindings.quantities

@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.checking.results import Diagnosis
+from bnem.diagnostics.missingness import Missingness
+from bnem.diagnostics.profiles import Profile
+from bnem.diagnostics.results import Diagnosis
 from bnem.display import sensitivity
 from bnem.display.diagnose import blank_findings, findings, misfits, overall_fails
 from bnem.display.figures import amount, percent, probability, real
 from bnem.errors import listing
+from bnem.families.regression import StateRegression
+from bnem.families.table import Table, row_weights
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.regression import StateRegression
-from bnem.model.families.table import Table
-from bnem.model.families.table_knowledge import row_weights
-from bnem.tasks.missingness import Missingness
-from bnem.tasks.profiles import Profile
+from bnem.model.network import BayesianNetwork
 from bnem.tasks.report import ReportContents
 
 _LEAST_CASES = 30  # behind a row that a finding quotes

@@ -6,9 +6,9 @@ from typing import cast
 from bnem.display.figures import amount, interval, percent, probability, rough
 from bnem.display.terminal import Screen
 from bnem.errors import counted
+from bnem.scoring.classification import Classification
+from bnem.scoring.regression import RegressionFigures
 from bnem.tasks.score import Score
-from bnem.tasks.scoring.classification import Classification
-from bnem.tasks.scoring.regression import RegressionFigures
 
 
 def score_summary(score: Score) -> str:

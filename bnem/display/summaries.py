@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bnem.cases.tally import Tally
+from bnem.data.tally import Tally
 from bnem.errors import counted
 
 

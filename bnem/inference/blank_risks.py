@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bnem.cases.block import BLANK, FIRST_SUBSET, LINE_BITS, Block, Cases, Subset
+from bnem.data.cases import BLANK, FIRST_SUBSET, LINE_BITS, Block, Cases, Subset
 from bnem.model.base import Model
 
 if TYPE_CHECKING:

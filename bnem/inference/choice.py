@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import BLANK, Block, Cases, distinct_cases
+from bnem.arrays import Floats, Ints
+from bnem.data.cases import BLANK, Block, Cases, distinct_cases
 from bnem.errors import BnemError
+from bnem.families.base import Units
 from bnem.inference.blank_risks import weighing_blanks
 from bnem.inference.engine import CountingEngine, Engine
 from bnem.inference.shards import Dataset, SummedEngine
 from bnem.inference.structure import Structure
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units
-from bnem.runtime.arrays import Floats, Ints
-from bnem.runtime.resources import Resources
+from bnem.model.network import BayesianNetwork
+from bnem.threads import Resources
 
 MOST_QUERIES = 100
 MOST_HIDDEN_CELLS = 100_000

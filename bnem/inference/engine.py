@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bnem.cases.block import Cases, Subset
+from bnem.arrays import Floats, weighted_log_sum
+from bnem.data.cases import Cases, Subset
 from bnem.inference.structure import Structure
-from bnem.runtime.arrays import Floats, weighted_log_sum
 
 
 class Expectation(NamedTuple):

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import Block, distinct_cases, place_of
+from bnem.arrays import Bools, Floats, Ints
+from bnem.data.cases import Block, distinct_cases, place_of
 from bnem.errors import BnemError
 from bnem.inference.gaussian_algebra import inverse_of_upper, pivoted_qr
 from bnem.model.gaussian import GaussianNetwork
-from bnem.runtime.arrays import Bools, Floats, Ints
 
 _CELLS_PER_GROUP = 4_000_000  # cases * blanks * variables, which bounds a group's memory
 _MOST_INFLATION = 1e6  # of a variance, by the other variables; past it, forming M would cost too many digits

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.runtime.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints
 
 _LARGEST_BY_HAND = 16  # rows of a matrix; above this, LAPACK is the faster
 

@@ -7,17 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import Cases, Subset
+from bnem.arrays import Floats, starts_of
+from bnem.data.cases import Cases, Subset
+from bnem.families.base import Units
+from bnem.families.gaussian import INTERCEPT, VARIANCE, WEIGHTS, ResidualSums
 from bnem.inference.engine import Cost, Engine, Expectation
 from bnem.inference.gaussian import Conditioned, LinearSystem
 from bnem.inference.measures import Measures
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units
-from bnem.model.families.gaussian import INTERCEPT, VARIANCE, WEIGHTS
-from bnem.model.families.least_squares import ResidualSums
-from bnem.runtime.arrays import Floats, starts_of
-from bnem.runtime.resources import Resources
-from bnem.runtime.threads import ordered_map
+from bnem.model.network import BayesianNetwork
+from bnem.threads import Resources, ordered_map
 
 # A pass multiplies each case by a few square matrices. It holds about ten of them, and a block for each thread.
 _PRODUCTS_PER_CASE = 4

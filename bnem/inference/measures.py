@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import Block
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units, centres_and_scales
-from bnem.runtime.arrays import Bools, Floats
+from bnem.arrays import Bools, Floats
+from bnem.data.cases import Block
+from bnem.families.base import Units, centres_and_scales
+from bnem.model.network import BayesianNetwork
 
 
 class Measures(NamedTuple):

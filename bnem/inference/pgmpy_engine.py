@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import FIRST_SUBSET, Block, Cases, Subset, distinct_cases
+from bnem.arrays import Bools, Floats, Ints
+from bnem.data.cases import FIRST_SUBSET, Block, Cases, Subset, distinct_cases
 from bnem.errors import BnemError
 from bnem.inference.blank_risks import with_other_risks
 from bnem.inference.engine import Cost, Engine, Expectation
 from bnem.inference.structure import Structure
 from bnem.runtime import pgmpy_elimination
-from bnem.runtime.arrays import Bools, Floats, Ints
 
 _SMALLEST_TRUSTED = 1e-250  # a smaller sum may have lost terms to underflow, and counts as zero
 _PGMPY_BYTES = 30_000_000  # roughly what importing pgmpy takes

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from bnem.cases.block import BLANK, Block, Cases, Subset, place_of
+from bnem.arrays import Floats, Ints, starts_of
+from bnem.data.cases import BLANK, Block, Cases, Subset, place_of
 from bnem.errors import BnemError
 from bnem.inference.blank_risks import weighing_blanks
 from bnem.inference.choice import blank_case
 from bnem.inference.structure import Structure, field_tables
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.markov import MarkovField
+from bnem.model.field import MarkovField
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import Place
-from bnem.runtime.arrays import Floats, Ints, starts_of
 
 if TYPE_CHECKING:
     from bnem.inference.compiled.per_case import Explained
@@ -118,7 +118,7 @@ class Posterior:
     def joint(self, evidence: Evidence, variables: tuple[int, ...]) -> Floats:
         """The posterior table of some ASKED or observed variables in one case: the counts of a table of ones."""
         from bnem.inference.compiled.engine import CompiledEngine
-        from bnem.runtime.resources import Resources
+        from bnem.threads import Resources
 
         structure = replace(self.structure, scopes=(*self.structure.scopes, variables))
         tables = np.append(self.tables, np.ones(structure.cells - len(self.tables)))

@@ -8,11 +8,11 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from bnem.cases.block import Cases, Subset
-from bnem.cases.summary import Summary, total
+from bnem.arrays import Floats
+from bnem.data.cases import Cases, Subset
+from bnem.data.summary import Summary, total
 from bnem.inference.engine import Cost, Engine, Expectation
-from bnem.runtime.arrays import Floats
-from bnem.runtime.resources import Resources
+from bnem.threads import Resources
 
 Part = TypeVar("Part", covariant=True)
 Result = TypeVar("Result")

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import BLANK, Subset
+from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.data.cases import BLANK, Subset
 from bnem.inference.blank_risks import blank_risks
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.markov import MarkovField
-from bnem.runtime.arrays import Bools, Floats, Ints, starts_of
+from bnem.model.field import MarkovField
+from bnem.model.network import BayesianNetwork
 
 NO_FACTOR = -1
 

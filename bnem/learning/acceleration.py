@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.learning.problem import Slope
-from bnem.runtime.arrays import Floats
 
 _MOST_PAIRS = 10
 _HISTORY_BYTES = 200_000_000

@@ -9,9 +9,9 @@ from bnem.learning.bayesian.learner import NetworkLearner
 from bnem.learning.options import FitOptions
 from bnem.learning.outcome import Outcome
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
+from bnem.model.field import MarkovField
 from bnem.model.gaussian import GaussianNetwork
-from bnem.model.markov import MarkovField
+from bnem.model.network import BayesianNetwork
 
 
 class Learner(Protocol):

@@ -6,11 +6,11 @@ from typing import cast
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.learning.longer_steps import LongerSteps
 from bnem.learning.problem import Asking, Estimate, Problem, Statistics
 from bnem.learning.run import Limits, Run
-from bnem.runtime.arrays import Floats
-from bnem.runtime.progress import announce
+from bnem.progress import announce
 
 _ROUNDING = 1e-11  # by which, relatively, the objective may seem to fall
 _MOST_RETREATS = 12

@@ -11,8 +11,8 @@ from bnem.inference.shards import Dataset
 from bnem.learning.bayesian.learner import NetworkLearner
 from bnem.learning.options import FitOptions
 from bnem.learning.outcome import Outcome
-from bnem.model.bayesian import BayesianNetwork
 from bnem.model.gaussian import GaussianNetwork
+from bnem.model.network import BayesianNetwork
 
 _WILDEST = 1e12  # the mean square of a variable at the start, as a multiple of its variance in the data
 

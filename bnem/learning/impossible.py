@@ -2,13 +2,13 @@
 
 import functools
 
+from bnem.arrays import Floats
 from bnem.errors import BnemError, Place
 from bnem.inference.gaussian import TOO_FAR
 from bnem.inference.posterior import first_impossible
 from bnem.inference.shards import Dataset
 from bnem.inference.structure import Structure
-from bnem.model.bayesian import BayesianNetwork
-from bnem.runtime.arrays import Floats
+from bnem.model.network import BayesianNetwork
 
 
 def impossible_case(

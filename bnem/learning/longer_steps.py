@@ -3,10 +3,10 @@
 import math
 from typing import Generic
 
+from bnem.arrays import Floats
 from bnem.learning.acceleration import Accelerator
 from bnem.learning.problem import Asking, Estimate, Problem, Slope, Statistics
 from bnem.learning.run import Limits, Run
-from bnem.runtime.arrays import Floats
 
 _PASSES_BETWEEN_LIFTS = 25  # after lifts have failed
 _SHORTEST_RETRY = 0.1  # as a share of a move that failed

@@ -6,8 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from bnem.errors import BnemError
-from bnem.model.variable import MAX_PSEUDO_COUNT, MAX_STATES
-from bnem.runtime.settings import (
+from bnem.settings import (
     Options,
     as_number,
     as_whole_number,
@@ -20,6 +19,7 @@ from bnem.runtime.settings import (
     switch,
     whole_number,
 )
+from bnem.variable import MAX_PSEUDO_COUNT, MAX_STATES
 
 DEFAULT_TOL = 1e-10
 DEFAULT_MOMENT_TOL = 1e-7

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-from bnem.runtime.arrays import Floats
+from bnem.arrays import Floats
 
 Statistics = TypeVar("Statistics")
 Result = TypeVar("Result")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from bnem.cases.options import ReadOptions
+from bnem.data.options import ReadOptions
 from bnem.inference.shards import Dataset
 from bnem.learning.options import FitOptions
 from bnem.learning.outcome import FieldFigures, Outcome

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.errors import BnemError
 from bnem.inference.shards import Dataset
 from bnem.learning.bayesian.learner import NetworkLearner
 from bnem.learning.options import FitOptions
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
 from bnem.model.gaussian import GaussianNetwork
-from bnem.runtime.arrays import Floats
+from bnem.model.network import BayesianNetwork
 
 _TRIES_FOR_EACH = 3  # resamples, since some may not be fitted
 

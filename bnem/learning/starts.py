@@ -6,11 +6,11 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Bools, Floats
 from bnem.errors import DegenerateFit
 from bnem.learning.em import climb
 from bnem.learning.problem import Problem, Statistics
 from bnem.learning.run import Limits, Run
-from bnem.runtime.arrays import Bools, Floats
 
 LATENT_RESTARTS = 10
 _RANDOM_STREAM = 0  # the bootstrap and the folds have other streams of the same seed

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import Cases
+from bnem.arrays import Floats
+from bnem.data.cases import Cases
 from bnem.errors import BnemError
+from bnem.families.base import Unit, Units, centres_and_scales
+from bnem.families.gaussian import INTERCEPT, LEAST_VARIANCE, VARIANCE, WEIGHTS
 from bnem.inference.gaussian import TOO_FAR, too_narrow
 from bnem.inference.measures import Measures
 from bnem.inference.shards import Dataset
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Unit, Units, centres_and_scales
-from bnem.model.families.gaussian import INTERCEPT, LEAST_VARIANCE, VARIANCE, WEIGHTS
-from bnem.runtime.arrays import Floats
+from bnem.model.network import BayesianNetwork
 
 _SMALLEST_SCALE = 1e-150  # its square is near the least that a float holds
 

@@ -10,11 +10,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bnem.errors import BnemError, listing, quoted, suggestion
-from bnem.model.faults import Fault, KeyPath, refuse
+from bnem.arrays import Floats
+from bnem.errors import BnemError, Fault, KeyPath, listing, quoted, refuse, suggestion
 from bnem.model.record import FitRecord
-from bnem.model.variable import Variable
-from bnem.runtime.arrays import Floats
+from bnem.variable import Variable
 
 MAX_TABLE_CELLS = 10**7
 MAX_MODEL_CELLS = 10**8

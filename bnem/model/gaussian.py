@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from bnem.arrays import Floats
+from bnem.errors import Fault
 from bnem.model.base import Model
-from bnem.model.faults import Fault
-from bnem.runtime.arrays import Floats
 
 if TYPE_CHECKING:
-    from bnem.model.bayesian import BayesianNetwork
+    from bnem.model.network import BayesianNetwork
 
 MAX_GAUSSIAN_VARIABLES = 2000
 
@@ -48,8 +48,8 @@ class GaussianNetwork(Model):
 
     def as_network(self) -> "BayesianNetwork":
         """The same model as a Bayesian network of Gaussian families, which is how it is learned."""
-        from bnem.model.bayesian import BayesianNetwork
-        from bnem.model.families.gaussian import Gaussian
+        from bnem.families.gaussian import Gaussian
+        from bnem.model.network import BayesianNetwork
 
         families = {}
         for name in self.variables:

@@ -16,14 +16,13 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from bnem.errors import BnemError, quoted, suggestion
+from bnem.arrays import Floats, Ints
+from bnem.errors import BnemError, Fault, quoted, suggestion
+from bnem.families.base import Family
+from bnem.families.covariate import Covariate
 from bnem.model.base import SequenceKeys
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Family
-from bnem.model.families.covariate import Covariate
-from bnem.model.faults import Fault
-from bnem.model.variable import Variable
-from bnem.runtime.arrays import Floats, Ints
+from bnem.model.network import BayesianNetwork
+from bnem.variable import Variable
 
 STEP_MARK = "@"
 MAX_UNROLLED_VARIABLES = 20_000

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bnem.options.job import Job
-from bnem.runtime.settings import switch
+from bnem.settings import switch
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bnem.options.job import DataJob
-from bnem.runtime.settings import number, whole_number
+from bnem.settings import number, whole_number
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bnem.options.job import Job
 from bnem.options.machine import MachineOptions
-from bnem.runtime.settings import group, number
+from bnem.settings import group, number
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from bnem.cases.options import ReadOptions
+from bnem.data.options import ReadOptions
 from bnem.learning.options import FitOptions
 from bnem.options.job import Job
 from bnem.options.machine import MachineOptions
-from bnem.runtime.settings import as_text, group, option
+from bnem.settings import as_text, group, option
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bnem.errors import BnemError
 from bnem.options.job import DataJob
-from bnem.runtime.settings import labels, switch, whole_number
+from bnem.settings import labels, switch, whole_number
 
 MAX_DRAWS = 100_000
 MAX_AHEAD = 10_000

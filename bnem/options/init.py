@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from bnem.cases.options import ReadOptions
+from bnem.data.options import ReadOptions
 from bnem.errors import BnemError
-from bnem.model.variable import MAX_STATES
 from bnem.options.job import Job
-from bnem.runtime.settings import group, label, labels, switch, whole_number
+from bnem.settings import group, label, labels, switch, whole_number
+from bnem.variable import MAX_STATES
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from bnem.cases.options import ReadOptions
+from bnem.data.options import ReadOptions
 from bnem.options.machine import MachineOptions
 from bnem.options.policy import Policy
-from bnem.runtime.settings import Options, group, labels
+from bnem.settings import Options, group, labels
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bnem.cases.options import ReadOptions
+from bnem.data.options import ReadOptions
 from bnem.learning.options import FitOptions
 from bnem.options.job import Job
 from bnem.options.machine import MachineOptions
-from bnem.runtime.settings import group, labels, option, refusal, switch, whole_number
+from bnem.settings import group, labels, option, refusal, switch, whole_number
 
 NameLists = tuple[tuple[str, ...], ...]  # each text is a name, or names separated by commas
 

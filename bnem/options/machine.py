@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from bnem.runtime.resources import DEFAULT_MEMORY, Resources, as_bytes, cores
-from bnem.runtime.settings import Options, option, whole_number
+from bnem.settings import Options, option, whole_number
+from bnem.threads import DEFAULT_MEMORY, Resources, as_bytes, cores
 
 
 @dataclass(frozen=True)

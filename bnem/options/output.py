@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bnem.runtime.settings import Options, as_text, option, refusal, switch
+from bnem.settings import Options, as_text, option, refusal, switch
 
 RESULT_FORMATS = ("yaml", "json")
 ROW_FORMATS = ("csv", "tsv")

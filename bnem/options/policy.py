@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bnem.errors import BnemError, DoubtfulResult, quoted, suggestion
 from bnem.model.record import WARNING_CODES, Notice
-from bnem.runtime.settings import Options, as_labels, option, switch
+from bnem.settings import Options, as_labels, option, switch
 
 _SHOWN_OF_A_CODE = 8
 

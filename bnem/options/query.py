@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bnem.errors import BnemError
 from bnem.options.job import Job
 from bnem.options.machine import MachineOptions
-from bnem.runtime.settings import group, labels, mapping, refusal, switch
+from bnem.settings import group, labels, mapping, refusal, switch
 
 
 def as_cell(flag: str, value: object) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bnem.options.job import DataJob
 from bnem.options.sensitivity import SensitivityJob
-from bnem.runtime.settings import group
+from bnem.settings import group
 
 
 @dataclass(frozen=True)

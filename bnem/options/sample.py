@@ -6,7 +6,7 @@ from bnem.errors import BnemError
 from bnem.options.job import Job
 from bnem.options.machine import MachineOptions
 from bnem.options.query import as_cell
-from bnem.runtime.settings import group, mapping, number, whole_number
+from bnem.settings import group, mapping, number, whole_number
 
 MAX_STEPS = 10_000_000
 

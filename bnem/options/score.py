@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from bnem.cases.options import ReadOptions
+from bnem.data.options import ReadOptions
 from bnem.errors import BnemError
 from bnem.options.job import DataJob
-from bnem.runtime.settings import group, label, switch, whole_number
+from bnem.settings import group, label, switch, whole_number
 
 MAX_FOLDS = 10_000
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from bnem.cases.options import ReadOptions
+from bnem.data.options import ReadOptions
 from bnem.errors import BnemError
 from bnem.learning.options import FitOptions
 from bnem.options.fit import FitJob
 from bnem.options.query import as_cell
-from bnem.runtime.settings import as_label, as_labels, group, labels, mapping, refusal, switch
+from bnem.settings import as_label, as_labels, group, labels, mapping, refusal, switch
 
 
 def _as_varied(flag: str, value: object) -> dict[str, tuple[str, ...]]:

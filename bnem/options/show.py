@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bnem.options.job import Job
-from bnem.runtime.settings import labels
+from bnem.settings import labels
 
 
 @dataclass(frozen=True)

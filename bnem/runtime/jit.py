@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba.core import event
 from numba.extending import intrinsic
 
+from bnem.progress import announce
 from bnem.runtime import interpreter, kernel_cache
-from bnem.runtime.progress import announce
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

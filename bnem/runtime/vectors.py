@@ -27,8 +27,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from bnem.arrays import Floats
 from bnem.runtime import interpreter
-from bnem.runtime.arrays import Floats
 
 WINDOW = 64  # bytes that `matching_bytes` looks at
 

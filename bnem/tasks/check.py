@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NotRequired, TypedDict
 
+from bnem.data.loading import Loaded, load_here, sure_to_compile
+from bnem.diagnostics.missingness import missingness
 from bnem.learning.dispatch import learner_for
 from bnem.learning.options import FitOptions
 from bnem.learning.outcome import never_observed
+from bnem.learning.overrides import resized, with_overrides
 from bnem.model.base import Model
 from bnem.model.record import Notice, tidy
 from bnem.options.check import CheckJob
-from bnem.tasks.loading import Loaded, load_here, sure_to_compile
-from bnem.tasks.missingness import missingness
-from bnem.tasks.overrides import resized, with_overrides
 
 _PROCESS_BYTES = 250_000_000  # Python and its libraries
 _BYTES_PER_PARAMETER = 400  # the vectors that learning keeps

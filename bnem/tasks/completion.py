@@ -5,18 +5,17 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bnem.cases.amended import NewCells
-from bnem.cases.block import ASKED, BLANK, place_of
-from bnem.cases.cells import TextColumn
-from bnem.cases.text import numeral
+from bnem.arrays import Bools, Floats, Ints
+from bnem.data.cases import ASKED, BLANK, place_of
+from bnem.data.text import TextColumn, numeral
+from bnem.data.writing import NewCells
 from bnem.errors import BnemError
 from bnem.inference.gaussian import LinearSystem, conditional
 from bnem.inference.posterior import Evidence, Posterior
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
 from bnem.model.gaussian import GaussianNetwork
-from bnem.model.variable import Variable
-from bnem.runtime.arrays import Bools, Floats, Ints
+from bnem.model.network import BayesianNetwork
+from bnem.variable import Variable
 
 
 class ImpossibleCase(BnemError):

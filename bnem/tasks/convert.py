@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bnem.files.model_files import model_text
+from bnem.formats.files import model_text
 from bnem.model.base import Model
 from bnem.model.record import Notice
 from bnem.options.convert import ConvertJob

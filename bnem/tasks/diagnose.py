@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnem.cases.block import BLANK, Block, Cases
-from bnem.cases.tally import Tally
-from bnem.checking.blanks import Predictor
-from bnem.checking.diagnosis import diagnosis
-from bnem.checking.results import Diagnosis
+from bnem.data.cases import BLANK, Block, Cases
+from bnem.data.rows import RowReader
+from bnem.data.tally import Tally
+from bnem.diagnostics.blanks import Predictor
+from bnem.diagnostics.diagnosis import diagnosis
+from bnem.diagnostics.other_columns import OtherColumns
+from bnem.diagnostics.results import Diagnosis
 from bnem.errors import BnemError
+from bnem.families.gaussian import Gaussian
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.gaussian import Gaussian
 from bnem.model.gaussian import GaussianNetwork
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import Notice
 from bnem.options.diagnose import DiagnoseJob
 from bnem.options.job import DataJob
-from bnem.tasks.other_columns import OtherColumns
-from bnem.tasks.rowwise import RowReader
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
+from bnem.diagnostics.distances import MOVES_SHOWN, Move, field_moves, gaussian_moves, network_moves
 from bnem.errors import BnemError, listing
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
+from bnem.model.field import MarkovField
 from bnem.model.gaussian import GaussianNetwork
-from bnem.model.markov import MarkovField
-from bnem.model.variable import Variable
+from bnem.model.network import BayesianNetwork
 from bnem.options.diff import DiffJob
-from bnem.tasks.distances import MOVES_SHOWN, Move, field_moves, gaussian_moves, network_moves
+from bnem.variable import Variable
 
 _ROUNDING = 1e-12  # a distance this close to the threshold has not passed it
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from bnem.arrays import Floats
+from bnem.data.loading import load_here
 from bnem.errors import BnemError, counted
 from bnem.inference.shards import Dataset
+from bnem.learning.batches import is_fitted_on
 from bnem.model.base import Model
 from bnem.model.record import Notice
 from bnem.options.impute import ImputeJob
-from bnem.runtime.arrays import Floats
-from bnem.tasks.batches import is_fitted_on
-from bnem.tasks.loading import load_here
 
 _MOST_REFITS = 1000  # further draws use them again, which loses nothing that could be measured
 _OR_ACCEPT = "To take the numbers as known, pass --known-tables."

@@ -6,23 +6,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from bnem.cases.tally import Tally
+from bnem.data.loading import Loaded, load_here, sure_to_compile
+from bnem.data.tally import Tally
 from bnem.errors import BnemError, counted
+from bnem.learning.batches import batches_after, require_new_batch
 from bnem.learning.bayesian.learner import require_counts
 from bnem.learning.dispatch import learner_for
 from bnem.learning.options import FitOptions
 from bnem.learning.outcome import local_optimum, never_observed
+from bnem.learning.overrides import with_overrides
 from bnem.learning.record import fit_record, recorded_options
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import FitRecord, Notice, RecordedOptions
 from bnem.options.fit import FitJob
 from bnem.options.policy import Withheld
 from bnem.runtime.allowance import making_passes
-from bnem.runtime.settings import flag_name
-from bnem.tasks.batches import batches_after, require_new_batch
-from bnem.tasks.loading import Loaded, load_here, sure_to_compile
-from bnem.tasks.overrides import with_overrides
+from bnem.settings import flag_name
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def fit_loaded(loaded: Loaded, job: FitJob, deadline: float, notices: Sequence[N
     if options.update and "repeated-batch" not in job.policy.allow:
         require_new_batch(model, loaded.data.summary)
     if options.sweep:
-        from bnem.tasks.sweep import best_count
+        from bnem.learning.sweep import best_count
 
         outcome, sweep_rows = best_count(model, loaded.data, options.sweep, options, deadline)
     else:
@@ -103,8 +103,8 @@ def load_for_fit(model: Model, data: Sequence[object], job: FitJob, stack: ExitS
     if model.sequence is not None:
         raise BnemError("--scheduler would cut sequences apart. Leave it out: --memory bounds a fit on one machine.")
 
+    from bnem.data.loading import load_on_cluster
     from bnem.inference.cluster import connect
-    from bnem.tasks.cluster_loading import load_on_cluster
 
     cluster = stack.enter_context(connect(job.scheduler))
     return load_on_cluster(model, data, job.reading, resources, cluster, numba_needed)

@@ -7,20 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.amended import Amended, Fill, RowStream
-from bnem.cases.cells import TextColumn
+from bnem.arrays import Floats
+from bnem.data.rows import RowReader, Slice
+from bnem.data.sources.opening import replayable
+from bnem.data.text import TextColumn
+from bnem.data.writing import Amended, Fill, OutputColumns, RowStream
 from bnem.errors import BnemError
-from bnem.files.data.sources import replayable
 from bnem.model.base import Model
 from bnem.model.record import Notice
-from bnem.model.variable import Variable
 from bnem.options.impute import ImputeJob
-from bnem.runtime.arrays import Floats
 from bnem.tasks.completion import Completer, Completion, RotatingCompleter, completer_for
 from bnem.tasks.draw_models import DrawModels, draw_models, may_refit
-from bnem.tasks.output_columns import OutputColumns
-from bnem.tasks.rowwise import RowReader, Slice
 from bnem.tasks.signs import SignCounts, wrong_sign
+from bnem.variable import Variable
 
 _CELLS_PER_PROBABILITY = 4  # with --probabilities a cell is a long text of its own, so fewer rows are held at once
 

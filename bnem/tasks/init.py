@@ -7,20 +7,19 @@ from contextlib import ExitStack
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bnem.cases.coders import MAX_FOUND_STATES
-from bnem.cases.kept import KeptSource
-from bnem.cases.options import ReadOptions
-from bnem.cases.text import Matcher, folded
+from bnem.data.coders import MAX_FOUND_STATES
+from bnem.data.options import ReadOptions
+from bnem.data.sources.base import KeptSource
+from bnem.data.sources.opening import Source, open_sources
+from bnem.data.streams import is_pipe
+from bnem.data.survey import SurveyedColumn, doubted_states, survey, trial_notices, unread_separators
+from bnem.data.text import Matcher, folded
 from bnem.errors import BnemError, Problems, listing, quoted, suggestion
-from bnem.files.data.sources import Source, open_sources
-from bnem.files.emitter import yaml_text
-from bnem.files.models.reader import parse_model
-from bnem.files.streams import is_pipe
 from bnem.model.base import Model
 from bnem.model.record import Notice
+from bnem.modelfile.emitter import yaml_text
+from bnem.modelfile.reader import parse_model
 from bnem.options.init import InitJob
-from bnem.tasks.survey import SurveyedColumn, survey
-from bnem.tasks.trial import doubted_states, trial_notices, unread_separators
 
 _CELLS_PER_RARE_STATE = 10  # states that occur once are worth a note only if they are under a tenth of the cells
 

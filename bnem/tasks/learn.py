@@ -6,23 +6,23 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from bnem.data.loading import load_here
 from bnem.errors import BnemError, counted, quoted
-from bnem.learning.edges.constraints import constraints_of, refuse_contradictions, unsearched
-from bnem.learning.edges.findings import EdgeFindings, find_edges
-from bnem.learning.edges.graphs import Dag, rewired
 from bnem.learning.outcome import never_seen
+from bnem.learning.overrides import with_overrides
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
 from bnem.model.gaussian import GaussianNetwork
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import Notice
 from bnem.options.fit import FitJob
 from bnem.options.init import InitJob
 from bnem.options.learn import LearnJob
 from bnem.options.policy import Withheld
+from bnem.structure.constraints import constraints_of, refuse_contradictions, unsearched
+from bnem.structure.findings import EdgeFindings, find_edges
+from bnem.structure.graphs import Dag, rewired
 from bnem.tasks.fit import Fitted, deadline_of, fit_loaded
 from bnem.tasks.init import starting_model
-from bnem.tasks.loading import load_here
-from bnem.tasks.overrides import with_overrides
 
 _SEARCH_SHARE = 0.8  # of the time that is left once the data is read; the final fit has the rest
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.inference.mixed.posterior import MixedPosterior, asking
 from bnem.inference.posterior import Evidence
-from bnem.model.bayesian import BayesianNetwork
-from bnem.runtime.arrays import Floats
+from bnem.model.network import BayesianNetwork
 from bnem.tasks.completion import Completion, most_probable_states, require_possible, state_cells
 
 

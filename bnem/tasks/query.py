@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bnem.arrays import Bools, Floats
 from bnem.errors import BnemError, listing
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import Notice
 from bnem.options.query import QueryJob
-from bnem.runtime.arrays import Bools, Floats
-from bnem.tasks.questions.answer import Answer, answer_of
-from bnem.tasks.questions.bearing import deciding_edges, reach, undirected_edges
-from bnem.tasks.questions.empty_rows import rests_on_no_data
-from bnem.tasks.questions.explanation import JointCell, most_probable
-from bnem.tasks.questions.findings import Contrast, QueryFindings, Side
-from bnem.tasks.questions.information import rank
-from bnem.tasks.questions.intervals import ratio, replicated, with_intervals
-from bnem.tasks.questions.question import Question, question_of
-from bnem.tasks.questions.solvers import GaussianSolver, Solver, StateSolver, solver_for
+from bnem.questions.answer import Answer, answer_of
+from bnem.questions.bearing import deciding_edges, reach, undirected_edges
+from bnem.questions.empty_rows import rests_on_no_data
+from bnem.questions.explanation import JointCell, most_probable
+from bnem.questions.findings import Contrast, QueryFindings, Side
+from bnem.questions.information import rank
+from bnem.questions.intervals import ratio, replicated, with_intervals
+from bnem.questions.question import Question, question_of
+from bnem.questions.solvers import GaussianSolver, Solver, StateSolver, solver_for
 
 __all__ = ["Answer", "JointCell", "findings_of", "query"]
 

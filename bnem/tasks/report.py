@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from bnem.checking.results import Diagnosis
+from bnem.data.loading import load_here
+from bnem.data.streams import is_pipe
+from bnem.diagnostics.missingness import Missingness, blanks_of, missingness
+from bnem.diagnostics.results import Diagnosis
 from bnem.errors import BnemError
-from bnem.files.streams import is_pipe
+from bnem.learning.overrides import with_latent
 from bnem.model.base import Model
 from bnem.model.record import Notice
 from bnem.options.report import ReportJob
 from bnem.tasks.diagnose import checks, read_whole, require_checkable
-from bnem.tasks.loading import load_here
-from bnem.tasks.missingness import Missingness, blanks_of, missingness
-from bnem.tasks.overrides import with_latent
 from bnem.tasks.sensitivity import Sensitivity, sensitivity
 
 _MOST_CHECKED = 100  # variables; the pairs of more would keep the page waiting

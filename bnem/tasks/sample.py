@@ -4,19 +4,19 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from bnem.cases.amended import Amended, Fill, NewCells, RowStream
-from bnem.cases.cells import TextColumn
+from bnem.arrays import Floats
+from bnem.data.text import TextColumn
+from bnem.data.writing import Amended, Fill, NewCells, RowStream
 from bnem.errors import BnemError, listing
 from bnem.inference.blank_risks import blank_risks
 from bnem.inference.posterior import Evidence
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.variable import Variable
+from bnem.model.network import BayesianNetwork
 from bnem.options.sample import SampleJob
-from bnem.runtime.arrays import Floats
-from bnem.runtime.progress import announce
+from bnem.progress import announce
+from bnem.questions.given import given_evidence
 from bnem.tasks.completion import Completer, ImpossibleCase, completer_for
-from bnem.tasks.given import given_evidence
+from bnem.variable import Variable
 
 CELLS_PER_BLOCK = 1_000_000
 _PILOT_ROWS = 20_000  # drawn to find how common the states with a blank risk are

@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from bnem.cases.amended import Fill, RowStream
-from bnem.cases.tally import Tally
+from bnem.arrays import Floats
+from bnem.data.rows import RowReader, Slice
+from bnem.data.tally import Tally
+from bnem.data.writing import Fill, OutputColumns, RowStream
 from bnem.model.base import Model
 from bnem.model.record import Notice
 from bnem.options.score import ScoreJob
-from bnem.runtime.arrays import Floats
-from bnem.tasks.output_columns import OutputColumns
-from bnem.tasks.rowwise import RowReader, Slice
-from bnem.tasks.scoring.judge import cells_per_case, judge_for, require_predictable
-from bnem.tasks.scoring.totals import Score, Totals
+from bnem.scoring.judge import cells_per_case, judge_for, require_predictable
+from bnem.scoring.totals import Score, Totals
 
 __all__ = ["Score", "Scored", "Scorer", "score"]
 
@@ -27,7 +26,7 @@ class Scored(NamedTuple):
 def score(model: Model, data: Sequence[object], job: ScoreJob) -> Scored:
     """The score of all the rows."""
     if job.folds:
-        from bnem.tasks.scoring.folds import cross_validate, load_for_folds
+        from bnem.scoring.folds import cross_validate, load_for_folds
 
         loaded = load_for_folds(model, data, job)
         return Scored(cross_validate(loaded, job), loaded.tally, loaded.notices)

@@ -6,26 +6,26 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
-from bnem.cases.block import Subset
+from bnem.data.cases import Subset
+from bnem.data.loading import Loaded
 from bnem.errors import BnemError, quoted, suggestion
 from bnem.inference.blank_risks import blank_risks, risk_subset
 from bnem.learning.dispatch import Learner, learner_for
 from bnem.learning.outcome import local_optimum, never_observed
+from bnem.learning.overrides import with_overrides
 from bnem.learning.record import recorded_keywords
+from bnem.learning.risk_refits import Refit, RuledOut, refit
 from bnem.model.base import Model
 from bnem.model.record import Notice, tidy
 from bnem.options.policy import Withheld
 from bnem.options.query import QueryJob
 from bnem.options.sensitivity import SensitivityJob
-from bnem.runtime.settings import Options, flag_name
+from bnem.questions.answer import answer_of
+from bnem.questions.findings import QueryFindings
+from bnem.questions.given import named_variables
+from bnem.settings import Options, flag_name
 from bnem.tasks.fit import deadline_of, load_for_fit
-from bnem.tasks.given import named_variables
-from bnem.tasks.loading import Loaded
-from bnem.tasks.overrides import with_overrides
 from bnem.tasks.query import Answer, findings_of
-from bnem.tasks.questions.answer import answer_of
-from bnem.tasks.questions.findings import QueryFindings
-from bnem.tasks.risk_refits import Refit, RuledOut, refit
 
 SomeOptions = TypeVar("SomeOptions", bound=Options)
 Varied = Mapping[str, Sequence[str]]  # by variable: the states whose risk is varied

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.errors import counted
 from bnem.model.base import Model
 from bnem.model.record import Notice
-from bnem.runtime.arrays import Floats
 
 _LEAST_OBSERVED = 20  # fewer values may share a sign by chance
 

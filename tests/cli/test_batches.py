@@ -13,9 +13,9 @@ import pytest
 import yaml
 
 import bnem
-from bnem.files import lock
-from bnem.runtime.progress import listening
-from bnem.tasks import batches
+from bnem.learning import batches
+from bnem.modelfile import output as lock
+from bnem.progress import listening
 
 DAYS = {
     "mon.csv": "A,B\na0,b0\na1,b1\na0,b1\n",
@@ -117,7 +117,7 @@ def test_an_update_waits_its_turn_and_reads_the_newest_model(run):
 
 
 def test_a_killed_job_holds_no_lock(run):
-    holder = "from bnem.files.lock import locked\nwith locked('m.yaml'): input('held\\n')"
+    holder = "from bnem.modelfile.output import locked\nwith locked('m.yaml'): input('held\\n')"
     with subprocess.Popen([sys.executable, "-c", holder], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
         assert job.stdout.readline() == b"held\n"
         job.kill()

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import bnem
-from bnem.files.output import write_text
+from bnem.modelfile.output import write_text
 
 COMPLETE = "A,B\na0,b0\na1,b1\n"
 
@@ -30,11 +30,11 @@ def test_help_and_complete_data_import_nothing_heavy(shell, write):
 # Modules, and packages with all their modules.
 NOT_FOR_A_PLAIN_FIT = """
     defusedxml distributed jinja2 matplotlib pandas pyarrow scipy.linalg scipy.optimize scipy.special scipy.stats sklearn
-    bnem.api bnem.checking bnem.cli.learn bnem.cli.query bnem.display.report bnem.files.formats.bif
-    bnem.files.data.frame_source bnem.inference.cluster bnem.inference.mixed bnem.inference.sequence
-    bnem.learning.bayesian.bootstrap bnem.learning.bayesian.uncertainty bnem.learning.edges
-    bnem.learning.identifiability.network bnem.learning.markov bnem.model.families.gaussian
-    bnem.model.families.noisy_max bnem.model.families.regression bnem.tasks.questions bnem.tasks.scoring
+    bnem.api bnem.diagnostics bnem.cli.learn bnem.cli.query bnem.display.report bnem.formats.bif
+    bnem.data.sources.frames bnem.inference.cluster bnem.inference.mixed bnem.inference.sequence
+    bnem.learning.bayesian.bootstrap bnem.learning.bayesian.uncertainty bnem.structure
+    bnem.learning.identifiability.network bnem.learning.markov bnem.families.gaussian
+    bnem.families.noisy_max bnem.families.regression bnem.questions bnem.scoring
 """.split()  # noqa: SIM905
 
 

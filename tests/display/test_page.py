@@ -9,8 +9,8 @@ import pytest
 from scipy.stats import lognorm
 
 import bnem
+from bnem.diagnostics.profiles import profiles
 from bnem.display.drawing import draw
-from bnem.tasks.profiles import profiles
 
 
 def test_layers_run_from_parents_to_children_without_overlap(standard):

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 import bnem
-from tests.families import brute_force
+from tests import brute_force
 
 
 @pytest.mark.parametrize("seed", range(12))

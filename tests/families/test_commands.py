@@ -7,8 +7,7 @@ import pytest
 from pytest import approx
 
 import bnem
-from tests import oracle
-from tests.families import brute_force
+from tests import brute_force, oracle
 
 MIXTURE = """variables:
   Age: {covariate: true, numeric: true}

@@ -16,7 +16,7 @@ from pytest import approx
 import bnem
 from bnem.errors import SystemFailure
 from bnem.inference.cluster import connect
-from bnem.runtime.progress import listening
+from bnem.progress import listening
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.xdist_group("cluster")

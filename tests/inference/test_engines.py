@@ -7,11 +7,11 @@ import pytest
 from pytest import approx
 
 import bnem
-from bnem.cases.block import Block, Cases
+from bnem.data.cases import Block, Cases
 from bnem.inference.choice import build_engine
 from bnem.inference.compiled.records import Records
 from bnem.inference.structure import Structure, field_tables, network_tables
-from bnem.runtime.resources import Resources
+from bnem.threads import Resources
 from tests import oracle
 
 ENGINES = ["pgmpy", "compiled"]

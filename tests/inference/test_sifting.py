@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from bnem.cases.block import FIRST_SUBSET, Block, Cases, Subset
+from bnem.data.cases import FIRST_SUBSET, Block, Cases, Subset
+from bnem.data.spill import Shelf
 from bnem.errors import BnemError
 from bnem.inference.compiled import plan
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.structure import Structure, network_tables
-from bnem.runtime.resources import Resources
-from bnem.runtime.shelf import Shelf
+from bnem.threads import Resources
 from tests import oracle
 from tests.inference.test_vectors import assert_same, random_job
 

@@ -11,11 +11,11 @@ import pytest
 from pytest import approx
 
 import bnem
-from bnem.cases.block import FIRST_SUBSET, Block, Cases, Subset
+from bnem.data.cases import FIRST_SUBSET, Block, Cases, Subset
 from bnem.inference.compiled import classes, engine, plan, stretches
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.structure import Structure, network_tables
-from bnem.runtime.resources import Resources
+from bnem.threads import Resources
 from tests import oracle
 
 

@@ -9,7 +9,7 @@ from pytest import approx
 
 import bnem
 from bnem.learning.markov.problem import FieldProblem
-from bnem.model.markov import Clique, Feature
+from bnem.model.field import Clique, Feature
 from tests import oracle
 
 METHODS = ["ipf", "lbfgs"]

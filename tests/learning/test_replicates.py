@@ -5,14 +5,14 @@ from pytest import approx
 from scipy import stats
 
 import bnem
-from bnem.cases.options import ReadOptions
+from bnem.data.loading import load_here
+from bnem.data.options import ReadOptions
+from bnem.families.base import Prior
 from bnem.learning.bayesian.labels import swapped_towards
 from bnem.learning.bayesian.parameters import NetworkParameters
 from bnem.learning.refits import refits
 from bnem.learning.sampling import Sampling
-from bnem.model.families.base import Prior
-from bnem.runtime.resources import Resources
-from bnem.tasks.loading import load_here
+from bnem.threads import Resources
 
 ONE = "variables: {X: {states: [yes, no]}}"
 EVERY_FAMILY = """

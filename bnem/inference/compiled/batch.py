@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints, starts_of
 from bnem.errors import BnemError, byte_size
 from bnem.inference.compiled.cutting import SHAPE_LENGTH, SHAPE_VARIABLES
 from bnem.inference.compiled.graph import Graph
@@ -12,7 +13,6 @@ from bnem.inference.compiled.programs import Programs, write_programs
 from bnem.inference.compiled.records import Records
 from bnem.inference.compiled.sweeps import Machine
 from bnem.model.record import Place
-from bnem.runtime.arrays import Floats, Ints, starts_of
 
 FLOAT_BYTES = 8
 INDEX_BYTES = 4

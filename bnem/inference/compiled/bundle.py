@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bnem.cases.block import Subset
+from bnem.arrays import Floats, Ints, weighted_log_sum
+from bnem.data.cases import Subset
 from bnem.inference.compiled.cutting import locate
 from bnem.inference.compiled.graph import with_masks
 from bnem.inference.compiled.lanes import LaneSweeper
@@ -13,7 +14,6 @@ from bnem.inference.compiled.stretches import LANES
 from bnem.inference.compiled.sweeps import expect_pieces
 from bnem.inference.compiled.vector_sweeps import safe_part
 from bnem.inference.engine import Expectation
-from bnem.runtime.arrays import Floats, Ints, weighted_log_sum
 from bnem.runtime.jit import kernel_never_interpreted, unsigned
 from bnem.runtime.vectors import aligned_zeros, load, store
 

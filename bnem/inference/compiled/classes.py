@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints
 from bnem.inference.compiled.cutting import VECTOR_LENGTH
 from bnem.inference.compiled.graph import Graph
 from bnem.inference.compiled.stretches import LANES
 from bnem.inference.compiled.sweeps import SAFE
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import kernel_never_interpreted, subkernel, unsigned
 from bnem.runtime.vectors import aligned_zeros, broadcast, lane_sum, load, loops_are_short, store
 

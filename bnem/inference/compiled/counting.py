@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bnem.cases.block import Block
+from bnem.arrays import Floats, Ints
+from bnem.data.cases import Block
 from bnem.inference.compiled.graph import Graph
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import kernel_never_interpreted, unsigned
 
 _CASES_AT_ONCE = 2048  # whose offsets stay in the processor's cache

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import BLANK, FIRST_SUBSET, Block
+from bnem.arrays import Floats, Ints
+from bnem.data.cases import BLANK, FIRST_SUBSET, Block
 from bnem.inference.compiled.graph import BY_CASE, NOBODY, Graph, Lineage
 from bnem.inference.compiled.records import Records
 from bnem.inference.structure import NO_FACTOR
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import inlined, kernel, unsigned
 
 # The fields of a shape.

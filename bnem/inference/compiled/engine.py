@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bnem.cases.block import Cases, Subset
+from bnem.arrays import Floats, weighted_log_sum
+from bnem.data.cases import Cases, Subset
 from bnem.inference.blank_risks import with_other_risks
 from bnem.inference.compiled.batch import FLOAT_BYTES, Batch
 from bnem.inference.compiled.cutting import count_observed, locate
@@ -17,9 +18,7 @@ from bnem.inference.compiled.stretches import LANES, repay_compiling
 from bnem.inference.compiled.sweeps import expect_pieces
 from bnem.inference.engine import Bundler, Bundling, Cost, Engine, Expectation
 from bnem.inference.structure import Structure
-from bnem.runtime.arrays import Floats, weighted_log_sum
-from bnem.runtime.resources import Resources
-from bnem.runtime.threads import ordered_map
+from bnem.threads import Resources, ordered_map
 
 if TYPE_CHECKING:
     from bnem.inference.compiled.vector_sweeps import VectorSweeps

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bnem.cases.block import Subset
+from bnem.arrays import Floats, Ints, starts_of
+from bnem.data.cases import Subset
 from bnem.inference.structure import NO_FACTOR, Structure
-from bnem.runtime.arrays import Floats, Ints, starts_of
 
 # The stride in a factor that differs by case. It has cells only for the members that the case hides, the last fastest.
 PACKED = 0

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import BLANK, FIRST_SUBSET
+from bnem.arrays import Ints
+from bnem.data.cases import BLANK, FIRST_SUBSET
 from bnem.inference.compiled.graph import Graph
-from bnem.runtime.arrays import Ints
 from bnem.runtime.jit import kernel_never_interpreted
 
 # The words of a key. The last two hold the cells.

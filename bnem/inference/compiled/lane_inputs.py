@@ -3,11 +3,11 @@
 `pieces` is as in `lanes._expect_groups`. Lanes that share a piece read the same cells, and so go all at once.
 """
 
+from bnem.arrays import Floats, Ints
 from bnem.inference.compiled.cutting import VECTOR_LENGTH
 from bnem.inference.compiled.programs import JOINS, PROGRAM_HEADER, STEPS
 from bnem.inference.compiled.stretches import LANES
 from bnem.inference.compiled.sweeps import Machine
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import inlined, subkernel, unsigned
 from bnem.runtime.vectors import Vector, broadcast, load, store
 

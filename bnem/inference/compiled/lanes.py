@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints
 from bnem.inference.compiled.batch import Batch
 from bnem.inference.compiled.graph import Graph
 from bnem.inference.compiled.lane_inputs import count_vectors, get, multiply_vectors, put
@@ -32,7 +33,6 @@ from bnem.inference.compiled.programs import (
 )
 from bnem.inference.compiled.stretches import LANES
 from bnem.inference.compiled.sweeps import SAFE, Machine, expand_maps
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import inlined, int64, kernel_never_interpreted, subkernel, unsigned
 from bnem.runtime.vectors import Vector, aligned_zeros, any_lane, broadcast, load, loops_are_short, store, where
 

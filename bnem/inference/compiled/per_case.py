@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import Block, Subset, place_of
+from bnem.arrays import Floats, Ints, starts_of
+from bnem.data.cases import Block, Subset, place_of
 from bnem.inference.compiled import sweeps
 from bnem.inference.compiled.batch import Batch, TooWide, plan_batch
 from bnem.inference.compiled.cutting import Located, cut, locate, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage, with_masks
 from bnem.inference.structure import Structure
-from bnem.runtime.arrays import Floats, Ints, starts_of
 
 _TASKS = {
     "likelihood": sweeps.LIKELIHOOD,

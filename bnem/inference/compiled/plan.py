@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import Cases, place_of
+from bnem.arrays import Floats, Ints, starts_of
+from bnem.data.cases import Cases, place_of
+from bnem.data.spill import Shelf
 from bnem.inference.compiled.batch import FLOAT_BYTES, INDEX_BYTES, Batch, Planned, TooWide, plan_batch
 from bnem.inference.compiled.cutting import PARTS, cut_distinct
 from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.records import Records
 from bnem.inference.compiled.stretches import LANES, Stretch, between_groups, find_stretches, repay_compiling, within
 from bnem.inference.structure import Structure
+from bnem.progress import announce
 from bnem.runtime.allowance import expect_much_work
-from bnem.runtime.arrays import Floats, Ints, starts_of
-from bnem.runtime.progress import announce
-from bnem.runtime.resources import Resources
-from bnem.runtime.shelf import Shelf
-from bnem.runtime.threads import ordered_map
+from bnem.threads import Resources, ordered_map
 
 if TYPE_CHECKING:
     from bnem.inference.compiled.sifting import Sieve

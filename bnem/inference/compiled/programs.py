@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints
 from bnem.inference.compiled.cutting import SHAPE_HEADER, SHAPE_VARIABLES
 from bnem.inference.compiled.graph import PACKED, Graph
 from bnem.inference.compiled.ordering import MAX_NEIGHBOURS
 from bnem.inference.compiled.records import Records
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import inlined, int64, kernel
 
 # The fields of a program.

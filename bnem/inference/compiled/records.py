@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.runtime.arrays import Ints, starts_of
+from bnem.arrays import Ints, starts_of
 from bnem.runtime.jit import inlined, kernel, unsigned
 
 HASH_MULTIPLIER = 0x2545F4914F6CDD1D  # that of the generator xorshift64*: odd, with well mixed bits

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import Block
+from bnem.arrays import Floats, Ints
+from bnem.data.cases import Block
 from bnem.inference.compiled.counting import observed_counts
 from bnem.inference.compiled.cutting import PARTS, Distinct, Pieces, cut, locate, room_for, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage
@@ -21,7 +22,6 @@ from bnem.inference.compiled.keys import (
     unpacked,
 )
 from bnem.inference.compiled.records import HASH_MULTIPLIER, Records
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import inlined, kernel_never_interpreted, subkernel, unsigned
 from bnem.runtime.vectors import loops_are_short, trailing_zeros
 

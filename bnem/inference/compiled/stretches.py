@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints
 from bnem.inference.compiled.batch import Planned
 from bnem.inference.compiled.graph import Graph
 from bnem.inference.compiled.programs import PROGRAM_HEADER, STEPS
-from bnem.runtime.arrays import Floats, Ints
 
 LANES = 8
 LEAST_RUN = LANES // 2  # fewer pieces are swept faster one by one

@@ -11,6 +11,7 @@ Throughout, `program` and `step` are positions in the code (see programs.py), `p
 import math
 from typing import NamedTuple
 
+from bnem.arrays import Floats, Ints
 from bnem.inference.compiled.cutting import VECTOR_LENGTH
 from bnem.inference.compiled.programs import (
     AXES,
@@ -27,7 +28,6 @@ from bnem.inference.compiled.programs import (
     STEPS,
     VECTOR,
 )
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import boolean, inlined, int64, kernel, subkernel, unsigned
 from bnem.runtime.vectors import loops_are_short
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints
+from bnem.data.spill import Shelf
 from bnem.inference.compiled.batch import Batch
 from bnem.inference.compiled.classes import ClassSweeper, RowLists
 from bnem.inference.compiled.lanes import LaneSweeper
 from bnem.inference.compiled.plan import Plan, Task
 from bnem.inference.compiled.stretches import LANES, LEAST_RUN
 from bnem.inference.compiled.sweeps import SAFE
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import kernel_never_interpreted
-from bnem.runtime.shelf import Shelf
 from bnem.runtime.vectors import aligned_zeros
 
 _SHARE_OF_ROW_LISTS = 1 / 4  # of the memory that the plan leaves

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import ASKED, BLANK, Block, Subset, place_of
+from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.data.cases import ASKED, BLANK, Block, Subset, place_of
 from bnem.errors import BnemError, listing
+from bnem.families.base import Units
 from bnem.inference.compiled.cutting import Located, count_observed, locate
 from bnem.inference.compiled.graph import Graph, Lineage, with_masks
 from bnem.inference.compiled.per_case import PlannedBlock, plan_block
@@ -21,9 +23,7 @@ from bnem.inference.mixed.quadrature import MAX_DIMENSIONS
 from bnem.inference.mixed.weighing import Weighing
 from bnem.inference.structure import Structure
 from bnem.model.base import MAX_TABLE_VARIABLES
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units
-from bnem.runtime.arrays import Bools, Floats, Ints, starts_of
+from bnem.model.network import BayesianNetwork
 from bnem.runtime.jit import kernel, unsigned
 
 MAX_COMPLETIONS = 2**20  # of one group in one case

@@ -7,19 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import ASKED, BLANK, Block, Cases, Subset
+from bnem.arrays import Floats, Ints, weighted_log_sum
+from bnem.data.cases import ASKED, BLANK, Block, Cases, Subset
+from bnem.data.spill import Shelf
+from bnem.families.base import Units
+from bnem.families.gaussian import ResidualSums
 from bnem.inference.engine import Cost, Engine, Expectation
 from bnem.inference.mixed.chunks import Chunk, Lowering
 from bnem.inference.mixed.mixture import Mixture, MixtureCases
 from bnem.inference.structure import Structure
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units
-from bnem.model.families.least_squares import ResidualSums
-from bnem.runtime.arrays import Floats, Ints, weighted_log_sum
-from bnem.runtime.progress import announce
-from bnem.runtime.resources import Resources
-from bnem.runtime.shelf import Shelf
-from bnem.runtime.threads import ordered_map
+from bnem.model.network import BayesianNetwork
+from bnem.progress import announce
+from bnem.threads import Resources, ordered_map
 
 _BYTES_PER_THREAD = 60_000_000  # for one chunk's densities and nodes
 _PRODUCTS_PER_NUMBER = 10  # in each completion

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Ints, starts_of
+from bnem.families.regression import Design, StateRegression
 from bnem.inference.mixed.normals import Equations
-from bnem.model.bayesian import BayesianNetwork, connected
-from bnem.model.families.design import Design
-from bnem.model.families.regression import StateRegression
-from bnem.runtime.arrays import Ints, starts_of
+from bnem.model.network import BayesianNetwork, connected
 
 
 class Spans(NamedTuple):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import distinct_cases
+from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.data.cases import distinct_cases
 from bnem.inference.mixed.groups import DensityGroup
 from bnem.inference.mixed.normals import DROPPED, OBSERVED, Completions
 from bnem.inference.mixed.quadrature import MAX_DIMENSIONS, USUAL_NODES
-from bnem.runtime.arrays import Bools, Floats, Ints, starts_of
 
 
 class Layer(NamedTuple):

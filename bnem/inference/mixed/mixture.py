@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import ASKED, BLANK, Block
+from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.data.cases import ASKED, BLANK, Block
+from bnem.families.gaussian import ResidualSums
 from bnem.inference.engine import Expectation
 from bnem.inference.measures import Measures
 from bnem.inference.structure import Structure
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.least_squares import ResidualSums
-from bnem.runtime.arrays import Bools, Floats, Ints, starts_of
+from bnem.model.network import BayesianNetwork
 from bnem.runtime.jit import inlined, kernel, unsigned
 from bnem.runtime.vectors import Vector, aligned_zeros, broadcast, lane_max, lane_sum, load, store, where
 

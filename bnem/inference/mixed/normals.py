@@ -9,7 +9,7 @@ least.
 import math
 from typing import NamedTuple
 
-from bnem.runtime.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints
 from bnem.runtime.jit import inlined, kernel, subkernel, unsigned
 
 # A number's slot is its place among the blanks that are integrated out, or one of these.

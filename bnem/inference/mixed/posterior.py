@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import ASKED, BLANK, Block
+from bnem.arrays import Bools, Floats, Ints
+from bnem.data.cases import ASKED, BLANK, Block
 from bnem.errors import BnemError
 from bnem.inference.compiled.per_case import Explained, explain_planned
 from bnem.inference.measures import Measures
@@ -15,8 +16,7 @@ from bnem.inference.mixed.chunks import Chunk, Lowering, Weighed
 from bnem.inference.mixed.weighing import Weighing
 from bnem.inference.posterior import NOT_FOR_SEQUENCES, Evidence, Posterior
 from bnem.inference.structure import NO_FACTOR, Structure
-from bnem.model.bayesian import BayesianNetwork
-from bnem.runtime.arrays import Bools, Floats, Ints
+from bnem.model.network import BayesianNetwork
 
 _MOST_CELLS_WRITTEN_OUT = 2**17  # a noisy-OR of 16 causes
 

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from bnem.runtime.arrays import Floats
+from bnem.arrays import Floats
 
 # By number of dimensions: minus the logarithm of the error that is aimed at, and the most nodes on either side of 0.
 _EXPONENTS = {1: 28, 2: 21, 3: 16, 4: 12}

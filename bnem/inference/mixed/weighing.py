@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints
 from bnem.inference.mixed import normals
 from bnem.inference.mixed.groups import DensityGroup, Response
 from bnem.inference.mixed.layers import Layer
 from bnem.inference.mixed.quadrature import Lattice, log_weights, spanning_basis
-from bnem.runtime.arrays import Floats, Ints
 
 _INPUTS_AT_ONCE = 400_000  # the cells of one response's inputs, over completions and nodes
 

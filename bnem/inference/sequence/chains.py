@@ -12,7 +12,7 @@ most unlikely is still there if later steps call for it. Learning takes the fast
 import math
 from typing import NamedTuple
 
-from bnem.runtime.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints
 from bnem.runtime.jit import boolean, int64, kernel, subkernel, unsigned
 
 STATIC, BEFORE, AFTER = range(3)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import BLANK, Block
+from bnem.arrays import Floats, Ints
+from bnem.data.cases import BLANK, Block
 from bnem.inference.mixed.chunks import scale_to_peaks
 from bnem.inference.mixed.layers import Layer, Unknowns
 from bnem.inference.mixed.weighing import Weighing
 from bnem.inference.sequence.linking import Linker, steps_by_kind
 from bnem.inference.sequence.strides import LANES
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import kernel, unsigned
 
 _BYTES_PER_CELL = 64  # of the emissions, with their logs, their posteriors and the densities behind them

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import Cases, Subset
-from bnem.cases.steps import SequenceCases
+from bnem.arrays import Floats, starts_of, weighted_log_sum
+from bnem.data.cases import Cases, Subset
+from bnem.data.sequences import SequenceCases
+from bnem.data.spill import Shelf
+from bnem.families.base import Units
 from bnem.inference.engine import Cost, Engine, Expectation
 from bnem.inference.mixed.chunks import Weighed
 from bnem.inference.mixed.engine import lower_triangles
@@ -17,13 +20,9 @@ from bnem.inference.sequence.emissions import Emissions, Emitted, plan_emitted, 
 from bnem.inference.sequence.linking import Chains, Linker, tilt
 from bnem.inference.sequence.smoothing import smooth_strides
 from bnem.inference.sequence.strides import Strides, plan_strides
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units
-from bnem.runtime.arrays import Floats, starts_of, weighted_log_sum
-from bnem.runtime.progress import announce
-from bnem.runtime.resources import Resources
-from bnem.runtime.shelf import Shelf
-from bnem.runtime.threads import ordered_map
+from bnem.model.network import BayesianNetwork
+from bnem.progress import announce
+from bnem.threads import Resources, ordered_map
 
 _PRODUCTS_PER_CELL = 4  # of a step's link
 

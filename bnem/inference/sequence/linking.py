@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import ASKED, BLANK, Block, Subset, place_of
+from bnem.arrays import Floats, Ints, starts_of
+from bnem.data.cases import ASKED, BLANK, Block, Subset, place_of
 from bnem.errors import BnemError, listing
+from bnem.families.base import Units
 from bnem.inference.compiled.records import Records
 from bnem.inference.mixed.chunks import MAX_COMPLETIONS, Chunk, Lowering
 from bnem.inference.sequence.chains import AFTER, BEFORE, STATIC, Links, Messages
 from bnem.inference.structure import Structure
 from bnem.model.base import MAX_TABLE_VARIABLES
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units
+from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import StepNetwork, first_step, interface_of, lagged, later_step
-from bnem.runtime.arrays import Floats, Ints, starts_of
 
 _BYTES_PER_CELL = 64  # of a batch's links, with their logs, posteriors and the densities behind them
 

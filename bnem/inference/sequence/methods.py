@@ -5,16 +5,16 @@ from typing import Protocol
 
 import numpy as np
 
-from bnem.cases.block import Block, Cases, place_of
-from bnem.cases.steps import SequenceCases
+from bnem.arrays import Floats, Ints
+from bnem.data.cases import Block, Cases, place_of
+from bnem.data.sequences import SequenceCases
 from bnem.errors import BnemError, Place
+from bnem.families.base import Units
 from bnem.inference.engine import Engine
 from bnem.inference.posterior import Evidence
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units
+from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import MAX_UNROLLED_VARIABLES, Cells, lagged
-from bnem.runtime.arrays import Floats, Ints
-from bnem.runtime.resources import Resources
+from bnem.threads import Resources
 
 MAX_HIDDEN_RUN = 500  # steps; their numbers are integrated out together, in a time that grows with the cube
 

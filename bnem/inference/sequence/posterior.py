@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bnem.cases.block import Block
-from bnem.cases.steps import with_template_cells
+from bnem.arrays import Floats, Ints, starts_of
+from bnem.data.cases import Block
+from bnem.data.sequences import with_template_cells
 from bnem.inference.compiled.per_case import explain_planned
 from bnem.inference.mixed.posterior import Applied, MixedPosterior, asking
 from bnem.inference.posterior import Evidence
 from bnem.inference.sequence import chains as kernels
 from bnem.inference.sequence.linking import Linker, StepKind, tilt
 from bnem.inference.structure import Structure
-from bnem.model.bayesian import BayesianNetwork
+from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import Cells, with_static_cells
-from bnem.runtime.arrays import Floats, Ints, starts_of
 
 _STEPS_DRAWN_AT_ONCE = 200_000
 

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints
 from bnem.inference.sequence.chains import AFTER, BEFORE, STATIC
 from bnem.inference.sequence.strides import LANES, Strides
-from bnem.runtime.arrays import Floats, Ints
 from bnem.runtime.jit import inlined, kernel, subkernel, unsigned
 from bnem.runtime.vectors import Vector, aligned_zeros, any_lane, broadcast, lane_sum, load, store, where
 

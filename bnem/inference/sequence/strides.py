@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Bools, Ints, starts_of
 from bnem.inference.compiled.records import Records
 from bnem.inference.sequence.chains import AFTER, BEFORE, STATIC
-from bnem.runtime.arrays import Bools, Ints, starts_of
 
 LANES = 4  # states in a vector
 

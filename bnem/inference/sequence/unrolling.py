@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import BLANK, Block, Cases, Subset, place_of
-from bnem.cases.steps import SequenceCases
+from bnem.arrays import Floats, Ints, starts_of
+from bnem.data.cases import BLANK, Block, Cases, Subset, place_of
+from bnem.data.sequences import SequenceCases
+from bnem.data.spill import Shelf
 from bnem.errors import BnemError
+from bnem.families.base import Units
 from bnem.inference.engine import Cost, Engine, Expectation
 from bnem.inference.mixed.engine import MixedEngine
 from bnem.inference.mixed.posterior import MixedPosterior, asking
 from bnem.inference.posterior import Evidence
 from bnem.inference.structure import Structure
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units
+from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import Cells, Unrolled, unrolled, with_static_cells
-from bnem.runtime.arrays import Floats, Ints, starts_of
-from bnem.runtime.resources import Resources
-from bnem.runtime.shelf import Shelf
+from bnem.threads import Resources
 
 _CELLS_PER_BLOCK = 1_000_000
 _MOST_CELLS_FOR_SHARES = 1_000_000  # steps times variables

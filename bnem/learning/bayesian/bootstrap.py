@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.errors import DegenerateFit
+from bnem.families.rows import RowParameters
 from bnem.inference.engine import Bundler, Bundling, Engine
 from bnem.inference.structure import Structure
 from bnem.learning.bayesian import labels
@@ -16,10 +18,8 @@ from bnem.learning.bayesian.problem import NetworkProblem
 from bnem.learning.em import ImpossibleStart, climb, climbing
 from bnem.learning.run import Limits
 from bnem.learning.sampling import Sampling
-from bnem.model.families.rows import RowParameters
-from bnem.runtime.arrays import Floats
-from bnem.runtime.progress import announce
-from bnem.runtime.threads import ordered_map
+from bnem.progress import announce
+from bnem.threads import ordered_map
 
 # When a replicate stops, for each parameter. Resampling itself moves the objective by about 0.5 for each.
 _REPLICATE_GAIN = 1e-3

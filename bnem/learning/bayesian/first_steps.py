@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnem.families.base import Units
+from bnem.families.gaussian import INTERCEPT, VARIANCE, Gaussian
 from bnem.inference.shards import Dataset
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units
-from bnem.model.families.gaussian import INTERCEPT, VARIANCE, Gaussian
+from bnem.model.network import BayesianNetwork
 
 FEWEST_SEQUENCES = 10
 

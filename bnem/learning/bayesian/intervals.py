@@ -6,9 +6,9 @@ replicates only measure how many complete cases each estimate is worth, and the 
 
 import numpy as np
 
+from bnem.arrays import Bools, Floats
+from bnem.families.rows import RowParameters
 from bnem.learning.sampling import Sampling, Z, student
-from bnem.model.families.rows import RowParameters
-from bnem.runtime.arrays import Bools, Floats
 
 _EMPTY = 0.01  # cases; a replicate with fewer in a row says nothing of that row
 _LEAST_MOVABLE = 0.5  # cases in a cell, and outside it, for resampling to move it

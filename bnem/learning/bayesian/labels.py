@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints
+from bnem.families.base import Family
+from bnem.families.table import Table
 from bnem.inference.structure import NO_FACTOR, Structure
 from bnem.learning.bayesian.parameters import NetworkParameters
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Family
-from bnem.model.families.table import Table
-from bnem.runtime.arrays import Floats, Ints
+from bnem.model.network import BayesianNetwork
 
 Orders = Mapping[int, Ints]  # by variable: the old state that each new state is
 Groups = Sequence[Sequence[int]]  # of variables that share their labels
@@ -37,7 +37,7 @@ def state_counts(family: Family) -> Floats:
     """[state]: the expected number of cases behind a fitted table or regression."""
     if isinstance(family, Table):
         return family.counts.sum(axis=0)
-    from bnem.model.families.regression import StateRegression
+    from bnem.families.regression import StateRegression
 
     assert isinstance(family, StateRegression) and family.counts is not None
     return family.counts

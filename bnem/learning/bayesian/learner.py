@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.errors import BnemError, listing
+from bnem.families.base import Prior, Units
+from bnem.families.table import Table
 from bnem.inference.choice import prepare_network
 from bnem.inference.engine import Cost, Engine
 from bnem.inference.shards import Dataset
@@ -22,12 +25,9 @@ from bnem.learning.options import FitOptions
 from bnem.learning.outcome import Outcome, never_seen
 from bnem.learning.run import Limits, Run
 from bnem.learning.starts import Climbs, best_of_starts
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Prior, Units
-from bnem.model.families.table import Table
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import Notice
-from bnem.runtime.arrays import Floats
-from bnem.runtime.progress import announce
+from bnem.progress import announce
 
 if TYPE_CHECKING:
     from bnem.learning.bayesian.bootstrap import Bootstrap

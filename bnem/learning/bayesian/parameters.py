@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Family, FamilyParameters, Prior, Suspicion, Units
-from bnem.model.families.rows import RowParameters
-from bnem.model.families.table import TableParameters
+from bnem.arrays import Floats
+from bnem.families.base import Family, FamilyParameters, Prior, Suspicion, Units
+from bnem.families.rows import RowParameters
+from bnem.families.table import TableParameters
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import Notice
-from bnem.runtime.arrays import Floats
 
 
 class Share(NamedTuple):
@@ -53,7 +53,7 @@ class NetworkParameters:
             families.update(family.fitted(point[span], counts[cells], observed[cells]))
         for name in self.network.covariates:
             if name in self.units and self.network.variables[name].stands_for is None:
-                from bnem.model.families.covariate import Covariate
+                from bnem.families.covariate import Covariate
 
                 families[name] = Covariate(mean=float(self.units[name].centre), sd=float(self.units[name].scale))
         return {name: families.get(name) or self.network.family(name) for name in self.network.variables}

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.inference.engine import Engine, Expectation
 from bnem.learning.bayesian.parameters import NetworkParameters
 from bnem.learning.problem import Estimate, Problem, Slope
-from bnem.runtime.arrays import Floats
 
 
 class NetworkProblem(Problem[Floats]):

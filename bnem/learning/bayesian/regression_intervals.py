@@ -6,12 +6,12 @@ percentiles, which a few hundred replicates place only roughly.
 
 import numpy as np
 
+from bnem.arrays import Floats
+from bnem.families.base import Family
+from bnem.families.gaussian import VARIANCE, WEIGHTS, Gaussian
+from bnem.families.regression import StateRegression
 from bnem.learning.bayesian.intervals import Scatter, draws_behind, half_width
 from bnem.learning.sampling import Sampling
-from bnem.model.families.base import Family
-from bnem.model.families.gaussian import VARIANCE, WEIGHTS, Gaussian
-from bnem.model.families.regression import StateRegression
-from bnem.runtime.arrays import Floats
 
 _UNMOVED = 1e-14  # in log odds: no case bears on a weight that varies less
 

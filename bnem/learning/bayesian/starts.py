@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import numpy as np
 
+from bnem.arrays import Floats
+from bnem.families.table import TableParameters
 from bnem.inference.structure import Structure
 from bnem.learning.bayesian.labels import twin_states
 from bnem.learning.bayesian.parameters import NetworkParameters
 from bnem.learning.starts import Starts
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.table import TableParameters
-from bnem.runtime.arrays import Floats
+from bnem.model.network import BayesianNetwork
 
 _EXACT_TWINS = 1e-9
 

@@ -6,18 +6,18 @@ from typing import Any, cast
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.errors import BnemError
+from bnem.families.base import Family
+from bnem.families.regression import StateRegression
+from bnem.families.rows import RowParameters
+from bnem.families.table import Table, TableParameters
 from bnem.learning.bayesian.bootstrap import Bootstrap, Replicate
 from bnem.learning.bayesian.intervals import RowIntervals
 from bnem.learning.bayesian.parameters import Share, cell_counts
 from bnem.learning.bayesian.regression_intervals import RegressionIntervals
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Family
-from bnem.model.families.regression import StateRegression
-from bnem.model.families.rows import RowParameters
-from bnem.model.families.table import Table, TableParameters
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import Notice
-from bnem.runtime.arrays import Floats
 
 MAX_KEPT_NUMBERS = 30_000_000
 _NO_DATA = 0.01  # cases

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.errors import BnemError
+from bnem.families.base import Prior
 from bnem.inference.engine import Engine
 from bnem.learning.bayesian.parameters import NetworkParameters
 from bnem.learning.bayesian.problem import NetworkProblem
 from bnem.learning.em import climb
 from bnem.learning.run import Limits
 from bnem.learning.sampling import Sampling
-from bnem.model.families.base import Prior
-from bnem.runtime.arrays import Floats
-from bnem.runtime.progress import announce
-from bnem.runtime.threads import ordered_map
+from bnem.progress import announce
+from bnem.threads import ordered_map
 
 FOLDS = 5
 ALPHAS = (30.0, 10.0, 5.0, 2.0, 1.0, 0.5, 0.2, 0.1, 0.05, 0.02, 0.01)

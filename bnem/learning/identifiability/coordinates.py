@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from bnem.arrays import Bools, Floats, Ints
+from bnem.families.base import FamilyParameters
+from bnem.families.rows import RowParameters
+from bnem.families.table import TableParameters
 from bnem.learning.bayesian.parameters import NetworkParameters, cell_counts
 from bnem.learning.identifiability.sketch import GroupScore
-from bnem.model.families.base import FamilyParameters
-from bnem.model.families.rows import RowParameters
-from bnem.model.families.table import TableParameters
-from bnem.runtime.arrays import Bools, Floats, Ints
 
 _AS_GOOD_AS_ZERO = 1e-120  # a probability whose square would soon underflow
 
@@ -75,9 +75,9 @@ def learned_positions(parameters: NetworkParameters) -> dict[str, Ints]:
 def _positions(family: FamilyParameters) -> dict[str, Ints]:
     if isinstance(family, TableParameters):
         return {name: np.r_[span][family.free[span]] for name, span in family.spans.items()}
-    from bnem.model.families.gaussian import GaussianParameters
-    from bnem.model.families.noisy_max import NoisyMaxParameters
-    from bnem.model.families.regression import RegressionParameters
+    from bnem.families.gaussian import GaussianParameters
+    from bnem.families.noisy_max import NoisyMaxParameters
+    from bnem.families.regression import RegressionParameters
 
     if isinstance(family, NoisyMaxParameters):
         return {effect.name: np.r_[effect.span][family.learned[effect.span]] for effect in family.effects}

@@ -5,12 +5,12 @@ Many weights give a field the same distribution. So a flat direction counts only
 
 import numpy as np
 
+from bnem.arrays import Bools
 from bnem.inference.blank_risks import blank_risks
 from bnem.inference.shards import Dataset
 from bnem.learning.identifiability.samples import Sample, each_pattern, real_sample, showing
 from bnem.learning.identifiability.sketch import EXACTLY_FLAT, Groups, GroupScore, Sketch, counts_by_sweeping
 from bnem.learning.markov.problem import FieldProblem
-from bnem.runtime.arrays import Bools
 
 _CASES_PER_WEIGHT = 20
 _LEAST_CASES = 2000

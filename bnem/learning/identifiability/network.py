@@ -10,6 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
+from bnem.arrays import Bools, Floats, Ints
+from bnem.families.rows import RowParameters
 from bnem.inference.blank_risks import blank_risks
 from bnem.inference.choice import prepare_network
 from bnem.inference.engine import Engine
@@ -30,8 +32,6 @@ from bnem.learning.identifiability.sketch import (
     moved_by,
 )
 from bnem.learning.identifiability.suspects import FEW_CASES
-from bnem.model.families.rows import RowParameters
-from bnem.runtime.arrays import Bools, Floats, Ints
 
 _MOST_SKETCH_CELLS = 20_000_000
 _MOST_WORK = 5e9  # multiplications, unless that is no more than

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import BLANK, FIRST_SUBSET, Block, Cases, Subset, distinct_cases
+from bnem.arrays import Ints
+from bnem.data.cases import BLANK, FIRST_SUBSET, Block, Cases, Subset, distinct_cases
 from bnem.inference.blank_risks import weighing_blanks
 from bnem.inference.shards import Dataset
-from bnem.runtime.arrays import Ints
 
 
 class Sample(NamedTuple):

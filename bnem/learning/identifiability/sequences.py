@@ -6,10 +6,10 @@ log-likelihood at the fit, from how its gradient changes: one pass for each numb
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints
 from bnem.learning.identifiability.coordinates import Coordinates
 from bnem.learning.identifiability.network import NetworkCheck
 from bnem.learning.identifiability.sketch import GroupScore, moved_by
-from bnem.runtime.arrays import Floats, Ints
 
 _MOST_NUMBERS = 300
 _NUDGE = 1e-6  # in log odds or standard units

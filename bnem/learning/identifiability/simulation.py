@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from bnem.cases.block import Block
+from bnem.arrays import Floats, Ints
+from bnem.data.cases import Block
+from bnem.families.base import Units
 from bnem.inference.measures import Measures
 from bnem.inference.structure import NO_FACTOR, Structure
 from bnem.learning.identifiability.samples import Sample, each_pattern, showing
-from bnem.model.bayesian import BayesianNetwork
-from bnem.model.families.base import Units
-from bnem.runtime.arrays import Floats, Ints
+from bnem.model.network import BayesianNetwork
 
 
 def simulated(

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Bools, Floats, Ints
 from bnem.inference.engine import Engine
 from bnem.inference.structure import Structure
 from bnem.learning.identifiability.samples import Sample
-from bnem.runtime.arrays import Bools, Floats, Ints
 
 MOST_NUMBERS = 1000  # that are examined together
 EXACTLY_FLAT = 1e-11  # a singular value that is only rounding

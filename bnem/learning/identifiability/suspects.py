@@ -8,11 +8,11 @@ import functools
 
 import numpy as np
 
-from bnem.cases.block import Cases
+from bnem.arrays import Bools, Floats, starts_of
+from bnem.data.cases import Cases
 from bnem.inference.shards import Dataset
 from bnem.inference.structure import Structure
-from bnem.model.bayesian import BayesianNetwork
-from bnem.runtime.arrays import Bools, Floats, starts_of
+from bnem.model.network import BayesianNetwork
 
 FEW_CASES = 5.0
 _BY_CHANCE = 1e-3  # how unlikely it must be that blanks at random hid all the cases of a cell

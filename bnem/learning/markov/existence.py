@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnem.arrays import Bools, Floats
 from bnem.inference.structure import scaled_potentials
 from bnem.learning.em import climb
 from bnem.learning.markov.parameters import NEARLY_ZERO_LOG
 from bnem.learning.markov.problem import Distribution, FieldProblem, Margins
 from bnem.learning.problem import Estimate
 from bnem.learning.run import Limits
-from bnem.runtime.arrays import Bools, Floats
 
 # The two extra fits are made only if the moments nearly match, and some clique's potentials are far apart.
 _NEARLY_MATCHED = 1e-3  # the largest gap in a moment

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.block import Cases, distinct_cases
+from bnem.arrays import Floats, Ints, weighted_log_sum
+from bnem.data.cases import Cases, distinct_cases
 from bnem.inference.shards import Dataset
 from bnem.inference.structure import Structure
 from bnem.learning.markov.problem import Margins
 from bnem.learning.outcome import FieldFigures
 from bnem.learning.problem import Estimate
-from bnem.model.markov import MarkovField
-from bnem.runtime.arrays import Floats, Ints, weighted_log_sum
+from bnem.model.field import MarkovField
 
 _LARGEST_DF = 1e300  # a larger one would not fit the float that most readers turn it into
 

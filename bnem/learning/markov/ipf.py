@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.learning.markov.parameters import LONGEST_MOVE, CliqueSpan
-from bnem.runtime.arrays import Floats
 
 _NEWTON_STEPS = 50
 _MOST_HALVINGS = 30

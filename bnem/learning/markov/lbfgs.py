@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.learning.markov.parameters import LONGEST_MOVE
-from bnem.runtime.arrays import Floats
 
 _MOST_STEPS = 200
 _REMEMBERED_STEPS = 30

@@ -22,7 +22,7 @@ from bnem.learning.options import FitOptions
 from bnem.learning.outcome import Outcome, never_seen, too_many_parameters
 from bnem.learning.run import Limits, Run
 from bnem.learning.starts import Climbs, best_of_starts
-from bnem.model.markov import MarkovField
+from bnem.model.field import MarkovField
 from bnem.model.record import Notice
 
 

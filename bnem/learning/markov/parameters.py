@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats, starts_of
 from bnem.inference.structure import Structure
-from bnem.model.markov import Clique, MarkovField
-from bnem.runtime.arrays import Floats, starts_of
+from bnem.model.field import Clique, MarkovField
 
 LONGEST_MOVE = 5.0  # in a log-potential, at once
 NEARLY_ZERO_LOG = -15.0  # stands in for the log of a zero potential, from which no step could move

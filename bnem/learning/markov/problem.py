@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Floats, weighted_log_sum
 from bnem.inference.engine import Engine
 from bnem.inference.structure import scaled_potentials
 from bnem.learning.em import ImpossibleStart
@@ -13,7 +14,6 @@ from bnem.learning.markov.ipf import ipf
 from bnem.learning.markov.lbfgs import lbfgs_move
 from bnem.learning.markov.parameters import LONGEST_MOVE, FieldParameters
 from bnem.learning.problem import Estimate, Problem, Slope
-from bnem.runtime.arrays import Floats, weighted_log_sum
 
 _WIDEST_UNIT = 1e5  # of a feature; in a wider one, rounding would keep a moment from ever meeting the tolerance
 _SOLVER_MARGIN = 10  # the M-step matches moments this many times more closely than convergence asks

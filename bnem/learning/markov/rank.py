@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.learning.markov.parameters import FieldParameters
-from bnem.runtime.arrays import Floats
 
 # Features have a range of 1 here, so these bounds need no unit.
 _ROUNDING = 1e-13  # a smaller contrast is zero

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from bnem.arrays import Bools, Floats
 from bnem.learning.markov.parameters import NEARLY_ZERO_LOG, FieldParameters
 from bnem.learning.starts import Starts
-from bnem.runtime.arrays import Bools, Floats
 
 _WIDEST_START = 100.0  # of a clique's log-potentials; far past it, marginals round to zero
 

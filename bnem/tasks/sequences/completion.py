@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnem.cases.amended import NewCells
-from bnem.cases.block import place_of
+from bnem.arrays import Floats
+from bnem.data.cases import place_of
+from bnem.data.writing import NewCells
 from bnem.inference.sequence.methods import SequencePosterior
-from bnem.model.bayesian import BayesianNetwork
+from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import Cells
-from bnem.runtime.arrays import Floats
 from bnem.tasks.completion import ImpossibleCase, state_cells
 
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnem.cases.block import Block, Cases
-from bnem.cases.steps import SequenceCases
+from bnem.arrays import Floats, starts_of
+from bnem.data.cases import Block, Cases
+from bnem.data.sequences import SequenceCases
+from bnem.data.spill import Shelf
 from bnem.inference.sequence.methods import posteriors_of
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
-from bnem.runtime.arrays import Floats, starts_of
-from bnem.runtime.shelf import Shelf
-from bnem.tasks.scoring.judge import Judged
+from bnem.model.network import BayesianNetwork
+from bnem.scoring.judge import Judged
 from bnem.tasks.sequences.score import judged_sequences
 
 

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.cases.amended import Amended, Fill, NewCells
-from bnem.cases.cells import TextColumn
-from bnem.cases.steps import SKIPPED, Steps
+from bnem.arrays import Bools, Floats, Ints
+from bnem.data.rows import Slice
+from bnem.data.sequences import SKIPPED, Steps
+from bnem.data.text import TextColumn
+from bnem.data.writing import Amended, Fill, NewCells
 from bnem.errors import BnemError
-from bnem.model.bayesian import BayesianNetwork
+from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import Cells
-from bnem.runtime.arrays import Bools, Floats, Ints
 from bnem.tasks.completion import Completion
 from bnem.tasks.impute import Imputer
-from bnem.tasks.rowwise import Slice
 from bnem.tasks.sequences.completion import as_new_cells, require_possible_steps, uncertainty
 from bnem.tasks.sequences.rows import SequenceRows
 from bnem.tasks.sequences.times import later_times

@@ -7,10 +7,10 @@ import numpy as np
 
 from bnem.errors import BnemError
 from bnem.model.base import Model
-from bnem.model.bayesian import BayesianNetwork
+from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import at_step, split_step, unrolled
 from bnem.options.query import QueryJob
-from bnem.tasks.questions.solvers import number_spans
+from bnem.questions.solvers import number_spans
 
 
 def unrolled_for(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> BayesianNetwork:

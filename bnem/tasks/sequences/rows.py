@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bnem.cases.block import Block, Cases
-from bnem.cases.steps import SKIPPED, Assembler, Steps
+from bnem.arrays import Ints
+from bnem.data.cases import Block, Cases
+from bnem.data.rows import RowReader, Slice
+from bnem.data.sequences import SKIPPED, Assembler, Steps
+from bnem.data.spill import Shelf
 from bnem.inference.posterior import Evidence
 from bnem.inference.sequence.methods import SequencePosterior, sequence_posterior
-from bnem.model.bayesian import BayesianNetwork
-from bnem.runtime.arrays import Ints
-from bnem.runtime.shelf import Shelf
-from bnem.tasks.rowwise import RowReader, Slice
+from bnem.model.network import BayesianNetwork
 
 
 class SequenceRows:

@@ -6,17 +6,17 @@ from datetime import date
 
 import numpy as np
 
-from bnem.cases.amended import Amended, Fill, NewCells, RowStream
-from bnem.cases.block import BLANK, Block, Subset
-from bnem.cases.steps import RowModel, with_template_cells
+from bnem.data.cases import BLANK, Block, Subset
+from bnem.data.sequences import RowModel, with_template_cells
+from bnem.data.writing import Amended, Fill, NewCells, RowStream
 from bnem.errors import BnemError, listing
 from bnem.inference.posterior import Evidence
 from bnem.inference.sequence.methods import SequencePosterior, sequence_posterior
-from bnem.model.bayesian import BayesianNetwork
+from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import Cells, split_step
 from bnem.options.sample import SampleJob
-from bnem.runtime.progress import announce
-from bnem.tasks.given import given_case
+from bnem.progress import announce
+from bnem.questions.given import given_case
 from bnem.tasks.sample import CELLS_PER_BLOCK, blanked, header_of
 from bnem.tasks.sequences.completion import as_new_cells
 from bnem.tasks.sequences.times import later_times

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bnem.cases.steps import SKIPPED, Steps
+from bnem.arrays import Floats
+from bnem.data.rows import RowReader, Slice
+from bnem.data.sequences import SKIPPED, Steps
 from bnem.inference.sequence.methods import SequencePosterior
-from bnem.runtime.arrays import Floats
-from bnem.tasks.rowwise import RowReader, Slice
-from bnem.tasks.scoring.judge import Judged
-from bnem.tasks.scoring.totals import Totals
+from bnem.scoring.judge import Judged
+from bnem.scoring.totals import Totals
 from bnem.tasks.sequences.rows import SequenceRows
 
 

@@ -4,9 +4,9 @@ from datetime import date
 
 import numpy as np
 
-from bnem.cases.cells import TextColumn
+from bnem.arrays import Ints
+from bnem.data.text import TextColumn
 from bnem.errors import BnemError
-from bnem.runtime.arrays import Ints
 
 _DAYS_IN = {"day": 1, "week": 7}
 _LAST_DAY = np.datetime64(date.max)

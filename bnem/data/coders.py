@@ -1,0 +1,512 @@
+"""What all coders share. A text is a value, a token that means missing, or is rejected."""
+
+import bisect
+import hashlib
+import math
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from bnem.arrays import Bools, Floats, Ints
+from bnem.data.cases import BLANK, FIRST_SUBSET, Subset, Values
+from bnem.data.decimal_marks import NAME_THE_MARK, is_ambiguous, readings, respelled
+from bnem.data.number_checks import USUAL_CODES
+from bnem.data.state_checks import is_word_for_blank
+from bnem.data.text import Matcher, exact_value, matcher_of, numeral, state_name, trimmed, unguarded
+from bnem.errors import listing
+from bnem.model.base import Model
+from bnem.variable import Variable
+
+OR_MISSING = "pass --unknown missing."
+
+_REMEMBERED_TEXTS = 5000  # for each column, so that one whose texts never repeat cannot fill the memory
+
+
+class Rejection(NamedTuple):
+    """Why a text is no value of its column, and what the user can do."""
+
+    reason: str  # completes: column C has "text", ...
+    fix: str
+    may_be_missing: bool = True  # --unknown missing applies
+    once_per_column: bool = False  # otherwise it is reported once for each distinct text
+
+
+# Such a cell is never read as missing, which would drop just the large values.
+HAS_MARKS = Rejection(
+    "whose marks need --decimal to be read", NAME_THE_MARK, may_be_missing=False, once_per_column=True
+)
+
+
+class Token(NamedTuple):
+    """A text that means missing, such as NA, spelled as it was declared."""
+
+    text: str
+
+
+Meaning = float | Token | Rejection
+
+
+class Coded(NamedTuple):
+    """What each of some texts means. The keys are indices of texts, and the value at such an index is blank."""
+
+    values: Values  # [text]
+    tokens: dict[int, str]
+    rejections: dict[int, Rejection]
+
+
+class Coder(ABC):
+    """Turns the texts of one column into values. A subclass says what a single text means."""
+
+    blank: float = BLANK
+    dtype: type = np.int16
+    reads_measurements = False  # the size of a number matters, and so does its decimal mark
+
+    def __init__(self, tokens: Sequence[str]) -> None:
+        self._tokens = matcher_of(tokens, numeric=True)
+        self._token_texts = set(tokens)
+        self._remembered: dict[tuple[str, bool], Meaning] = {}
+
+    def code(self, texts: Sequence[str], decimal_comma: bool) -> Coded:
+        """The meaning of each text. With `decimal_comma`, 1,5 is a number as well as 1.5."""
+        coded = Coded(np.full(len(texts), self.blank, self.dtype), tokens={}, rejections={})
+        for index, text in enumerate(texts):
+            meaning = self._remembered.get((text, decimal_comma))
+            if meaning is None:
+                meaning = self._interpret(text, decimal_comma)
+                if len(self._remembered) < _REMEMBERED_TEXTS:
+                    self._remembered[text, decimal_comma] = meaning
+            if isinstance(meaning, Token):
+                coded.tokens[index] = meaning.text
+            elif isinstance(meaning, Rejection):
+                coded.rejections[index] = meaning
+            else:
+                coded.values[index] = meaning
+        return coded
+
+    def respelled(self, text: str, decimal: str) -> str:
+        """A cell as `code` takes it, from a file with this decimal mark."""
+        return text if trimmed(text) in self._token_texts else respelled(text, decimal)
+
+    @abstractmethod
+    def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
+        """The meaning of one text."""
+
+    def _as_missing(self, text: str, decimal_comma: bool) -> Meaning | None:
+        """The blank for an empty text, or the token that the text spells. None if it is neither."""
+        if not trimmed(text):
+            return self.blank
+        tokens = self._tokens.find(text, decimal_comma)
+        return Token(min(tokens)) if tokens else None
+
+
+# The coders of discrete variables.
+
+MAX_FOUND_STATES = 1000
+MAX_SUBSETS = 30_000  # their codes must fit in 16 bits
+
+
+class DeclaredStates(Coder):
+    """Codes a variable whose states the model lists. A cell is a state, a number to bin, or a subset such as a|b."""
+
+    def __init__(self, variable: Variable, position: int, tokens: Sequence[str], subsets: dict[Subset, int]) -> None:
+        """`position` is the variable's in the model. Each new subset is added to `subsets`, with the next number."""
+        super().__init__(tokens)
+        self.variable = variable
+        self.position = position
+        self.subsets = subsets
+        self.reads_measurements = bool(variable.bins)
+        self._states = Matcher(spellings(variable), numeric=True)
+        self._spellings = {text for text, _ in spellings(variable)}
+
+    def respelled(self, text: str, decimal: str) -> str:
+        plain = super().respelled(text, decimal)
+        is_a_name = trimmed(text) in self._spellings and not self._states.find(plain)
+        return text if is_a_name else plain
+
+    def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
+        if decimal_comma and self._may_be_thousands(text):
+            return HAS_MARKS
+
+        # States come before tokens, since one may be called NA.
+        found = self._states.find(text, decimal_comma)
+        if len(found) == 1:
+            (state,) = found
+            return state
+        if found and trimmed(text):
+            candidates = listing(self.variable.states[index] for index in sorted(found))
+            return Rejection(f"which could be any of: {candidates}", f"Spell it as declared, or {OR_MISSING}")
+
+        missing = self._as_missing(text, decimal_comma)
+        if missing is not None:
+            return missing
+
+        states = set()
+        for part in unguarded(text).split("|"):
+            named = self._state_or_bin(part, decimal_comma)
+            if named is None:
+                return self._not_a_state(text)
+            states.add(named)
+        return self._one_of(states)
+
+    def _may_be_thousands(self, text: str) -> bool:
+        """Whether a text such as 1,000, which is no state as it stands, would be one without its mark."""
+        if self.variable.bins or trimmed(text) in self._spellings or not is_ambiguous(text):
+            return False
+        return bool(self._states.find(text.replace(",", "").replace(".", "")))
+
+    def _state_or_bin(self, text: str, decimal_comma: bool) -> int | None:
+        """The state that a text spells, or else the bin in which it falls."""
+        found = self._states.find(text, decimal_comma)
+        if len(found) == 1:
+            (state,) = found
+            return state
+        if not self.variable.bins:
+            return None
+        number = numeral(text, decimal_comma)
+        if number is None:
+            return None
+        return bisect.bisect_right(self.variable.bins, float(number))
+
+    def _one_of(self, states: set[int]) -> Meaning:
+        """The code of a cell that is known to be one of these states."""
+        if len(states) == 1:
+            (state,) = states
+            return state
+        if len(states) == len(self.variable.states):
+            return BLANK
+        subset = Subset(self.position, tuple(sorted(states)))
+        if subset not in self.subsets:
+            if len(self.subsets) == MAX_SUBSETS:
+                reason = f"past the limit of {MAX_SUBSETS:,} distinct partly known values"
+                return Rejection(reason, "Use fewer.", may_be_missing=False)
+            self.subsets[subset] = len(self.subsets)
+        return FIRST_SUBSET - self.subsets[subset]
+
+    def _not_a_state(self, text: str) -> Rejection:
+        if any(self._state_or_bin(number, False) is not None for number in readings(text)):
+            return HAS_MARKS
+        denial = "neither a number nor" if self.variable.bins else "not"
+        legal = listing(self.variable.states, most=20)
+        fix = f"Add it to the states, or {OR_MISSING}"
+        if is_word_for_blank(trimmed(text)) or _is_usual_code(text):
+            fix = f"If it stands for a blank, name it with --missing. {fix}"
+        return Rejection(f"which is {denial} one of: {legal}", fix)
+
+
+def _is_usual_code(text: str) -> bool:
+    number = numeral(text)
+    return number is not None and float(number) in USUAL_CODES
+
+
+def spellings(variable: Variable) -> Iterator[tuple[str, int]]:
+    """Each text that names a state, with the state's index."""
+    for index, state in enumerate(variable.states):
+        for text in (state, *variable.values.get(state, ())):
+            # With bins a number is a measurement, even where a state is named like one.
+            is_measurement = variable.bins and numeral(text) is not None and text in variable.states
+            if not is_measurement:
+                yield text, index
+
+
+class FoundStates(Coder):
+    """Codes a variable that takes its states from the data. They are numbered in order of appearance."""
+
+    def __init__(self, tokens: Sequence[str]) -> None:
+        super().__init__(tokens)
+        self.states: dict[str, int] = {}
+        self.levels: dict[str, None] = {}  # the states that categorical columns list, in their order
+
+    def take_levels(self, texts: Sequence[str]) -> None:
+        """Make a state of each level of a categorical column, used or not, unless there are too many."""
+        if len(texts) > MAX_FOUND_STATES:
+            return
+        codes = self.code(texts, decimal_comma=False).values.tolist()
+        states = list(self.states)
+        self.levels |= dict.fromkeys(states[code] for code in codes if code != BLANK)
+
+    def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
+        missing = self._as_missing(text, decimal_comma)
+        if missing is not None:
+            return missing
+        state = state_name(unguarded(trimmed(text)), decimal_comma)
+        if state not in self.states:
+            if len(self.states) == MAX_FOUND_STATES:
+                return _TOO_MANY_STATES
+            self.states[state] = len(self.states)
+        return self.states[state]
+
+
+_TOO_MANY_STATES = Rejection(
+    f"which is past the limit of {MAX_FOUND_STATES:,} states taken from one column",
+    "Leave an identifier out of the model; give a measurement `bins`.",
+    may_be_missing=False,
+    once_per_column=True,
+)
+
+
+# The coders of measurements and weights.
+
+MAX_WEIGHT = 1e18
+MAX_MAGNITUDE = 1e150  # so that squares stay finite
+
+
+class Numbers(Coder):
+    """Codes a numeric variable. A blank is NaN."""
+
+    blank = math.nan
+    dtype = np.float64
+    reads_measurements = True
+
+    def __init__(self, tokens: Sequence[str]) -> None:
+        super().__init__(tokens)
+        self._numeric_tokens = [float(number) for number in map(numeral, tokens) if number is not None]
+
+    def code(self, texts: Sequence[str], decimal_comma: bool) -> Coded:
+        """The meaning of each text. Numbers seldom repeat, so the plain ones are converted all at once."""
+        values = np.fromiter(map(_plain_float, texts), float, len(texts))
+        others = np.flatnonzero(~self.is_plain(values)).tolist()
+        coded = super().code([texts[index] for index in others], decimal_comma)
+        values[others] = coded.values
+        return Coded(
+            values,
+            tokens={others[index]: token for index, token in coded.tokens.items()},
+            rejections={others[index]: rejection for index, rejection in coded.rejections.items()},
+        )
+
+    def is_plain(self, values: Floats) -> Bools:
+        """Whether each value stands for itself, being neither out of range nor a token."""
+        return self._in_range(values) & ~np.isin(values, self._numeric_tokens)
+
+    def _in_range(self, values: Floats | float) -> Bools:
+        return np.abs(values) <= MAX_MAGNITUDE
+
+    def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
+        missing = self._as_missing(text, decimal_comma)
+        if missing is not None:
+            return missing
+        number = numeral(text, decimal_comma)
+        if number is not None and self._in_range(float(number)):
+            return float(number)
+        if number is None and readings(text):
+            return HAS_MARKS
+        reason = "which is not a finite number" if number is None else f"which is beyond {MAX_MAGNITUDE:g}"
+        return Rejection(reason, f"Correct it, name it with --missing, or {OR_MISSING}")
+
+
+class PositiveNumbers(Numbers):
+    """Codes a numeric variable whose logarithm the model describes."""
+
+    def _in_range(self, values: Floats | float) -> Bools:
+        return (values > 0) & (values <= MAX_MAGNITUDE)
+
+    def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
+        meaning = super()._interpret(text, decimal_comma)
+        number = numeral(text, decimal_comma)
+        if isinstance(meaning, Rejection) and number is not None and float(number) <= 0:
+            fix = "Remove `log: true` from the variable, or if this value stands for a blank, name it in `missing`."
+            return Rejection("which is not positive, so it has no logarithm", fix)
+        return meaning
+
+
+class Weights(Numbers):
+    """Codes the column of weights, which may be neither blank nor negative."""
+
+    def __init__(self) -> None:
+        super().__init__(tokens=())
+
+    def _in_range(self, values: Floats | float) -> Bools:
+        return (values >= 0) & (values <= MAX_WEIGHT)
+
+    def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
+        number = numeral(text, decimal_comma)
+        if number is not None and self._in_range(float(number)):
+            return float(number)
+        if number is None and readings(text):
+            return HAS_MARKS
+        fix = f"Give each row a number from 0 to {MAX_WEIGHT:g}."
+        return Rejection("which is not a weight", fix, may_be_missing=False)
+
+
+def measurements(texts: Sequence[str], decimal_comma: bool) -> Floats:
+    """The number that each text spells, or NaN."""
+    if decimal_comma:
+        texts = [text.replace(",", ".") for text in texts]
+    values = np.fromiter(map(_plain_float, texts), float, len(texts))
+    return np.where(np.abs(values) <= MAX_MAGNITUDE, values, math.nan)
+
+
+def _plain_float(text: str) -> float:
+    """The number that a text spells in the plainest way, or NaN."""
+    if not text.isascii() or "_" in text:  # float() would take 1_000, and the digits of every script
+        return math.nan
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+# The coder of the column that --cluster names.
+
+_NO_CLUSTER = Rejection(
+    "so its cluster is not known",
+    "Give each row the label of its cluster, or remove such rows.",
+    may_be_missing=False,
+)
+
+
+class Clusters(Coder):
+    """Codes each label as a 64-bit hash of it, so that files and workers agree without sharing a list."""
+
+    dtype = np.int64
+
+    def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
+        if self._as_missing(text, decimal_comma) is not None:
+            return _NO_CLUSTER
+        return label_number(text, decimal_comma)
+
+
+def label_number(text: str, decimal_comma: bool = False) -> int:
+    label = state_name(unguarded(trimmed(text)), decimal_comma)
+    digest = hashlib.blake2b(label.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
+
+
+# The coders of a sequence's id and time, which are read as numeric columns beside the variables.
+
+_MOST_DIGITS = 15  # a float holds any such number exactly
+_MONTH_ALONE = re.compile(r"[0-9]{4}-[0-9]{2}")
+_YEAR_FIRST = re.compile(r"^([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})(?![0-9])")
+_LIKELY_YEARS = range(1900, 2100)  # in which eight digits, such as 20250131, are taken for a date
+
+# An id has 62 bits, so that as a float it is finite. For a label of digits, the lowest count its leading zeros.
+_ID_MASK = 2**62 - 1
+_ZERO_BITS = 4
+_SPREAD = 0x2545F4914F6CDD1D  # odd, so that different numbers stay different, while they spread over all the bits
+
+
+def _is_digits(text: str) -> bool:
+    return text.isdigit() and text.isascii() and len(text) <= _MOST_DIGITS
+
+
+class _Keys(Coder):
+    """Keys seldom repeat, so those that are plain digits are coded all at once. Such a key is never a missing code."""
+
+    blank = math.nan
+    dtype = np.float64
+
+    def code(self, texts: Sequence[str], decimal_comma: bool) -> Coded:
+        plain = np.fromiter(map(_is_digits, texts), bool, len(texts))
+        values = np.full(len(texts), math.nan)
+        values[plain] = self._code_digits([text for text, is_plain in zip(texts, plain.tolist()) if is_plain])
+        others = np.flatnonzero(np.isnan(values)).tolist()
+        coded = super().code([texts[index] for index in others], decimal_comma)
+        values[others] = coded.values
+        return Coded(
+            values,
+            tokens={others[index]: token for index, token in coded.tokens.items()},
+            rejections={others[index]: rejection for index, rejection in coded.rejections.items()},
+        )
+
+    @abstractmethod
+    def _code_digits(self, texts: Sequence[str]) -> Floats:
+        """The value of each, or NaN if it needs a closer look."""
+
+
+class SequenceIds(_Keys):
+    """Codes a label as a float that holds the bits of its hash. As among states, 1.0 is 1, but 007 is not 7."""
+
+    def _code_digits(self, texts: Sequence[str]) -> Floats:
+        numbers = np.fromiter(map(int, texts), np.int64, len(texts))
+        zeros = np.array([len(text) - len(text.lstrip("0")) for text in texts], np.int64)
+        return ((numbers * _SPREAD << _ZERO_BITS | zeros) & _ID_MASK).view(np.float64)
+
+    def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
+        label = state_name(unicodedata.normalize("NFKC", unguarded(trimmed(text))), decimal_comma)
+        if _is_digits(label):
+            return float(self._code_digits([label])[0])
+        missing = self._as_missing(text, decimal_comma)
+        if missing is not None:
+            return missing
+        return float(np.int64(label_number(label) & _ID_MASK).view(np.float64))
+
+
+def id_numbers(coded: Floats) -> Ints:
+    """Coded ids as integers that spread evenly over the whole range of 64 bits."""
+    return coded.view(np.int64) << 2
+
+
+def without_leading_zeros(ids: Ints) -> Ints:
+    """From `id_numbers`, numbers that are the same for 007 and 7."""
+    return ids >> (2 + _ZERO_BITS)
+
+
+class Times(_Keys):
+    """Codes a whole number as itself or, with `every`, a date as the number of its day."""
+
+    def __init__(self, tokens: Sequence[str], every: str | None) -> None:
+        super().__init__(tokens)
+        self.every = every
+
+    def _code_digits(self, texts: Sequence[str]) -> Floats:
+        numbers = np.fromiter(map(float, texts), float, len(texts))
+        years = numbers // 10_000
+        may_be_date = (years >= _LIKELY_YEARS.start) & (years < _LIKELY_YEARS.stop)
+        return np.where(may_be_date | (self.every is not None), math.nan, numbers)
+
+    def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
+        number = exact_value(text, decimal_comma)
+        if number is not None and (abs(number) >= 10**_MOST_DIGITS or number != number.to_integral_value()):
+            number = None
+        missing = self._as_missing(text, decimal_comma) if number is None or number < 0 else None
+        if missing is not None:
+            return missing
+        day = self._day(state_name(text, decimal_comma))
+        if self.every is not None:
+            if day is None:
+                fix = "Write it as 2025-01-31, with the year first. If times are whole numbers, remove `every`."
+                return Rejection("which is not a date", fix, may_be_missing=False, once_per_column=True)
+            return day.toordinal()
+        if day is not None:
+            fix = "Add `every: day`, `week` or `month` to the model's `sequence`."
+            return Rejection("which looks like a date", fix, may_be_missing=False, once_per_column=True)
+        if number is None:
+            fix = "Number the steps 1, 2, 3, or write dates as 2025-01-31 and add `every` to the model's `sequence`."
+            reason = f"which is not a whole number of at most {_MOST_DIGITS} digits"
+            return Rejection(reason, fix, may_be_missing=False, once_per_column=True)
+        return float(number)
+
+    def _day(self, text: str) -> date | None:
+        """The day as it is written: a time of day and its zone are left aside."""
+        if _MONTH_ALONE.fullmatch(text) and self.every in ("month", None):
+            text += "-01"
+        text = _YEAR_FIRST.sub(lambda match: f"{match[1]}-{match[2]:0>2}-{match[3]:0>2}", text)
+        try:
+            day = datetime.fromisoformat(text.removesuffix(" UTC")).date()
+        except ValueError:
+            return None
+        is_mere_number = text.isdigit() and not (len(text) == len("20250131") and day.year in _LIKELY_YEARS)
+        return None if is_mere_number else day
+
+
+# Coders, which turn the texts of one column into state codes or numbers, and the choice of one for a variable.
+
+__all__ = ["MAX_FOUND_STATES", "Coder", "DeclaredStates", "FoundStates", "Numbers", "coder_for"]
+
+
+def coder_for(model: Model, variable: Variable, tokens: Sequence[str], subsets: dict[Subset, int]) -> Coder:
+    """The coder of a variable's column. `tokens` mean missing in every column; all coders share `subsets`."""
+    tokens = (*tokens, *variable.missing)
+    if model.sequence is not None and variable.name in (model.sequence.id, model.sequence.time):
+        return SequenceIds(tokens) if variable.name == model.sequence.id else Times(tokens, model.sequence.every)
+    if variable.log:
+        return PositiveNumbers(tokens)
+    if model.kind == "gaussian" or variable.numeric:
+        return Numbers(tokens)
+    if variable.states:
+        return DeclaredStates(variable, model.position[variable.name], tokens, subsets)
+    return FoundStates(tokens)

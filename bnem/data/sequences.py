@@ -1,0 +1,334 @@
+"""Rows of long data, in any order, as whole sequences of consecutive steps."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.data.cases import BLANK, Block, Cases, place_of
+from bnem.data.coders import id_numbers, without_leading_zeros
+from bnem.data.spill import Shelf
+from bnem.errors import BnemError
+from bnem.model.network import BayesianNetwork
+from bnem.model.record import Notice
+from bnem.model.sequence import initial, interface_of, lagged
+from bnem.variable import Variable
+
+MAX_GAP = 10_000  # steps in a row that a sequence may skip
+MAX_SKIPPED = 10_000_000  # in all, beyond `MAX_SKIPPED_PER_ROW`
+MAX_SKIPPED_PER_ROW = 10
+SKIPPED = -1  # the row of a step that has none
+
+_CELLS_PER_BATCH = 2_500_000
+_LINK_CELLS_PER_BATCH = 300_000  # so few that a pass over them stays in the processor's cache
+_SORTING_COPIES = 24  # sorting rows takes about 6 times their memory, and may have a quarter of the limit
+_GAPS_TO_JUDGE = 10  # fewer may well share a factor by chance
+_DAYS_TO_1970 = 719_163  # as date.toordinal counts
+
+
+class Steps(NamedTuple):
+    """Whole sequences, one after another."""
+
+    block: Block  # a case for each step, over the template's variables. It has its sequence's weight and cluster.
+    first: Ints  # [sequence + 1]: the range of its steps
+    rows: Ints  # [step]: which of all the rows that were kept it is, from 0, or SKIPPED
+
+    @property
+    def starts(self) -> Bools:
+        """[step]: whether it is the first of its sequence."""
+        starts = np.zeros(self.block.size, bool)
+        starts[self.first[:-1]] = True
+        return starts
+
+
+@dataclass
+class SequenceCases(Cases):
+    """Blocks of steps. For weights, clusters and resampling, a case is a whole sequence."""
+
+    firsts: list[Ints] = field(default_factory=list)  # by block: `Steps.first`
+
+    def weights(self) -> Floats:
+        return np.concatenate([block.weights[first[:-1]] for block, first in zip(self, self.firsts)])
+
+    def clusters(self) -> Ints:
+        own = [block.clusters[first[:-1]] for block, first in zip(self, self.firsts) if block.clusters is not None]
+        return np.concatenate([np.zeros(0, np.int64), *own])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RowModel(BayesianNetwork):
+    """What a row of long data holds: the declared variables, and after them the id and the time as numbers."""
+
+    shared_states: list[list[str]]
+
+    @classmethod
+    def of(cls, template: BayesianNetwork) -> "RowModel":
+        keys = template.sequence
+        assert keys is not None
+        variables = {
+            own.name: replace(own, parents=(), previous=(), static=False, covariate=False, tie=None)
+            for own in template.declared
+        }
+        variables |= {name: Variable(name, numeric=True) for name in (keys.id, keys.time) if name is not None}
+        groups = [[name for name in group if name in variables] for group in template.state_groups()]
+        return cls(variables=variables, sequence=keys, shared_states=groups, fit=template.fit)
+
+    def state_groups(self) -> list[list[str]]:
+        return self.shared_states
+
+
+class _Rows(NamedTuple):
+    """Some rows with their keys."""
+
+    block: Block
+    numbers: Ints  # [row]: which of all the rows it is
+    ids: Ints
+    times: Ints  # in steps
+
+    @classmethod
+    def joined(cls, parts: Sequence["_Rows"]) -> "_Rows":
+        blocks, *arrays = zip(*parts)
+        return cls(Block.joined(blocks), *map(np.concatenate, arrays))
+
+    def select(self, which: slice | Ints | Bools) -> "_Rows":
+        return _Rows(self.block.select(which), self.numbers[which], self.ids[which], self.times[which])
+
+
+class Assembler:
+    """Sorts rows into sequences, checks them, and fills in the steps that they skip."""
+
+    def __init__(self, template: BayesianNetwork, sources: Sequence[str], ahead: int = 0) -> None:
+        """With `ahead`, each sequence goes on for so many blank steps after its last row."""
+        self.template = template
+        self.rows = RowModel.of(template)
+        assert template.sequence is not None
+        self.keys = template.sequence
+        self.sources = sources
+        self.ahead = ahead
+        self._rows_seen = 0
+        self._skipped = 0
+        self._gaps_seen = 0
+        self._spacing = 0  # the largest number that divides the time from every row to the next
+        self._similar_ids: Notice | None = None
+
+    def batches(self, cases: Cases, memory: int, pooled: bool = False) -> Iterator[Steps]:
+        """The order of the sequences depends on their ids alone, and not on the order of the rows.
+
+        With `pooled`, equal steps will share their work, as they do in learning, so a batch may hold more.
+        """
+        steps_per_batch = _steps_per_batch(self.template, pooled)
+        for rows in self._sorted_shares(cases, memory):
+            starts = np.flatnonzero(np.concatenate([[True], rows.ids[1:] != rows.ids[:-1]]))
+            self._check_times(rows, starts)
+            self._note_similar_ids(rows, starts)
+            ends = np.append(starts[1:], len(rows.ids))
+            lengths = rows.times[ends - 1] - rows.times[starts] + 1 + self.ahead
+            batch_of = (np.cumsum(lengths) - lengths) // steps_per_batch
+            cuts = np.flatnonzero(np.diff(batch_of, prepend=-1, append=-1))
+            for low, high in pairwise(cuts):
+                own = rows.select(slice(starts[low], ends[high - 1]))
+                yield self._steps(own, starts[low:high] - starts[low], lengths[low:high])
+
+    def _sorted_shares(self, cases: Cases, memory: int) -> Iterator[_Rows]:
+        """The rows by id and time. If they would not fit in memory, one range of ids is sorted at a time."""
+        shares = max(1, math.ceil(_SORTING_COPIES * sum(cases.blocks.sizes) / memory)) if self.keys.id else 1
+        bounds = np.array([2**64 * share // shares - 2**63 for share in range(1, shares)], np.int64)
+        pieces: Shelf[_Rows] = Shelf(memory if shares == 1 else 0)  # by block, and then by share
+        for rows in self._keyed(cases):
+            share_of = np.searchsorted(bounds, rows.ids, side="right")
+            by_share = np.argsort(share_of, kind="stable")
+            for low, high in pairwise(starts_of(np.bincount(share_of, minlength=shares))):
+                piece = rows.select(by_share[low:high])
+                pieces.append(piece, piece.block.nbytes)
+        for share in range(shares):
+            rows = _Rows.joined([pieces[index] for index in range(share, len(pieces), shares)])
+            if rows.block.size:
+                rows = rows.select(_by_id_and_time(rows.ids, rows.times))
+                yield rows
+
+    def _keyed(self, cases: Cases) -> Iterator[_Rows]:
+        first = 0
+        for block in cases:
+            numbers = np.arange(first, first + block.size)
+            first += block.size
+            ids, times = np.zeros(block.size, np.int64), numbers
+            if self.keys.id is not None:
+                ids = id_numbers(self._key(block, self.keys.id, "id"))
+            if self.keys.time is not None:
+                times = step_numbers(self._key(block, self.keys.time, "time").astype(np.int64), self.keys.every)
+            yield _Rows(block, numbers, ids, times)
+
+    def _key(self, block: Block, column: str, role: str) -> Floats:
+        values = block.measurements[self.rows.numeric.index(column)]
+        if np.isnan(values).any():
+            message = f"column {column} is blank, but it is the sequence's {role}. Fill it in, or remove the row."
+            raise BnemError(message, place_of(block.origins[np.isnan(values).argmax()], self.sources), column=column)
+        return np.ascontiguousarray(values)
+
+    def _error(self, rows: _Rows, row: int, other: int, message: str, column: str | None) -> BnemError:
+        """An error about two rows, placed at `row`. `message` has {other} where the second is named."""
+        places = [place_of(rows.block.origins[at], self.sources) for at in (row, other)]
+        return BnemError(message.replace("{other}", str(places[1])), places[0], column=column)
+
+    def _check_times(self, rows: _Rows, starts: Ints) -> None:
+        if self.keys.time is None:
+            lengths = np.diff(starts, append=len(rows.ids))
+            rows.times[:] = np.arange(len(rows.ids)) - np.repeat(starts, lengths)
+            return
+        gaps = np.diff(rows.times, prepend=0) - 1
+        gaps[starts] = 0
+        if (gaps < 0).any():
+            row = int((gaps < 0).argmax())
+            what = f"the same {self.keys.every or 'time'}"
+            fix = "Merge the two rows, or correct one." if self.keys.id else "Merge the rows, or name the `id` column."
+            message = f"this row has {what} as {{other}}, in the same sequence. {fix}"
+            raise self._error(rows, row, row - 1, message, self.keys.time)
+        self._rows_seen += len(gaps)
+        self._skipped += int(np.minimum(gaps, MAX_GAP).sum())
+        if gaps.max() > MAX_GAP or self._skipped > MAX_SKIPPED + MAX_SKIPPED_PER_ROW * self._rows_seen:
+            row = int(gaps.argmax())
+            if gaps[row] > MAX_GAP:
+                limit = f"A sequence may skip at most {MAX_GAP:,} steps at once"
+            else:
+                limit = f"The data may skip at most {MAX_SKIPPED:,} steps, and {MAX_SKIPPED_PER_ROW} more for each row"
+            message = (
+                f"this row comes {gaps[row] + 1:,} steps after {{other}}. {limit}. "
+                "Correct the time, or count it in longer steps."
+            )
+            raise self._error(rows, row, row - 1, message, self.keys.time)
+        self._gaps_seen += len(gaps) - len(starts)
+        self._spacing = int(np.gcd.reduce(np.delete(gaps, starts) + 1, initial=self._spacing))
+
+    def _note_similar_ids(self, rows: _Rows, starts: Ints) -> None:
+        numbers = without_leading_zeros(rows.ids[starts])
+        alike = np.flatnonzero(numbers[1:] == numbers[:-1])
+        if len(alike) and self._similar_ids is None:
+            plain, padded = (place_of(rows.block.origins[starts[at]], self.sources) for at in (alike[0], alike[0] + 1))
+            message = f"this id differs from that at {plain} only in leading zeros. They were read as two sequences."
+            advice = "If they are one, write its id in one way."
+            self._similar_ids = Notice("similar-ids", message, None, padded, advice, self.keys.id)
+
+    def notices(self) -> Iterator[Notice]:
+        """Doubts about the rows of all the batches."""
+        if self._similar_ids is not None:
+            yield self._similar_ids
+        if self._spacing > 1 and self._gaps_seen >= _GAPS_TO_JUDGE:
+            message = (
+                f"In every sequence, rows lie a multiple of {self._spacing:,} steps apart in column {self.keys.time}, "
+                "so no two steps in a row are observed, and what was learned is for the unseen steps between."
+            )
+            advice = "Number the visits 1, 2, 3, or for dates choose a longer `every`."
+            yield Notice("skipped-steps", message, None, None, advice, self.keys.time)
+
+    def _steps(self, rows: _Rows, starts: Ints, lengths: Ints) -> Steps:
+        first = starts_of(lengths)
+        sequence_of_row = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(rows.ids)))
+        step_of_row = (first[:-1] - rows.times[starts])[sequence_of_row] + rows.times
+        self._require_constant(rows, rows.block.weights, sequence_of_row, "weight", None)
+        if rows.block.clusters is not None:
+            self._require_constant(rows, rows.block.clusters, sequence_of_row, "cluster", None)
+
+        # A skipped step takes its place in the file, its weight and its cluster from the row before it.
+        row_of_step = np.full(first[-1], SKIPPED)
+        row_of_step[step_of_row] = np.arange(len(step_of_row))
+        block = rows.block._replace(values=rows.block.values[:0], numbers=None)
+        block = block.select(np.maximum.accumulate(row_of_step))
+
+        cells: dict[str, Floats | Ints] = {}
+        for variable in self.template.declared:
+            own, known, blank = self._cells(rows.block, variable)
+            if variable.static:
+                self._require_constant(rows, own, sequence_of_row, "value", variable.name, known)
+                of_sequence = np.full(len(starts), blank, own.dtype)
+                of_sequence[sequence_of_row[known]] = own[known]
+                cells[variable.name] = np.repeat(of_sequence, lengths)
+            else:
+                cells[variable.name] = np.full(first[-1], blank, own.dtype)
+                cells[variable.name][step_of_row] = own
+        kept_rows = np.where(row_of_step == SKIPPED, SKIPPED, rows.numbers[row_of_step])
+        return Steps(with_template_cells(self.template, block, first, cells), first, kept_rows)
+
+    def _cells(self, block: Block, variable: Variable) -> tuple[Floats | Ints, Bools, float]:
+        """A variable's cells, which of them are not blank, and what a blank is."""
+        codes = block.values[self.rows.position[variable.name]]
+        if variable.numeric:
+            return block.measurements[self.rows.numeric.index(variable.name)], codes != BLANK, math.nan
+        return codes, codes != BLANK, BLANK
+
+    def _require_constant(
+        self,
+        rows: _Rows,
+        values: Floats,
+        sequence_of_row: Ints,
+        what: str,
+        name: str | None,
+        known: Bools | None = None,
+    ) -> None:
+        at = np.arange(len(values)) if known is None else np.flatnonzero(known)
+        changes = (values[at[1:]] != values[at[:-1]]) & (sequence_of_row[at[1:]] == sequence_of_row[at[:-1]])
+        if not changes.any():
+            return
+        if name is None:
+            message = f"this row has another {what} than {{other}}, but a sequence has one. Give all its rows the same."
+        else:
+            message = (
+                f"{name} is static, but has another {what} here than at {{other}}, in the same sequence. "
+                "Correct one, or remove `static`."
+            )
+        change = int(changes.argmax())
+        raise self._error(rows, at[change + 1], at[change], message, name)
+
+
+def _steps_per_batch(template: BayesianNetwork, pooled: bool) -> int:
+    """It is bounded by the steps' cells, and by their links: the tables over the hidden states that join them."""
+    steps = max(1, _CELLS_PER_BATCH // (len(template.variables) + 1))
+    static, chained = interface_of(template)
+    link_cells = math.prod(
+        template.shape([name for name in (*static, *chained, *chained) if template.variables[name].latent])
+    )
+    links = max(1, _LINK_CELLS_PER_BATCH // link_cells)
+    observed = [name for name, variable in template.variables.items() if not variable.latent]
+    distinct_steps = math.prod(states + 1 for states in template.shape(observed))  # a blank is one more value
+    if pooled and not template.numeric and distinct_steps <= links:
+        return steps
+    return min(steps, links)
+
+
+def with_template_cells(template: BayesianNetwork, block: Block, first: Ints, cells: dict[str, Floats | Ints]) -> Block:
+    """The block with the declared variables' cells in each step, and those that follow for their stand-ins."""
+    starts = first[:-1]
+    columns = dict(cells)
+    for name, own in cells.items():
+        blank = math.nan if template.variables[name].numeric else BLANK
+        if lagged(name) in template.variables:
+            before = np.roll(own, 1)
+            before[starts] = blank
+            columns[lagged(name)] = before if template.variables[name].numeric else np.maximum(before, BLANK)
+        if initial(name) in template.variables:
+            columns[initial(name)] = np.full_like(own, blank)
+            columns[initial(name)][starts] = own[starts]
+    values = np.empty((len(template.variables), block.size), np.int16)
+    for codes, (name, variable) in zip(values, template.variables.items()):
+        codes[:] = np.where(np.isnan(columns[name]), BLANK, 0) if variable.numeric else columns[name]
+    numbers = np.array([columns[name] for name in template.numeric]) if template.numeric else None
+    return block._replace(values=values, numbers=numbers)
+
+
+def step_numbers(times: Ints, every: str | None) -> Ints:
+    """From whole numbers, or from the numbers of days, to numbers that rise by 1 in a step. Weeks start on Monday."""
+    if every == "week":
+        return (times - 1) // 7
+    if every == "month":
+        return (times - _DAYS_TO_1970).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+    return times
+
+
+def _by_id_and_time(ids: Ints, times: Ints) -> Ints:
+    """The order of the rows. Most files have each sequence's rows together and rising, which one sort then keeps."""
+    order = np.argsort(ids, kind="stable")
+    in_order = (ids[order[1:]] != ids[order[:-1]]) | (times[order[1:]] >= times[order[:-1]])
+    return order if in_order.all() else np.lexsort((times, ids))

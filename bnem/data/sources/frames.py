@@ -1,0 +1,182 @@
+"""DataFrames and Parquet files as blocks of text, so that they are matched exactly as a CSV file is."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow
+
+from bnem.arrays import Floats
+from bnem.data.columns import Header
+from bnem.data.sources.base import rows_per_block
+from bnem.data.text import NumberTests, TextBlock, TextColumn
+from bnem.errors import BnemError, Problems
+from bnem.model.record import Place
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
+
+
+class FrameSource:
+    """A pandas DataFrame as a source."""
+
+    def __init__(self, frame: pd.DataFrame, place: Place) -> None:
+        self.frame = frame
+        levels = {}
+        for position, dtype in enumerate(frame.dtypes):
+            if isinstance(dtype, pd.CategoricalDtype):
+                levels[position] = texts_of(dtype.categories)
+            elif _is_arrow_categorical(dtype):
+                levels[position] = _arrow_levels(pyarrow.array(frame.iloc[:, position]))
+        self.header = Header([str(name) for name in frame.columns], place, typed=True, levels=levels)
+
+    def blocks(
+        self,
+        columns: Sequence[int],
+        threads: int,
+        problems: Problems,
+        numba_needed: bool = False,
+        numbers: NumberTests | None = None,
+    ) -> Iterator[TextBlock]:
+        """The rows in order, with the columns at these positions."""
+        rows = rows_per_block(columns)
+        for start in range(0, len(self.frame), rows):
+            part = self.frame.iloc[start : start + rows]
+            yield _block({position: part.iloc[:, position] for position in columns}, start, len(part), numbers or {})
+
+
+class ParquetSource:
+    """A Parquet file as a source. It is read a batch of rows at a time."""
+
+    def __init__(self, file: str | IO[bytes], place: Place) -> None:
+        """`file` is a path, or an open file that can seek."""
+        self.file = file
+        self.name = place.name
+        with self._open() as parquet:
+            self.header = Header(parquet.schema_arrow.names, place, typed=True, levels=_parquet_levels(parquet))
+
+    @contextmanager
+    def _open(self) -> Iterator["ParquetFile"]:
+        import pyarrow.parquet
+
+        try:
+            yield pyarrow.parquet.ParquetFile(self.file, pre_buffer=False)
+        except (pyarrow.ArrowException, OSError, ValueError) as error:
+            raise BnemError(f"this Parquet file is truncated or damaged ({error}).", self.name) from None
+
+    def blocks(
+        self,
+        columns: Sequence[int],
+        threads: int,
+        problems: Problems,
+        numba_needed: bool = False,
+        numbers: NumberTests | None = None,
+    ) -> Iterator[TextBlock]:
+        """The rows in order, with the columns at these positions."""
+        names = {position: self.header.names[position] for position in columns}
+        start = 0
+        with self._open() as parquet:
+            for batch in parquet.iter_batches(rows_per_block(columns), columns=list(names.values())):
+                series = {position: _series(batch.column(name)) for position, name in names.items()}
+                yield _block(series, start, batch.num_rows, numbers or {})
+                start += batch.num_rows
+
+
+def _series(array: pyarrow.Array) -> pd.Series:
+    return pd.Series(pd.arrays.ArrowExtensionArray(array))
+
+
+def _parquet_levels(parquet: "ParquetFile") -> dict[int, list[str]]:
+    """The levels of the categorical columns. Any row brings all those of its group of rows."""
+    schema = parquet.schema_arrow
+    names = {}
+    for position, field in enumerate(schema):
+        if pyarrow.types.is_dictionary(field.type) and schema.names.count(field.name) == 1:
+            names[position] = field.name
+    first = next(parquet.iter_batches(1, columns=list(names.values())), None) if names else None
+    if first is None:
+        return {}
+    return {position: _arrow_levels(first.column(name)) for position, name in names.items()}
+
+
+def _is_arrow_categorical(dtype: object) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) and pyarrow.types.is_dictionary(dtype.pyarrow_dtype)
+
+
+def _arrow_levels(array: pyarrow.Array | pyarrow.ChunkedArray) -> list[str]:
+    if isinstance(array, pyarrow.ChunkedArray):
+        array = array.combine_chunks()
+    return texts_of(_series(array.dictionary.drop_null()))
+
+
+def _block(columns: dict[int, pd.Series], start: int, rows: int, tests: NumberTests) -> TextBlock:
+    """The block that follows `start` earlier rows. A row's number, counted from 1, serves as its line."""
+    texts = {}
+    numbers = {}
+    for position, column in columns.items():
+        if position in tests and column.dtype.kind in "fiu":
+            values = _as_floats(column)
+            needs_text = ~tests[position](values) & column.notna().to_numpy()
+            numbers[position] = np.where(needs_text, np.nan, values)
+            texts[position] = _text_column(column[needs_text]).spread(needs_text)
+        else:
+            texts[position] = _text_column(column)
+    return TextBlock(texts, lines=np.arange(start + 1, start + rows + 1), numbers=numbers)
+
+
+def _as_floats(column: pd.Series) -> Floats:
+    """The numbers that the cells' texts would spell, with NaN for a missing value."""
+    narrow = _narrow_float(column)
+    if narrow is None:
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if narrow is np.float16:
+        distinct, which = np.unique(column.to_numpy(narrow, na_value=np.nan), return_inverse=True)
+        return distinct.astype(str).astype(np.float64)[which]
+    shortest = pyarrow.array(column.to_numpy(narrow, na_value=np.nan)).cast(pyarrow.string())
+    return shortest.cast(pyarrow.float64()).to_numpy()
+
+
+def _text_column(column: pd.Series) -> TextColumn:
+    """The column as text, in which a missing value is empty."""
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+        return _cell_by_cell(column)  # factorize would take True for 1
+    try:
+        which, distinct = pd.factorize(column)
+    except (TypeError, NotImplementedError):  # values such as lists, which cannot be hashed
+        return _cell_by_cell(column)
+    narrow = _narrow_float(column)
+    texts = texts_of(distinct if narrow is None else np.asarray(distinct.tolist(), narrow))
+    is_missing = which < 0
+    if is_missing.any():
+        return TextColumn(texts, which).replaced("", where=is_missing)
+    return TextColumn(texts, which)
+
+
+def texts_of(values: pd.Series | pd.Index | np.ndarray) -> list[str]:
+    """The text of each value, none of which is missing."""
+    narrow = _narrow_float(values)
+    if narrow is not None:  # as a Python float, its 0.1 would be written 0.10000000149...
+        return [str(value) for value in np.asarray(values, narrow)]
+    return [_text(value) for value in values.tolist()]
+
+
+def _narrow_float(values: pd.Series | pd.Index | np.ndarray) -> type[np.floating] | None:
+    """float32 or float16, if the values are of that type in any of the ways that pandas has."""
+    dtype: Any = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _narrow_float(dtype.categories)
+    if _is_arrow_categorical(dtype):
+        dtype = pd.ArrowDtype(dtype.pyarrow_dtype.value_type)
+    if isinstance(dtype, pd.ArrowDtype | pd.Float32Dtype):
+        dtype = dtype.numpy_dtype
+    return dtype.type if dtype in (np.float32, np.float16) else None
+
+
+def _cell_by_cell(column: pd.Series) -> TextColumn:
+    return TextColumn.of(["" if is_missing else _text(value) for value, is_missing in zip(column, column.isna())])
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

@@ -1,0 +1,158 @@
+"""The cases with all that they hide drawn from the posterior.
+
+If the model is right and blanks are missing at random, a completed case is a draw from the model. So tests for
+complete data hold their level on it, which they do not on complete pairs or on expected counts.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bnem.arrays import Bools, Floats
+from bnem.data.cases import Block
+from bnem.diagnostics.contingency import Levels
+from bnem.inference.measures import Measures
+from bnem.inference.mixed.posterior import MixedPosterior
+from bnem.inference.posterior import Evidence, Posterior
+from bnem.inference.structure import Structure
+from bnem.model.network import BayesianNetwork
+
+_MOST_CASES = 2_000_000  # that heavy rows are split into
+_MOST_CELLS = 50_000_000  # of those cases
+_MOST_DRAWS = 5
+_CASES_IN_ALL_DRAWS = 100_000  # more cases than this get one draw
+_CELLS_PER_SLICE = 2_000_000
+_MOST_STRATA = 5000
+
+
+@dataclass(frozen=True)
+class FilledCases:
+    """Cases in which every variable has a value."""
+
+    network: BayesianNetwork
+    values: dict[str, Floats]  # [case]: a state's index, or a number; the logarithm of a `log` variable
+    weights: Floats  # [case]
+    observed: Bools  # [variable, case]: the value is no draw
+    barren: Bools  # [variable, case]
+
+    def weights_for(self, name: str) -> Floats:
+        """The weights, with 0 for the cases that observe neither the variable nor anything that descends from it.
+
+        Whether a case is one of those depends only on other variables, so leaving them out biases nothing.
+        """
+        return np.where(self.barren[self.network.position[name]], 0.0, self.weights)
+
+    @functools.cached_property
+    def levels(self) -> dict[str, Levels]:
+        """Each variable as a few groups."""
+        return {
+            name: Levels.cut(own) if self.network.variables[name].numeric else self.states(name).pooled(self.weights)
+            for name, own in self.values.items()
+        }
+
+    def states(self, name: str) -> Levels:
+        return Levels(self.values[name].astype(np.intp), len(self.network.variables[name].states))
+
+    def rows(self, names: Iterable[str]) -> Levels:
+        """The joint state of some discrete variables, numbered as the rows of a table are."""
+        return functools.reduce(Levels.crossed, map(self.states, names), self._one_level())
+
+    def strata(self, names: Iterable[str]) -> Levels:
+        """The joint states of some discrete variables that occur, however many there could be."""
+        strata = self._one_level()
+        for name in names:
+            strata = strata.crossed(self.states(name)).in_use()
+        return strata
+
+    def largest_strata(self, names: Iterable[str], weights: Floats) -> tuple[Levels, Floats]:
+        """As many of the `strata` as a test can hold, and the weights with 0 for the cases in the others."""
+        strata = self.strata(names)
+        if strata.size <= _MOST_STRATA:
+            return strata, weights
+        pooled = strata.pooled(weights, _MOST_STRATA)
+        return pooled, np.where(pooled.of_case == _MOST_STRATA - 1, 0.0, weights)
+
+    def inputs(self, names: Sequence[str]) -> Floats:
+        """[input, case] for a regression: each number, and an indicator for each state but the first."""
+        inputs = [np.zeros((0, len(self.weights)))]
+        for name in names:
+            if self.network.variables[name].numeric:
+                inputs.append(self.values[name][None, :])
+            else:
+                inputs.append(indicators(self.states(name)))
+        return np.vstack(inputs)
+
+    def _one_level(self) -> Levels:
+        return Levels(np.zeros(len(self.weights), np.intp), 1)
+
+
+def indicators(levels: Levels) -> Floats:
+    """[level but the first, case]."""
+    return (levels.of_case == np.arange(1, levels.size)[:, None]).astype(float)
+
+
+def one_by_one(network: BayesianNetwork, block: Block, random: np.random.Generator) -> Block:
+    """The block with each heavy row that hides something split into its cases, since each needs its own draw.
+
+    If that would make too many, a random share of all the cases stands for the rest.
+    """
+    hides = (block.values < 0).any(axis=0)
+    cases = np.ceil(block.weights)
+    if (cases[hides] <= 1).all():
+        return block
+    weight_of_one = block.weights / cases
+    room = max(block.size, min(_MOST_CASES, _MOST_CELLS // len(network.variables)))
+    share = room / cases[hides].sum()
+    if share < 1:
+        means = cases * share
+        countable = cases < np.iinfo(np.int64).max
+        cases = np.where(countable, random.binomial(np.where(countable, cases, 0).astype(np.int64), share), means)
+    copies = np.where(hides, cases, cases > 0).astype(np.int64)
+    block = block._replace(weights=np.where(hides, weight_of_one, weight_of_one * cases))
+    return block.select(np.repeat(np.arange(block.size), copies))
+
+
+def completions(
+    network: BayesianNetwork, evidence: Evidence, memory: int, random: np.random.Generator
+) -> list[FilledCases]:
+    """A few completions of cases that are all possible, and that `one_by_one` has split."""
+    block = evidence.block
+    observed = block.values >= 0
+    structure = Structure.of_network(network)
+    barren = structure.barren(block.padded(len(structure.sizes)).values)
+    draws = 1 if observed.all() else min(_MOST_DRAWS, math.ceil(_CASES_IN_ALL_DRAWS / block.size))
+    completed = []
+    for filled in _filled(network, evidence, draws, memory, random):
+        values = dict(zip(network.variables, filled.values))
+        values.update(zip(network.numeric, Measures.of(network).standardised(filled)))
+        completed.append(FilledCases(network, values, block.weights, observed, barren))
+    return completed
+
+
+def slices(network: BayesianNetwork, evidence: Evidence, cells_per_case: int = 0) -> Iterator[Evidence]:
+    """The evidence in parts that are small enough to work on at once."""
+    size = max(1, _CELLS_PER_SLICE // (cells_per_case or len(network.variables)))
+    for start in range(0, evidence.block.size, size):
+        part = evidence.block.select(slice(start, start + size))
+        yield evidence._replace(block=part._replace(values=np.ascontiguousarray(part.values)))
+
+
+def _filled(
+    network: BayesianNetwork, evidence: Evidence, draws: int, memory: int, random: np.random.Generator
+) -> list[Block]:
+    if (evidence.block.values >= 0).all():
+        return [evidence.block]
+    posterior = Posterior.of(network, memory)
+    parts = []
+    for part in slices(network, evidence, draws * len(network.variables)):
+        if isinstance(posterior, MixedPosterior):
+            filled, _ = posterior.completed(part, draws, random)
+        else:
+            uniforms = random.random((len(network.variables), part.block.size * draws))
+            filled = Block.unweighted(posterior.draws(part, uniforms)[0])
+        parts.append(filled)
+    joined = Block.joined(parts)
+    return [joined.select(np.arange(draw, joined.size, draws)) for draw in range(draws)]

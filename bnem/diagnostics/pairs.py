@@ -1,0 +1,169 @@
+"""Dependence that the edges do not explain.
+
+A network says that each variable is independent of all that does not descend from it, given its parents. So each edge
+that could be added is one test: does the new parent tell anything more?
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bnem.arrays import Floats
+from bnem.diagnostics.completions import FilledCases, indicators
+from bnem.diagnostics.contingency import Levels, independence
+from bnem.diagnostics.regressions import best_fit, f_as_chi_squared, members, residuals, span
+from bnem.diagnostics.statistic import NO_TEST, Statistic
+from bnem.families.gaussian import Gaussian
+from bnem.families.regression import StateRegression
+from bnem.model.network import BayesianNetwork
+from bnem.progress import announce
+
+_NOTHING_LEFT = 1e-18  # a share of a variance that is only rounding
+
+ParentTest = Callable[[str], Statistic]  # of one more parent, by name
+
+
+class EdgeTest(NamedTuple):
+    parent: str
+    child: str
+    statistic: Statistic
+    either_way: bool  # the reverse edge would make no cycle either
+
+
+def edge_tests(network: BayesianNetwork, completed: Sequence[FilledCases]) -> Iterator[EdgeTest]:
+    """A test of each edge that would make no cycle. Two variables with the same table parents need only one."""
+    possible = {name: _possible_parents(network, name) for name in network.variables}
+    tested: set[tuple[str, str]] = set()
+    for index, child in enumerate(reversed(list(network.variables))):
+        announce("testing", f"pairs of variable {index + 1:,} of {len(network.variables):,}")
+        parents = [parent for parent in possible[child] if not _mirrored(network, parent, child, tested)]
+        if not parents:
+            continue
+        test = _parent_test(network, child, completed)
+        for parent in parents:
+            tested.add((parent, child))
+            statistic = test(parent)
+            if statistic.df:
+                yield EdgeTest(parent, child, statistic, either_way=child in possible[parent])
+
+
+def _possible_parents(network: BayesianNetwork, child: str) -> list[str]:
+    if network.variables[child].covariate:
+        return []
+    descendants = {child}
+    waiting = [child]
+    while waiting:
+        new = set(network.children[waiting.pop()]) - descendants
+        descendants |= new
+        waiting += new
+    return [name for name in network.variables if name not in descendants and name not in network.scope(child)]
+
+
+def _mirrored(network: BayesianNetwork, parent: str, child: str, tested: set[tuple[str, str]]) -> bool:
+    """Whether the reverse edge has been tested, and that was the same test."""
+    same_parents = set(network.variables[parent].parents) == set(network.variables[child].parents)
+    same_family = type(network.family(parent)) is type(network.family(child))
+    return (child, parent) in tested and same_parents and same_family
+
+
+def _parent_test(network: BayesianNetwork, child: str, completed: Sequence[FilledCases]) -> ParentTest:
+    family = network.family(child)
+    if not completed[0].weights_for(child).any():
+        return lambda parent: NO_TEST
+    if isinstance(family, Gaussian):
+        tests = [_linear_test(network, child, completion) for completion in completed]
+    elif isinstance(family, StateRegression):
+        tests = [_deviance_test(network, child, type(family), completion) for completion in completed]
+    else:
+        return _stratified_test(network, child, completed)
+    return lambda parent: Statistic.mean([test(parent) for test in tests])
+
+
+def _stratified_test(network: BayesianNetwork, child: str, completed: Sequence[FilledCases]) -> ParentTest:
+    """G² within each joint state of the parents. A number is cut into groups."""
+    draws = []
+    for completion in completed:
+        strata, weights = completion.largest_strata(network.variables[child].parents, completion.weights_for(child))
+        draws.append((completion, strata.crossed(completion.levels[child]), weights))
+
+    def test(parent: str) -> Statistic:
+        counts = []
+        for completion, cells, weights in draws:
+            other = completion.levels[parent]
+            counts.append(cells.crossed(other).totals(weights).reshape(-1, completion.levels[child].size, other.size))
+        return independence(np.concatenate(counts), len(draws))
+
+    return test
+
+
+def _new_inputs(network: BayesianNetwork, parent: str, completion: FilledCases) -> Floats:
+    if network.variables[parent].numeric:
+        return completion.inputs([parent])
+    return indicators(completion.levels[parent])
+
+
+def _linear_test(network: BayesianNetwork, child: str, completion: FilledCases) -> ParentTest:
+    """The F test of adding the parent to the regressions, with one effect for all, in units of each one's noise."""
+    all_weights = completion.weights_for(child)
+    inputs = completion.inputs(network.numeric_parents(child))
+    regressions = []
+    noises = []
+    residual_df = 0.0
+    for _, cases in members(completion.strata(network.discrete_parents(child)), all_weights):
+        weights = all_weights[cases]
+        values = completion.values[child][cases]
+        basis = span(inputs[:, cases], weights)
+        noise = residuals(values, basis, weights)
+        own_df = weights.sum() - 1 - len(basis)
+        squares = noise**2 @ weights
+        if own_df >= 1 and squares > _NOTHING_LEFT * np.ptp(values) ** 2 * own_df > 0:
+            regressions.append((cases, basis))
+            noises.append(noise * np.sqrt(own_df / squares))
+            residual_df += own_df
+    if not regressions:
+        return lambda parent: NO_TEST
+    used = np.concatenate([cases for cases, _ in regressions])
+    noise = np.concatenate(noises)
+
+    def test(parent: str) -> Statistic:
+        spanned = span(_new_inputs(network, parent, completion)[:, used], all_weights[used])
+        new = np.zeros((len(spanned), len(all_weights)))
+        new[:, used] = spanned
+        left = np.hstack([residuals(new[:, cases], basis, all_weights[cases]) for cases, basis in regressions])
+        weighted = left * all_weights[used]
+        squares, directions = np.linalg.eigh(weighted @ left.T)
+        kept = squares > np.sqrt(_NOTHING_LEFT) * residual_df
+        df = int(kept.sum())
+        if not df or residual_df - df < 1:
+            return NO_TEST
+        explained = float(((directions[:, kept].T @ (weighted @ noise)) ** 2 / squares[kept]).sum())
+        unexplained = max(residual_df - explained, _NOTHING_LEFT * residual_df)
+        return Statistic.chi_squared(f_as_chi_squared(explained, unexplained, df, residual_df - df), df)
+
+    return test
+
+
+def _deviance_test(
+    network: BayesianNetwork, child: str, kind: type[StateRegression], completion: FilledCases
+) -> ParentTest:
+    """The fall in deviance from adding the parent to a logistic or ordinal regression."""
+    all_weights = completion.weights_for(child)
+    cases = np.flatnonzero(all_weights)
+    weights = all_weights[cases]
+    every_state = completion.states(child)
+    states = Levels(every_state.of_case[cases], every_state.size).in_use()
+    basis = span(completion.inputs(network.variables[child].parents)[:, cases], weights)
+    without = best_fit(kind, basis, states, weights)
+
+    def test(parent: str) -> Statistic:
+        wider = span(np.vstack([basis, _new_inputs(network, parent, completion)[:, cases]]), weights)
+        with_parent = best_fit(kind, wider, states, weights)
+        # A deviance runs high when there are few cases for each number, by about this factor.
+        small_sample = 1 - with_parent.numbers / weights.sum()
+        if with_parent.numbers <= without.numbers or small_sample <= 0:
+            return NO_TEST
+        deviance = 2 * (with_parent.log_likelihood - without.log_likelihood)
+        return Statistic.chi_squared(small_sample * deviance, with_parent.numbers - without.numbers)
+
+    return test

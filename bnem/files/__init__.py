@@ -1,1 +1,0 @@
-"""Model files, data files, other tools' formats, and output that is whole or absent."""

@@ -1,0 +1,208 @@
+"""From what a parser found to a checked network, under the real names."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from bnem.data.text import exact_value, folded
+from bnem.errors import InvalidModel, counted, quoted, refuse, suggestion
+from bnem.families.base import Family
+from bnem.families.covariate import Covariate
+from bnem.formats.filling import filled
+from bnem.formats.notes import Note
+from bnem.formats.parsed import Definition, FormatError, Node, ParsedNetwork
+from bnem.model.network import BayesianNetwork
+from bnem.model.record import Notice
+from bnem.model.sequence import Carried, initial, lagged, sequence_faults, with_stand_ins
+from bnem.variable import Variable
+
+STRAY_BYTE = re.compile("[\udc80-\udcff]")  # how a byte that is not UTF-8 stands in a file's text
+
+
+def real_names(parsed: ParsedNetwork) -> dict[str, str]:
+    """The model's name for each of the file's."""
+    names = {node.name: Note(node).name for node in parsed.nodes}
+    if parsed.dynamic:
+        names |= {at(own): at(real) for own, real in names.items() for at in (lagged, initial)}
+    return names
+
+
+def build_network(parsed: ParsedNetwork) -> tuple[BayesianNetwork, list[Notice]]:
+    """The checked network, and the warnings about its file."""
+    if not parsed.nodes:
+        raise FormatError(1, "this file declares no variables. Check that its suffix names its format.")
+    variables = _variables(parsed)
+    definitions = _definitions(parsed, variables)
+    lines = {Note(node).name: node.line for node in parsed.nodes}
+    lines |= {name: definition.line for name, definition in definitions.items()}
+    try:
+        network = _with_numbers(_structure(parsed, variables, definitions), definitions)
+    except InvalidModel as error:
+        path, message = error.faults[0]
+        # The path of a variable's fault starts with "variables" and its name.
+        line = lines.get(str(path[1]), 1) if len(path) > 1 else 1
+        raise FormatError(line, message) from None
+    notices = list(parsed.notices)
+    for name in network.unset():
+        if network.family(name).key == "table":
+            given = network.table(name).given
+            message = f"the file omits {np.count_nonzero(~given):,} of the {counted(len(given), 'row')} of {name}."
+        else:
+            message = f"the file omits the numbers of {name}."
+        notices.append(Notice("unset-rows", message, name, advice="They stay unset until `bnem fit` learns them."))
+    return network, notices
+
+
+def _variables(parsed: ParsedNetwork) -> dict[str, Variable]:
+    """The variables, as yet without parents."""
+    variables: dict[str, Variable] = {}
+    spelled: set[str] = set()
+    for node in parsed.nodes:
+        if STRAY_BYTE.search("".join([node.name, *node.states])):
+            raise FormatError(node.line, "a name or a state here is not UTF-8 text. Save the file as UTF-8.")
+        variable = _variable(node)
+        if variable.name in variables or node.name in spelled:
+            raise FormatError(node.line, f"the variable {variable.name} is declared twice. Keep one.")
+        if variable.needs_states:
+            raise FormatError(node.line, f"the variable {node.name} has no states.")
+        variables[variable.name] = variable
+        spelled.add(node.name)
+    return variables
+
+
+def _variable(node: Node) -> Variable:
+    note = Note(node)
+    variable = Variable(
+        note.name,
+        tuple(map(note.state, node.states)),
+        numeric=node.kind == "continuous",
+        covariate=node.kind == "decision",
+        fixed=node.kind == "deterministic",
+        static=node.static,
+        bins=node.bins,
+        values={note.state(state): texts for state, texts in _clear_spellings(node, note).items()},
+        label=None if node.label in (node.name, note.name) else _readable(node.label),
+        description=_readable(node.description),
+        position=node.position,
+    )
+    return note.applied_to(variable)
+
+
+def _readable(text: str | None) -> str | None:
+    return STRAY_BYTE.sub("\N{REPLACEMENT CHARACTER}", text) if text else None
+
+
+def _clear_spellings(node: Node, note: Note) -> dict[str, tuple[str, ...]]:
+    """The other spellings of each state, less those that a cell could also mean as another state."""
+    if not node.spellings:
+        return {}
+
+    def meaning(text: str) -> object:
+        value = exact_value(text)
+        return folded(text) if value is None else value
+
+    claims: Counter[object] = Counter()
+    for state in node.states:
+        claims.update({meaning(text) for text in (note.state(state), *node.spellings.get(state, ()))})
+    clear = {}
+    for state, texts in node.spellings.items():
+        others = [text for text in dict.fromkeys(texts) if text and text != note.state(state)]
+        if kept := [text for text in others if claims[meaning(text)] == 1 and not STRAY_BYTE.search(text)]:
+            clear[state] = tuple(kept)
+    return clear
+
+
+def _definitions(parsed: ParsedNetwork, variables: dict[str, Variable]) -> dict[str, Definition]:
+    """Each variable's definition, under the real names. What a decision is informed by is no part of the model."""
+    names = real_names(parsed)
+    notes = {node.name: Note(node) for node in parsed.nodes}
+    definitions: dict[str, Definition] = {}
+    for definition in parsed.definitions:
+        if definition.child not in names:
+            hint = suggestion(definition.child, names)
+            raise FormatError(
+                definition.line, f"this table is for {quoted(definition.child)}, which is not declared.{hint}"
+            )
+        child = names[definition.child]
+        if child in definitions:
+            raise FormatError(definition.line, f"this is the second table for {child}. Keep one.")
+        if child not in variables or not variables[child].covariate:
+            definitions[child] = _renamed(definition, names, notes)
+    return definitions
+
+
+def _renamed(definition: Definition, names: dict[str, str], notes: dict[str, Note]) -> Definition:
+    def real_state(name: str, state: str) -> str:
+        note = notes.get(name) or notes.get(name.rpartition("@")[0])
+        return note.state(state) if note else state
+
+    entries = definition.entries
+    if any(notes[parent].is_written for parent in definition.parents if parent in notes):
+        entries = [
+            replace(row, given=list(map(real_state, definition.parents, row.given)))
+            if row.given and len(row.given) == len(definition.parents)
+            else row
+            for row in entries
+        ]
+    return replace(
+        definition,
+        child=names[definition.child],
+        parents=[names.get(parent, parent) for parent in definition.parents],
+        absent={names.get(name, name): real_state(name, state) for name, state in definition.absent.items()},
+        entries=entries,
+    )
+
+
+def _structure(
+    parsed: ParsedNetwork, declared: dict[str, Variable], definitions: dict[str, Definition]
+) -> BayesianNetwork:
+    """The network without its numbers."""
+    looked_back_at = {lagged(name): name for name in declared} if parsed.dynamic else {}
+    variables = {}
+    for name, variable in declared.items():
+        parents = definitions[name].parents if name in definitions else []
+        variables[name] = replace(
+            variable,
+            parents=tuple(parent for parent in parents if parent not in looked_back_at),
+            previous=tuple(looked_back_at[parent] for parent in parents if parent in looked_back_at),
+        )
+    sequence = None
+    if parsed.dynamic:
+        sequence = max((Note(node).sequence for node in parsed.nodes), key=any)
+        refuse(sequence_faults(variables, sequence))
+        variables = with_stand_ins(variables)
+    families = {}
+    for name, variable in variables.items():
+        if family := _declared_family(variable, definitions.get(name)):
+            families[name] = family
+    title = None if parsed.name == "unknown" else _readable(parsed.name)
+    return BayesianNetwork(variables=variables, families=families, name=title, sequence=sequence)
+
+
+def _declared_family(variable: Variable, definition: Definition | None) -> Family | None:
+    """None stands for a table. The other families are imported only if a file has them."""
+    if variable.covariate:
+        return Carried() if variable.stands_for else Covariate()
+    if variable.numeric:
+        from bnem.families.gaussian import Gaussian
+
+        return Gaussian()
+    if definition is not None and definition.family == "noisy-max":
+        from bnem.families.noisy_max import NoisyMax
+
+        return NoisyMax(definition.absent)
+    return None
+
+
+def _with_numbers(network: BayesianNetwork, definitions: dict[str, Definition]) -> BayesianNetwork:
+    given = [definition for definition in definitions.values() if definition.entries or definition.default]
+    network = replace(network, families={**network.families, **{own.child: filled(network, own) for own in given}})
+    refuse(network.unbacked_knowledge())
+    if any(definition.experience for definition in given):
+        # A fixed table learns nothing, so its lack of experience need not stop --update.
+        for name, table in network.tables.items():
+            if network.variables[name].fixed:
+                np.nan_to_num(table.counts, copy=False)
+    return network

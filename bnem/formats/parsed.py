@@ -1,0 +1,140 @@
+"""What the formats' parsers produce: a file's content under its own names, before any check that its parts agree."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from bnem.data.text import numeral
+from bnem.errors import quoted
+from bnem.model.record import Notice
+from bnem.variable import MAX_POSITION
+
+
+class FormatError(Exception):
+    """A fault at a line of a file. The caller adds the file's name."""
+
+    def __init__(self, line: int, message: str) -> None:
+        self.line = line
+        self.message = message
+
+
+class Span(NamedTuple):
+    """A stretch of a file's text, as offsets. An empty one is a place at which to insert."""
+
+    start: int
+    end: int
+
+
+NOWHERE = Span(0, 0)
+
+
+@dataclass
+class Node:
+    """A variable as a file declares it."""
+
+    name: str
+    states: list[str]  # none for a continuous node
+    line: int
+    kind: Literal["chance", "deterministic", "decision", "continuous"] = "chance"
+    label: str | None = None
+    description: str | None = None
+    position: tuple[float, float] | None = None
+    bins: tuple[float, ...] = ()  # the edges between its states, if these are rising intervals of a number
+    spellings: dict[str, list[str]] = field(default_factory=dict)  # by state, other texts that data may have for it
+    static: bool = False  # in a dynamic network, it has one value for all steps
+    note: str = ""  # what bnem left in a property of the node; see notes.py
+    note_span: Span = NOWHERE  # that property, or the place for one
+
+
+@dataclass
+class Entries:
+    """The numbers of one row, or of a whole table."""
+
+    values: list[float]
+    line: int
+    given: Sequence[str] | None = None  # the parents' states; None for the whole table
+    span: Span = NOWHERE
+
+
+@dataclass
+class Definition:
+    """A variable's parents and numbers as a file gives them.
+
+    In a dynamic network, the parent X one step back is `X@-1`, and the child X in the first step is `X@1`.
+    """
+
+    child: str
+    parents: list[str]
+    line: int
+    entries: list[Entries] = field(default_factory=list)  # a row of NaN is one that the file leaves undefined
+    default: Entries | None = None  # for the rows that `entries` omits
+    child_slowest: bool = False  # whether a whole table runs state by state, and not row by row
+    experience: Entries | None = None  # the cases behind each row. NaN is none, and below 0 is a row not to learn
+    # The numbers of any other family are laid out as its `rows`.
+    family: Literal["table", "noisy-max", "gaussian"] = "table"
+    absent: Mapping[str, str] = field(default_factory=dict)  # of noisy-MAX
+    span: Span = NOWHERE  # what new numbers replace if they cannot go one by one in place of the old
+
+
+@dataclass
+class ParsedNetwork:
+    """What a file holds."""
+
+    name: str | None = None
+    nodes: list[Node] = field(default_factory=list)
+    definitions: list[Definition] = field(default_factory=list)
+    extras: list[str] = field(default_factory=list)  # what only this file keeps, such as "the utility node Gain"
+    dynamic: bool = False
+    notices: list[Notice] = field(default_factory=list)
+
+
+def interval_states(edges: Sequence[str]) -> list[str]:
+    """Names for the intervals between edges, which are as the file spells them."""
+    return [f"{low}-{high}" for low, high in pairwise(edges)]
+
+
+def inner_edges(edges: Sequence[str]) -> tuple[float, ...]:
+    """The `bins` that make the same intervals. There are none if the edges do not rise."""
+    inner = [float(digits) for edge in edges[1:-1] if (digits := numeral(edge))]
+    try:
+        ends = [float(edges[0]), *inner, float(edges[-1])]
+    except ValueError:
+        return ()
+    rising = len(ends) == len(edges) and all(low < high for low, high in pairwise(ends))
+    return tuple(inner) if rising else ()
+
+
+def coordinates(words: Sequence[str], count: int) -> list[float]:
+    """So many numbers of a drawing, or none. A fault in the drawing is no reason to refuse the network."""
+    numbers = [float(digits) for word in words if (digits := numeral(word))]
+    return numbers if len(numbers) == count and all(abs(number) <= MAX_POSITION for number in numbers) else []
+
+
+def floats(words: Iterable[str], line: int) -> list[float]:
+    """The numbers that a table's words spell."""
+    values = []
+    for word in words:
+        if (digits := numeral(word)) is None:
+            raise FormatError(line, f"a table holds {quoted(word)}, which is not a number.")
+        values.append(float(digits))
+    return values
+
+
+class Refusal(NamedTuple):
+    """A node that bnem cannot read."""
+
+    name: str
+    line: int
+    reason: str  # in the plural or singular alike, such as "an equation and no table"
+
+
+def refuse_nodes(refusals: Sequence[Refusal], advice: str) -> None:
+    """Name every such node at once, if there are any."""
+    if not refusals:
+        return
+    by_reason: dict[str, list[str]] = {}
+    for refusal in refusals:
+        by_reason.setdefault(refusal.reason, []).append(refusal.name)
+    parts = [f"{reason} ({', '.join(names)})" for reason, names in by_reason.items()]
+    raise FormatError(refusals[0].line, f"bnem cannot read a node with {', or with '.join(parts)}. {advice}")

@@ -1,0 +1,128 @@
+"""A model as the mappings and lists of its file."""
+
+import numpy as np
+
+from bnem.model.base import Model
+from bnem.model.field import Clique, MarkovField
+from bnem.model.gaussian import GaussianNetwork
+from bnem.model.network import BayesianNetwork
+from bnem.model.record import LATER_KEYS, tidy
+from bnem.modelfile.families import family_file
+from bnem.variable import Variable
+
+Entries = dict[str, object]
+
+
+def model_document(model: Model) -> Entries:
+    """What the emitter writes. Long lists are iterators, so that a large model is never held twice."""
+    document: Entries = {"format": _format(model)}
+    if model.name is not None:
+        document["name"] = model.name
+    if model.kind != "bayesian":
+        document["kind"] = model.kind
+    variables = {name: _settings(model, variable) | _numbers(model, name) for name, variable in model.variables.items()}
+    if model.sequence is not None:
+        from bnem.modelfile.sequence_keys import as_declared
+
+        document["sequence"] = _present(model.sequence._asdict())
+        variables = as_declared(model.variables, variables)
+    document["variables"] = variables
+    if isinstance(model, MarkovField):
+        document["cliques"] = [_clique(model, clique) for clique in model.cliques]
+    if model.fit:
+        document["fit"] = model.fit
+    if model.replicates is not None:
+        from bnem.modelfile.replicates import written_replicates
+
+        document["replicates"] = written_replicates(model)
+    return document
+
+
+def _format(model: Model) -> int:
+    """1, which every release reads, unless the model needs a key that came later."""
+    if model.sequence is not None or (isinstance(model, BayesianNetwork) and not model.only_tables):
+        return 2
+    if any(own.blank_risk or own.label or own.description or own.position for own in model.variables.values()):
+        return 2
+    if isinstance(model, GaussianNetwork) and any(own.ci is not None for own in model.regressions.values()):
+        return 2
+    if model.replicates is not None or LATER_KEYS & (model.fit or {}).keys():
+        return 2
+    return 1
+
+
+def _family_name(model: Model, variable: Variable) -> str | None:
+    if not isinstance(model, BayesianNetwork) or variable.covariate:
+        return None
+    key = model.family(variable.name).key
+    return None if key == "table" else key
+
+
+def _settings(model: Model, variable: Variable) -> Entries:
+    return _present(
+        {
+            "label": variable.label,
+            "description": variable.description,
+            "position": None if variable.position is None else list(map(tidy, variable.position)),
+            "family": _family_name(model, variable),
+            "covariate": variable.covariate or None,
+            "numeric": (variable.covariate and variable.numeric) or None,
+            "log": variable.log or None,
+            "states": _states(model, variable),
+            "parents": None if model.kind == "markov" or variable.covariate else list(variable.parents),
+            "latent": variable.latent or None,
+            "column": variable.column,
+            "values": {state: list(texts) for state, texts in variable.values.items()} or None,
+            "missing": list(variable.missing) or None,
+            "bins": list(map(tidy, variable.bins)) or None,
+            "blank_risk": {state: tidy(risk) for state, risk in variable.blank_risk.items()} or None,
+            "alpha": None if variable.alpha is None else tidy(variable.alpha),
+            "fixed": variable.fixed or None,
+            "prior_weight": None if variable.prior_weight is None else tidy(variable.prior_weight),
+            "tie": variable.tie,
+        }
+    )
+
+
+def _states(model: Model, variable: Variable) -> int | list[str] | None:
+    """States that were given as a count stay a count until they have numbers, so that a fit may still order them."""
+    has_numbers = isinstance(model, BayesianNetwork) and not np.isnan(model.family(variable.name).numbers()).all()
+    if variable.numbered and not model.fit and not has_numbers:
+        return len(variable.states)
+    return list(variable.states) or None
+
+
+def _numbers(model: Model, name: str) -> Entries:
+    if isinstance(model, BayesianNetwork):
+        return family_file(model.family(name).key).write(model, name)
+    if isinstance(model, GaussianNetwork):
+        regression = model.regression(name)
+        weights = _present(dict(zip(model.variables[name].parents, regression.weights)))
+        entries = _present({"intercept": regression.intercept, "weights": weights, "variance": regression.variance})
+        if regression.ci is not None:
+            from bnem.modelfile.families.gaussian import written_row
+
+            entries["ci"] = written_row(regression.ci, model.variables[name].parents)
+        return entries
+    return {}
+
+
+def _clique(field: MarkovField, clique: Clique) -> Entries:
+    entries: Entries = {"variables": list(clique.variables)}
+    shape = field.shape(clique.variables)
+    if clique.features:
+        entries["features"] = (
+            _present({"name": feature.name, "values": feature.values.reshape(shape).tolist(), "weight": feature.weight})
+            for feature in clique.features
+        )
+    if clique.potential is not None:
+        marginal = [None] * len(clique.potential) if clique.p is None else clique.p.tolist()
+        entries["table"] = (
+            _present({"at": dict(zip(clique.variables, states)), "potential": potential, "p": p})
+            for states, potential, p in zip(field.combinations(clique.variables), clique.potential.tolist(), marginal)
+        )
+    return entries
+
+
+def _present(entries: Entries) -> Entries:
+    return {key: value for key, value in entries.items() if value is not None}

@@ -1,0 +1,86 @@
+"""From the names and values in flags such as --given to a model's variables and to one coded case."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from bnem.data.cases import BLANK, Block, Subset
+from bnem.data.coders import coder_for
+from bnem.data.options import ReadOptions
+from bnem.data.text import matcher_of
+from bnem.errors import BnemError, listing, quoted
+from bnem.inference.posterior import Evidence
+from bnem.model.base import Model
+
+
+def is_numeric(model: Model, name: str) -> bool:
+    return model.kind == "gaussian" or model.variables[name].numeric
+
+
+def named_variables(model: Model, texts: Iterable[str], flag: str) -> list[str]:
+    """The variables that a flag names, each once. A text that is no variable's name may list some, as in A,B."""
+    names = []
+    for text in texts:
+        parts = [text] if text in model.variables else text.split(",")
+        names += [model.variable(part if part in model.variables else part.strip(), flag).name for part in parts]
+    return list(dict.fromkeys(names))
+
+
+def empty_case(model: Model) -> Block:
+    """A case that observes nothing."""
+    shape = (len(model.variables), 1)
+    if model.kind == "gaussian":
+        return Block.unweighted(np.full(shape, np.nan))
+    numeric = sum(variable.numeric for variable in model.variables.values())
+    return Block.unweighted(np.full(shape, BLANK, np.int16), np.full((numeric, 1), np.nan) if numeric else None)
+
+
+def given_evidence(model: Model, given: Mapping[str, str]) -> Evidence:
+    """The evidence of --given."""
+    subsets: dict[Subset, int] = {}
+    block = given_case(model, {"--given": given}, subsets)
+    return Evidence(block, list(subsets))
+
+
+def given_case(model: Model, by_flag: Mapping[str, Mapping[str, str]], subsets: dict[Subset, int]) -> Block:
+    """The case with the values of some flags. Partly known values are added to `subsets`.
+
+    Each value is matched as a cell of a data file is, except that nothing stands for a blank.
+    """
+    block = empty_case(model)
+    numbers_of = dict(zip((name for name, own in model.variables.items() if own.numeric), block.measurements))
+    for flag, values in by_flag.items():
+        for name, text in values.items():
+            variable = model.variable(name, flag)
+            coded = coder_for(model, replace(variable, missing=()), (), subsets).code([text], False)
+            if coded.rejections:
+                raise BnemError(f"{flag} {name} has {quoted(text)}, {coded.rejections[0].reason}.")
+            if not text.strip() and text not in variable.states:
+                raise BnemError(f"{flag} {name} has {quoted(text)}, which is empty.")
+            if variable.numeric:
+                numbers_of[name][:] = coded.values
+                block.values[model.position[name]] = 0
+            else:
+                block.values[model.position[name]] = coded.values
+    return block
+
+
+def observed_in_row(model: Model, cells: Mapping[str, str]) -> dict[str, str]:
+    """What a row of data observes, by variable. `cells` is by column, and a blank is empty.
+
+    As in a file, other columns and those of latent variables are passed over, and a token such as NA is a blank.
+    """
+    columns = matcher_of(cells)
+    tokens = ReadOptions().remembering(model.fit).tokens
+    found = {name: columns.find(own.header) for name, own in model.variables.items() if not own.latent}
+    if not any(found.values()):
+        raise BnemError(f"No column of the row in `given` is a variable of the model. It has: {listing(cells)}.")
+    observed = {}
+    for name, headers in found.items():
+        if len(headers) > 1:
+            raise BnemError(f"The row in `given` has several columns for {name}: {listing(sorted(headers))}. Keep one.")
+        text = cells[min(headers)] if headers else ""
+        if text.strip() and not coder_for(model, model.variables[name], tokens, {}).code([text], False).tokens:
+            observed[name] = text
+    return observed

@@ -1,0 +1,153 @@
+"""--rank: how much each variable would tell about the target, as mutual information in nats."""
+
+import math
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from bnem.arrays import Floats
+from bnem.data.cases import FIRST_SUBSET, Block
+from bnem.errors import BnemError, listing
+from bnem.model.network import BayesianNetwork
+from bnem.questions.planned import PlannedPosterior
+from bnem.questions.solvers import GaussianSolver, StateSolver
+
+_MOST_TARGET_CELLS = 1000
+_ROUNDING = 1e-14  # nats; less than this is no information
+# A number is put on a grid, which is made finer and wider until the result stands still.
+_FIRST_POINTS = 32
+_FIRST_REACH = 6.0  # standard deviations each way
+_WIDENING = 1.2  # each time that the points double
+_MOST_GRID_CELLS = 300_000
+_SETTLED = 1e-5  # in the information, and in the probability that the grid holds
+
+
+class Ranked(TypedDict):
+    variable: str
+    information: float
+
+
+def rank(solver: StateSolver | GaussianSolver) -> list[Ranked]:
+    """Every variable that is neither known nor a target, the most informative first."""
+    question = solver.question
+    candidates = [name for name in question.open_variables(solver.model) if name not in question.targets]
+    if not candidates:
+        raise BnemError("--rank has nothing to rank, since every variable is given or is a target.")
+    if isinstance(solver, GaussianSolver):
+        information = _of_gaussians(solver, candidates)
+    elif question.numeric and len(question.targets) > 1:
+        raise BnemError(
+            f"--rank takes the number {question.numeric[0]} only as its one --target. Ask for each in turn."
+        )
+    else:
+        on_grid = [name for name in candidates if question.numeric or solver.model.variables[name].numeric]
+        information = _of_states(solver, [name for name in candidates if name not in on_grid])
+        information |= {name: _on_a_grid(solver, name) for name in on_grid}
+    found = [
+        Ranked(variable=name, information=information[name] if information[name] > _ROUNDING else 0.0)
+        for name in candidates
+    ]
+    return sorted(found, key=lambda entry: -entry["information"])
+
+
+def mutual_information(joint: Floats) -> float:
+    """Between the rows and the columns of a table that sums to 1: Σ p(x, t) log p(x, t) / (p(x) p(t))."""
+    rows, columns = np.nonzero(joint > 0)
+    cells = joint[rows, columns]
+    return float(cells @ (np.log(cells) - np.log(joint.sum(axis=1)[rows]) - np.log(joint.sum(axis=0)[columns])))
+
+
+def _of_states(solver: StateSolver, candidates: Sequence[str]) -> dict[str, float]:
+    """One case for each joint state t of the targets gives P(x | t) for all the candidates at once."""
+    if not candidates:
+        return {}
+    model, evidence, targets = solver.model, solver.question.evidence, solver.question.targets
+    prior = _target_table(solver)
+    cells = np.flatnonzero(prior > 0)
+    block = evidence.block.select(np.zeros(len(cells), int))
+    block.values[[model.position[name] for name in targets]] = np.unravel_index(cells, model.shape(targets))
+    given_targets = solver.marginals(evidence._replace(block=block), candidates)
+    return {name: mutual_information(table * prior[cells]) for name, table in zip(candidates, given_targets)}
+
+
+def _target_table(solver: StateSolver) -> Floats:
+    targets = solver.question.targets
+    if solver.model.cells(targets) > _MOST_TARGET_CELLS:
+        raise BnemError(
+            f"--rank takes targets with at most {_MOST_TARGET_CELLS:,} joint states, and {listing(targets)} have more."
+        )
+    return solver.joint(solver.question.evidence, targets)
+
+
+def _of_gaussians(solver: GaussianSolver, candidates: Sequence[str]) -> dict[str, float]:
+    """−½ log(1 − R²), where R² is the share of a candidate's variance that the targets explain."""
+    targets = [name for name in solver.question.targets if name not in solver.question.known]
+    covariance = solver.covariance(0, [*targets, *candidates])
+    deviations = np.sqrt(np.diag(covariance))
+    correlation = covariance / np.outer(deviations, deviations)
+    among_targets = correlation[: len(targets), : len(targets)]
+    between = correlation[: len(targets), len(targets) :]
+    explained = np.einsum("tc,tc->c", between, np.linalg.lstsq(among_targets, between)[0])
+    return dict(zip(candidates, (-np.log1p(-np.minimum(explained, 1 - np.finfo(float).eps)) / 2).tolist()))
+
+
+def _on_a_grid(solver: StateSolver, candidate: str) -> float:
+    """The information between a candidate and the targets, where one of them or both are numbers."""
+    network, question = solver.model, solver.question
+    assert isinstance(network, BayesianNetwork)
+    names = [candidate, *(name for name in question.targets if name not in question.known)]
+    assert isinstance(solver.posterior, PlannedPosterior)
+    points = _FIRST_POINTS
+    reach = _FIRST_REACH
+    last = math.inf
+    while True:
+        shape = [points if network.variables[name].numeric else network.cells([name]) for name in names]
+        if math.prod(shape) > _MOST_GRID_CELLS:
+            raise BnemError(
+                f"--rank cannot work out what {candidate} tells about {listing(question.targets)}: its integral "
+                f"does not settle on {_MOST_GRID_CELLS:,} points. Give {candidate} a value with --given, or `bins`."
+            )
+        block, log_sizes = _grid(solver, network, names, shape, reach)
+        logs = (
+            solver.posterior.afresh().log_evidence(question.evidence._replace(block=block)) - solver.log_evidence()[0]
+        )
+        joint = np.exp(logs + log_sizes).reshape(shape[0], -1)
+        if abs(joint.sum() - 1) < _SETTLED:
+            information = mutual_information(joint / joint.sum())
+            if abs(information - last) < _SETTLED:
+                return information
+            last = information
+        points *= 2
+        reach *= _WIDENING
+
+
+def _grid(
+    solver: StateSolver, network: BayesianNetwork, names: Sequence[str], shape: Sequence[int], reach: float
+) -> tuple[Block, Floats]:
+    """The evidence with each combination of the variables' states or points, and the log of the volume of each."""
+    evidence = solver.question.evidence
+    block = evidence.block.select(np.zeros(math.prod(shape), int))
+    log_sizes = np.zeros(block.size)
+    for name, size, at in zip(names, shape, np.unravel_index(np.arange(block.size), shape)):
+        position = network.position[name]
+        if not network.variables[name].numeric:
+            block.values[position] = at
+            code = evidence.block.values[position, 0]
+            if code <= FIRST_SUBSET:  # partly known, so the other states are ruled out
+                log_sizes[~np.isin(at, evidence.subsets[FIRST_SUBSET - code].states)] = -np.inf
+            continue
+        mean = solver.marginals(evidence, [name])[0].item()
+        variance = solver.covariance(0, [name]).item()
+        if network.variables[name].log:  # the grid is over the logarithm, whose moments are taken as a lognormal's
+            variance = math.log1p(variance / mean**2)
+            mean = math.log(mean) - variance / 2
+        points, step = np.linspace(-reach, reach, size, retstep=True)
+        values = mean + math.sqrt(variance) * points[at]
+        log_sizes += math.log(math.sqrt(variance) * step)
+        if network.variables[name].log:
+            log_sizes += values
+            values = np.exp(values)
+        block.values[position] = 0
+        block.measurements[network.numeric.index(name)] = values
+    return block, log_sizes

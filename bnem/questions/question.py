@@ -1,0 +1,162 @@
+"""What a query asks, checked against the model."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bnem.data.cases import BLANK, Block, Subset
+from bnem.errors import BnemError, listing, quoted
+from bnem.inference.posterior import Evidence
+from bnem.model.base import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES, Model
+from bnem.options.query import QueryJob
+from bnem.questions.given import given_case, is_numeric, named_variables
+
+MAX_GROUPS = 10_000
+
+
+@dataclass(frozen=True)
+class Question:
+    """A query's targets, and the *scenarios* in which they are asked for.
+
+    There is a scenario for each group of --by. With --versus, a second one for each group follows those.
+    """
+
+    job: QueryJob
+    discrete: list[str]  # the targets that have states
+    numeric: list[str]  # and those that are numbers
+    by: list[str]
+    groups: list[tuple[str, ...]]  # the states of `by`; without --by, one empty group
+    evidence: Evidence  # a case for each scenario. What --do sets counts as observed.
+    known: frozenset[str]  # the variables that have one value in each scenario
+
+    @property
+    def targets(self) -> list[str]:
+        return [*self.discrete, *self.numeric]
+
+    @property
+    def stated(self) -> set[str]:
+        """The variables that are known, or partly known."""
+        return {*self.job.given, *self.job.do, *self.by}
+
+    def summed_over(self, model: Model) -> list[str]:
+        """The variables that the answer tells of. --most-probable and --rank look at all that are not known."""
+        if not (self.job.most_probable or self.job.rank):
+            return self.targets
+        return list(dict.fromkeys([*self.targets, *self.open_variables(model)]))
+
+    def open_variables(self, model: Model) -> list[str]:
+        """The variables that have a distribution, and are not known."""
+        return [name for name, own in model.variables.items() if name not in self.known and not own.covariate]
+
+
+def question_of(model: Model, job: QueryJob) -> Question:
+    if job.do and model.kind == "markov":
+        raise BnemError("--do cuts the edges into a variable, and a markov model's have no direction. Use --given.")
+    by = named_variables(model, job.by, "--by")
+    targets = named_variables(model, job.target, "--target")
+    groups = _groups(model, job, by, targets)
+    evidence = _scenarios(model, job, by, len(groups))
+    stated = [*job.given, *job.do, *by]
+    known = frozenset(name for name in stated if _has_one_value(model, evidence.block, name))
+    for name in job.do:
+        if name not in known:
+            raise BnemError(f"--do sets {name} to one state, not to a choice of them. Ask about each in turn.")
+    if not targets:
+        targets = [name for name, own in model.variables.items() if name not in stated and not own.covariate]
+
+    question = Question(
+        job=job,
+        discrete=[name for name in targets if not is_numeric(model, name)],
+        numeric=[name for name in targets if is_numeric(model, name)],
+        by=by,
+        groups=groups,
+        evidence=evidence,
+        known=known,
+    )
+    _require_covariates(model, question)
+    _require_bounded_answer(model, question)
+    return question
+
+
+def ancestors(model: Model, names: Iterable[str], cut: Collection[str]) -> set[str]:
+    """The variables and their ancestors, once the edges into those in `cut` are gone."""
+    found = set(names)
+    for name in reversed(model.parents_first()):
+        if name in found and name not in cut:
+            found.update(model.variables[name].parents)
+    return found
+
+
+def _groups(model: Model, job: QueryJob, by: list[str], targets: list[str]) -> list[tuple[str, ...]]:
+    for name in by:
+        if is_numeric(model, name):
+            raise BnemError(f"--by runs over states, and {name} is a number. Ask with --given {name}=VALUE for each.")
+        for flag, names in (("--given", job.given), ("--do", job.do), ("--target", targets)):
+            if name in names:
+                raise BnemError(f"{name} is in both --by and {flag}. Keep one.")
+    if model.cells(by) > MAX_GROUPS:
+        raise BnemError(f"--by {listing(by)} makes more than {MAX_GROUPS:,} groups. Use fewer variables.")
+    return list(model.combinations(by))
+
+
+def _scenarios(model: Model, job: QueryJob, by: list[str], groups: int) -> Evidence:
+    subsets: dict[Subset, int] = {}
+    sides = [given_case(model, {"--given": job.given, "--do": job.do}, subsets)]
+    if job.versus:
+        for name in job.versus:
+            model.variable(name, "--versus")
+            if name not in job.given and name not in job.do:
+                raise BnemError(
+                    f"--versus changes a value of --given or --do, and neither has {name}. Add --given {name}=VALUE."
+                )
+        values = {"--given": _without(job.given, job.versus), "--do": _without(job.do, job.versus)}
+        sides.append(given_case(model, {**values, "--versus": job.versus}, subsets))
+    block = Block.joined(sides).select(np.repeat(np.arange(len(sides)), groups))
+    if by:
+        for name, codes in zip(by, np.unravel_index(np.arange(groups), model.shape(by))):
+            block.values[model.position[name]] = np.tile(codes, len(sides))
+    return Evidence(block, list(subsets))
+
+
+def _without(values: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
+    return {name: value for name, value in values.items() if name not in names}
+
+
+def _has_one_value(model: Model, block: Block, name: str) -> bool:
+    return is_numeric(model, name) or bool((block.values[model.position[name]] > BLANK).all())
+
+
+def _require_covariates(model: Model, question: Question) -> None:
+    """Refuse a question that would need the distribution of a covariate."""
+    needed = ancestors(model, [*question.summed_over(model), *question.stated], cut=question.job.do)
+    covariates = [name for name, variable in model.variables.items() if variable.covariate]
+    lacking = [name for name in covariates if name in needed and name not in question.known]
+    if not lacking:
+        return
+    noun = "covariate" if len(lacking) == 1 else "covariates"
+    fix = "Pass " + " ".join(f"--given {name}=VALUE" for name in lacking[:3]) + (" and so on" if lacking[3:] else "")
+    if discrete := [name for name in lacking if not is_numeric(model, name)]:
+        fix += f", or --by {quoted(','.join(discrete))} for an answer at each state"
+    raise BnemError(f"The answer depends on the {noun} {listing(lacking, len(lacking))}, with no one value. {fix}.")
+
+
+def _require_bounded_answer(model: Model, question: Question) -> None:
+    names = question.discrete
+    if not question.job.joint:
+        size = sum(model.shape(names)) + len(question.numeric) ** 2
+    elif model.kind == "gaussian":
+        raise BnemError("--joint does not apply to a gaussian model, whose `covariance` already gives the joint.")
+    elif question.numeric:
+        first = question.numeric[0]
+        raise BnemError(f"--joint is a table of states, and {first} is a number. Name the others with --target.")
+    else:
+        size = math.prod(model.shape(names))
+        if not names or len(names) > MAX_TABLE_VARIABLES or size > MAX_TABLE_CELLS:
+            raise BnemError(
+                f"--joint takes 1 to {MAX_TABLE_VARIABLES} targets with at most {MAX_TABLE_CELLS:,} cells between "
+                f"them, and this query has {len(names):,} targets. Name them with --target."
+            )
+    if question.by and size * len(question.groups) > MAX_TABLE_CELLS:
+        raise BnemError(f"--by would give more than {MAX_TABLE_CELLS:,} numbers. Use fewer groups, or fewer targets.")

@@ -1,0 +1,165 @@
+"""--folds: the model is fitted again without each fold of the cases, and scored on that fold."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bnem.arrays import Floats
+from bnem.data.cases import Block, Cases
+from bnem.data.loading import Loaded, load_here
+from bnem.data.options import ReadOptions
+from bnem.data.rows import CELLS_PER_SLICE
+from bnem.data.spill import Shelf
+from bnem.data.summary import summarise
+from bnem.errors import BnemError, counted
+from bnem.inference.blank_risks import blank_risks, weighing_blanks
+from bnem.inference.posterior import Evidence
+from bnem.inference.shards import Dataset, Here
+from bnem.learning.dispatch import learner_for
+from bnem.learning.forgetting import without_learned_numbers
+from bnem.learning.options import FitOptions
+from bnem.learning.outcome import observable_scopes
+from bnem.learning.overrides import with_latent
+from bnem.learning.record import recorded_keywords
+from bnem.model.base import Model
+from bnem.options.score import ScoreJob
+from bnem.progress import within
+from bnem.scoring.judge import Judged, cells_per_case, judge_for, require_predictable
+from bnem.scoring.totals import Score, Totals
+from bnem.threads import Resources, ordered_map
+
+_MEMORY_SHARE = 0.25  # for a fold's training cases; further blocks go to disk
+_MOST_SPLIT_CASES = 2**62  # in one row
+_RANDOM_STREAM = 3
+
+
+def load_for_folds(model: Model, data: Sequence[object], job: ScoreJob) -> Loaded:
+    """The data, read as the fit read its own, with the model less its learned numbers."""
+    model = without_learned_numbers(with_latent(model, job.latent))
+    if job.target is not None:
+        require_predictable(model, job.target)
+    return load_here(model, data, _as_recorded(job.reading, model), job.machine.resources)
+
+
+def cross_validate(loaded: Loaded, job: ScoreJob) -> Score:
+    model, resources = loaded.model, loaded.data.resources
+    cases = loaded.data.local
+    assert cases is not None and job.folds is not None
+    weights = cases.weights()
+    options = _refit_options(model)
+    totals = Totals(model, job.target)
+    unconverged = 0
+    whole_rows = loaded.reading.survey_weight is not None
+    for fold, held_out in enumerate(held_out_weights(cases, job.folds, job.seed or 0, whole_rows), 1):
+        if not held_out.any():
+            continue
+        try:
+            training = _training_set(loaded, cases, weights - held_out)
+            with within(f"fold {fold:,} of {job.folds:,}"):
+                outcome = learner_for(model, training, options).learn()
+        except BnemError as error:
+            raise BnemError(f"{error}\nThat came of fitting without fold {fold:,} of {job.folds:,}.") from None
+        unconverged += outcome.climbs.best.status != "converged"
+        for judged in _judged(outcome.model, job.target, cases, held_out, resources):
+            totals.add(judged)
+    result = totals.result()
+    result["folds"] = job.folds
+    if unconverged:
+        result["unconverged_folds"] = unconverged
+    return result
+
+
+def held_out_weights(cases: Cases, folds: int, seed: int, whole_rows: bool) -> Iterator[Floats]:
+    """For each fold, [row]: the weight that it holds.
+
+    A cluster stays together. Otherwise a row of weight w is w cases, which may fall in different folds, unless
+    `whole_rows` says that the weight is a survey's.
+    """
+    random = np.random.default_rng([seed, _RANDOM_STREAM])
+    weights, clusters = cases.weights(), cases.clusters()
+    if len(clusters):
+        distinct, unit = np.unique(clusters, return_inverse=True)
+        _require_enough(len(distinct), "cluster", folds)
+        fold_of = (random.permutation(len(distinct)) % folds)[unit]
+        undealt = np.zeros(len(weights), np.int64)
+    else:
+        splittable = (weights >= 2) & (not whole_rows)
+        undealt = np.where(splittable, np.minimum(weights, _MOST_SPLIT_CASES), 0).astype(np.int64)
+        _require_enough(float(np.maximum(undealt, 1).sum(dtype=float)), "case", folds)
+        fold_of = random.permutation(len(weights)) % folds
+    unsplit = weights - undealt
+    for fold in range(folds):
+        dealt = random.binomial(undealt, 1 / (folds - fold))
+        undealt -= dealt
+        yield dealt + np.where(fold_of == fold, unsplit, 0)
+
+
+def _require_enough(count: float, unit: str, folds: int) -> None:
+    if count < folds:
+        raise BnemError(f"--folds {folds} needs at least as many {unit}s, and the data has {counted(count, unit)}.")
+
+
+def _as_recorded(reading: ReadOptions, model: Model) -> ReadOptions:
+    """The options for reading, with the fit's own columns of weights and clusters wherever no flag names one."""
+    recorded = (model.fit or {}).get("options", {})
+    if reading.weight_column is None:
+        reading = replace(reading, weight=recorded.get("weight"), survey_weight=recorded.get("survey_weight"))
+    if reading.cluster is None:
+        reading = replace(reading, cluster=recorded.get("cluster"))
+    return reading
+
+
+def _refit_options(model: Model) -> FitOptions:
+    learning = FitOptions.keywords()
+    keywords = {key: value for key, value in recorded_keywords(model.fit).items() if key in learning}
+    if (model.fit or {}).get("options", {}).get("alpha_auto"):
+        keywords["alpha"] = "auto"  # the value that was chosen has seen every fold
+    if keywords.get("restarts") == 1:
+        del keywords["restarts"]  # one was enough from a given start, which is gone
+    return FitOptions.of(keywords)
+
+
+def _weighted_blocks(cases: Cases, weights: Floats) -> Iterator[Block]:
+    """The blocks under other weights, less the rows that have none."""
+    first = 0
+    for block in cases:
+        own = weights[first : first + block.size]
+        first += block.size
+        if (own > 0).any():
+            kept = block._replace(weights=own).select(own > 0)
+            yield Block.joined([kept])  # which lays it out as the engines need
+
+
+def _training_set(loaded: Loaded, cases: Cases, weights: Floats) -> Dataset:
+    model, resources = loaded.model, loaded.data.resources
+    if not (weights > 0).any():
+        raise BnemError("No case is left to fit. Use more cases, or another --seed.")
+    if model.sequence is not None:
+        from bnem.data.loading import sequence_data
+        from bnem.tasks.sequences.folds import reweighted_sequences
+
+        return sequence_data(model, reweighted_sequences(cases, weights, resources.memory), loaded.data)
+    blocks: Shelf[Block] = Shelf(int(resources.memory * _MEMORY_SHARE))
+    for block in _weighted_blocks(cases, weights):
+        blocks.append(block, block.nbytes)
+    training = replace(cases, blocks=blocks, recoding={}, weight_scale=1.0)
+    summary = summarise(training, len(model.variables), observable_scopes(model), resources.block_threads)
+    return Dataset(Here([training]), [summary], resources, loaded.data.survey_weighted)
+
+
+def _judged(model: Model, target: str | None, cases: Cases, held_out: Floats, resources: Resources) -> Iterator[Judged]:
+    if model.sequence is not None:
+        from bnem.tasks.sequences.folds import judged_fold
+
+        return judged_fold(model, cases, held_out, resources.memory)
+    judge = judge_for(model, target, resources.memory)
+    return ordered_map(judge, _slices(model, target, cases, held_out), resources.block_threads)
+
+
+def _slices(model: Model, target: str | None, cases: Cases, weights: Floats) -> Iterator[Evidence]:
+    cases = weighing_blanks(cases, blank_risks(model))
+    size = max(1, CELLS_PER_SLICE // cells_per_case(model, target))
+    for block in _weighted_blocks(cases, weights):
+        for start in range(0, block.size, size):
+            yield Evidence(block.select(slice(start, start + size)), cases.subsets, cases.sources)

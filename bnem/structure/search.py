@@ -1,0 +1,151 @@
+"""Structural EM (Friedman, 1997), with the expectation taken by drawing.
+
+A round completes the cases from the exact posterior under the best network so far, finds the graph that scores best
+on those completions, and fits that graph to the cases as they are. It is kept if its exact score is higher.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bnem.arrays import Floats
+from bnem.errors import counted
+from bnem.inference.shards import Dataset
+from bnem.model.network import BayesianNetwork
+from bnem.progress import announce
+from bnem.structure.completions import complete
+from bnem.structure.constraints import Constraints
+from bnem.structure.graphs import Dag, Edge, edges_of, with_parents, without_edge
+from bnem.structure.orders import Effort, OrderSearch
+from bnem.structure.samples import sample, sample_sizes
+from bnem.structure.trials import Figures, Trial, Trials
+
+_MOST_ROUNDS = 40  # on one sample
+_LEAST_PROGRESS = 3.0  # in the score; a round that gains less is idle
+_COMPLETIONS = 20_000  # in a round, unless there are more cases than that
+_MOST_DRAWS = 16  # for each case
+_LIGHTEST = 0.25  # share of the penalty
+_POORLY_OBSERVED = 0.1  # a quantile, among the variables
+
+# The first two rounds only find the outline, from one draw for each case. The second also looks for pairs.
+_OPENING = (
+    Effort(random_orders=10, paired=0, walks=2, sweeps=40),
+    Effort(random_orders=10, paired=40, walks=4, sweeps=40),
+)
+_USUAL = Effort(random_orders=10, paired=0, walks=4, sweeps=40)
+
+
+@dataclass(frozen=True)
+class Search:
+    network: BayesianNetwork  # with the edges that must be kept
+    constraints: Constraints
+    data: Dataset
+    strength: float  # of the penalty
+    seed: int
+    deadline: float
+    silent: bool = False
+
+    def expired(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    def trials(self, data: Dataset) -> Trials:
+        return Trials(self.network, data, self.strength, self.seed, self.deadline)
+
+    def best(self, weights: Floats, random: np.random.Generator) -> tuple[BayesianNetwork, Dag]:
+        """The best graph for the cases under these weights, and the network that has it, roughly fitted."""
+        network, dag = self.network, self.constraints.kept
+        opening: Sequence[Effort] = _OPENING
+        for size in sample_sizes(self.network, float(weights.sum()), self.data.resources.memory):
+            trials = self.trials(sample(self.data, weights, size, random))
+            best = self._rounds(trials, self.resumed(trials, network, dag), opening, random)
+            network, dag = best.network, best.dag
+            opening = ()
+            if self.expired():
+                break
+        return network, dag
+
+    def resumed(self, trials: Trials, network: BayesianNetwork, dag: Dag) -> Trial:
+        """The fit of a graph to other cases. If one of those is too wide, the largest family loses parents."""
+        kept = self.constraints.kept
+        while dag != kept:
+            if trial := trials.next(network, dag):
+                return trial
+            _, child = max(self.added(dag), key=lambda edge: len(dag[edge[1]]))
+            dag = with_parents(dag, child, kept[child])
+        return trials.first(network, kept)
+
+    def added(self, dag: Dag) -> list[Edge]:
+        return [(parent, child) for parent, child in edges_of(dag) if parent not in self.constraints.kept[child]]
+
+    def _rounds(self, trials: Trials, best: Trial, opening: Sequence[Effort], random: np.random.Generator) -> Trial:
+        caution = 1.0  # multiplies the penalty, once a graph has proved too wide
+        factors = self._factors()
+        idle = 0  # rounds in a row
+        for number in range(_MOST_ROUNDS):
+            if self.expired() or idle == len(factors):
+                break
+            self._show(f"round {number + 1} on {counted(trials.data.summary.size, 'case')}", best)
+            if number < len(opening):
+                effort, draws = opening[number], 1
+            else:
+                effort, draws = _USUAL, min(_MOST_DRAWS, math.ceil(_COMPLETIONS / trials.data.summary.size))
+            dag = self._proposal(trials, best, caution * factors[idle], effort, draws, random)
+
+            trial = best if dag == best.dag else trials.next(best.network, dag)
+            if trial is None:
+                caution *= 2
+                continue
+            if factors[idle] < 1:
+                trial, _ = self.pruned(trials, trial, _into_changed_families(best.dag, self.added(dag)))
+            stalled = trial.score < best.score + _LEAST_PROGRESS and number >= len(opening)
+            idle = idle + 1 if stalled else 0
+            if trial.score > best.score:
+                best = trial
+        return best
+
+    def _proposal(
+        self, trials: Trials, best: Trial, factor: float, effort: Effort, draws: int, random: np.random.Generator
+    ) -> Dag:
+        """One E-step and one M-step, with the penalty multiplied by `factor`."""
+        completions = complete(best.network, trials.data, draws, random)
+        penalty = replace(trials.penalty, strength=self.strength * factor)
+        search = OrderSearch(completions, self.constraints, penalty, self.data.resources.jobs, self.expired)
+        return search.best(best.dag, effort, random)
+
+    def _factors(self) -> tuple[float, ...]:
+        """What the penalty is multiplied by after no idle round, after one, and so on until the search ends.
+
+        Blanks are completed as if the current graph were true. So an edge that it lacks shows only in the cases that
+        observe the whole family, typically three variables, and an edge that it has looks stronger than it is. A
+        lighter penalty lets the first kind be tried, and a heavier one lets the second go.
+        """
+        summary = self.data.summary
+        observed = 1 - summary.blanks[summary.seen] / summary.weight
+        light = max(_LIGHTEST, float(np.quantile(observed, _POORLY_OBSERVED)) ** 3)
+        return (1, 1) if light == 1 else (1, light, 1 / light)
+
+    def pruned(self, trials: Trials, trial: Trial, edges: Sequence[Edge]) -> tuple[Trial, dict[Edge, Figures]]:
+        """The graph less those of the edges that lower its exact score, and the figures without each at the start."""
+        without = {}
+        for edge, figures in trials.without_each(trial, edges):
+            without[edge] = figures
+            self._show(f"weighing edge {len(without):,} of {len(edges):,}", trial)
+        useless = [edge for edge in self.added(trial.dag) if edge in without and without[edge].score > trial.score]
+        for edge in sorted(useless, key=lambda edge: -without[edge].score):
+            simpler = None if self.expired() else trials.next(trial.network, without_edge(trial.dag, edge))
+            if simpler and simpler.score > trial.score:
+                trial = simpler
+        return trial, without
+
+    def _show(self, step: str, best: Trial) -> None:
+        if not self.silent:
+            announce("searching", f"{step}, {counted(len(edges_of(best.dag)), 'edge')}, BIC {best.figures.bic:,.1f}")
+
+
+def _into_changed_families(old: Dag, edges: Sequence[Edge]) -> list[Edge]:
+    """Those of the edges whose child has a parent that the old graph did not link it to."""
+    changed = {child for parent, child in edges if parent not in old[child] and child not in old[parent]}
+    return [(parent, child) for parent, child in edges if child in changed]

@@ -1,0 +1,93 @@
+import random
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bnem
+from bnem.data.sources.frames import FrameSource
+from bnem.data.sources.number_scanner import scan_with_numbers
+from bnem.data.sources.parser import Dialect, parse
+from bnem.errors import Place, Problems
+
+ODD = [
+    "",
+    "NA",
+    "-",
+    ".",
+    "1e",
+    "1e+",
+    "e5",
+    "1.2.3",
+    "1.2345:67890",
+    "1.234567é9",
+    " 1",
+    "1 ",
+    "1_0",
+    "0x1",
+    "--1",
+    "inf",
+    "1e400",
+    "١",
+    '"1,5"',
+    '""',
+]
+
+
+def spelling(choose):
+    value = choose.gauss(0, 1) * 10 ** choose.randint(-30, 30)
+    halfway = (Decimal(value) + Decimal(np.nextafter(value, np.inf))) / 2
+    whole = choose.getrandbits(choose.randint(1, 70))
+    usual = [repr(value), f"{value:.18e}", f"{value:+.6E}", f"{choose.gauss(0, 9):.4f}", f'"{value:.3g}"']
+    hard = [f"{halfway:.18e}", str(whole), f"{whole}.", f".{whole:025}", str(2**53 + whole % 99), "-0.0"]
+    return choose.choice([*usual, *hard, choose.choice(ODD)])
+
+
+def scanned(cells, width, end):
+    rows = [",".join(["x"] * (width - 1) + [cell]) + end for cell in cells]
+    text = (end if width > 1 else "").join(rows)  # with empty lines, where they are no rows
+    dialect = Dialect(",", width, range(width), pad_short_rows=False)
+    fast = scan_with_numbers(text, dialect, {width - 1: lambda values: np.isfinite(values) & (values != 7)})
+    return fast.numbers[width - 1], fast.columns[width - 1].cells(), parse(text, dialect).columns[width - 1].cells()
+
+
+@pytest.mark.parametrize(("width", "end"), [(1, "\n"), (1, "\r\n"), (3, "\n"), (2, "\r\n")])
+def test_each_cell_is_its_text_or_the_float_that_python_reads(width, end):
+    choose = random.Random(width)
+    numbers, texts, cells = scanned([spelling(choose) for _ in range(10_000)], width, end)
+    assert len(numbers) == 10_000
+    assert np.isfinite(numbers).mean() > 0.7
+    for number, text, cell in zip(numbers.tolist(), texts, cells):
+        if np.isnan(number):
+            assert text == cell
+        else:
+            assert (text, number.hex()) == ("", float(cell).hex())
+
+
+def test_the_first_cell_of_each_shape_and_those_that_fail_the_test_stay_text():
+    _, texts, _ = scanned(["1.500", "2.500", "0.500", "850", "851", "7", "3", "7", "4"], width=2, end="\n")
+    assert texts == ["1.500", "", "0.500", "850", "", "7", "3", "7", ""]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "Float32", "float32[pyarrow]", "Int64"])
+def test_a_frames_numbers_are_those_that_its_texts_spell(dtype):
+    values = np.random.default_rng(0).lognormal(0, 2, 2000)
+    column = pd.Series([None, -99, *(values.round() if dtype == "Int64" else values)], dtype=dtype)
+    source = FrameSource(column.to_frame(), Place(0, "DataFrame"))
+    (slow,) = source.blocks([0], 1, Problems())
+    (fast,) = source.blocks([0], 1, Problems(), numbers={0: lambda values: values >= 0})
+    assert fast.columns[0].cells() == slow.columns[0].cells()[:2] + [""] * 2000
+    assert np.isnan(fast.numbers[0][:2]).all()
+    assert fast.numbers[0][2:].tolist() == [float(cell) for cell in slow.columns[0].cells()[2:]]
+
+
+def test_a_fit_is_the_same_by_either_path(write, monkeypatch):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["X", "Y"])
+    frame.loc[::7, "X"] = -99
+    frame.to_csv("d.csv", index=False)
+    write("m.yaml", "kind: gaussian\nvariables: {X: {}, Y: {parents: [X]}}")
+    slow = bnem.fit("m.yaml", "d.csv", missing=[-99])
+    monkeypatch.setattr("bnem.data.sources.csv_source.SCAN_FROM", 0)
+    for data in ("d.csv", frame):
+        assert bnem.fit("m.yaml", data, missing=[-99]).fit["log_likelihood"] == slow.fit["log_likelihood"]

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from pytest import approx
+
+import bnem
+from bnem.data.loading import load_here
+from bnem.data.options import ReadOptions
+from bnem.inference.sequence.methods import posteriors_of
+from bnem.threads import Resources
+from tests import dynamic
+from tests.inference.sequence.test_learning import ALL_FAMILIES
+
+
+def one_sequence(load, seed, families):
+    """Its posterior, the model unrolled, and the sequence as evidence for that."""
+    document = dynamic.random_document(seed, families)
+    long, wide = dynamic.random_rows(document, seed, 1, 3, blank=0.5)
+    model = load(document)
+    cases = load_here(model, [long], ReadOptions(), Resources()).data.local
+    (posterior,) = posteriors_of(model, cases, 10**9)
+    return posterior, load(dynamic.unrolled(document, 3)), wide.iloc[0].dropna().to_dict()
+
+
+def at(unrolled, name, step):
+    return name if name in unrolled.variables else f"{name}_{step + 1}"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_shares_probabilities_and_means_equal_the_unrolled_ones(load, seed):
+    posterior, unrolled, given = one_sequence(load, seed, ALL_FAMILIES)
+    answer = bnem.query(unrolled, given, target=list(unrolled.variables))
+    assert posterior.log_shares().sum() == approx(answer["log_evidence"])
+    for name, marginals in posterior.marginals().items():
+        for step in range(3):
+            assert marginals[:, step] == approx(list(answer["posterior"][at(unrolled, name, step)].values()), abs=1e-8)
+    means, deviations = posterior.means_and_deviations()
+    assert means["N"] == approx([answer["mean"][f"N_{step}"] for step in (1, 2, 3)], rel=1e-4)
+    assert deviations["N"] ** 2 == approx(
+        [answer["covariance"][f"N_{step}"][f"N_{step}"] for step in (1, 2, 3)], rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_path_is_the_most_probable_and_draws_follow_the_posterior(load, seed):
+    posterior, unrolled, given = one_sequence(load, seed, ("table",))
+    names = [*posterior.linker.static, *posterior.linker.chained]
+    cells = list({at(unrolled, name, step): (name, step) for name in names for step in range(3)}.items())
+    joint = bnem.query(unrolled, given, target=[target for target, _ in cells], joint=True)["joint"]
+
+    def states(filled):
+        return {target: unrolled.variables[target].states[filled[name][step]] for target, (name, step) in cells}
+
+    best = max(joint, key=lambda cell: cell["p"])
+    assert states(posterior.most_probable()) == best["at"]
+    draws = [states(drawn) == best["at"] for drawn in posterior.draws(150, np.random.default_rng(0))]
+    assert np.mean(draws) == approx(best["p"], abs=0.13)
