@@ -1,9 +1,10 @@
-"""The errors that users see, and the pieces that their messages are made of."""
+"""The errors and warnings that users see, and the pieces that their messages are made of."""
 
 import difflib
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple, Self
 
@@ -15,6 +16,45 @@ _MOST_CHOICES_LISTED = 16
 _BYTE_UNITS = {"TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3}
 # Control characters, line and paragraph separators, and the marks that change the direction of writing.
 _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
+
+WARNING_CODES = (
+    "absent-column",
+    "ambiguous-number",
+    "failed-replicates",
+    "few-clusters",
+    "few-replicates",
+    "history-lost",
+    "impossible-risk",
+    "known-tables",
+    "local-optimum",
+    "lost",
+    "many-states",
+    "missing-code",
+    "missing-is-state",
+    "multiline-cell",
+    "never-observed",
+    "no-data",
+    "no-finite-maximum",
+    "no-lock",
+    "no-variables",
+    "options-changed",
+    "renamed",
+    "repeated-batch",
+    "repeated-file",
+    "similar-ids",
+    "similar-states",
+    "skipped-steps",
+    "stale-replicates",
+    "stray-row",
+    "undirected-edge",
+    "unidentified",
+    "unknown-value",
+    "unset-rows",
+    "wrong-sign",
+    "zero-variance",
+)
+
+KeyPath = tuple[str | int, ...]  # the keys that lead to a value in a model file
 
 
 class Place(NamedTuple):
@@ -28,16 +68,18 @@ class Place(NamedTuple):
         return f"{self.name}:{self.line}" if self.line else self.name
 
 
-class Complaint(NamedTuple):
-    """One thing that is wrong, and where it is if that is known. As text it is `file:line: message`."""
+class Problem(NamedTuple):
+    """One thing that is wrong, with as much of its place as is known. As text it is `file:line: message`."""
 
     message: str
     file: str | None = None
     line: int = 0  # 0 is the whole file
-    column: str | None = None  # its name
+    column: str | None = None  # its name in a data file
+    path: KeyPath = ()  # in a model, whose reader turns it into a line
 
     @classmethod
     def at(cls, message: str, where: Place | str | None, line: int = 0, column: str | None = None) -> Self:
+        """A problem at a Place, or in the file of that name."""
         if isinstance(where, Place):
             return cls(message, where.name, line or where.line, column)
         return cls(message, where, line, column)
@@ -48,6 +90,23 @@ class Complaint(NamedTuple):
         if self.line:
             return f"{self.file}:{self.line}: {self.message}"
         return f"{self.file}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning. Its code is one of WARNING_CODES, which `--allow` takes."""
+
+    code: str
+    message: str
+    variable: str | None = None
+    place: Place | None = None
+    advice: str = ""
+    column: str | None = None  # its name in the data file
+
+    @property
+    def located(self) -> str:
+        """The message after its place, without the advice."""
+        return f"{self.place}: {self.message}" if self.place else self.message
 
 
 class BnemError(Exception):
@@ -61,15 +120,15 @@ class BnemError(Exception):
     def __init__(
         self, message: str = "", where: Place | str | None = None, line: int = 0, column: str | None = None
     ) -> None:
-        self.complaints = [Complaint.at(message, where, line, column)]
-        super().__init__(str(self.complaints[0]))
+        self.problems = [Problem.at(message, where, line, column)]
+        super().__init__(str(self.problems[0]))
 
     @classmethod
-    def of(cls, complaints: Iterable[Complaint]) -> Self:
+    def of(cls, problems: Iterable[Problem]) -> Self:
         """One error that lists several things."""
-        listed = list(complaints)
+        listed = list(problems)
         error = cls("\n".join(map(str, listed)))
-        error.complaints = listed
+        error.problems = listed
         return error
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -93,12 +152,27 @@ class DoubtfulResult(BnemError):
     code = "withheld"
 
 
+class InvalidModel(BnemError):
+    """A model is faulty. Each of its problems has a `path`."""
+
+
 class DegenerateFit(BnemError):
-    """EM has come to a point where a variable's numbers are not determined, or its likelihood has no bound."""
+    """EM has come to parameters that the data does not determine, or at which the likelihood has no bound."""
 
     def __init__(self, variable: str, message: str) -> None:
         super().__init__(message)
         self.variable = variable
+
+
+def invalid(path: KeyPath, message: str) -> InvalidModel:
+    """The error for one problem in a model."""
+    return InvalidModel.of([Problem(message, path=path)])
+
+
+def refuse(problems: Iterable[Problem]) -> None:
+    """Raise a model's problems together, if it has any."""
+    if found := list(islice(problems, MAX_PROBLEMS)):
+        raise InvalidModel.of(found)
 
 
 class Problems:
@@ -106,26 +180,27 @@ class Problems:
 
     def __init__(self, keep_going: bool = False) -> None:
         self.keep_going = keep_going
-        self.complaints: list[Complaint] = []
+        self.found: list[Problem] = []
 
     def report(self, message: str, where: Place | str | None = None, line: int = 0, column: str | None = None) -> None:
         """The arguments are those of BnemError."""
-        self.complaints.append(Complaint.at(message, where, line, column))
+        self.found.append(Problem.at(message, where, line, column))
         if not self.keep_going:
             self.raise_any()
-        if len(self.complaints) == MAX_PROBLEMS:
-            self.complaints.append(Complaint(f"Stopped after {MAX_PROBLEMS} problems."))
+        if len(self.found) == MAX_PROBLEMS:
+            self.found.append(Problem(f"Stopped after {MAX_PROBLEMS} problems."))
             self.raise_any()
 
     def raise_any(self) -> None:
-        if self.complaints:
-            error = BnemError.of(self.complaints)
-            self.complaints = []
+        """Raise all that were reported, in one error."""
+        if self.found:
+            error = BnemError.of(self.found)
+            self.found = []
             raise error
 
     def followed_by(self, error: BnemError) -> BnemError:
         """The problems so far, and then the error that ended the search for more."""
-        return type(error).of([*self.complaints, *error.complaints])
+        return type(error).of([*self.found, *error.problems])
 
 
 def quoted(text: str) -> str:
@@ -187,33 +262,3 @@ def byte_size(size: float) -> str:
 def printable(text: str) -> str:
     """The text with control characters spelled out, so that users' text cannot steer a terminal."""
     return re.sub(_UNPRINTABLE, lambda match: match[0].encode("unicode_escape").decode(), text)
-
-
-# What is wrong with a model, and where in its document.
-
-KeyPath = tuple[str | int, ...]
-
-
-class Fault(NamedTuple):
-    """One thing that is wrong, with the keys that lead to it in the model file."""
-
-    path: KeyPath
-    message: str
-
-
-class InvalidModel(BnemError):
-    """The error for a faulty model. It carries the paths of its faults, so that a reader can add their lines."""
-
-    def __init__(self, faults: list[Fault]) -> None:
-        super().__init__("\n".join(fault.message for fault in faults))
-        self.faults = faults
-
-
-def invalid(path: KeyPath, message: str) -> InvalidModel:
-    return InvalidModel([Fault(path, message)])
-
-
-def refuse(faults: Iterable[Fault]) -> None:
-    """Raise the faults together, if there are any."""
-    if found := list(islice(faults, MAX_PROBLEMS)):
-        raise InvalidModel(found)

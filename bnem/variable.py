@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from bnem.errors import Fault, listing, quoted, suggestion
+from bnem.errors import Problem, listing, quoted, suggestion
 
 MAX_STATES = 30_000
 MAX_PSEUDO_COUNT = 1e18
@@ -50,10 +50,10 @@ class Variable:
         """Whether the data has yet to give its states."""
         return not self.states and not self.numeric
 
-    def faults(self) -> Iterator[Fault]:
+    def faults(self) -> Iterator[Problem]:
         found = (*self._name_faults(), *self._spelling_faults(), *self._number_faults(), *self._risk_faults())
         for key, message in found:
-            yield Fault(("variables", self.name, key), f"variable {self.name} {message}")
+            yield Problem(f"variable {self.name} {message}", path=("variables", self.name, key))
 
     def _name_faults(self) -> Iterator[tuple[str, str]]:
         if not self.header or not self.name:

@@ -8,7 +8,7 @@ import pytest
 
 import bnem
 from bnem.cli.main import cli
-from bnem.model.record import WARNING_CODES
+from bnem.errors import WARNING_CODES
 from docs.examples import PAGES, ROOT, agrees, link_samples, renewed, with_current_output
 from docs.refresh import reference
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from bnem.api.dict_models import model_from_dict
 from bnem.data.writing import RowStream
-from bnem.errors import BnemError
+from bnem.errors import BnemError, Notice
 from bnem.formats.files import read_model
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.options.policy import grouped
 
 if TYPE_CHECKING:

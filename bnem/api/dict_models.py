@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from bnem.errors import BnemError, Complaint
+from bnem.errors import BnemError, Notice, Problem
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.modelfile.reader import parse_model_with_notices
 from bnem.settings import as_label
 
@@ -21,7 +20,7 @@ def model_from_dict(document: Mapping[str, object]) -> tuple[Model, list[Notice]
     try:
         return parse_model_with_notices(text, "the model")
     except BnemError as error:  # without the place, since there is no file
-        raise BnemError.of(Complaint(complaint.message) for complaint in error.complaints) from None
+        raise BnemError.of(Problem(problem.message) for problem in error.problems) from None
 
 
 def _plain(value: object, in_record: bool) -> object:

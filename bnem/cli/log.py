@@ -8,8 +8,7 @@ from itertools import pairwise, takewhile
 
 import click
 
-from bnem.errors import BnemError, Complaint, printable
-from bnem.model.record import Notice
+from bnem.errors import BnemError, Notice, Problem, printable
 from bnem.options.policy import Withheld, grouped
 
 LOG_FORMATS = ("text", "json")
@@ -42,7 +41,7 @@ def logs_json() -> bool:
 def say(text: str, level: str = "info", code: str = "note") -> None:
     """Tell something that has no place."""
     if logs_json():
-        _print_json(level, code, Complaint(text))
+        _print_json(level, code, Problem(text))
     else:
         _print("\n".join(printable(line) for line in text.split("\n")))
 
@@ -53,8 +52,8 @@ def log_warnings(notices: Iterable[Notice]) -> None:
             say(paragraph)
         return
     for notice in notices:
-        complaint = Complaint.at(f"{notice.message} {notice.advice}".strip(), notice.place, column=notice.column)
-        _print_json("warning", notice.code, complaint, notice.variable)
+        problem = Problem.at(f"{notice.message} {notice.advice}".strip(), notice.place, column=notice.column)
+        _print_json("warning", notice.code, problem, notice.variable)
 
 
 def log_error(error: BnemError) -> None:
@@ -64,18 +63,18 @@ def log_error(error: BnemError) -> None:
         log_warnings(error.notices)
         say(error.verdict, "error", error.code)
     else:
-        for complaint in error.complaints:
-            _print_json("error", error.code, complaint)
+        for problem in error.problems:
+            _print_json("error", error.code, problem)
 
 
-def _print_json(level: str, code: str, complaint: Complaint, variable: str | None = None) -> None:
+def _print_json(level: str, code: str, problem: Problem, variable: str | None = None) -> None:
     entry = {
         "level": level,
         "code": code,
-        "message": complaint.message,
-        "file": complaint.file,
-        "line": int(complaint.line) or None,
-        "column": complaint.column,
+        "message": problem.message,
+        "file": problem.file,
+        "line": int(problem.line) or None,
+        "column": problem.column,
         "variable": variable,
     }
     _print(json.dumps({key: value for key, value in entry.items() if value is not None}))

@@ -11,7 +11,7 @@ import click
 from bnem.cli.flags.kinds import typed_on_command_line
 from bnem.cli.log import log_warnings, logs_json, say
 from bnem.cli.messages import STANDARD_ERROR, STANDARD_OUTPUT, ProgressLine, is_terminal, understands_escapes
-from bnem.model.record import Notice
+from bnem.errors import Notice
 from bnem.options.job import Job
 from bnem.options.output import FORMATS_OF_COMMAND, RESULT_FORMATS, ROW_FORMATS, OutputOptions
 from bnem.options.policy import Policy

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.spill import Shelf
-from bnem.model.record import Place
+from bnem.errors import Place
 
-# A discrete cell is the index of its state, or one of these. A Gaussian cell is its number, or NaN.
+# A discrete cell is the index of its state, or one of these.
 BLANK = -1
 ASKED = -2  # blank, but wanted by a query, so never pruned
 FIRST_SUBSET = -3  # partly known: subset i has the code FIRST_SUBSET - i
 
-Values = NDArray[Any]  # cells as above: all int16, or all float64
+Values = NDArray[Any]  # cells as above: int16
 
 LINE_BITS = 40  # an origin holds the line in its low bits, and the source's position above them
 
@@ -35,7 +35,7 @@ class Block(NamedTuple):
     values: Values  # [variable, case]
     weights: Floats  # [case]
     origins: Ints  # [case]: where it was read, for `place_of`
-    # [numeric variable, case], in a network that has states too. Such a variable's code is 0, or BLANK beside a NaN.
+    # [numeric variable, case]. Such a variable's code is 0, or BLANK beside a NaN.
     numbers: Floats | None = None
     clusters: Ints | None = None  # [case]: with --cluster, a number that is the same for the same label
 
@@ -72,8 +72,6 @@ class Block(NamedTuple):
     @property
     def measurements(self) -> Floats:
         """The cells of the numeric variables, as [numeric variable, case]."""
-        if self.values.dtype.kind == "f":
-            return self.values
         return np.zeros((0, self.size)) if self.numbers is None else self.numbers
 
     def padded(self, variables: int) -> "Block":
@@ -86,8 +84,6 @@ class Block(NamedTuple):
     @property
     def blank(self) -> Bools:
         """Whether each cell is blank, as a [variable, case] array."""
-        if self.values.dtype.kind == "f":
-            return np.isnan(self.values)
         return self.values == BLANK
 
     def select(self, cases: slice | Ints | Bools) -> "Block":

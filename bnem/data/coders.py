@@ -505,7 +505,7 @@ def coder_for(model: Model, variable: Variable, tokens: Sequence[str], subsets: 
         return SequenceIds(tokens) if variable.name == model.sequence.id else Times(tokens, model.sequence.every)
     if variable.log:
         return PositiveNumbers(tokens)
-    if model.kind == "gaussian" or variable.numeric:
+    if variable.numeric:
         return Numbers(tokens)
     if variable.states:
         return DeclaredStates(variable, model.position[variable.name], tokens, subsets)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from bnem.data.options import ReadOptions
 from bnem.data.text import Matcher, matcher_of, unguarded
-from bnem.errors import Problems, listing, near_matches, quoted, suggestion
+from bnem.errors import Notice, Place, Problems, listing, near_matches, quoted, suggestion
 from bnem.model.base import Model
-from bnem.model.record import Notice, Place
 from bnem.variable import Variable
 
 _RENAMED = 0.75  # how similar an unused header must be to count as a renamed column

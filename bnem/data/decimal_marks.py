@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from bnem.arrays import Ints
 from bnem.data.text import TextColumn, numeral, trimmed
-from bnem.errors import Place, Problems, quoted
-from bnem.model.record import Notice
+from bnem.errors import Notice, Place, Problems, quoted
 
 OTHER_MARK = {".": ",", ",": "."}
 NAME_THE_MARK = "Name the decimal mark with `--decimal .` or `--decimal ,`. The other mark then groups thousands."

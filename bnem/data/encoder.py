@@ -16,9 +16,8 @@ from bnem.data.options import ReadOptions
 from bnem.data.row_checks import repeated_header_line
 from bnem.data.tally import Tally
 from bnem.data.text import NumberTests, TextBlock, TextColumn, trimmed
-from bnem.errors import Problems, quoted
+from bnem.errors import Place, Problems, quoted
 from bnem.model.base import Model
-from bnem.model.record import Place
 
 _NO_VARIABLE = ""
 
@@ -53,7 +52,6 @@ class Encoder:
         self._coders = {
             name: coder_for(model, variable, tokens, self.subsets) for name, variable in model.variables.items()
         }
-        self._dtype = np.float64 if model.kind == "gaussian" else np.int16
         self._numeric = [name for name, variable in model.variables.items() if variable.numeric]
         self._weight_coder = Weights()
         self._cluster_coder = Clusters(tokens)
@@ -124,7 +122,7 @@ class Encoder:
 
     def _code_variables(self, text: TextBlock, columns: Columns) -> tuple[Values, Floats | None]:
         """The `values` and the `numbers` of a block. A variable that has no column here is blank."""
-        values = np.empty((len(self._coders), len(text.lines)), self._dtype)
+        values = np.empty((len(self._coders), len(text.lines)), np.int16)
         numbers = np.empty((len(self._numeric), len(text.lines)))
         numbers_of = dict(zip(self._numeric, numbers))
         for codes, (name, coder) in zip(values, self._coders.items()):

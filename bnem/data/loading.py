@@ -28,14 +28,13 @@ from bnem.data.states import Found, agree_states
 from bnem.data.streams import is_pipe
 from bnem.data.summary import summarise
 from bnem.data.tally import Tally
-from bnem.errors import BnemError, Problems, listing
+from bnem.errors import BnemError, Notice, Problems, listing
 from bnem.inference.cluster import Cluster
 from bnem.inference.shards import Dataset, Here, Spread
 from bnem.learning.options import FitOptions
 from bnem.learning.outcome import observable_scopes
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.threads import Resources
 
 _MOST_STRAY_ROWS = 10
@@ -52,7 +51,7 @@ class Loaded:
 
 def sure_to_compile(model: Model, options: FitOptions) -> bool:
     """Whether learning will load Numba whatever the data holds, so that the CSV reader may as well use it."""
-    if options.engine == "pgmpy" or model.kind == "gaussian":
+    if options.engine == "pgmpy":
         return False
     return model.kind == "markov" or any(variable.latent for variable in model.variables.values())
 
@@ -117,10 +116,10 @@ def combine(
     parts = readings.derive(functools.partial(Reading.recoded, model=completed))
     if options.survey_weight is not None:
         parts = _with_mean_weight_one(parts)
-    width = len(model.variables)
     scopes = observable_scopes(model)
     threads = resources.block_threads
-    summaries = parts.collect(lambda cases: summarise(cases, width, scopes, threads))
+    hash_codes = model.spelling != "gaussian" or any(not variable.numeric for variable in model.declared)
+    summaries = parts.collect(lambda cases: summarise(cases, len(model.variables), scopes, threads, hash_codes))
 
     notices = [*notices, *tally.notices()]
     if found_states[0]:  # every part has an entry for each variable that declares no states

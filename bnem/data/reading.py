@@ -18,9 +18,8 @@ from bnem.data.spill import Shelf
 from bnem.data.states import Found, missing_but_declared, recoding
 from bnem.data.tally import Tally
 from bnem.data.text import TextBlock, matcher_of
-from bnem.errors import BnemError, Problems, listing, near_matches, quoted, suggestion
+from bnem.errors import BnemError, Notice, Problems, listing, near_matches, quoted, suggestion
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.progress import announce
 from bnem.threads import Resources
 

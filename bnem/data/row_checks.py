@@ -8,9 +8,8 @@ from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import BLANK, LINE_BITS, Block, Cases, place_of
 from bnem.data.columns import Columns
 from bnem.data.text import TextBlock, numeral, trimmed
-from bnem.errors import listing, quoted
+from bnem.errors import Notice, Place, listing, quoted
 from bnem.model.base import Model
-from bnem.model.record import Notice, Place
 
 _MOST_NOTICES_PER_BLOCK = 10
 _MOST_LONE_SHARE = 1 / 3  # of a column's cells, for it to count as one that repeats

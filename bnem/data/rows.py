@@ -10,13 +10,12 @@ from bnem.data.encoder import Encoder
 from bnem.data.options import ReadOptions
 from bnem.data.reading import Rows, open_matched, stream_rows
 from bnem.data.tally import Tally
-from bnem.errors import BnemError, Problems, listing
+from bnem.errors import BnemError, Notice, Problems, listing
 from bnem.inference.blank_risks import blank_risks, with_blank_risks
 from bnem.inference.posterior import Evidence
 from bnem.learning.overrides import with_latent
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.options.job import DataJob
 from bnem.threads import ordered_map
 
@@ -80,9 +79,8 @@ class RowReader:
         rows_per_slice = max(1, CELLS_PER_SLICE // cells_per_row)
         sources = [matched._replace(columns=matched.columns.without(self._hidden)) for matched in self.sources]
         threads = self.resources.block_threads
-        numba_needed = self.model.kind != "gaussian"  # a discrete model is always applied by the compiled engine
         risks = blank_risks(self.model)
-        for rows in stream_rows(sources, self._encoder, threads, all_columns, numba_needed=numba_needed):
+        for rows in stream_rows(sources, self._encoder, threads, all_columns, numba_needed=True):
             absent = rows.matched.absent(self.row_model)
             for start in range(0, rows.block.size, rows_per_slice):
                 span = slice(start, start + rows_per_slice)

@@ -12,9 +12,8 @@ from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import BLANK, Block, Cases, place_of
 from bnem.data.coders import id_numbers, without_leading_zeros
 from bnem.data.spill import Shelf
-from bnem.errors import BnemError
+from bnem.errors import BnemError, Notice
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.model.sequence import initial, interface_of, lagged
 from bnem.variable import Variable
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from bnem.data.decimal_marks import readings, respelled
 from bnem.data.number_checks import USUAL_CODES, Others, is_far
 from bnem.data.text import folded, numeral
-from bnem.errors import Place, counted, quoted
-from bnem.model.record import Notice
+from bnem.errors import Notice, Place, counted, quoted
 
 _WORD_FOR_BLANK = re.compile(
     r"""\.[a-z_]?                                                   # Stata and SAS

@@ -9,9 +9,8 @@ from bnem.arrays import Ints
 from bnem.data.cases import BLANK
 from bnem.data.coders import MAX_FOUND_STATES, spellings
 from bnem.data.text import exact_value, folded, matcher_of
-from bnem.errors import Problems, quoted
+from bnem.errors import Notice, Problems, quoted
 from bnem.model.base import Model
-from bnem.model.record import Notice
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 Found = Mapping[str, Sequence[str]]  # by variable: the states that data gave it, in order of appearance

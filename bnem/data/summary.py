@@ -64,8 +64,13 @@ def total(summaries: Iterable[Summary]) -> Summary:
     return functools.reduce(operator.add, summaries)
 
 
-def summarise(cases: Cases, variables: int, groups: Sequence[Sequence[int]], threads: int = 1) -> Summary:
-    """The summary of some cases. Each of the `groups` lists positions of variables, for `Summary.together`."""
+def summarise(
+    cases: Cases, variables: int, groups: Sequence[Sequence[int]], threads: int = 1, hash_codes: bool = True
+) -> Summary:
+    """The summary of some cases. Each of the `groups` lists positions of variables, for `Summary.together`.
+
+    Without `hash_codes`, the fingerprints are of the continuous values alone, as files of `kind: gaussian` have them.
+    """
     empty = Summary(
         size=0,
         weight=0.0,
@@ -75,11 +80,13 @@ def summarise(cases: Cases, variables: int, groups: Sequence[Sequence[int]], thr
         digest=0,
         unordered_digest=0,
     )
-    of_blocks = ordered_map(lambda index: _summarise_block(cases, index, groups), range(len(cases)), threads)
+    of_blocks = ordered_map(
+        lambda index: _summarise_block(cases, index, groups, hash_codes), range(len(cases)), threads
+    )
     return total([empty, *of_blocks])
 
 
-def _summarise_block(cases: Cases, index: int, groups: Sequence[Sequence[int]]) -> Summary:
+def _summarise_block(cases: Cases, index: int, groups: Sequence[Sequence[int]], hash_codes: bool) -> Summary:
     block = cases[index]
     blank = block.blank
     observed = np.packbits(~blank, axis=1)  # [variable, byte]: eight cases to a byte, for speed
@@ -88,6 +95,8 @@ def _summarise_block(cases: Cases, index: int, groups: Sequence[Sequence[int]]) 
         blanks = (block.size - np.bitwise_count(observed).sum(axis=1)).astype(float)
     else:
         blanks = np.einsum("vc,c->v", blank, block.weights)
+    if not hash_codes:
+        block = block._replace(values=block.values[:0])
     hashes = _case_hashes(block)
     order_free = block
     if cases.subsets:

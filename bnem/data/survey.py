@@ -17,8 +17,7 @@ from bnem.data.state_checks import code_for_blank, doubts_about, is_padded_code,
 from bnem.data.states import look_alikes, ordered_states
 from bnem.data.tally import Tally
 from bnem.data.text import TextColumn, folded, matcher_of, numeral, state_name, trimmed, unguarded
-from bnem.errors import BnemError, Place, Problems, listing, quoted
-from bnem.model.record import Notice
+from bnem.errors import BnemError, Notice, Place, Problems, listing, quoted
 from bnem.modelfile.emitter import yaml_text
 from bnem.modelfile.reader import parse_model
 from bnem.options.machine import MachineOptions

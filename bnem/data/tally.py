@@ -8,8 +8,7 @@ from typing import TypeVar
 from bnem.data.decimal_marks import Marks, three_places
 from bnem.data.number_checks import Extremes
 from bnem.data.state_checks import code_for_blank
-from bnem.errors import counted, listing, quoted
-from bnem.model.record import Notice, Place
+from bnem.errors import Notice, Place, counted, listing, quoted
 
 _MOST_EXAMPLES = 5
 

@@ -3,10 +3,8 @@
 The labels of a latent variable are arbitrary, so the new model's are first matched to the old one's.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
-from statistics import NormalDist
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -18,7 +16,6 @@ from bnem.families.covariate import Covariate
 from bnem.families.gaussian import Gaussian
 from bnem.families.table import Table
 from bnem.inference.choice import blank_case, build_engine
-from bnem.inference.gaussian import LinearSystem
 from bnem.inference.measures import Measures
 from bnem.inference.mixed.posterior import MixedPosterior
 from bnem.inference.posterior import Evidence, Posterior
@@ -26,16 +23,12 @@ from bnem.inference.structure import Structure
 from bnem.learning.bayesian.labels import Groups, alignment, label_groups, relabelled
 from bnem.model.base import Model
 from bnem.model.field import MarkovField
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
 from bnem.questions.given import empty_case
 from bnem.threads import Resources
 
 MOVES_SHOWN = 20
 _MARGINAL_ROUNDING = 1e-14  # two marginals this close are the same
-_QUADRATURE_POINTS = 101
-_RATIO_DIGITS = 7  # NormalDist.overlap loses its accuracy when two deviations are nearly, but not quite, equal
-_SIGN_PASSES = 2  # the best sign for one latent variable depends on those of the others
 
 
 class Move(TypedDict):
@@ -149,43 +142,6 @@ def _clique_marginals(field: MarkovField, memory: int) -> tuple[Structure, Float
     structure = posterior.structure
     engine = build_engine("compiled", structure, blank_case(structure), Resources(jobs=1, memory=memory))
     return structure, engine.expect(posterior.tables).counts
-
-
-def gaussian_moves(old: GaussianNetwork, new: GaussianNetwork) -> list[Move]:
-    """For each variable, the distance between its two conditionals, averaged over its parents in the old model."""
-    before = LinearSystem.of(old).require_finite()
-    after = LinearSystem.of(replace(new, variables={name: new.variables[name] for name in old.variables}))
-    signs = _matching_signs(before, after, [old.position[name] for name in _latent_in_both(old, new)])
-
-    # The change in a variable's conditional mean is linear in its parents, so it is normal itself.
-    weight_changes = after.weights * np.outer(signs, signs) - before.weights
-    shift_means = after.intercepts * signs - before.intercepts + weight_changes @ before.mean
-    covariance_root = before.propagate(np.diag(np.sqrt(before.variances)))
-    shift_deviations = np.linalg.norm(weight_changes @ covariance_root, axis=1)
-
-    standard = NormalDist()
-    quantiles = [standard.inv_cdf((index + 0.5) / _QUADRATURE_POINTS) for index in range(_QUADRATURE_POINTS)]
-    moves = []
-    for at, name in enumerate(old.variables):
-        # In these units the old conditional is the standard normal.
-        old_deviation = math.sqrt(before.variances[at])
-        shifts = [(shift_means[at] + shift_deviations[at] * z) / old_deviation for z in quantiles]
-        ratio = math.sqrt(after.variances[at] / before.variances[at])
-        ratio = round(ratio, _RATIO_DIGITS) or ratio  # but a tiny one must not become 0
-        overlap = np.mean([standard.overlap(NormalDist(shift, ratio)) for shift in shifts])
-        moves.append(Move(variable=name, distance=max(1 - float(overlap), 0.0)))
-    return moves
-
-
-def _matching_signs(before: LinearSystem, after: LinearSystem, latent: list[int]) -> Floats:
-    """[variable]: -1 where turning a latent variable round brings the new weights closer to the old, and else 1."""
-    signs = np.ones(len(before.variances))
-    for _ in range(_SIGN_PASSES):
-        for at in latent:
-            agreement = before.weights * after.weights * np.outer(signs, signs)
-            if agreement[at].sum() + agreement[:, at].sum() < 0:
-                signs[at] *= -1
-    return signs
 
 
 def _in_old_order(

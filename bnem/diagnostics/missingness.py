@@ -57,7 +57,7 @@ def blanks_of(model: Model, cases: Cases) -> Missingness:
         bands.add(blank)
         patterns.add(blank, block.weights)
         # A discrete cell such as "low|medium" is no blank, yet it leaves its row incomplete.
-        unknown = blank if model.kind == "gaussian" else block.values[positions] < 0
+        unknown = block.values[positions] < 0
         incomplete = unknown.any(axis=0)
         incomplete_rows += int(incomplete.sum())
         incomplete_cases += float(block.weights[incomplete].sum())

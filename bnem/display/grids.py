@@ -14,7 +14,6 @@ from bnem.errors import listing
 from bnem.families.table import Table
 from bnem.model.base import Model
 from bnem.model.field import Clique, MarkovField
-from bnem.model.gaussian import GaussianNetwork, Regression
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import undirected_edges
 from bnem.variable import Variable
@@ -65,9 +64,7 @@ def grids(model: Model, names: Sequence[str] = (), most_rows: int | None = None)
         grid = Grid(title, name, _notes(variable))
         if unknown := [f"{parent} -- {name}" for parent, child in guessed if child == name]:
             grid.notes.append(f"direction unknown: {', '.join(unknown)}")
-        if isinstance(model, GaussianNetwork):
-            _fill_regression(model.regression(name), grid, variable)
-        elif isinstance(model, BayesianNetwork) and name in model.tables:
+        if isinstance(model, BayesianNetwork) and name in model.tables:
             _fill_table(model.tables[name], grid, model, variable, most_rows)
         elif isinstance(model, BayesianNetwork) and name in model.families:
             from bnem.display.family_grids import fill_family
@@ -122,19 +119,6 @@ def _probability_cells(table: Table, row: int) -> list[Cell]:
 
 def _interval(low: float, high: float) -> str:
     return "" if math.isnan(low) else f"{low:.3f}-{high:.3f}"
-
-
-def _fill_regression(regression: Regression, grid: Grid, variable: Variable) -> None:
-    values = {"intercept": regression.intercept}
-    for parent, weight in zip(variable.parents, regression.weights):
-        values[f"weight of {parent}"] = weight
-    values["variance"] = regression.variance
-    intervals = np.full((len(values), 2), np.nan)
-    if regression.ci is not None:  # which has the intercept after the weights
-        intervals = regression.ci[[-2, *range(len(variable.parents)), -1]]
-    grid.labels = ["parameter"]
-    grid.columns = ["value"]
-    grid.rows = [Row([label], [estimate(value, ends)]) for (label, value), ends in zip(values.items(), intervals)]
 
 
 def estimate(value: float | None, ends: Floats) -> Cell:

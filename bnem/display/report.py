@@ -156,8 +156,6 @@ def _edges(model: Model) -> str:
         sentence += " The edges were learned from the data, which may allow others."
     else:
         sentence += " The edges were given, not learned."
-    if model.kind == "gaussian":
-        sentence += " Each variable is linear in its parents, with normal noise."
     if isinstance(model, BayesianNetwork):
         by_family: dict[str, list[str]] = {}
         for name in model.lowered[len(model.table_names) :]:

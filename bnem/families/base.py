@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
-from bnem.errors import Fault
-from bnem.model.record import Notice
+from bnem.errors import Notice, Problem
 
 if TYPE_CHECKING:
     from bnem.model.network import BayesianNetwork
@@ -105,7 +104,7 @@ class Family(ABC):
         """What each of `numbers` is."""
 
     @abstractmethod
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Fault]:
+    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
         """Why the variable cannot have this family in this network."""
 
     @abstractmethod

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, NoReturn
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import BnemError, Fault
+from bnem.errors import BnemError, Problem
 from bnem.families.base import Family, Orders, Prior, Scope, Term, Units
 
 if TYPE_CHECKING:
@@ -41,14 +41,14 @@ class Covariate(Family):
     def terms(self, network: "BayesianNetwork", name: str) -> list[Term]:
         return []
 
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Fault]:
+    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
         variable = network.variables[name]
         if variable.parents:
             message = f"variable {name} is a covariate, so it has no distribution and can have no parents."
-            yield Fault(("variables", name, "parents"), f"{message} Remove them, or remove `covariate`.")
+            yield Problem(f"{message} Remove them, or remove `covariate`.", path=("variables", name, "parents"))
         if variable.latent:
             message = f"variable {name} is a covariate, which every case must observe, so it cannot be latent."
-            yield Fault(("variables", name, "latent"), message)
+            yield Problem(message, path=("variables", name, "latent"))
 
     def distribution(self, network: "BayesianNetwork", name: str, values: Mapping[str, Floats], cases: int) -> Floats:
         raise BnemError(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
-from bnem.errors import DegenerateFit, Fault, counted, listing
+from bnem.errors import DegenerateFit, Notice, Problem, counted, listing
 from bnem.families.base import (
     Family,
     FamilyParameters,
@@ -22,7 +22,6 @@ from bnem.families.base import (
     Units,
     centres_and_scales,
 )
-from bnem.model.record import Notice
 
 if TYPE_CHECKING:
     from bnem.model.network import BayesianNetwork
@@ -171,13 +170,15 @@ class Gaussian(Family):
             terms += [Term("intercept", given), Term("variance", given)]
         return terms
 
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Fault]:
+    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
         if self.sums_size(network, name) > MAX_GAUSSIAN_SUMS:
             message = f"variable {name} has a regression for each combination of its discrete parents, and that is"
-            yield Fault(("variables", name, "parents"), f"{message} too many. Use fewer parents or states.")
+            yield Problem(f"{message} too many. Use fewer parents or states.", path=("variables", name, "parents"))
         if self.rows.size and (self.rows[:, VARIANCE] <= 0).any():
             lowest = np.nanmin(self.rows[:, VARIANCE])
-            yield Fault(("variables", name), f"variable {name} has the variance {lowest:g}, which must be positive.")
+            yield Problem(
+                f"variable {name} has the variance {lowest:g}, which must be positive.", path=("variables", name)
+            )
 
     def by_case(self, network: "BayesianNetwork", name: str) -> bool:
         return True

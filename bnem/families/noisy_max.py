@@ -14,10 +14,9 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bnem.arrays import Floats, Ints, weighted_log_sum
-from bnem.errors import Fault, listing, quoted, suggestion
+from bnem.errors import Notice, Problem, listing, quoted, suggestion
 from bnem.families.base import Family, FamilyStart, Orders, Prior, Scope, Term, Units
 from bnem.families.rows import RaggedRows, RowParameters
-from bnem.model.record import Notice
 
 if TYPE_CHECKING:
     from bnem.model.network import BayesianNetwork
@@ -79,19 +78,20 @@ class NoisyMax(Family):
             terms += [Term("strength", {parent: present}, state, parent) for state in states]
         return terms
 
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Fault]:
+    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
         states = network.variables[name].states
         if numeric := network.numeric_parents(name):
             message = f"variable {name} is {self.key}, which cannot have the numeric parent {numeric[0]}."
             advice = f"Give {name} `family: logistic`, or make {numeric[0]} discrete with `bins`."
-            yield Fault(("variables", name, "parents"), f"{message} {advice}")
+            yield Problem(f"{message} {advice}", path=("variables", name, "parents"))
         if len(states) > MAX_LEVELS:
-            yield Fault(
-                ("variables", name, "states"), f"variable {name} is {self.key}, which has at most {MAX_LEVELS} states."
+            yield Problem(
+                f"variable {name} is {self.key}, which has at most {MAX_LEVELS} states.",
+                path=("variables", name, "states"),
             )
         for variable, state in self.absent.items():
             if objection := _objection_to_absent(network, name, variable, state):
-                yield Fault(("variables", name, "absent"), f"`absent` of {name} {objection}")
+                yield Problem(f"`absent` of {name} {objection}", path=("variables", name, "absent"))
 
     def helpers(self, network: "BayesianNetwork", name: str) -> dict[str, int]:
         variable = network.variables[name]
@@ -128,12 +128,12 @@ class NoisyMax(Family):
 class NoisyOr(NoisyMax):
     key: ClassVar[str] = "noisy-or"
 
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Fault]:
+    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
         yield from super().faults(network, name)
         states = network.variables[name].states
         if states and len(states) != 2:
             message = f"variable {name} is noisy-or, which needs two states, and it has: {listing(states)}."
-            yield Fault(("variables", name), f"{message} Declare two `states`, or use `family: noisy-max`.")
+            yield Problem(f"{message} Declare two `states`, or use `family: noisy-max`.", path=("variables", name))
 
 
 def _objection_to_absent(network: "BayesianNetwork", name: str, variable: str, state: str) -> str | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from bnem.arrays import Floats, Ints
-from bnem.errors import Fault
+from bnem.errors import Problem
 from bnem.families.base import Term
 from bnem.families.regression import Design, StateRegression, weight_term
 
@@ -77,10 +77,10 @@ class Ordinal(StateRegression):
         cutpoints = [Term("cutpoint", {}, state) for state in network.variables[name].states[:-1]]
         return cutpoints + [weight_term(own) for own in Design(network, name).inputs]
 
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Fault]:
+    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
         yield from super().faults(network, name)
         if (np.diff(self.intercepts) <= 0).any():
-            yield Fault(("variables", name, "cutpoints"), f"the cutpoints of {name} must rise.")
+            yield Problem(f"the cutpoints of {name} must rise.", path=("variables", name, "cutpoints"))
 
     def orders_states(self, name: str, variable: str) -> bool:
         return variable == name

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
-from bnem.errors import BnemError, Fault, listing
+from bnem.errors import BnemError, Notice, Problem, listing
 from bnem.families.base import (
     Family,
     FamilyParameters,
@@ -21,7 +21,6 @@ from bnem.families.base import (
     Units,
     centres_and_scales,
 )
-from bnem.model.record import Notice
 
 if TYPE_CHECKING:
     from bnem.model.network import BayesianNetwork
@@ -177,11 +176,11 @@ class StateRegression(Family):
         states = max(len(network.variables[name].states), 1)
         return states - 1 + self.predictors(states) * len(Design(network, name).inputs)
 
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Fault]:
+    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
         size = self._size(network, name)
         if size > MAX_COEFFICIENTS:
             message = f"variable {name} would have {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}."
-            yield Fault(("variables", name), f"{message} Use fewer parents or states.")
+            yield Problem(f"{message} Use fewer parents or states.", path=("variables", name))
 
     def by_case(self, network: "BayesianNetwork", name: str) -> bool:
         scope = network.scope(name)

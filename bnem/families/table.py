@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints, starts_of, weighted_log_sum
-from bnem.errors import BnemError, Fault, listing, quoted, suggestion
+from bnem.errors import BnemError, Problem, listing, quoted, suggestion
 from bnem.families.base import Family, FamilyStart, Orders, Prior, Scope, Term, Units
 from bnem.families.rows import RaggedRows, RowParameters
 
@@ -93,10 +93,10 @@ def _clash(ours: Knowledge, theirs: Knowledge, merged: Knowledge) -> str | None:
     return None
 
 
-def tie_faults(network: "BayesianNetwork", name: str) -> Iterator[Fault]:
+def tie_faults(network: "BayesianNetwork", name: str) -> Iterator[Problem]:
     other = network.variables[name].tie
     if other is not None and (objection := _objection_to_tie(network, name, other)):
-        yield Fault(("variables", name, "tie"), f"variable {name} is tied to {objection}")
+        yield Problem(f"variable {name} is tied to {objection}", path=("variables", name, "tie"))
 
 
 def _objection_to_tie(network: "BayesianNetwork", name: str, other: str) -> str | None:
@@ -120,7 +120,7 @@ def _objection_to_tie(network: "BayesianNetwork", name: str, other: str) -> str 
     return None
 
 
-def unbacked_knowledge(network: "BayesianNetwork") -> Iterator[Fault]:
+def unbacked_knowledge(network: "BayesianNetwork") -> Iterator[Problem]:
     """Settings that ask to keep or trust a table that is not there."""
     partners = {name: group for group in network.tie_groups() for name in group}
     for name, variable in network.variables.items():
@@ -130,10 +130,10 @@ def unbacked_knowledge(network: "BayesianNetwork") -> Iterator[Fault]:
         every_row_given = bool(given) and np.any(given, axis=0).all()
         if variable.fixed and not every_row_given:
             message = f"variable {name} is fixed, so its `cpt` needs every row. Or mark single rows `fixed`."
-            yield Fault(("variables", name, "fixed"), message)
+            yield Problem(message, path=("variables", name, "fixed"))
         if variable.prior_weight and not np.any(given):
             message = f"variable {name} has a prior_weight but no `cpt` to weigh."
-            yield Fault(("variables", name, "prior_weight"), message)
+            yield Problem(message, path=("variables", name, "prior_weight"))
 
 
 @dataclass(eq=False)
@@ -182,13 +182,13 @@ class Table(Family):
     def complete(self) -> bool:
         return bool(self.given.all())
 
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Fault]:
+    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
         if numeric := network.numeric_parents(name):
             message = (
                 f"variable {name} is a table, which cannot have the numeric parent {numeric[0]}. "
                 f"Give {name} `family: logistic`, or make {numeric[0]} discrete with `bins`."
             )
-            yield Fault(("variables", name, "parents"), message)
+            yield Problem(message, path=("variables", name, "parents"))
         yield from tie_faults(network, name)
 
     def distribution(self, network: "BayesianNetwork", name: str, values: Mapping[str, Floats], cases: int) -> Floats:

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
 from bnem.arrays import Floats
-from bnem.errors import counted, quoted
+from bnem.errors import BnemError, counted, quoted
 from bnem.families.base import Family
 from bnem.families.table import Table
 from bnem.formats.bif_text import COMMENT, skip_prose, take_property
 from bnem.formats.editing import Edit, renumbered
 from bnem.formats.export import identifier, numbers_text
-from bnem.formats.parsed import Definition, Entries, FormatError, Node, ParsedNetwork, Span, floats
+from bnem.formats.parsed import Definition, Entries, Node, ParsedNetwork, Span, floats
 from bnem.formats.properties import position_text, read_property
 from bnem.formats.tokens import Tokens
 from bnem.model.network import BayesianNetwork
@@ -36,12 +36,12 @@ def parse(text: str) -> ParsedNetwork:
         elif keyword.text == "probability":
             parsed.definitions.append(_probability(tokens, keyword.line))
         else:
-            raise FormatError(
-                keyword.line, f"expected network, variable or probability, but found {quoted(keyword.text)}."
+            raise BnemError(
+                f"expected network, variable or probability, but found {quoted(keyword.text)}.", line=keyword.line
             )
         skip_prose(tokens)
     if not parsed.nodes:
-        raise FormatError(1, "this file has no `variable` block, so it holds no BIF network. Check its format.")
+        raise BnemError("this file has no `variable` block, so it holds no BIF network. Check its format.", line=1)
     return parsed
 
 
@@ -71,12 +71,12 @@ def _declared_states(tokens: Tokens, node: Node) -> list[str]:
     kind = "".join(tokens.names_until("{"))
     match = re.fullmatch(r"discrete\[([0-9]{1,9})\]", kind)
     if not match:
-        raise FormatError(node.line, f"{node.name} has the type {quoted(kind)}, and BIF has only `discrete [ N ]`.")
+        raise BnemError(f"{node.name} has the type {quoted(kind)}, and BIF has only `discrete [ N ]`.", line=node.line)
     count = int(match[1])
     states = _states(tokens, "}", count)
     if len(states) != count:
-        raise FormatError(
-            node.line, f"{node.name} announces {counted(int(match[1]), 'state')}, but lists {len(states)}."
+        raise BnemError(
+            f"{node.name} announces {counted(int(match[1]), 'state')}, but lists {len(states)}.", line=node.line
         )
     tokens.skip(";")
     return states
@@ -127,7 +127,7 @@ def _probability(tokens: Tokens, line: int) -> Definition:
             continue
         start = tokens.take("word", "(")
         if start.text not in ("(", "table", "default"):
-            raise FormatError(start.line, f"expected a row, table or default, but found {quoted(start.text)}.")
+            raise BnemError(f"expected a row, table or default, but found {quoted(start.text)}.", line=start.line)
         given = _states(tokens, ")", len(parents)) if start.text == "(" else None
         first = tokens.taken_to
         values = floats(tokens.names_until(";", ignore=","), start.line)

@@ -6,8 +6,7 @@ variable or a table is passed over with them.
 
 import re
 
-from bnem.errors import quoted
-from bnem.formats.parsed import FormatError
+from bnem.errors import BnemError, quoted
 from bnem.formats.tokens import Tokens
 
 COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
@@ -56,7 +55,7 @@ _PART_OF_A_BLOCK = re.compile(r"[{}]|\d[\s,]++[-+]?[\d.][-+.\deE]*+\s*;")  # a b
 def take_property(tokens: Tokens) -> str:
     """The text of a `property`, or of another statement in a block that bnem has no use for."""
     if tokens.at(_BLOCK_START):
-        raise FormatError(tokens.next.line, "a block starts here, inside the one before. Close that one with }.")
+        raise BnemError("a block starts here, inside the one before. Close that one with }.", line=tokens.next.line)
     return tokens.take_raw(_PROPERTY)
 
 
@@ -68,8 +67,8 @@ def skip_prose(tokens: Tokens) -> None:
         line = tokens.next.line
         prose = tokens.take_raw(_LINE_OF_PROSE)
         if _PART_OF_A_BLOCK.search(prose):
-            raise FormatError(
-                line,
+            raise BnemError(
                 f"expected network, variable or probability, but found {quoted(prose.strip())}. "
                 "Mend the block, or put // before the line if it is a comment.",
+                line=line,
             )

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from bnem.data.streams import COMPRESSED_SUFFIXES, READ_ERRORS, can_reopen, display_name, open_bytes, read_failure
-from bnem.errors import BnemError, byte_size
+from bnem.errors import BnemError, Notice, byte_size
 from bnem.formats import views
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.modelfile.emitter import emit
 from bnem.modelfile.reader import parse_model_with_notices
 from bnem.modelfile.writer import model_document

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import counted, listing, quoted, suggestion
+from bnem.errors import BnemError, counted, listing, quoted, suggestion
 from bnem.families.base import Family
 from bnem.families.rows import first_bad_row, renormalised
 from bnem.families.table import Table
-from bnem.formats.parsed import Definition, Entries, FormatError
+from bnem.formats.parsed import Definition, Entries
 from bnem.model.network import BayesianNetwork
 from bnem.variable import MAX_PSEUDO_COUNT
 
@@ -41,7 +41,7 @@ def fill_table(network: BayesianNetwork, definition: Definition) -> Table:
             row = _row(child, positions, entries.given, entries.line)
             where = slice(row, row + 1)
         if lines[where].any():
-            raise FormatError(entries.line, f"the table of {child} gives a row twice. Keep one.")
+            raise BnemError(f"the table of {child} gives a row twice. Keep one.", line=entries.line)
         values = _sized(child, entries, len(lines[where]) * states)
         table.p[where] = values.reshape(states, -1).T if definition.child_slowest else values.reshape(-1, states)
         lines[where] = entries.line
@@ -54,7 +54,7 @@ def fill_table(network: BayesianNetwork, definition: Definition) -> Table:
     if bad := first_bad_row(table.p[given]):
         index, reason = bad
         row = given[index]
-        raise FormatError(lines[row], f"the row for {network.row_label(child, row)} {reason}")
+        raise BnemError(f"the row for {network.row_label(child, row)} {reason}", line=lines[row])
     table.p[given] = renormalised(table.p[given])
     if definition.experience:
         _add_experience(table, _sized(child, definition.experience, rows), definition.experience.line)
@@ -64,7 +64,7 @@ def fill_table(network: BayesianNetwork, definition: Definition) -> Table:
 def _add_experience(table: Table, cases: Floats, line: int) -> None:
     """Give each row the counts that so many cases would have left."""
     if (np.abs(cases) > MAX_PSEUDO_COUNT).any():
-        raise FormatError(line, f"an experience count is past the limit of {MAX_PSEUDO_COUNT:g}.")
+        raise BnemError(f"an experience count is past the limit of {MAX_PSEUDO_COUNT:g}.", line=line)
     table.fixed[:] = (cases < 0) & table.given
     table.n[:] = np.where(cases > 0, cases, 0)
     table.counts[:] = np.nan_to_num(table.p) * table.n[:, None]
@@ -74,7 +74,7 @@ def _filled_noisy_max(network: BayesianNetwork, definition: Definition) -> Famil
     entries = definition.entries[0]
     rows = np.reshape(entries.values, (-1, len(network.variables[definition.child].states)))
     if bad := first_bad_row(rows):
-        raise FormatError(entries.line, f"a cause of {definition.child} {bad.reason}")
+        raise BnemError(f"a cause of {definition.child} {bad.reason}", line=entries.line)
     return replace(network.family(definition.child), rows=renormalised(rows))  # type: ignore[type-var]
 
 
@@ -86,9 +86,9 @@ def _filled_gaussian(network: BayesianNetwork, definition: Definition) -> Family
     count = network.cells(network.discrete_parents(child))
     rows = np.reshape(entries.values, (-1, len(network.numeric_parents(child)) + 2))
     if len(rows) != count:
-        raise FormatError(entries.line, f"{child} needs {counted(count, 'distribution')}, but has {len(rows):,}.")
+        raise BnemError(f"{child} needs {counted(count, 'distribution')}, but has {len(rows):,}.", line=entries.line)
     if not np.isfinite(rows).all() or (rows[:, VARIANCE] < 0).any():
-        raise FormatError(entries.line, f"{child} needs finite numbers, and no variance below 0.")
+        raise BnemError(f"{child} needs finite numbers, and no variance below 0.", line=entries.line)
     if definition.experience is None:
         return Gaussian(rows=rows)
     return Gaussian(rows=rows, n=np.clip(_sized(child, definition.experience, count), 0, MAX_PSEUDO_COUNT))
@@ -97,8 +97,8 @@ def _filled_gaussian(network: BayesianNetwork, definition: Definition) -> Family
 def _sized(child: str, entries: Entries, size: int) -> Floats:
     """The entries as an array, which must have this size."""
     if len(entries.values) != size:
-        raise FormatError(
-            entries.line, f"{child} needs {counted(size, 'number')} here, but has {len(entries.values):,}."
+        raise BnemError(
+            f"{child} needs {counted(size, 'number')} here, but has {len(entries.values):,}.", line=entries.line
         )
     return np.array(entries.values)
 
@@ -106,10 +106,10 @@ def _sized(child: str, entries: Entries, size: int) -> Floats:
 def _row(child: str, positions: dict[str, dict[str, int]], given: Sequence[str], line: int) -> int:
     """The row for the given states of the parents. `positions` numbers the states of each parent."""
     if len(given) != len(positions):
-        raise FormatError(line, f"a row of {child} must name a state for each of: {listing(positions)}.")
+        raise BnemError(f"a row of {child} must name a state for each of: {listing(positions)}.", line=line)
     row = 0
     for (parent, position), state in zip(positions.items(), given):
         if state not in position:
-            raise FormatError(line, f"{quoted(state)} is no state of {parent}.{suggestion(state, position)}")
+            raise BnemError(f"{quoted(state)} is no state of {parent}.{suggestion(state, position)}", line=line)
         row = row * len(position) + position[state]
     return row

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnem.errors import BnemError
+from bnem.errors import BnemError, Notice
 from bnem.families.base import Family
 from bnem.families.table import Table
 from bnem.formats.codec import codec_of
@@ -14,12 +14,10 @@ from bnem.formats.editing import Edit, edited
 from bnem.formats.losses import lost_extras, lost_from_the_fit, lost_settings
 from bnem.formats.network import STRAY_BYTE, build_network, real_names
 from bnem.formats.notes import note_of
-from bnem.formats.parsed import FormatError, Node, ParsedNetwork
+from bnem.formats.parsed import Node, ParsedNetwork
 from bnem.formats.translation import require_holdable, translated, with_recorded_missing
 from bnem.model.base import Model, Original
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.variable import Variable
 
 _XML = ("xmlbif", "xdsl")
@@ -30,8 +28,8 @@ def read_foreign(data: bytes, form: str, name: str) -> tuple[Model, list[Notice]
     try:
         parsed = _parsed(data, form)
         network, notices = build_network(parsed)
-    except FormatError as error:
-        raise BnemError(STRAY_BYTE.sub("?", error.message), name, error.line) from None
+    except BnemError as error:
+        raise BnemError(STRAY_BYTE.sub("?", str(error)), name, error.problems[0].line) from None
     extras = [STRAY_BYTE.sub("?", extra) for extra in [*parsed.extras, *_extras_of_any_format(parsed)]]
     return replace(network, original=Original(form, data, tuple(extras))), notices
 
@@ -41,7 +39,7 @@ def _parsed(data: bytes, form: str) -> ParsedNetwork:
         return codec_of(form).parse(data)
     if b"\0" in data and form != "netica":  # which names its own binary format
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
-        raise FormatError(line, "this is not UTF-8 text. Save the file as UTF-8.")
+        raise BnemError("this is not UTF-8 text. Save the file as UTF-8.", line=line)
     return codec_of(form).parse(data.removeprefix(codecs.BOM_UTF8).decode("utf-8", "surrogateescape"))
 
 
@@ -57,8 +55,6 @@ def _extras_of_any_format(parsed: ParsedNetwork) -> Iterator[str]:
 def network_for(model: Model, form: str) -> BayesianNetwork:
     """The model as a network that the format can hold."""
     holds = codec_of(form).HOLDS
-    if isinstance(model, GaussianNetwork) and "gaussian" in holds:
-        model = model.as_network()
     if not isinstance(model, BayesianNetwork):
         raise BnemError(
             f"The {form} format holds only discrete Bayesian networks. Write a {model.kind} model as YAML or JSON."

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bnem.errors import quoted
+from bnem.errors import BnemError, quoted
 from bnem.formats.hugin_normals import COMMENT
-from bnem.formats.parsed import NOWHERE, FormatError, Span
+from bnem.formats.parsed import NOWHERE, Span
 from bnem.formats.tokens import NAMES, Lexeme, Tokens
 
 NODE_KINDS = ("node", "discrete", "continuous", "decision", "utility", "function", "instance", "temporal")
@@ -69,7 +69,7 @@ def read_blocks(text: str) -> NetFile:
         elif keyword.text == "potential":
             file.potentials.append(_potential(tokens, keyword.line))
         else:
-            raise FormatError(keyword.line, f"expected net, node or potential, but found {quoted(keyword.text)}.")
+            raise BnemError(f"expected net, node or potential, but found {quoted(keyword.text)}.", line=keyword.line)
     return file
 
 
@@ -91,7 +91,9 @@ def _potential(tokens: Tokens, line: int) -> NetBlock:
     tokens.take("(")
     child = tokens.name()
     if tokens.next.kind == "word":
-        raise FormatError(line, f"this potential is over {child} and {tokens.name()} jointly. Give each its own table.")
+        raise BnemError(
+            f"this potential is over {child} and {tokens.name()} jointly. Give each its own table.", line=line
+        )
     return _block(tokens, ["potential"], [child, *tokens.names_until(")", ignore="|,")], line)
 
 
@@ -118,11 +120,11 @@ def _attribute(tokens: Tokens, key: Lexeme) -> Attribute:
     words = []
     while (lexeme := tokens.take(*NAMES, ";", *"(),|=:")).kind != ";":
         if lexeme.kind == "word" and lexeme.text in _NEEDED and tokens.next.kind == "=":
-            raise FormatError(key.line, f"{key.text} runs on into `{lexeme.text}`. End it with a semicolon.")
+            raise BnemError(f"{key.text} runs on into `{lexeme.text}`. End it with a semicolon.", line=key.line)
         if lexeme.kind == "text" and (hidden := _NEEDED_LINE.search(lexeme.text)):
-            raise FormatError(
-                lexeme.line,
+            raise BnemError(
                 f"the text of {key.text} runs on into `{hidden[1]}`. Close its quote, or double a final backslash.",
+                line=lexeme.line,
             )
         if lexeme.kind in NAMES:
             words.append(lexeme.text)

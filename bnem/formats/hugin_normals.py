@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from bnem.arrays import Floats
-from bnem.errors import quoted
+from bnem.errors import BnemError, quoted
 from bnem.formats.export import number_text
-from bnem.formats.parsed import FormatError, Span, floats
+from bnem.formats.parsed import Span, floats
 
 COMMENT = r"%[^\n]*"
 _NORMAL = re.compile(r"normal\s*+\(([^(),]*+),([^(),]*+)\)")
@@ -31,7 +31,7 @@ def read_normals(text: str, span: Span, parents: Sequence[str], line: int) -> li
     """Row by row, the weights of these continuous parents, the intercept and the variance."""
     content = _without_comments(text, span)
     if stray := re.search(r"[^\s();]+", _NORMAL.sub(" ", content)):
-        raise FormatError(line, f"expected `normal (mean, variance)`, but found {quoted(stray[0])}.")
+        raise BnemError(f"expected `normal (mean, variance)`, but found {quoted(stray[0])}.", line=line)
     values = []
     for mean, variance in _NORMAL.findall(content):
         values += [*_weights_and_intercept(mean, parents, line), *floats([variance], line)]
@@ -44,10 +44,10 @@ def _weights_and_intercept(mean: str, parents: Sequence[str], line: int) -> list
     while done == 0 or done < len(mean):
         term = _TERM.match(mean, done)
         if term is None or (done and not term["signs"].strip()):
-            raise FormatError(line, f"the mean {quoted(mean.strip())} is not of the form `1 + 2 * Parent`.")
+            raise BnemError(f"the mean {quoted(mean.strip())} is not of the form `1 + 2 * Parent`.", line=line)
         parent = term["weighted"] or term["parent"]
         if parent not in weights:
-            raise FormatError(line, f"the mean has {quoted(parent)}, which is no continuous parent of this node.")
+            raise BnemError(f"the mean has {quoted(parent)}, which is no continuous parent of this node.", line=line)
         weights[parent] += (-1) ** term["signs"].count("-") * float(term["number"] or 1)
         done = term.end()
     return list(weights.values())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnem.errors import listing
+from bnem.errors import BnemError, Notice, listing
 from bnem.families.rows import SUM_TOLERANCE
 from bnem.formats.hugin_blocks import NetBlock, NetFile, read_blocks
 from bnem.formats.hugin_normals import read_normals
@@ -14,7 +14,6 @@ from bnem.formats.parsed import (
     NOWHERE,
     Definition,
     Entries,
-    FormatError,
     Node,
     ParsedNetwork,
     Refusal,
@@ -25,7 +24,6 @@ from bnem.formats.parsed import (
     interval_states,
     refuse_nodes,
 )
-from bnem.model.record import Notice
 
 NOTE_KEY = "bnem"
 _TEXT = re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL)
@@ -47,7 +45,7 @@ def parse(text: str) -> ParsedNetwork:
     advice = "In Hugin, save the network as a flat .net file, with the tables generated."
     refuse_nodes(list(_refusals(file, potentials)), advice)
     if len(file.classes) > 1:
-        raise FormatError(file.classes[1].line, "a second class starts here. Keep one in a file.")
+        raise BnemError("a second class starts here. Keep one in a file.", line=file.classes[1].line)
     name = file.classes[0].text if file.classes else " ".join(_words(file, "name"))
     parsed = ParsedNet(name, end=file.end)
     parsed.extras += [f"the {kind} node {name}" for name, kind in ignored.items()]
@@ -140,7 +138,7 @@ def _give_clones_their_states(file: NetFile, nodes: dict[str, Node]) -> Iterator
         clone = nodes[block.names[0]]
         master = nodes.get(block.names[-1])
         if master is None or (master is clone and not clone.states and clone.kind != "continuous"):
-            raise FormatError(block.line, f"the temporal clone {clone.name} names no node that it is a clone of.")
+            raise BnemError(f"the temporal clone {clone.name} names no node that it is a clone of.", line=block.line)
         clone.states = clone.states or master.states
         clone.bins = clone.bins or master.bins
         clone.kind = master.kind

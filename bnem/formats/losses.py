@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from bnem.errors import listing
+from bnem.errors import Notice, listing
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 
 _MOST_NAMES_SHOWN = 6
 _HAVE_EXPERIENCE = ("hugin", "oobn", "netica")

@@ -8,9 +8,8 @@ from functools import cached_property
 from itertools import pairwise
 
 from bnem.data.text import numeral
-from bnem.errors import counted, quoted, suggestion
+from bnem.errors import BnemError, counted, quoted, suggestion
 from bnem.formats.netica_syntax import NODE_KINDS, Section, Setting
-from bnem.formats.parsed import FormatError
 from bnem.variable import MAX_STATES
 
 MAX_STATES_IN_ALL = 1_000_000  # a short file can declare many, by counts and classes
@@ -122,17 +121,17 @@ def read_nodes(top: Section, net: Section) -> dict[str, NeticaNode]:
         if section.kind not in NODE_KINDS:
             continue
         if not section.name:
-            raise FormatError(section.line, "this node has no name.")
+            raise BnemError("this node has no name.", line=section.line)
         fields = _with_inherited(section, classes)
         if section.is_class:
             classes[section.name] = fields
             continue
         if section.name in nodes:
-            raise FormatError(section.line, f"the node {section.name} is declared twice. Keep one.")
+            raise BnemError(f"the node {section.name} is declared twice. Keep one.", line=section.line)
         nodes[section.name] = _node(section, fields)
         states += len(nodes[section.name].states)
         if states > MAX_STATES_IN_ALL:
-            raise FormatError(section.line, f"the states add up to more than the limit of {MAX_STATES_IN_ALL:,}.")
+            raise BnemError(f"the states add up to more than the limit of {MAX_STATES_IN_ALL:,}.", line=section.line)
     return nodes
 
 
@@ -144,13 +143,13 @@ def _with_inherited(section: Section, classes: dict[str, Section]) -> Section:
     for name in dict.fromkeys(symbol.text for symbol in section.classes):
         if name not in classes:
             message = f"{section.name} inherits from {quoted(name)}, which is not defined before it."
-            raise FormatError(section.line, message + suggestion(name, classes))
+            raise BnemError(message + suggestion(name, classes), line=section.line)
         for key in wanted:
             if setting := classes[name].settings.get(key):
                 first = inherited.setdefault(key, setting)
                 if first is not setting and first.words != setting.words:
                     message = f"{section.name} inherits two different values of `{key}`. Give it one of its own."
-                    raise FormatError(section.line, message)
+                    raise BnemError(message, line=section.line)
     return replace(section, settings=inherited | section.settings)
 
 
@@ -174,7 +173,7 @@ def _choice(fields: Section, key: str, choices: tuple[str, ...]) -> str | None:
     word = fields.word(key)
     if word.upper() not in choices:
         message = f"the `{key}` of {fields.name} is {quoted(word)}, which is not one of: {', '.join(choices)}."
-        raise FormatError(fields.settings[key].line, message)
+        raise BnemError(message, line=fields.settings[key].line)
     return word.upper()
 
 
@@ -183,7 +182,7 @@ def _levels(fields: Section) -> list[float]:
     for word in fields.words("levels"):
         if (level := real(word)) is None:
             message = f"the levels of {fields.name} hold {quoted(word)}, which is not a number."
-            raise FormatError(fields.settings["levels"].line, message)
+            raise BnemError(message, line=fields.settings["levels"].line)
         levels.append(level)
     return levels
 
@@ -193,7 +192,7 @@ def _require_intervals(node: NeticaNode) -> None:
     ends = (-math.inf, *node.bins, math.inf)
     if len(rising) < 2 or rising != sorted(rising) or any(low >= high for low, high in pairwise(ends)):
         message = f"the levels of {node.name} are the ends of its intervals, so they must rise or fall throughout."
-        raise FormatError(node.fields.settings["levels"].line, message)
+        raise BnemError(message, line=node.fields.settings["levels"].line)
 
 
 def _state_names(node: NeticaNode) -> list[str]:
@@ -226,14 +225,14 @@ def _state_count(node: NeticaNode) -> int:
     if "numstates" in fields.settings:
         if not _COUNT.fullmatch(fields.word("numstates")):
             message = f"the `numstates` of {node.name} must be a whole number up to {MAX_STATES:,}."
-            raise FormatError(fields.settings["numstates"].line, message)
+            raise BnemError(message, line=fields.settings["numstates"].line)
         counts["numstates"] = int(fields.word("numstates"))
     if len(set(counts.values())) > 1:
         claims = " and ".join(f"{counted(count, 'state')} by its `{key}`" for key, count in counts.items())
-        raise FormatError(fields.line, f"{node.name} has {claims}. Make them agree.")
+        raise BnemError(f"{node.name} has {claims}. Make them agree.", line=fields.line)
     count = max(counts.values(), default=len(fields.words("statetitles")))
     if count > MAX_STATES:
-        raise FormatError(fields.line, f"{node.name} has {count:,} states; the limit is {MAX_STATES:,}.")
+        raise BnemError(f"{node.name} has {count:,} states; the limit is {MAX_STATES:,}.", line=fields.line)
     return count
 
 

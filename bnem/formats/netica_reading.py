@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from bnem.errors import quoted, suggestion
+from bnem.errors import BnemError, quoted, suggestion
 from bnem.formats.netica_nodes import NeticaNode, read_nodes, real
 from bnem.formats.netica_syntax import Section, parse_sections
 from bnem.formats.netica_tables import add_numbers, is_deterministic, row_count
-from bnem.formats.parsed import Definition, FormatError, Node, ParsedNetwork, Refusal, Span, coordinates, refuse_nodes
+from bnem.formats.parsed import Definition, Node, ParsedNetwork, Refusal, Span, coordinates, refuse_nodes
 from bnem.model.base import MAX_MODEL_CELLS, MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
 
 NOTE_KEY = "bnem"  # the user field that holds bnem's note
@@ -36,7 +36,7 @@ class ParsedDnet(ParsedNetwork):
 def parse(text: str) -> ParsedDnet:
     """The variables and tables of a DNET file."""
     if "\0" in text:
-        raise FormatError(1, f"this is not text, so it may be Netica's binary .neta. {_SAVE_AS_TEXT}")
+        raise BnemError(f"this is not text, so it may be Netica's binary .neta. {_SAVE_AS_TEXT}", line=1)
     top = parse_sections(text)
     net = _only_network(top)
     nodes = read_nodes(top, net)
@@ -62,9 +62,9 @@ def parse(text: str) -> ParsedDnet:
 def _only_network(top: Section) -> Section:
     nets = [section for section in top.sections if section.kind == "bnet" and not section.is_class]
     if not nets:
-        raise FormatError(1, "this file has no `bnet`, so it is not a network from Netica.")
+        raise BnemError("this file has no `bnet`, so it is not a network from Netica.", line=1)
     if len(nets) > 1:
-        raise FormatError(nets[1].line, "this is a second network. Save each in a file of its own.")
+        raise BnemError("this is a second network. Save each in a file of its own.", line=nets[1].line)
     return nets[0]
 
 
@@ -79,11 +79,11 @@ def _variables(nodes: dict[str, NeticaNode]) -> dict[str, NeticaNode]:
     for node in nodes.values():
         if len(_links(node)) >= MAX_TABLE_VARIABLES:
             message = f"{node.name} has {len(node.parents):,} parents; the limit is {MAX_TABLE_VARIABLES - 1}."
-            raise FormatError(node.fields.settings["parents"].line, message)
+            raise BnemError(message, line=node.fields.settings["parents"].line)
         for parent in _links(node):
             if parent not in nodes:
                 message = f"{node.name} has the parent {quoted(parent)}, which is not declared."
-                raise FormatError(node.fields.settings["parents"].line, message + suggestion(parent, nodes))
+                raise BnemError(message + suggestion(parent, nodes), line=node.fields.settings["parents"].line)
             parents.add(parent)
     return {name: node for name, node in nodes.items() if name in parents or _is_variable_by_itself(node)}
 
@@ -125,9 +125,11 @@ def _require_small_tables(variables: dict[str, NeticaNode], nodes: dict[str, Net
         total += cells
         if cells > MAX_TABLE_CELLS:
             message = f"the table of {node.name} is past the limit of {MAX_TABLE_CELLS:,} cells."
-            raise FormatError(node.own.line, f"{message} Use fewer parents or states.")
+            raise BnemError(f"{message} Use fewer parents or states.", line=node.own.line)
         if total > MAX_MODEL_CELLS:
-            raise FormatError(node.own.line, f"the tables add up to more than the limit of {MAX_MODEL_CELLS:,} cells.")
+            raise BnemError(
+                f"the tables add up to more than the limit of {MAX_MODEL_CELLS:,} cells.", line=node.own.line
+            )
 
 
 def _variable_names(variables: dict[str, NeticaNode]) -> dict[str, str]:

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bnem.errors import quoted
-from bnem.formats.parsed import NOWHERE, FormatError, Span
+from bnem.errors import BnemError, quoted
+from bnem.formats.parsed import NOWHERE, Span
 
 MAX_DEPTH = 64  # of braces, or of brackets: twice the parents that a table may have
 
@@ -127,7 +127,7 @@ class _DnetParser:
         self.next = Symbol(found if kind == "mark" else kind, found, start, end)
         if kind == "unclosed":
             what = "quote" if found == '"' else "comment"
-            raise FormatError(self._line(self.next), f"a {what} opens here and is never closed.")
+            raise BnemError(f"a {what} opens here and is never closed.", line=self._line(self.next))
 
     def _line(self, symbol: Symbol) -> int:
         return bisect.bisect_right(self.line_starts, symbol.start)
@@ -146,9 +146,9 @@ class _DnetParser:
         self._take(kind)
         return True
 
-    def _unexpected(self, wanted: str) -> FormatError:
+    def _unexpected(self, wanted: str) -> BnemError:
         found = "the end of the file" if self.next.kind == "end" else quoted(self.next.text)
-        return FormatError(self._line(self.next), f"expected {wanted}, but found {found}.")
+        return BnemError(f"expected {wanted}, but found {found}.", line=self._line(self.next))
 
     def _statement(self, holder: Section, depth: int) -> None:
         """Add the next field or object to the object that holds it."""
@@ -164,7 +164,7 @@ class _DnetParser:
         setting = self._setting(first, depth)
         key = first.text.lower()
         if key in holder.settings and holder.kind in NODE_KINDS:
-            raise FormatError(self._line(first), f"{holder.name} has `{first.text}` twice. Keep one.")
+            raise BnemError(f"{holder.name} has `{first.text}` twice. Keep one.", line=self._line(first))
         holder.settings[key] = setting
 
     def _section(self, first: Symbol, depth: int) -> Section:
@@ -181,7 +181,7 @@ class _DnetParser:
         self._take("{")
         while self.next.kind != "}":
             if self.next.kind == "end":
-                raise FormatError(self._line(first), f"{kind.text} {name} opens here and is never closed with }}.")
+                raise BnemError(f"{kind.text} {name} opens here and is never closed with }}.", line=self._line(first))
             self._statement(section, depth)
         section.closing_brace = self._take("}").start
         return section
@@ -233,4 +233,6 @@ class _DnetParser:
 
     def _require_shallow(self, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise FormatError(self._line(self.next), f"brackets and braces are nested past the limit of {MAX_DEPTH}.")
+            raise BnemError(
+                f"brackets and braces are nested past the limit of {MAX_DEPTH}.", line=self._line(self.next)
+            )

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import counted, quoted
+from bnem.errors import BnemError, counted, quoted
 from bnem.families.rows import first_bad_row
 from bnem.formats.netica_nodes import NeticaNode, real
 from bnem.formats.netica_syntax import Setting
-from bnem.formats.parsed import Definition, Entries, FormatError
+from bnem.formats.parsed import Definition, Entries
 from bnem.variable import MAX_PSEUDO_COUNT
 
 _UNDEFINED = ("*", "@undef", "@imposs")  # the last marks states of the parents that are said never to occur
@@ -84,12 +84,12 @@ def _probabilities(node: NeticaNode, probs: Setting, rows: int) -> Floats:
             values += [float(state == certain) for state in range(states)]
         else:
             message = f"the table of {node.name} holds {quoted(word)}, which is not a number."
-            raise FormatError(probs.line_of(item), message)
+            raise BnemError(message, line=probs.line_of(item))
         if len(values) > rows * states:
             break  # a word may stand for many cells
     if len(values) != rows * states:
         message = f"{node.name} needs {counted(rows * states, 'number')} here, but has {len(words):,}."
-        raise FormatError(probs.line, message)
+        raise BnemError(message, line=probs.line)
     return np.array(values).reshape(rows, states)
 
 
@@ -97,7 +97,7 @@ def _certain_rows(node: NeticaNode, functable: Setting, rows: int) -> Floats:
     """[row, state], from a `functable`, which gives the state or the number that each row results in."""
     if len(functable.items) != rows:
         message = f"{node.name} needs {counted(rows, 'result')} here, but has {len(functable.items):,}."
-        raise FormatError(functable.line, message)
+        raise BnemError(message, line=functable.line)
     p = np.zeros((rows, len(node.states)))
     for row, word in enumerate(functable.words):
         if word in _UNDEFINED:
@@ -110,7 +110,7 @@ def _certain_rows(node: NeticaNode, functable: Setting, rows: int) -> Floats:
             state = node.state_of(number)
         if state is None:
             message = f"the result {quoted(word)} is in none of the states of {node.name}."
-            raise FormatError(functable.line_of(row), message)
+            raise BnemError(message, line=functable.line_of(row))
         p[row, state] = 1
     return p
 
@@ -119,12 +119,12 @@ def _experience(node: NeticaNode, numcases: Setting, rows: int) -> Floats:
     """[row]: the cases behind it, or NaN. A single number holds for every row."""
     if len(numcases.items) not in (1, rows):
         message = f"`numcases` of {node.name} needs {counted(rows, 'number')}, but has {len(numcases.items):,}."
-        raise FormatError(numcases.line, message)
+        raise BnemError(message, line=numcases.line)
     values = []
     for item, word in enumerate(numcases.words):
         number = math.nan if word in _UNDEFINED else real(word)
         if number is None or number < 0 or number > MAX_PSEUDO_COUNT:
             message = f"`numcases` of {node.name} holds {quoted(word)}, which is not a number of cases."
-            raise FormatError(numcases.line_of(item), message)
+            raise BnemError(message, line=numcases.line_of(item))
         values.append(number)
     return np.resize(values, rows)

@@ -7,14 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from bnem.data.text import exact_value, folded
-from bnem.errors import InvalidModel, counted, quoted, refuse, suggestion
+from bnem.errors import BnemError, InvalidModel, Notice, counted, quoted, refuse, suggestion
 from bnem.families.base import Family
 from bnem.families.covariate import Covariate
 from bnem.formats.filling import filled
 from bnem.formats.notes import Note
-from bnem.formats.parsed import Definition, FormatError, Node, ParsedNetwork
+from bnem.formats.parsed import Definition, Node, ParsedNetwork
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.model.sequence import Carried, initial, lagged, sequence_faults, with_stand_ins
 from bnem.variable import Variable
 
@@ -32,7 +31,7 @@ def real_names(parsed: ParsedNetwork) -> dict[str, str]:
 def build_network(parsed: ParsedNetwork) -> tuple[BayesianNetwork, list[Notice]]:
     """The checked network, and the warnings about its file."""
     if not parsed.nodes:
-        raise FormatError(1, "this file declares no variables. Check that its suffix names its format.")
+        raise BnemError("this file declares no variables. Check that its suffix names its format.", line=1)
     variables = _variables(parsed)
     definitions = _definitions(parsed, variables)
     lines = {Note(node).name: node.line for node in parsed.nodes}
@@ -40,10 +39,10 @@ def build_network(parsed: ParsedNetwork) -> tuple[BayesianNetwork, list[Notice]]
     try:
         network = _with_numbers(_structure(parsed, variables, definitions), definitions)
     except InvalidModel as error:
-        path, message = error.faults[0]
+        path, message = error.problems[0].path, error.problems[0].message
         # The path of a variable's fault starts with "variables" and its name.
         line = lines.get(str(path[1]), 1) if len(path) > 1 else 1
-        raise FormatError(line, message) from None
+        raise BnemError(message, line=line) from None
     notices = list(parsed.notices)
     for name in network.unset():
         if network.family(name).key == "table":
@@ -61,12 +60,12 @@ def _variables(parsed: ParsedNetwork) -> dict[str, Variable]:
     spelled: set[str] = set()
     for node in parsed.nodes:
         if STRAY_BYTE.search("".join([node.name, *node.states])):
-            raise FormatError(node.line, "a name or a state here is not UTF-8 text. Save the file as UTF-8.")
+            raise BnemError("a name or a state here is not UTF-8 text. Save the file as UTF-8.", line=node.line)
         variable = _variable(node)
         if variable.name in variables or node.name in spelled:
-            raise FormatError(node.line, f"the variable {variable.name} is declared twice. Keep one.")
+            raise BnemError(f"the variable {variable.name} is declared twice. Keep one.", line=node.line)
         if variable.needs_states:
-            raise FormatError(node.line, f"the variable {node.name} has no states.")
+            raise BnemError(f"the variable {node.name} has no states.", line=node.line)
         variables[variable.name] = variable
         spelled.add(node.name)
     return variables
@@ -122,12 +121,12 @@ def _definitions(parsed: ParsedNetwork, variables: dict[str, Variable]) -> dict[
     for definition in parsed.definitions:
         if definition.child not in names:
             hint = suggestion(definition.child, names)
-            raise FormatError(
-                definition.line, f"this table is for {quoted(definition.child)}, which is not declared.{hint}"
+            raise BnemError(
+                f"this table is for {quoted(definition.child)}, which is not declared.{hint}", line=definition.line
             )
         child = names[definition.child]
         if child in definitions:
-            raise FormatError(definition.line, f"this is the second table for {child}. Keep one.")
+            raise BnemError(f"this is the second table for {child}. Keep one.", line=definition.line)
         if child not in variables or not variables[child].covariate:
             definitions[child] = _renamed(definition, names, notes)
     return definitions

@@ -7,7 +7,8 @@ A real name is filed under the spelling that it stands for, so it stays right if
 from dataclasses import replace
 from urllib.parse import quote_plus, unquote_plus
 
-from bnem.formats.parsed import FormatError, Node, floats
+from bnem.errors import BnemError
+from bnem.formats.parsed import Node, floats
 from bnem.model.base import SequenceKeys
 from bnem.variable import Variable
 
@@ -54,7 +55,7 @@ class Note:
     def sequence(self) -> SequenceKeys:
         keys = SequenceKeys(*(self._last(f"sequence.{key}") for key in SequenceKeys._fields))
         if keys.every not in (None, "day", "week", "month"):
-            raise FormatError(self._node.line, f"the property `bnem` of {self._node.name} is damaged. Remove it.")
+            raise BnemError(f"the property `bnem` of {self._node.name} is damaged. Remove it.", line=self._node.line)
         return keys
 
     def applied_to(self, variable: Variable) -> Variable:

@@ -6,17 +6,8 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from bnem.data.text import numeral
-from bnem.errors import quoted
-from bnem.model.record import Notice
+from bnem.errors import BnemError, Notice, quoted
 from bnem.variable import MAX_POSITION
-
-
-class FormatError(Exception):
-    """A fault at a line of a file. The caller adds the file's name."""
-
-    def __init__(self, line: int, message: str) -> None:
-        self.line = line
-        self.message = message
 
 
 class Span(NamedTuple):
@@ -116,7 +107,7 @@ def floats(words: Iterable[str], line: int) -> list[float]:
     values = []
     for word in words:
         if (digits := numeral(word)) is None:
-            raise FormatError(line, f"a table holds {quoted(word)}, which is not a number.")
+            raise BnemError(f"a table holds {quoted(word)}, which is not a number.", line=line)
         values.append(float(digits))
     return values
 
@@ -137,4 +128,4 @@ def refuse_nodes(refusals: Sequence[Refusal], advice: str) -> None:
     for refusal in refusals:
         by_reason.setdefault(refusal.reason, []).append(refusal.name)
     parts = [f"{reason} ({', '.join(names)})" for reason, names in by_reason.items()]
-    raise FormatError(refusals[0].line, f"bnem cannot read a node with {', or with '.join(parts)}. {advice}")
+    raise BnemError(f"bnem cannot read a node with {', or with '.join(parts)}. {advice}", line=refusals[0].line)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bnem.errors import BnemError
 from bnem.formats.filling import fill_table
-from bnem.formats.parsed import Definition, Entries, FormatError
+from bnem.formats.parsed import Definition, Entries
 from bnem.model.network import BayesianNetwork
 from bnem.runtime.pgmpy_names import DiscreteBayesianNetwork, TabularCPD
 from bnem.variable import Variable, repeated
@@ -34,8 +34,8 @@ def network_from_pgmpy(source: object) -> BayesianNetwork:
     network = BayesianNetwork(variables=variables, name=str(source.name or "") or None)
     try:
         tables = {str(node): fill_table(network, _definition(cpd, states)) for node, cpd in cpds.items()}
-    except FormatError as error:
-        raise BnemError(f"In the pgmpy network, {error.message}") from None
+    except BnemError as error:
+        raise BnemError(f"In the pgmpy network, {error}") from None
     return replace(network, families=tables)
 
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bnem.errors import quoted
-from bnem.formats.parsed import FormatError
+from bnem.errors import BnemError, quoted
 
 NAMES = ("word", "text")  # the kinds of lexeme that can be a name
 
@@ -48,10 +47,10 @@ class Tokens:
         """The next lexeme, which must be of one of the kinds if any are given."""
         lexeme = self.next
         if lexeme.kind == "unclosed":
-            raise FormatError(lexeme.line, "a quote opens here and is never closed.")
+            raise BnemError("a quote opens here and is never closed.", line=lexeme.line)
         if lexeme.kind == "end" or (kinds and lexeme.kind not in kinds):
             wanted = " or ".join(dict.fromkeys("a name" if kind in NAMES else kind for kind in kinds))
-            raise FormatError(lexeme.line, f"expected {wanted or 'more'}, but found {quoted(lexeme.text)}.")
+            raise BnemError(f"expected {wanted or 'more'}, but found {quoted(lexeme.text)}.", line=lexeme.line)
         self.taken_to = lexeme.end
         self.next = next(self._lexemes)
         return lexeme
@@ -84,7 +83,7 @@ class Tokens:
         """The free text that the pattern matches from here, in which quotes and comment marks open nothing."""
         match = pattern.match(self._text, self.next.start)
         if match is None:
-            raise FormatError(self.next.line, f"expected more, but found {quoted(self.next.text)}.")
+            raise BnemError(f"expected more, but found {quoted(self.next.text)}.", line=self.next.line)
         self.taken_to = match.end()
         self._move_to(match.end(), self.next.line + match[0].count("\n"))
         return match[0]
@@ -103,7 +102,7 @@ def _scan(text: str, pattern: re.Pattern[str], start: int, line: int) -> Iterato
             unescaped = re.sub(r'\\(["\\])', r"\1", match["text"])
             yield Lexeme("text", unescaped, line, *match.span())
         elif found.startswith("/*") and not found.endswith("*/") and "{" in found:
-            raise FormatError(line, "a comment opens here and hides the rest of the file. Close it with */.")
+            raise BnemError("a comment opens here and hides the rest of the file. Close it with */.", line=line)
         line += found.count("\n")
     while True:
         yield Lexeme("end", "the end of the file", line, len(text), len(text))

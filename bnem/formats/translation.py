@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.errors import BnemError, listing, quoted
+from bnem.errors import BnemError, Notice, listing, quoted
 from bnem.families.base import Family
 from bnem.families.noisy_max import NoisyMax
 from bnem.families.table import Table
@@ -15,7 +15,6 @@ from bnem.formats.export import Speller, outcomes, respelled
 from bnem.formats.notes import note_of
 from bnem.model.base import MAX_TABLE_CELLS
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.model.sequence import initial, lagged
 from bnem.variable import Variable
 

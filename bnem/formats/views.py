@@ -13,7 +13,6 @@ from bnem.data.writing import csv_line
 from bnem.families.table import Table
 from bnem.model.base import Model
 from bnem.model.field import MarkovField
-from bnem.model.gaussian import GaussianNetwork, Regression
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import undirected_edges
 from bnem.variable import Variable
@@ -46,10 +45,6 @@ def tidy_csv(model: Model, raw: bool) -> Iterator[str]:
     model.require_parameters()
     if isinstance(model, MarkovField):
         rows = _field_rows(model)
-    elif isinstance(model, GaussianNetwork):
-        rows = _network_rows(
-            {name: _regression_lines(model.regression(name), own) for name, own in model.variables.items()}
-        )
     else:
         assert isinstance(model, BayesianNetwork)
         rows = _network_rows({name: _family_lines(model, name) for name in model.variables})
@@ -100,17 +95,6 @@ def _table_lines(table: Table, model: Model, variable: Variable) -> Iterator[Csv
                 "ci_low": _cell(low),
                 "ci_high": _cell(high),
             }
-
-
-def _regression_lines(regression: Regression, variable: Variable) -> Iterator[CsvCells]:
-    lines = [{"parameter": "intercept", "parent": "", "value": repr(regression.intercept)}]
-    for parent, weight in zip(variable.parents, regression.weights):
-        lines.append({"parameter": "weight", "parent": parent, "value": repr(weight)})
-    lines.append({"parameter": "variance", "parent": "", "value": repr(regression.variance)})
-    if regression.ci is not None:  # which has the intercept after the weights
-        for line, (low, high) in zip(lines, regression.ci[[-2, *range(len(variable.parents)), -1]]):
-            line |= {"ci_low": _cell(low), "ci_high": _cell(high)}
-    yield from lines
 
 
 def _field_rows(field: MarkovField) -> Iterator[list[str]]:

@@ -9,8 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import counted
-from bnem.formats.parsed import FormatError
+from bnem.errors import BnemError, counted
 
 Strengths = list[list[int]]  # for each parent
 _IDLE = -1  # in place of a row of the family: that of an absent state, which causes nothing
@@ -19,13 +18,13 @@ _IDLE = -1  # in place of a row of the family: that of an absent state, which ca
 def read_strengths(words: Sequence[str], sizes: Mapping[str, int], child: str, line: int) -> Strengths:
     """The words of <strengths>, by parent. `sizes` has each parent's number of states."""
     if len(words) != sum(sizes.values()):
-        raise FormatError(line, f"{child} needs {counted(sum(sizes.values()), 'strength')}, but has {len(words):,}.")
+        raise BnemError(f"{child} needs {counted(sum(sizes.values()), 'strength')}, but has {len(words):,}.", line=line)
     remaining = iter(words)
     strengths = []
     for parent, size in sizes.items():
         own = [next(remaining) for _ in range(size)]
         if set(own) != set(map(str, range(size))):
-            raise FormatError(line, f"the strengths of {child} must list each state of {parent} once, from 0.")
+            raise BnemError(f"the strengths of {child} must list each state of {parent} once, from 0.", line=line)
         strengths.append(list(map(int, own)))
     return strengths
 
@@ -45,10 +44,10 @@ def as_family(values: list[float], strengths: Strengths, states: int, child: str
     """The family's rows, from the file's numbers."""
     order = np.array(_family_rows(strengths))
     if len(values) != len(order) * states:
-        raise FormatError(line, f"{child} needs {counted(len(order) * states, 'number')}, but has {len(values):,}.")
+        raise BnemError(f"{child} needs {counted(len(order) * states, 'number')}, but has {len(values):,}.", line=line)
     rows = np.reshape(values, (len(order), states))
     if rows[order == _IDLE, :-1].any():
-        raise FormatError(line, f"a parent of {child} acts in the state that its strengths list last, as absent.")
+        raise BnemError(f"a parent of {child} acts in the state that its strengths list last, as absent.", line=line)
     return rows[order != _IDLE][np.argsort(order[order != _IDLE])]
 
 

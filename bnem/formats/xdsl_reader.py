@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from bnem.errors import quoted
+from bnem.errors import BnemError, quoted
 from bnem.formats.parsed import (
     Definition,
     Entries,
-    FormatError,
     Node,
     ParsedNetwork,
     Refusal,
@@ -98,7 +97,7 @@ def _name_numeric_states(node: Node, element: Element) -> None:
     if not node.states:
         node.states = numbers
     if numbers and len(numbers) != len(node.states):
-        raise FormatError(node.line, f"{node.name} has {len(node.states)} states, but numbers for {len(numbers)}.")
+        raise BnemError(f"{node.name} has {len(node.states)} states, but numbers for {len(numbers)}.", line=node.line)
     defaults = numbers or [f"State{index}" for index in range(len(node.states))]
     node.states = [state or default for state, default in zip(node.states, defaults)]
     if edges:
@@ -118,7 +117,7 @@ def _definitions(
     for element in later_steps:
         if _id(element) not in in_plate or _id(element) in later or not element.words("parents"):
             message = f"{quoted(_id(element))} must be a node of the plate, listed here once, with its earlier parents."
-            raise FormatError(element.line, message)
+            raise BnemError(message, line=element.line)
         later[_id(element)] = element
     for element in elements:
         name = _id(element)
@@ -147,7 +146,7 @@ def _read_noisy_max(definition: XdslDefinition, element: Element, states: dict[s
     child = definition.child
     for name in (child, *definition.parents):
         if not states.get(name):
-            raise FormatError(element.line, f"{child} needs the states of {quoted(name)}, which are not declared.")
+            raise BnemError(f"{child} needs the states of {quoted(name)}, which are not declared.", line=element.line)
     sizes = {parent: len(states[parent]) for parent in definition.parents}
     definition.family = "noisy-max"
     definition.strengths = read_strengths(element.words("strengths"), sizes, child, element.line)
@@ -163,10 +162,10 @@ def _certain(element: Element, states: list[str]) -> Entries:
     """The table of a deterministic node, whose element lists the one outcome of each row, by id or by number."""
     outcomes = element.text.split()
     if len(outcomes) * len(states) > MAX_TABLE_CELLS:
-        raise FormatError(element.line, f"this table is past the limit of {MAX_TABLE_CELLS:,} cells.")
+        raise BnemError(f"this table is past the limit of {MAX_TABLE_CELLS:,} cells.", line=element.line)
     named = {str(index): state for index, state in enumerate(states)} | {state: state for state in states}
     if unknown := set(outcomes) - set(named):
-        raise FormatError(element.line, f"the result {quoted(min(unknown))} is not one of the node's states.")
+        raise BnemError(f"the result {quoted(min(unknown))} is not one of the node's states.", line=element.line)
     return Entries([float(state == named[outcome]) for outcome in outcomes for state in states], element.line)
 
 
@@ -183,7 +182,7 @@ def _first_parent_fastest(smile: Element) -> bool:
         version = (int(signature[1]), int(signature[2]))
         if version > _LAST_AGRUM_CHECKED:
             message = f"{signature[0]} may order a table's parents either way. Save it as .bifxml."
-            raise FormatError(genie.line, message)
+            raise BnemError(message, line=genie.line)
         return True
     return False
 

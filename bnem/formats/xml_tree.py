@@ -10,7 +10,8 @@ from xml.sax.xmlreader import AttributesImpl, Locator
 from defusedxml import DefusedXmlException
 from defusedxml.expatreader import DefusedExpatParser
 
-from bnem.formats.parsed import NOWHERE, FormatError, Span
+from bnem.errors import BnemError
+from bnem.formats.parsed import NOWHERE, Span
 
 _MAX_DEPTH = 64
 _TAG = re.compile(rb"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
@@ -50,7 +51,7 @@ class Element:
         """The child with this tag, of which there must be exactly one."""
         found = self.all(tag)
         if len(found) != 1:
-            raise FormatError(self.line, f"<{self.tag}> must hold one <{tag}>, but holds {len(found)}.")
+            raise BnemError(f"<{self.tag}> must hold one <{tag}>, but holds {len(found)}.", line=self.line)
         return found[0]
 
 
@@ -80,7 +81,7 @@ class _Builder(handler.ContentHandler):
         self.open[-1].children.append(element)
         self.open.append(element)
         if len(self.open) > _MAX_DEPTH:
-            raise FormatError(element.line, f"the nesting is deeper than the limit of {_MAX_DEPTH} levels.")
+            raise BnemError(f"the nesting is deeper than the limit of {_MAX_DEPTH} levels.", line=element.line)
 
     def endElement(self, name: str) -> None:
         element = self.open.pop()
@@ -106,13 +107,15 @@ def parse_xml(data: bytes) -> Element:
     try:
         parser.parse(io.BytesIO(data))
     except SAXParseException as error:
-        raise FormatError(error.getLineNumber() or 1, f"this is not well-formed XML: {error.getMessage()}.") from None
+        raise BnemError(
+            f"this is not well-formed XML: {error.getMessage()}.", line=error.getLineNumber() or 1
+        ) from None
     except DefusedXmlException:
-        raise FormatError(
-            parser.getLineNumber(), "this XML uses an entity or an external file. Remove its DOCTYPE."
+        raise BnemError(
+            "this XML uses an entity or an external file. Remove its DOCTYPE.", line=parser.getLineNumber()
         ) from None
     except (LookupError, ValueError) as error:
-        raise FormatError(1, f"this XML cannot be decoded: {error}. Save it as UTF-8.") from None
+        raise BnemError(f"this XML cannot be decoded: {error}. Save it as UTF-8.", line=1) from None
     return builder.open[0]
 
 

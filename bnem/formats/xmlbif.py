@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
-from bnem.errors import quoted
+from bnem.errors import BnemError, quoted
 from bnem.families.base import Family
 from bnem.formats.editing import Edit, renumbered_element
 from bnem.formats.export import numbers_text
-from bnem.formats.parsed import NOWHERE, Definition, Entries, FormatError, Node, ParsedNetwork, Span, floats
+from bnem.formats.parsed import NOWHERE, Definition, Entries, Node, ParsedNetwork, Span, floats
 from bnem.formats.properties import position_text, read_property
 from bnem.formats.xml_tree import Element, parse_xml, xml_safe
 from bnem.model.network import BayesianNetwork
@@ -27,7 +27,9 @@ def parse(data: bytes) -> ParsedNetwork:
     """The variables and tables of an XMLBIF file."""
     network = parse_xml(data).one("bif").one("network")
     if old := network.all("probability"):
-        raise FormatError(old[0].line, "this is XMLBIF 0.2, whose tables run in another order. Save it as XMLBIF 0.3.")
+        raise BnemError(
+            "this is XMLBIF 0.2, whose tables run in another order. Save it as XMLBIF 0.3.", line=old[0].line
+        )
     parsed = _ParsedXmlbif(" ".join(name.text for name in network.all("name")), end=network.after_children())
     utilities = set()
     for element in network.all("variable"):
@@ -45,7 +47,7 @@ def parse(data: bytes) -> ParsedNetwork:
 def _node(element: Element, kind: str) -> Node:
     name = element.one("name").text
     if kind not in ("nature", "chance", "discrete", "decision"):
-        raise FormatError(element.line, f"{name} has the type {quoted(kind)}. Use nature, decision or utility.")
+        raise BnemError(f"{name} has the type {quoted(kind)}. Use nature, decision or utility.", line=element.line)
     node = Node(name, [], element.line, note_span=element.after_children())
     if kind == "decision":
         node.kind = "decision"

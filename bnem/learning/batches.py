@@ -4,10 +4,9 @@ import os
 import re
 
 from bnem.data.summary import Summary
-from bnem.errors import BnemError, Place
+from bnem.errors import BnemError, Notice, Place
 from bnem.formats.files import read_model, read_text
 from bnem.model.base import Model
-from bnem.model.record import Notice
 
 REMEMBERED_BATCHES = 1000
 _MARK_OF_AN_UPDATE = re.compile(r'update"?:\s*true')

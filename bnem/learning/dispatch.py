@@ -1,4 +1,4 @@
-"""One entry to learning, for all three kinds of model."""
+"""One entry to learning, for both kinds of model."""
 
 import math
 from typing import Protocol
@@ -10,7 +10,6 @@ from bnem.learning.options import FitOptions
 from bnem.learning.outcome import Outcome
 from bnem.model.base import Model
 from bnem.model.field import MarkovField
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
 
 
@@ -27,11 +26,7 @@ class Learner(Protocol):
 def learner_for(model: Model, data: Dataset, options: FitOptions, deadline: float = math.inf) -> Learner:
     if isinstance(model, BayesianNetwork):
         return NetworkLearner(model, data, options, deadline)
-    if isinstance(model, MarkovField):
-        from bnem.learning.markov.learner import FieldLearner
+    assert isinstance(model, MarkovField)
+    from bnem.learning.markov.learner import FieldLearner
 
-        return FieldLearner(model, data, options, deadline)
-    assert isinstance(model, GaussianNetwork)
-    from bnem.learning.gaussian import GaussianLearner
-
-    return GaussianLearner(model, data, options, deadline)
+    return FieldLearner(model, data, options, deadline)

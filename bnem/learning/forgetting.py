@@ -8,7 +8,6 @@ from bnem.families.base import Family
 from bnem.families.table import Table, row_weights
 from bnem.model.base import Model
 from bnem.model.field import Clique, MarkovField
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
 
 
@@ -20,9 +19,6 @@ def without_learned_numbers(model: Model) -> Model:
     model = replace(model, replicates=None)
     if isinstance(model, BayesianNetwork):
         return replace(model, families={name: _unlearned(model, name) for name in model.families})
-    if isinstance(model, GaussianNetwork):
-        fixed = {name: own for name, own in model.regressions.items() if model.variables[name].fixed}
-        return replace(model, regressions=fixed)
     assert isinstance(model, MarkovField)
     cliques = [
         Clique(clique.variables, tuple(replace(feature, weight=None) for feature in clique.features))

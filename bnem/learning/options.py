@@ -33,20 +33,15 @@ _ONLY_FOR = {  # the kinds of model that an option applies to, unless it applies
     "alpha": ("bayesian",),
     "update": ("bayesian",),
     "fade": ("bayesian",),
-    "bootstrap": ("bayesian", "gaussian"),
+    "bootstrap": ("bayesian",),
     "prior_weight": ("bayesian",),
-    "ess": ("bayesian", "markov"),
-    "engine": ("bayesian", "markov"),
-    "states": ("bayesian", "markov"),
-    "fixed": ("bayesian", "gaussian"),
+    "fixed": ("bayesian",),
     "method": ("markov",),
 }
 _WAY_ROUND = {
     ("markov", "alpha"): "A field is smoothed by --ess.",
     ("markov", "bootstrap"): "For intervals, write the model as a Bayesian network.",
     ("markov", "update"): "Fit all the files together instead.",
-    ("gaussian", "update"): "Fit all the files together instead.",
-    ("gaussian", "states"): "For a mixture, drop `kind` and give each number `family: gaussian`.",
 }
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from bnem.errors import Notice
 from bnem.inference.shards import Dataset
 from bnem.learning.starts import Climbs
 from bnem.model.base import Model
-from bnem.model.record import Notice
 
 # Two starts reached the same value if they differ by no more than this much a case, plus this much in all.
 _SAME_PER_CASE = 1e-6

@@ -36,12 +36,7 @@ def with_overrides(model: Model, options: FitOptions) -> Model:
             model = _weighted(model, options.prior_weight)
         refuse(model.unbacked_knowledge())
         _require_something_to_smooth(model, options)
-    else:
-        for name in options.fixed:
-            if name in model.unset():
-                raise BnemError(f"--fixed {name} needs its intercept, weights and variance in the model.")
-    if model.kind != "gaussian":
-        _require_latent_states(model)
+    _require_latent_states(model)
     return model
 
 

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable
 
 from bnem.data.options import ReadOptions
+from bnem.errors import Notice
 from bnem.inference.shards import Dataset
 from bnem.learning.options import FitOptions
 from bnem.learning.outcome import FieldFigures, Outcome
-from bnem.model.record import FitRecord, Notice, RecordedOptions, tidy
+from bnem.model.record import FitRecord, RecordedOptions, recorded_warning, tidy
 from bnem.version import __version__
 
 _REPEATED_IN_A_REFIT = (
@@ -43,7 +44,7 @@ def fit_record(
     record["batch"] = summary.fingerprint
     record["trace"] = [value for value in run.trace if math.isfinite(value)]
     record["restarts"] = outcome.climbs.objectives
-    record["warnings"] = [notice.recorded() for notice in warnings]
+    record["warnings"] = [recorded_warning(notice) for notice in warnings]
     return record
 
 
@@ -98,18 +99,16 @@ def _options_of_kind(outcome: Outcome, options: FitOptions) -> RecordedOptions:
         return RecordedOptions(
             ess=tidy(options.ess or 0), method=outcome.method, engine=engine, tol=options.tolerance(kind)
         )
-    if kind == "bayesian":
-        return RecordedOptions(
-            alpha=tidy(outcome.alpha),
-            alpha_auto=options.alpha == "auto",
-            ess=tidy(options.ess or 0),
-            prior_weight=None if options.prior_weight is None else tidy(options.prior_weight),
-            engine=engine,
-            update=options.update,
-            fade=1 if options.fade is None else tidy(options.fade),
-            bootstrap=None if options.bootstrap is None else int(options.bootstrap),
-        )
-    return RecordedOptions()
+    return RecordedOptions(
+        alpha=tidy(outcome.alpha),
+        alpha_auto=options.alpha == "auto",
+        ess=tidy(options.ess or 0),
+        prior_weight=None if options.prior_weight is None else tidy(options.prior_weight),
+        engine=engine,
+        update=options.update,
+        fade=1 if options.fade is None else tidy(options.fade),
+        bootstrap=None if options.bootstrap is None else int(options.bootstrap),
+    )
 
 
 def recorded_keywords(record: FitRecord | None) -> dict[str, object]:

@@ -10,7 +10,6 @@ from bnem.inference.shards import Dataset
 from bnem.learning.bayesian.learner import NetworkLearner
 from bnem.learning.options import FitOptions
 from bnem.model.base import Model
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
 
 _TRIES_FOR_EACH = 3  # resamples, since some may not be fitted
@@ -18,7 +17,7 @@ _TRIES_FOR_EACH = 3  # resamples, since some may not be fitted
 
 def refits(model: Model, data: Dataset, count: int, seed: int) -> Floats:
     """[refit, number]: like `model.replicates`, under the model's recorded prior. `data` is what it was fitted on."""
-    network = model.as_network() if isinstance(model, GaussianNetwork) else model
+    network = model
     assert isinstance(network, BayesianNetwork)
     recorded = (model.fit or {}).get("options", {})
     options = FitOptions(alpha=recorded.get("alpha"), ess=recorded.get("ess"), bootstrap=max(count, 2), seed=seed)

@@ -11,9 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from bnem.arrays import Floats, Ints
-from bnem.errors import BnemError, counted
+from bnem.errors import BnemError, Notice, counted
 from bnem.inference.shards import Dataset
-from bnem.model.record import Notice
 
 Z = 1.959963984540054  # the normal distribution's 97.5th percentile
 _FEWEST_DRAWS = 5

@@ -1,4 +1,4 @@
-"""What the three kinds of model share."""
+"""What Bayesian networks and Markov fields share."""
 
 import graphlib
 import itertools
@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import BnemError, Fault, KeyPath, listing, quoted, refuse, suggestion
+from bnem.errors import BnemError, KeyPath, Problem, listing, quoted, refuse, suggestion
 from bnem.model.record import FitRecord
 from bnem.variable import Variable
 
@@ -52,6 +52,7 @@ class Model:
     kind: ClassVar[str]
     variables: Mapping[str, Variable]
     name: str | None = None
+    spelling: str | None = None  # the `kind` in its file, if that is another way to write this kind
     sequence: SequenceKeys | None = None  # see sequence.py
     fit: FitRecord | None = None
     original: Original | None = None
@@ -157,42 +158,42 @@ class Model:
         """The variables, grouped where they must have the same states."""
         return [[name] for name in self.variables]
 
-    def _faults(self) -> Iterator[Fault]:
+    def _faults(self) -> Iterator[Problem]:
         raise NotImplementedError
 
-    def _variable_faults(self) -> Iterator[Fault]:
+    def _variable_faults(self) -> Iterator[Problem]:
         if not self.variables:
-            yield Fault((), "the model has no variables. List them under `variables`, or give `edges`.")
+            yield Problem("the model has no variables. List them under `variables`, or give `edges`.")
         for variable in self.variables.values():
             yield from variable.faults()
             for parent in variable.parents:
                 if parent not in self.variables:
-                    yield Fault(
-                        ("variables", variable.name, "parents"),
+                    yield Problem(
                         f"variable {variable.name} has the parent {quoted(parent)}, which is not declared."
                         + suggestion(parent, self.variables),
+                        path=("variables", variable.name, "parents"),
                     )
 
-    def _cycle_faults(self) -> Iterator[Fault]:
+    def _cycle_faults(self) -> Iterator[Problem]:
         try:
             self.parents_first()
         except graphlib.CycleError as error:
             cycle = error.args[1]
             message = f"the edges form a cycle: {' -> '.join(cycle)}. Remove or reverse one of them."
-            yield Fault(("variables", cycle[-1], "parents"), message)
+            yield Problem(message, path=("variables", cycle[-1], "parents"))
 
-    def _size_faults(self, tables: Iterable[tuple[KeyPath, str, tuple[str, ...]]]) -> Iterator[Fault]:
+    def _size_faults(self, tables: Iterable[tuple[KeyPath, str, tuple[str, ...]]]) -> Iterator[Problem]:
         total = 0
         for path, label, scope in tables:
             cells = math.prod(size or 1 for size in self.shape(scope))  # states that the data will give count as 1
             if cells > MAX_TABLE_CELLS:
                 size = f"{cells:,}" if cells < 10**_MOST_DIGITS_SHOWN else f"about 10^{math.log10(cells):.0f}"
                 message = f"would have {size} cells; the limit is {MAX_TABLE_CELLS:,}. Use fewer variables or states."
-                yield Fault(path, f"the table of {label} {message}")
+                yield Problem(f"the table of {label} {message}", path=path)
             elif len(scope) > MAX_TABLE_VARIABLES:
                 message = f"has {len(scope)} variables; the limit is {MAX_TABLE_VARIABLES}."
-                yield Fault(path, f"the table of {label} {message}")
+                yield Problem(f"the table of {label} {message}", path=path)
             else:
                 total += cells
         if total > MAX_MODEL_CELLS:
-            yield Fault((), f"the tables would have {total:,} cells in all; the limit is {MAX_MODEL_CELLS:,}.")
+            yield Problem(f"the tables would have {total:,} cells in all; the limit is {MAX_MODEL_CELLS:,}.")

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import Fault, quoted, suggestion
+from bnem.errors import Problem, quoted, suggestion
 from bnem.model.base import Model
 from bnem.variable import repeated
 
@@ -77,19 +77,19 @@ class MarkovField(Model):
             return cliques
         return [name for name, variable in self.variables.items() if not variable.states]
 
-    def _faults(self) -> Iterator[Fault]:
+    def _faults(self) -> Iterator[Problem]:
         for index, clique in enumerate(self.cliques):
             path = ("cliques", index)
             if not clique.variables:
-                yield Fault(path, "a clique needs at least one variable.")
+                yield Problem("a clique needs at least one variable.", path=path)
             for name in repeated(clique.variables):
-                yield Fault(path, f"{clique.label} has {name} twice. Remove one.")
+                yield Problem(f"{clique.label} has {name} twice. Remove one.", path=path)
             for name in repeated(feature.name for feature in clique.features):
-                yield Fault(path, f"{clique.label} has two features named {quoted(name)}. Rename one.")
+                yield Problem(f"{clique.label} has two features named {quoted(name)}. Rename one.", path=path)
             for name in clique.variables:
                 if name not in self.variables:
                     hint = suggestion(name, self.variables)
-                    yield Fault(path, f"{clique.label} has {quoted(name)}, which is not declared.{hint}")
+                    yield Problem(f"{clique.label} has {quoted(name)}, which is not declared.{hint}", path=path)
                     return
         yield from self._size_faults(
             (("cliques", index), clique.label, clique.variables) for index, clique in enumerate(self.cliques)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats, Ints
-from bnem.errors import BnemError, Fault
+from bnem.errors import BnemError, Problem
 from bnem.families.base import Family, Orders, Scope
 from bnem.families.table import Table, unbacked_knowledge
 from bnem.model.base import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES, Model, NamedScope
@@ -202,15 +202,17 @@ class BayesianNetwork(Model):
     def _ties(self) -> list[tuple[str, str]]:
         return [(name, variable.tie) for name, variable in self.variables.items() if variable.tie is not None]
 
-    def unbacked_knowledge(self) -> Iterator[Fault]:
+    def unbacked_knowledge(self) -> Iterator[Problem]:
         """Settings that ask to keep or trust numbers that are not there."""
         yield from unbacked_knowledge(self)
         for name, variable in self.variables.items():
             family = self.family(name)
             if variable.fixed and not isinstance(family, Table) and not family.complete:
-                yield Fault(("variables", name, "fixed"), f"variable {name} is fixed, so it needs all of its numbers.")
+                yield Problem(
+                    f"variable {name} is fixed, so it needs all of its numbers.", path=("variables", name, "fixed")
+                )
 
-    def _faults(self) -> Iterator[Fault]:
+    def _faults(self) -> Iterator[Problem]:
         for name in self.variables:
             yield from self.family(name).faults(self, name)
         yield from self._size_faults(

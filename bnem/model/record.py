@@ -1,47 +1,10 @@
-"""The record of a fit, and the warnings that commands give."""
+"""The record of a fit."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NotRequired, TypedDict
 
-from bnem.errors import Place as Place
-
-WARNING_CODES = (
-    "absent-column",
-    "ambiguous-number",
-    "failed-replicates",
-    "few-clusters",
-    "few-replicates",
-    "history-lost",
-    "impossible-risk",
-    "known-tables",
-    "local-optimum",
-    "lost",
-    "many-states",
-    "missing-code",
-    "missing-is-state",
-    "multiline-cell",
-    "never-observed",
-    "no-data",
-    "no-finite-maximum",
-    "no-lock",
-    "no-variables",
-    "options-changed",
-    "renamed",
-    "repeated-batch",
-    "repeated-file",
-    "similar-ids",
-    "similar-states",
-    "skipped-steps",
-    "stale-replicates",
-    "stray-row",
-    "undirected-edge",
-    "unidentified",
-    "unknown-value",
-    "unset-rows",
-    "wrong-sign",
-    "zero-variance",
-)
+from bnem.errors import Notice as Notice  # TEMP
+from bnem.errors import Place as Place  # TEMP
 
 
 class RecordedWarning(TypedDict):
@@ -52,30 +15,15 @@ class RecordedWarning(TypedDict):
     message: str
 
 
-@dataclass(frozen=True)
-class Notice:
-    """A warning."""
-
-    code: str
-    message: str
-    variable: str | None = None
-    place: Place | None = None
-    advice: str = ""
-    column: str | None = None  # its name in the data file
-
-    @property
-    def located(self) -> str:
-        return f"{self.place}: {self.message}" if self.place else self.message
-
-    def recorded(self) -> RecordedWarning:
-        """The form kept in a model, which holds no path."""
-        text = f"{self.message} {self.advice}".strip()
-        if self.place:
-            line = f", line {self.place.line}" if self.place.line else ""
-            text = f"data file {self.place.position + 1}{line}: {text}"
-        if self.variable is None:
-            return {"code": self.code, "message": text}
-        return {"code": self.code, "variable": self.variable, "message": text}
+def recorded_warning(notice: Notice) -> RecordedWarning:
+    """A warning in the form that a model keeps, which holds no path."""
+    text = f"{notice.message} {notice.advice}".strip()
+    if notice.place:
+        line = f", line {notice.place.line}" if notice.place.line else ""
+        text = f"data file {notice.place.position + 1}{line}: {text}"
+    if notice.variable is None:
+        return {"code": notice.code, "message": text}
+    return {"code": notice.code, "variable": notice.variable, "message": text}
 
 
 class RecordedOptions(TypedDict, total=False):
@@ -165,9 +113,6 @@ class FitRecord(TypedDict, total=False):
     sweep: list[SweepRow]
     edges: list[RecordedEdge]
     warnings: list[RecordedWarning]
-
-
-LATER_KEYS = frozenset({"sweep", "edges", "steps"})  # of a FitRecord: readers of `format: 1` do not know them
 
 
 def undirected_edges(record: FitRecord | None, edges: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

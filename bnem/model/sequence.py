@@ -17,7 +17,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats, Ints
-from bnem.errors import BnemError, Fault, quoted, suggestion
+from bnem.errors import BnemError, Problem, quoted, suggestion
 from bnem.families.base import Family
 from bnem.families.covariate import Covariate
 from bnem.model.base import SequenceKeys
@@ -65,7 +65,7 @@ class Carried(Covariate):
 
     key: ClassVar[str] = "covariate"
 
-    def faults(self, network: BayesianNetwork, name: str) -> Iterator[Fault]:
+    def faults(self, network: BayesianNetwork, name: str) -> Iterator[Problem]:
         return iter(())
 
 
@@ -105,11 +105,11 @@ def with_stand_ins(variables: dict[str, Variable]) -> dict[str, Variable]:
     return template
 
 
-def sequence_faults(variables: dict[str, Variable], keys: SequenceKeys | None) -> Iterator[Fault]:
+def sequence_faults(variables: dict[str, Variable], keys: SequenceKeys | None) -> Iterator[Problem]:
     """What is wrong with the declared variables' `static` and `previous`."""
     for name, variable in variables.items():
         for key, objection in _objections(variable, variables, keys):
-            yield Fault(("variables", name, key), f"variable {name} {objection}")
+            yield Problem(f"variable {name} {objection}", path=("variables", name, key))
 
 
 def _objections(

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from bnem.data.text import numeral
-from bnem.errors import MAX_PROBLEMS, Fault, InvalidModel, KeyPath, invalid, quoted, refuse, suggestion
+from bnem.errors import MAX_PROBLEMS, InvalidModel, KeyPath, Problem, invalid, quoted, refuse, suggestion
 from bnem.model.base import Model
 
 # One mapping of a model file, as parsed. Its values are unchecked until a function of this module has read them.
@@ -18,12 +18,12 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 
 
 @contextmanager
-def gathering(faults: list[Fault]) -> Iterator[None]:
+def gathering(faults: list[Problem]) -> Iterator[None]:
     """A block whose faults are added to `faults` and not raised, so that all can be reported at once."""
     try:
         yield
     except InvalidModel as error:
-        faults += error.faults
+        faults += error.problems
         if len(faults) >= MAX_PROBLEMS:
             refuse(faults)
 
@@ -59,7 +59,7 @@ def mapping(value: object, path: KeyPath, keys: Collection[str] | None = None) -
     if keys is not None:
         unknown = [key for key in value if key not in keys]
         refuse(
-            Fault((*path, key), f"{label(path)} has the unknown key {quoted(key)}.{suggestion(key, keys)}")
+            Problem(f"{label(path)} has the unknown key {quoted(key)}.{suggestion(key, keys)}", path=(*path, key))
             for key in unknown
         )
     return value

@@ -1,66 +1,65 @@
-"""Reading a linear-Gaussian network from a document of kind gaussian, in network form or matrix form."""
+"""`kind: gaussian`: a Bayesian network whose variables are Gaussian unless they say otherwise, or two normals."""
+
+import contextlib
+from dataclasses import replace
 
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import Fault, KeyPath, invalid, refuse
-from bnem.model.gaussian import GaussianNetwork, Regression
-from bnem.modelfile import fields
-from bnem.modelfile.families.numbers import INTERVAL, read_entry
+from bnem.errors import InvalidModel, Problem, invalid, refuse
+from bnem.families.gaussian import Gaussian
+from bnem.model.network import BayesianNetwork
+from bnem.modelfile import fields, network
 from bnem.modelfile.fields import Fields
-from bnem.modelfile.variables import DATA_KEYS, read_variables
+from bnem.modelfile.variables import parents_from_edges
 from bnem.variable import Variable, repeated
 
-KEYS = ("variables", "edges", "prior", "observation")
-_VARIABLE_KEYS = ("parents", *DATA_KEYS, "fixed", "intercept", "weights", "variance", "ci")
+KEYS = (*network.KEYS, "prior", "observation")
 _LARGEST = "1e150"  # so that squares stay finite; as the message spells it
 # Both are relative to the standard deviations.
 _MOST_ASYMMETRY = 1e-9
 _LEAST_PIVOT = 3e-8  # of the Cholesky factor: any less is rounding on a singular matrix
 
 
-def read_gaussian(document: Fields, faults: list[Fault]) -> GaussianNetwork:
+def read_gaussian(document: Fields, faults: list[Problem]) -> BayesianNetwork:
     """The network that a document describes. Any `faults` found so far are raised together with its own."""
     if "prior" in document or "observation" in document:
         refuse(faults)
-        return _matrix_form(document)
-    variables, settings = read_variables(document, _VARIABLE_KEYS, faults)
-    regressions: dict[str, Regression] = {}
-    for name, given in settings.items():
-        with fields.gathering(faults):
-            regressions[name] = _regression(variables[name], given, ("variables", name))
-    with fields.gathering(faults):
-        network = GaussianNetwork(variables=variables, regressions=regressions)
-    refuse(faults)
-    return network
+        return replace(_matrix_form(document), spelling="gaussian")
+    found = network.read_network({**document, "variables": _with_families(document)}, faults)
+    return replace(_with_cases_behind(found, document), spelling="gaussian")
 
 
-def _regression(variable: Variable, given: Fields, path: KeyPath) -> Regression:
-    weights = fields.mapping(given.get("weights"), (*path, "weights"), variable.parents)
-    regression = Regression(
-        fields.optional_number(given, "intercept", path),
-        tuple(fields.optional_number(weights, parent, (*path, "weights")) for parent in variable.parents),
-        fields.optional_number(given, "variance", path),
-        _intervals(variable, given.get("ci"), (*path, "ci")),
-    )
-    if variable.fixed and not regression.complete:
-        raise invalid(path, f"variable {variable.name} is fixed, so it needs its intercept, weights and variance.")
-    return regression
+def _with_families(document: Fields) -> Fields:
+    """The document's variables, and those that only `edges` names, with the family that the kind implies."""
+    variables = dict(fields.mapping(document.get("variables"), ("variables",)))
+    for name in parents_from_edges(document, faults=[]):
+        variables.setdefault(name, None)
+    for name, value in variables.items():
+        with contextlib.suppress(InvalidModel):  # the reader of networks reports it with the other faults
+            given = fields.mapping(value, ("variables", name))
+            if not fields.flag(given, "covariate", ("variables", name)):
+                variables[name] = {"family": "gaussian", **given}
+    return variables
 
 
-def _intervals(variable: Variable, value: object, path: KeyPath) -> Floats | None:
-    given = fields.mapping(value, path, ("intercept", "weights", "variance"))
-    if not given:
-        return None
-    weights = fields.mapping(given.get("weights"), (*path, "weights"), variable.parents)
-    of_weights = [read_entry(weights.get(parent), (*path, "weights", parent), INTERVAL) for parent in variable.parents]
-    of_the_rest = [read_entry(given.get(key), (*path, key), INTERVAL) for key in ("intercept", "variance")]
-    return np.array([*of_weights, *of_the_rest])
+def _with_cases_behind(found: BayesianNetwork, document: Fields) -> BayesianNetwork:
+    """This kind leaves out a variable's `n` where that is all the cases of the fit."""
+    record = fields.mapping(document.get("fit"), ("fit",))
+    if "cases" not in record:
+        return found
+    n = np.array([fields.number(record["cases"], ("fit", "cases"))])
+    families = {
+        name: replace(family, n=n)
+        for name, family in found.families.items()
+        if isinstance(family, Gaussian) and family.n is None and len(family.rows) == 1
+    }
+    return replace(found, families={**found.families, **families})
 
 
-def _matrix_form(document: Fields) -> GaussianNetwork:
+def _matrix_form(document: Fields) -> BayesianNetwork:
     """The network of x ~ N(mean, covariance), from `prior`, and y ~ N(matrix x, covariance), from `observation`."""
-    for key in ("variables", "edges"):
+    for key in network.KEYS:
         if key in document:
             raise invalid((key,), f"`{key}` cannot stand beside `prior` and `observation`. Use one form of the model.")
     prior = fields.mapping(fields.required(document, "prior", ()), ("prior",), ("variables", "mean", "covariance"))
@@ -82,9 +81,9 @@ def _matrix_form(document: Fields) -> GaussianNetwork:
             matrix=_array(given, "observation", "matrix", (len(y_names), len(x_names))),
             root=_covariance_root(given, "observation", len(y_names)),
         )
-    return GaussianNetwork(
+    return BayesianNetwork(
         variables={variable.name: variable for variable, _ in found.values()},
-        regressions={name: regression for name, (_, regression) in found.items()},
+        families={name: family for name, (_, family) in found.items()},
     )
 
 
@@ -125,7 +124,7 @@ def _covariance_root(given: Fields, part: str, size: int) -> Floats:
 
 def _chain(
     names: tuple[str, ...], inputs: tuple[str, ...], mean: Floats, matrix: Floats, root: Floats
-) -> dict[str, tuple[Variable, Regression]]:
+) -> dict[str, tuple[Variable, Gaussian]]:
     """One regression for each name, on the inputs and the earlier names: N(mean + matrix inputs, root root')."""
     deviations = np.diag(root)
     # Row i of this takes from variable i what the earlier ones predict, and leaves independent noise.
@@ -136,7 +135,7 @@ def _chain(
     for index, name in enumerate(names):
         earlier = [other for other in range(index) if innovation[index, other] != 0]
         on_earlier = -innovation[index, earlier]
-        weights = (*on_inputs[index].tolist(), *on_earlier.tolist())
-        variable = Variable(name, parents=(*inputs, *(names[other] for other in earlier)))
-        found[name] = variable, Regression(float(intercepts[index]), weights, float(deviations[index] ** 2))
+        row = [*on_inputs[index], *on_earlier, intercepts[index], deviations[index] ** 2]
+        variable = Variable(name, parents=(*inputs, *(names[other] for other in earlier)), numeric=True)
+        found[name] = variable, Gaussian(rows=np.array([row]))
     return found

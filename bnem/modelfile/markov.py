@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import Fault, KeyPath, counted, invalid, refuse
+from bnem.errors import KeyPath, Problem, counted, invalid, refuse
 from bnem.model.field import Clique, Feature, MarkovField
 from bnem.modelfile import fields
 from bnem.modelfile.fields import Fields, RowIndex
@@ -18,7 +18,7 @@ _LARGEST = 1e100  # for features and their weights, so that products stay finite
 _NARROWEST = 1e-50  # so that a fitted weight stays under that
 
 
-def read_field(document: Fields, faults: list[Fault]) -> MarkovField:
+def read_field(document: Fields, faults: list[Problem]) -> MarkovField:
     """The field that a document describes. Any `faults` found so far are raised together with its own."""
     variables, _ = read_variables(document, DISCRETE_KEYS, faults)
     entries = []

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bnem.data.states import share_declared_states
-from bnem.errors import Fault, InvalidModel, KeyPath, invalid, listing, quoted, refuse, with_article
+from bnem.errors import InvalidModel, KeyPath, Problem, invalid, listing, quoted, refuse, with_article
 from bnem.families.base import Family
 from bnem.families.covariate import Covariate
 from bnem.model.network import BayesianNetwork
@@ -19,20 +19,20 @@ from bnem.variable import Variable
 KEYS = ("variables", "edges", "sequence")
 
 
-def read_network(document: Fields, faults: list[Fault]) -> BayesianNetwork:
+def read_network(document: Fields, faults: list[Problem]) -> BayesianNetwork:
     """The structure is read and checked first, since the shape of each variable's numbers follows from it."""
     variables, settings = read_variables(document, _variable_keys, faults)
     for name, given in settings.items():
         if "initial" in given and not variables[name].previous:
             message = f"variable {name} has `initial`, but no `previous`, so its first step is like the others."
-            faults.append(Fault(("variables", name, "initial"), f"{message} Keep only its own numbers."))
+            faults.append(Problem(f"{message} Keep only its own numbers.", path=("variables", name, "initial")))
     if "sequence" in document or any(variable.static or variable.previous for variable in variables.values()):
         return _read_template(document, variables, settings, faults)
     return _network(variables, settings, {}, faults)
 
 
 def _read_template(
-    document: Fields, declared: dict[str, Variable], settings: dict[str, Fields], faults: list[Fault]
+    document: Fields, declared: dict[str, Variable], settings: dict[str, Fields], faults: list[Problem]
 ) -> BayesianNetwork:
     """A model of sequences, in which each variable's first step is read as a variable of its own."""
     from bnem.model.sequence import Carried, initial, sequence_faults, with_stand_ins
@@ -53,7 +53,7 @@ def _read_template(
 
 
 def _network(
-    variables: dict[str, Variable], settings: dict[str, Fields], families: dict[str, Family], faults: list[Fault]
+    variables: dict[str, Variable], settings: dict[str, Fields], families: dict[str, Family], faults: list[Problem]
 ) -> BayesianNetwork:
     for name, given in settings.items():
         path = ("variables", name)

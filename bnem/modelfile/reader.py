@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-from bnem.errors import BnemError, Complaint, Fault, InvalidModel, KeyPath, invalid, quoted, refuse, suggestion
+from bnem.errors import BnemError, InvalidModel, KeyPath, Notice, Problem, invalid, quoted, refuse, suggestion
 from bnem.model.base import Model
-from bnem.model.record import FitRecord, Notice
+from bnem.model.record import FitRecord
 from bnem.modelfile import fields
 from bnem.modelfile import gaussian as gaussian_reader
 from bnem.modelfile import markov as markov_reader
@@ -96,7 +96,7 @@ FORMATS = ("1", "2")
 
 class _Kind(NamedTuple):
     keys: tuple[str, ...]  # at the top of its document
-    read: Callable[[Fields, list[Fault]], Model]
+    read: Callable[[Fields, list[Problem]], Model]
 
 
 _KINDS = {
@@ -119,7 +119,8 @@ def parse_model_with_notices(text: str, name: str) -> tuple[Model, list[Notice]]
     except InvalidModel as error:
         document = with_lines(document, text)
         raise BnemError.of(
-            Complaint(message, name, line_of(document, _origin(document, path))) for path, message in error.faults
+            problem._replace(file=name, line=line_of(document, _origin(document, problem.path)))
+            for problem in error.problems
         ) from None
 
 
@@ -159,7 +160,7 @@ def _model(value: Any) -> Model:
     document = fields.mapping(value, ())
     _require_known_format(document)
     kind = _kind(document)
-    faults: list[Fault] = []
+    faults: list[Problem] = []
     with fields.gathering(faults):
         fields.mapping(document, (), ("format", "name", "kind", *kind.keys, "fit", "replicates"))
     if not document.keys() & kind.keys:

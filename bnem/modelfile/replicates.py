@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from bnem.model.base import Model
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
 from bnem.modelfile import fields
 
@@ -54,7 +53,7 @@ def _lines(model: Model) -> Iterator[str]:
 
 def _checksum(model: Model, unidentified: tuple[str, ...], lines: Iterable[str]) -> str:
     """Of the model's numbers, of all that gives them their meaning, and of the replicates."""
-    network = model.as_network() if isinstance(model, GaussianNetwork) else model
+    network = model
     assert isinstance(network, BayesianNetwork)
     digest = hashlib.sha256(json.dumps(unidentified).encode())
     for name, variable in network.variables.items():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from bnem.errors import Fault, InvalidModel, invalid, listing, quoted
+from bnem.errors import InvalidModel, Problem, invalid, listing, quoted
 from bnem.model.base import SequenceKeys
 from bnem.model.sequence import initial, lagged
 from bnem.modelfile import fields
@@ -53,17 +53,17 @@ def placed_under_initial(variables: Mapping[str, Variable]) -> Iterator[None]:
     try:
         yield
     except InvalidModel as error:
-        raise InvalidModel([_under_initial(fault, variables) for fault in error.faults]) from None
+        raise InvalidModel.of([_under_initial(fault, variables) for fault in error.problems]) from None
 
 
-def _under_initial(fault: Fault, variables: Mapping[str, Variable]) -> Fault:
+def _under_initial(fault: Problem, variables: Mapping[str, Variable]) -> Problem:
     for name, variable in variables.items():
         if variable.previous and fault.path[:2] == ("variables", initial(name)):
             rest = fault.path[3:] if fault.path[2:3] == ("cpt",) else fault.path[2:]
             message = fault.message.replace(f"variables.{initial(name)}.cpt", f"variables.{name}.initial")
             message = message.replace(f"variables.{initial(name)}", f"variables.{name}.initial")
-            return Fault(
-                ("variables", name, "initial", *rest), message.replace("its `cpt`", f"the `initial` of {name}")
+            return Problem(
+                message.replace("its `cpt`", f"the `initial` of {name}"), path=("variables", name, "initial", *rest)
             )
     return fault
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-from bnem.errors import Fault, KeyPath, invalid
+from bnem.errors import KeyPath, Problem, invalid
 from bnem.modelfile import fields
 from bnem.modelfile.fields import Fields
 from bnem.variable import MAX_POSITION, MAX_STATES, Variable, interval_names, numbered_states
@@ -20,7 +20,7 @@ KeysOfVariable = Callable[[Fields, KeyPath], Collection[str]]  # for a model in 
 
 
 def read_variables(
-    document: Fields, keys: Collection[str] | KeysOfVariable, faults: list[Fault]
+    document: Fields, keys: Collection[str] | KeysOfVariable, faults: list[Problem]
 ) -> tuple[dict[str, Variable], dict[str, Fields]]:
     """The variables, and the mapping that each sound one was read from. A faulty one stands in with no settings."""
     variables: dict[str, Variable] = {}
@@ -38,14 +38,14 @@ def read_variables(
             numbered += len(variables[name].states)
         if numbered > MAX_NUMBERED_STATES:
             raise invalid(path, f"the counts of states add up to more than the limit of {MAX_NUMBERED_STATES:,}.")
-    for name, parents in _parents_from_edges(document, faults).items():
+    for name, parents in parents_from_edges(document, faults).items():
         variable = variables.get(name) or Variable(name)
         extra = [parent for parent in dict.fromkeys(parents) if parent not in variable.parents]
         variables[name] = replace(variable, parents=(*variable.parents, *extra))
     return variables, settings
 
 
-def _parents_from_edges(document: Fields, faults: list[Fault]) -> dict[str, list[str]]:
+def parents_from_edges(document: Fields, faults: list[Problem]) -> dict[str, list[str]]:
     """Every name in `edges`, in order of appearance, with the parents that they give it."""
     parents: dict[str, list[str]] = {}
     for index, edge in enumerate(fields.items(document.get("edges"), ("edges",))):

@@ -1,25 +1,30 @@
 """A model as the mappings and lists of its file."""
 
+import math
+
 import numpy as np
 
 from bnem.model.base import Model
 from bnem.model.field import Clique, MarkovField
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import LATER_KEYS, tidy
+from bnem.model.record import tidy
 from bnem.modelfile.families import family_file
 from bnem.variable import Variable
+
+FORMAT = 2
 
 Entries = dict[str, object]
 
 
 def model_document(model: Model) -> Entries:
     """What the emitter writes. Long lists are iterators, so that a large model is never held twice."""
-    document: Entries = {"format": _format(model)}
+    document: Entries = {"format": FORMAT}
     if model.name is not None:
         document["name"] = model.name
     if model.kind != "bayesian":
         document["kind"] = model.kind
+    elif model.spelling is not None:
+        document["kind"] = model.spelling
     variables = {name: _settings(model, variable) | _numbers(model, name) for name, variable in model.variables.items()}
     if model.sequence is not None:
         from bnem.modelfile.sequence_keys import as_declared
@@ -38,24 +43,11 @@ def model_document(model: Model) -> Entries:
     return document
 
 
-def _format(model: Model) -> int:
-    """1, which every release reads, unless the model needs a key that came later."""
-    if model.sequence is not None or (isinstance(model, BayesianNetwork) and not model.only_tables):
-        return 2
-    if any(own.blank_risk or own.label or own.description or own.position for own in model.variables.values()):
-        return 2
-    if isinstance(model, GaussianNetwork) and any(own.ci is not None for own in model.regressions.values()):
-        return 2
-    if model.replicates is not None or LATER_KEYS & (model.fit or {}).keys():
-        return 2
-    return 1
-
-
 def _family_name(model: Model, variable: Variable) -> str | None:
     if not isinstance(model, BayesianNetwork) or variable.covariate:
         return None
     key = model.family(variable.name).key
-    return None if key == "table" else key
+    return None if key == (model.spelling or "table") else key
 
 
 def _settings(model: Model, variable: Variable) -> Entries:
@@ -93,18 +85,13 @@ def _states(model: Model, variable: Variable) -> int | list[str] | None:
 
 
 def _numbers(model: Model, name: str) -> Entries:
-    if isinstance(model, BayesianNetwork):
-        return family_file(model.family(name).key).write(model, name)
-    if isinstance(model, GaussianNetwork):
-        regression = model.regression(name)
-        weights = _present(dict(zip(model.variables[name].parents, regression.weights)))
-        entries = _present({"intercept": regression.intercept, "weights": weights, "variance": regression.variance})
-        if regression.ci is not None:
-            from bnem.modelfile.families.gaussian import written_row
-
-            entries["ci"] = written_row(regression.ci, model.variables[name].parents)
-        return entries
-    return {}
+    if not isinstance(model, BayesianNetwork):
+        return {}
+    entries = family_file(model.family(name).key).write(model, name)
+    n, cases = entries.get("n"), (model.fit or {}).get("cases", 0)
+    if model.spelling == "gaussian" and isinstance(n, float) and math.isclose(n, cases):
+        del entries["n"]  # that kind gives it only where it is not all the cases
+    return entries
 
 
 def _clique(field: MarkovField, clique: Clique) -> Entries:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bnem.errors import BnemError, DoubtfulResult, quoted, suggestion
-from bnem.model.record import WARNING_CODES, Notice
+from bnem.errors import WARNING_CODES, BnemError, DoubtfulResult, Notice, quoted, suggestion
 from bnem.settings import Options, as_labels, option, switch
 
 _SHOWN_OF_A_CODE = 8

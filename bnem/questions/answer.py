@@ -96,10 +96,11 @@ def _add_distribution(keys: TargetFigures, findings: QueryFindings, side: Side, 
         cells = _cells(findings, side.estimates.values[group])
         keys["joint"] = list(cells) if question.by or question.job.versus else cells
         return
+    only_continuous = all(variable.numeric for variable in model.declared)
     values = iter(side.estimates.values[group].tolist())
-    if model.kind != "gaussian" and (question.discrete or not question.numeric):
+    if question.discrete or not (question.numeric or only_continuous):
         keys["posterior"] = {name: dict(zip(model.variables[name].states, values)) for name in question.discrete}
-    if model.kind == "gaussian" or question.numeric:
+    if question.numeric or only_continuous:
         names = question.numeric
         keys["mean"] = dict(zip(names, values))
         keys["covariance"] = {name: dict(zip(names, row)) for name, row in zip(names, side.covariance[group].tolist())}

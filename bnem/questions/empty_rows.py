@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Bools, Floats
+from bnem.errors import Notice
 from bnem.families.base import Prior
 from bnem.families.gaussian import INTERCEPT, VARIANCE, Gaussian
 from bnem.families.noisy_max import NoisyMax
 from bnem.families.regression import StateRegression
 from bnem.families.table import TableParameters
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.questions.solvers import number_spans
 
 _NO_DATA = 0.01  # cases

@@ -7,7 +7,7 @@ from bnem.errors import BnemError
 from bnem.inference.posterior import Posterior
 from bnem.model.base import MAX_TABLE_CELLS
 from bnem.model.network import BayesianNetwork
-from bnem.questions.solvers import GaussianSolver, StateSolver
+from bnem.questions.solvers import StateSolver
 
 
 class JointCell(TypedDict):
@@ -15,9 +15,9 @@ class JointCell(TypedDict):
     p: float
 
 
-def most_probable(solver: StateSolver | GaussianSolver) -> JointCell:
+def most_probable(solver: StateSolver) -> JointCell:
     """Numbers that are not given are integrated out, so only the variables with states take part."""
-    if isinstance(solver, GaussianSolver):
+    if all(variable.numeric for variable in solver.model.declared):
         raise BnemError("--most-probable picks states, and a gaussian model has none. Its likeliest values are `mean`.")
     model, evidence = solver.model, solver.question.evidence
     names = [name for name in solver.question.open_variables(model) if not model.variables[name].numeric]

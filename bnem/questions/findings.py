@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bnem.arrays import Floats
+from bnem.errors import Notice
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.questions.explanation import JointCell
 from bnem.questions.information import Ranked
 from bnem.questions.intervals import Estimates

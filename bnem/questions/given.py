@@ -15,7 +15,7 @@ from bnem.model.base import Model
 
 
 def is_numeric(model: Model, name: str) -> bool:
-    return model.kind == "gaussian" or model.variables[name].numeric
+    return model.variables[name].numeric
 
 
 def named_variables(model: Model, texts: Iterable[str], flag: str) -> list[str]:
@@ -30,8 +30,6 @@ def named_variables(model: Model, texts: Iterable[str], flag: str) -> list[str]:
 def empty_case(model: Model) -> Block:
     """A case that observes nothing."""
     shape = (len(model.variables), 1)
-    if model.kind == "gaussian":
-        return Block.unweighted(np.full(shape, np.nan))
     numeric = sum(variable.numeric for variable in model.variables.values())
     return Block.unweighted(np.full(shape, BLANK, np.int16), np.full((numeric, 1), np.nan) if numeric else None)
 

@@ -11,7 +11,7 @@ from bnem.data.cases import FIRST_SUBSET, Block
 from bnem.errors import BnemError, listing
 from bnem.model.network import BayesianNetwork
 from bnem.questions.planned import PlannedPosterior
-from bnem.questions.solvers import GaussianSolver, StateSolver
+from bnem.questions.solvers import StateSolver
 
 _MOST_TARGET_CELLS = 1000
 _ROUNDING = 1e-14  # nats; less than this is no information
@@ -28,13 +28,13 @@ class Ranked(TypedDict):
     information: float
 
 
-def rank(solver: StateSolver | GaussianSolver) -> list[Ranked]:
+def rank(solver: StateSolver) -> list[Ranked]:
     """Every variable that is neither known nor a target, the most informative first."""
     question = solver.question
     candidates = [name for name in question.open_variables(solver.model) if name not in question.targets]
     if not candidates:
         raise BnemError("--rank has nothing to rank, since every variable is given or is a target.")
-    if isinstance(solver, GaussianSolver):
+    if all(variable.numeric and not variable.log for variable in solver.model.variables.values()):
         information = _of_gaussians(solver, candidates)
     elif question.numeric and len(question.targets) > 1:
         raise BnemError(
@@ -80,7 +80,7 @@ def _target_table(solver: StateSolver) -> Floats:
     return solver.joint(solver.question.evidence, targets)
 
 
-def _of_gaussians(solver: GaussianSolver, candidates: Sequence[str]) -> dict[str, float]:
+def _of_gaussians(solver: StateSolver, candidates: Sequence[str]) -> dict[str, float]:
     """−½ log(1 − R²), where R² is the share of a candidate's variance that the targets explain."""
     targets = [name for name in solver.question.targets if name not in solver.question.known]
     covariance = solver.covariance(0, [*targets, *candidates])

@@ -146,7 +146,7 @@ def _require_bounded_answer(model: Model, question: Question) -> None:
     names = question.discrete
     if not question.job.joint:
         size = sum(model.shape(names)) + len(question.numeric) ** 2
-    elif model.kind == "gaussian":
+    elif all(variable.numeric for variable in model.declared):
         raise BnemError("--joint does not apply to a gaussian model, whose `covariance` already gives the joint.")
     elif question.numeric:
         first = question.numeric[0]

@@ -5,7 +5,6 @@ means of its numeric targets.
 """
 
 import itertools
-import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -16,10 +15,8 @@ from bnem.arrays import Floats, starts_of
 from bnem.data.cases import ASKED, BLANK
 from bnem.errors import BnemError
 from bnem.families.covariate import Covariate
-from bnem.inference.gaussian import Conditioned, LinearSystem
 from bnem.inference.posterior import Evidence, Posterior
 from bnem.model.base import Model
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
 from bnem.questions.planned import PlannedPosterior
 from bnem.questions.question import Question
@@ -42,10 +39,8 @@ class Solver(Protocol):
         """The same question, put to `model.with_numbers(numbers)`."""
 
 
-def solver_for(model: Model, question: Question) -> "StateSolver | GaussianSolver":
+def solver_for(model: Model, question: Question) -> "StateSolver":
     memory = question.job.machine.memory
-    if isinstance(model, GaussianNetwork):
-        return GaussianSolver(model, question)
     if isinstance(model, BayesianNetwork):
         network = intervened(model, question.job.do)
         return StateSolver(network, question, PlannedPosterior(network, memory), _factors_of(model, network))
@@ -187,49 +182,3 @@ class StateSolver:
             asked[[self.model.position[name] for name in names], index :: len(sets)] = True
         block.values[asked & (block.values == BLANK)] = ASKED
         return evidence._replace(block=block)
-
-
-class GaussianSolver:
-    """For a model of `kind: gaussian`."""
-
-    @np.errstate(all="ignore")  # whatever overflows is refused by require_resolved
-    def __init__(self, model: GaussianNetwork, question: Question) -> None:
-        self.model = model
-        self.question = question
-        block = question.evidence.block
-        system = LinearSystem.of(model)
-        set_by_do = [model.position[name] for name in question.job.do]
-        self._log_evidence = np.empty(block.size)
-        self._means = np.empty((block.size, len(model.variables)))
-        self._covariances = np.zeros((block.size, len(model.variables), len(model.variables)))  # 0 for what is given
-        for scenario, values in enumerate(block.values.T):
-            own = _centred_on(system, set_by_do, values).require_finite()
-            conditioned = Conditioned(own, values[:, None])
-            for group in conditioned.groups():
-                self._covariances[scenario][np.ix_(group.hidden[0], group.hidden[0])] = group.root[0] @ group.root[0].T
-            conditioned.require_resolved(block)
-            self._means[scenario] = np.where(conditioned.blank[0], conditioned.centred[0] + own.mean, values)
-            of_what_is_set = -np.log(2 * math.pi * own.variances[set_by_do]).sum() / 2
-            self._log_evidence[scenario] = conditioned.log_density[0] - of_what_is_set if question.job.given else 0
-
-    def with_numbers(self, numbers: Floats) -> "GaussianSolver":
-        return GaussianSolver(self.model.with_numbers(numbers), self.question)
-
-    def log_evidence(self) -> Floats:
-        return self._log_evidence
-
-    def quantities(self) -> Floats:
-        return self._means[:, [self.model.position[name] for name in self.question.numeric]]
-
-    def covariance(self, scenario: int, names: Sequence[str]) -> Floats:
-        at = [self.model.position[name] for name in names]
-        return self._covariances[scenario][np.ix_(at, at)]
-
-
-def _centred_on(system: LinearSystem, variables: list[int], values: Floats) -> LinearSystem:
-    """The system in which some variables have no parents, and have these values for their means."""
-    intercepts = system.intercepts.copy()
-    intercepts[variables] = values[variables]
-    weights = system.weights.copy()
-    weights[variables] = 0
-    return replace(system, intercepts=intercepts, weights=weights)

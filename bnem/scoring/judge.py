@@ -7,10 +7,8 @@ import numpy as np
 from bnem.arrays import Bools, Floats
 from bnem.data.cases import ASKED, BLANK, Values
 from bnem.errors import BnemError
-from bnem.inference.gaussian import LinearSystem, conditional
 from bnem.inference.posterior import Evidence, Posterior
 from bnem.model.base import Model
-from bnem.model.gaussian import GaussianNetwork
 from bnem.scoring.classification import MAX_CLASSES
 
 
@@ -87,28 +85,8 @@ class Judge:
         return Predicted(cases, truth, means, log_evidence)
 
 
-class GaussianJudge:
-    """For a model of `kind: gaussian`."""
-
-    def __init__(self, model: GaussianNetwork, target: str | None) -> None:
-        self._system = LinearSystem.of(model).require_finite()
-        self._at = None if target is None else model.position[target]
-
-    def __call__(self, evidence: Evidence) -> Judged:
-        log_density = conditional(self._system, evidence.block, evidence.sources).log_density
-        if self._at is None or evidence.block.blank[self._at].all():
-            return Judged(evidence.block.weights, log_density, None)
-        cases = ~evidence.block.blank[self._at]
-        block = evidence.block.select(cases)
-        truth = block.values[self._at].copy()
-        block.values[self._at] = np.nan
-        filled = conditional(self._system, block, evidence.sources)
-        predicted = Predicted(cases, truth, filled.values[self._at], filled.log_density)
-        return Judged(evidence.block.weights, log_density, predicted)
-
-
-def judge_for(model: Model, target: str | None, memory: int) -> Judge | GaussianJudge:
-    return GaussianJudge(model, target) if isinstance(model, GaussianNetwork) else Judge(model, target, memory)
+def judge_for(model: Model, target: str | None, memory: int) -> Judge:
+    return Judge(model, target, memory)
 
 
 def cells_per_case(model: Model, target: str | None) -> int:

@@ -7,12 +7,13 @@ from typing import NotRequired, TypedDict
 
 from bnem.data.loading import Loaded, load_here, sure_to_compile
 from bnem.diagnostics.missingness import missingness
+from bnem.errors import Notice
 from bnem.learning.dispatch import learner_for
 from bnem.learning.options import FitOptions
 from bnem.learning.outcome import never_observed
 from bnem.learning.overrides import resized, with_overrides
 from bnem.model.base import Model
-from bnem.model.record import Notice, tidy
+from bnem.model.record import tidy
 from bnem.options.check import CheckJob
 
 _PROCESS_BYTES = 250_000_000  # Python and its libraries
@@ -53,7 +54,9 @@ def check(model: Model, data: Sequence[object], job: CheckJob) -> tuple[Findings
         model = resized(model, {sweep.variable: max(sweep.counts)})  # the costliest of its fits
     declared = {variable.name for variable in model.declared}
     edges = sum(child in declared for _, child in model.edges())
-    findings = Findings(kind=model.kind, variables=len(model.declared), edges=edges, complete=not model.unset())
+    findings = Findings(
+        kind=model.spelling or model.kind, variables=len(model.declared), edges=edges, complete=not model.unset()
+    )
     if not data:
         return findings, []
     numba_needed = sure_to_compile(model, job.learning)

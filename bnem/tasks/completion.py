@@ -10,10 +10,8 @@ from bnem.data.cases import ASKED, BLANK, place_of
 from bnem.data.text import TextColumn, numeral
 from bnem.data.writing import NewCells
 from bnem.errors import BnemError
-from bnem.inference.gaussian import LinearSystem, conditional
 from bnem.inference.posterior import Evidence, Posterior
 from bnem.model.base import Model
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
 from bnem.variable import Variable
 
@@ -39,8 +37,6 @@ class Completer(Protocol):
 def completer_for(model: Model, memory: int, predicted: Sequence[str] = ()) -> Completer:
     """`predicted` is as in `most_probable_states`."""
     positions = [model.position[name] for name in predicted]
-    if isinstance(model, GaussianNetwork):
-        return GaussianCompleter(model)
     if isinstance(model, BayesianNetwork) and not model.only_tables:
         from bnem.tasks.mixed_completion import MixedCompleter
 
@@ -70,19 +66,6 @@ class DiscreteCompleter:
             marginals, _ = self.posterior.marginals(evidence._replace(block=asked))
         cells = [state_cells(variable, own_codes) for variable, own_codes in zip(self.variables, codes)]
         return Completion(cells, block.values < 0, marginals)
-
-
-class GaussianCompleter:
-    def __init__(self, model: GaussianNetwork) -> None:
-        model.require_parameters()
-        self.system = LinearSystem.of(model).require_finite()
-
-    def noise(self, random: np.random.Generator, count: int) -> Floats:
-        return random.standard_normal((count, len(self.system.variances))).T
-
-    def complete(self, evidence: Evidence, noise: Floats | None, uncertainty: bool = False) -> Completion:
-        found = conditional(self.system, evidence.block, evidence.sources, noise)
-        return Completion(list(found.values), evidence.block.blank, found.deviations)
 
 
 class RotatingCompleter:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from bnem.errors import Notice
 from bnem.formats.files import model_text
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.options.convert import ConvertJob
 
 

@@ -4,21 +4,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from bnem.data.cases import BLANK, Block, Cases
+from bnem.data.cases import Block, Cases
 from bnem.data.rows import RowReader
 from bnem.data.tally import Tally
 from bnem.diagnostics.blanks import Predictor
 from bnem.diagnostics.diagnosis import diagnosis
 from bnem.diagnostics.other_columns import OtherColumns
 from bnem.diagnostics.results import Diagnosis
-from bnem.errors import BnemError
-from bnem.families.gaussian import Gaussian
+from bnem.errors import BnemError, Notice
 from bnem.model.base import Model
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.options.diagnose import DiagnoseJob
 from bnem.options.job import DataJob
 
@@ -99,20 +94,5 @@ def checks(whole: WholeData, job: DataJob, seed: int) -> Diagnosis:
     """The diagnosis of a model that `require_checkable` lets through."""
     model = whole.model
     cases = whole.cases
-    if isinstance(model, GaussianNetwork):
-        model = _as_network(model)
-        block = cases[0]
-        codes = np.where(block.blank, BLANK, 0).astype(np.int16)
-        cases = Cases.of(block._replace(values=codes, numbers=block.values), sources=cases.sources)
     assert isinstance(model, BayesianNetwork)
     return diagnosis(model, cases, whole.other_columns, job.machine.resources, seed)
-
-
-def _as_network(model: GaussianNetwork) -> BayesianNetwork:
-    """With all the cases of its fit behind each regression."""
-    network = model.as_network()
-    if not model.fit or "cases" not in model.fit:
-        return network
-    n = np.array([float(model.fit["cases"])])
-    families = {name: replace(own, n=n) for name, own in network.families.items() if isinstance(own, Gaussian)}
-    return replace(network, families=families)

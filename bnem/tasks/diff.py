@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
-from bnem.diagnostics.distances import MOVES_SHOWN, Move, field_moves, gaussian_moves, network_moves
+from bnem.diagnostics.distances import MOVES_SHOWN, Move, field_moves, network_moves
 from bnem.errors import BnemError, listing
 from bnem.model.base import Model
 from bnem.model.field import MarkovField
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
 from bnem.options.diff import DiffJob
 from bnem.variable import Variable
@@ -40,8 +39,6 @@ def diff(old: Model, new: Model, job: DiffJob) -> Comparison:
         moves = network_moves(old, new, job.min_n or 0, job.machine.memory)
     elif isinstance(old, MarkovField) and isinstance(new, MarkovField) and not changes:
         moves = field_moves(old, new, job.machine.memory)
-    elif isinstance(old, GaussianNetwork) and isinstance(new, GaussianNetwork) and not changes:
-        moves = gaussian_moves(old, new)
     moves = [move for move in moves if move["distance"] > 0]
     moves.sort(key=lambda move: move["distance"], reverse=True)
     largest = moves[0]["distance"] if moves else 0.0

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from bnem.arrays import Floats
 from bnem.data.loading import load_here
-from bnem.errors import BnemError, counted
+from bnem.errors import BnemError, Notice, counted
 from bnem.inference.shards import Dataset
 from bnem.learning.batches import is_fitted_on
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.options.impute import ImputeJob
 
 _MOST_REFITS = 1000  # further draws use them again, which loses nothing that could be measured

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from bnem.data.loading import Loaded, load_here, sure_to_compile
 from bnem.data.tally import Tally
-from bnem.errors import BnemError, counted
+from bnem.errors import BnemError, Notice, counted
 from bnem.learning.batches import batches_after, require_new_batch
 from bnem.learning.bayesian.learner import require_counts
 from bnem.learning.dispatch import learner_for
@@ -18,7 +18,7 @@ from bnem.learning.overrides import with_overrides
 from bnem.learning.record import fit_record, recorded_options
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import FitRecord, Notice, RecordedOptions
+from bnem.model.record import FitRecord, RecordedOptions
 from bnem.options.fit import FitJob
 from bnem.options.policy import Withheld
 from bnem.runtime.allowance import making_passes

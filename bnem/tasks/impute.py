@@ -12,9 +12,8 @@ from bnem.data.rows import RowReader, Slice
 from bnem.data.sources.opening import replayable
 from bnem.data.text import TextColumn
 from bnem.data.writing import Amended, Fill, OutputColumns, RowStream
-from bnem.errors import BnemError
+from bnem.errors import BnemError, Notice
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.options.impute import ImputeJob
 from bnem.tasks.completion import Completer, Completion, RotatingCompleter, completer_for
 from bnem.tasks.draw_models import DrawModels, draw_models, may_refit
@@ -52,7 +51,7 @@ def _check_against_model(model: Model, job: ImputeJob) -> None:
                 f"--target {name} is a covariate, which has no distribution to predict it from. "
                 "Give it a family in place of `covariate`, and fit again."
             )
-    only_numbers = model.kind == "gaussian" or all(variable.numeric for variable in model.variables.values())
+    only_numbers = all(variable.numeric for variable in model.variables.values())
     if job.labels and only_numbers:
         raise BnemError("--labels writes states, and this model has only numbers. Leave it out.")
 
@@ -99,7 +98,7 @@ class Imputer:
         """The warnings, which are complete after the last row."""
         notices = [*self.reader.notices, *self.drawing.notices]
         for name, filled in self.filled_signs.items():
-            notices += wrong_sign(self.reader.model, name, self.observed_signs[name], filled)
+            notices += wrong_sign(name, self.observed_signs[name], filled)
         return notices
 
     def _blocks(self) -> Iterator[Amended]:

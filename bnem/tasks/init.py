@@ -14,9 +14,8 @@ from bnem.data.sources.opening import Source, open_sources
 from bnem.data.streams import is_pipe
 from bnem.data.survey import SurveyedColumn, doubted_states, survey, trial_notices, unread_separators
 from bnem.data.text import Matcher, folded
-from bnem.errors import BnemError, Problems, listing, quoted, suggestion
+from bnem.errors import BnemError, Notice, Problems, listing, quoted, suggestion
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.modelfile.emitter import yaml_text
 from bnem.modelfile.reader import parse_model
 from bnem.options.init import InitJob

@@ -7,20 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bnem.data.loading import load_here
-from bnem.errors import BnemError, counted, quoted
+from bnem.errors import BnemError, Notice, counted, quoted
 from bnem.learning.outcome import never_seen
 from bnem.learning.overrides import with_overrides
 from bnem.model.base import Model
-from bnem.model.gaussian import GaussianNetwork
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.options.fit import FitJob
 from bnem.options.init import InitJob
 from bnem.options.learn import LearnJob
 from bnem.options.policy import Withheld
 from bnem.structure.constraints import constraints_of, refuse_contradictions, unsearched
 from bnem.structure.findings import EdgeFindings, find_edges
-from bnem.structure.graphs import Dag, rewired
+from bnem.structure.graphs import rewired
 from bnem.tasks.fit import Fitted, deadline_of, fit_loaded
 from bnem.tasks.init import starting_model
 
@@ -62,7 +60,7 @@ def learn(model: Model | None, data: Sequence[object], job: LearnJob, notices: S
     )
 
     fit_job = FitJob(policy=job.policy, learning=job.learning, reading=job.reading, machine=job.machine)
-    found = replace(loaded, model=_with_edges(loaded.model, findings.dag))
+    found = replace(loaded, model=rewired(_as_network(loaded.model), findings.dag))
     fitted = _with_findings(fit_loaded(found, fit_job, deadline, notices), findings, job)
     return Learned(fitted, findings, len(model.edges()), left_out, unsearched(network))
 
@@ -112,20 +110,8 @@ def _search_deadline(deadline: float) -> float:
 
 
 def _as_network(model: Model) -> BayesianNetwork:
-    if isinstance(model, GaussianNetwork):
-        return model.as_network()
     assert isinstance(model, BayesianNetwork)
     return model
-
-
-def _with_edges(model: Model, dag: Dag) -> Model:
-    """The model with the edges that were found. It keeps its own numbers, as a start, wherever they still apply."""
-    network = rewired(_as_network(model), dag)
-    if not isinstance(model, GaussianNetwork):
-        return network
-    variables = {name: replace(own, parents=network.variables[name].parents) for name, own in model.variables.items()}
-    regressions = {name: own for name, own in model.regressions.items() if variables[name] == model.variables[name]}
-    return replace(model, variables=variables, regressions=regressions, replicates=None)
 
 
 def _with_findings(fitted: Fitted, findings: EdgeFindings, job: LearnJob) -> Fitted:

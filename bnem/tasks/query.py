@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bnem.arrays import Bools, Floats
-from bnem.errors import BnemError, listing
+from bnem.errors import BnemError, Notice, listing
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.options.query import QueryJob
 from bnem.questions.answer import Answer, answer_of
 from bnem.questions.bearing import deciding_edges, reach, undirected_edges
@@ -18,7 +17,7 @@ from bnem.questions.findings import Contrast, QueryFindings, Side
 from bnem.questions.information import rank
 from bnem.questions.intervals import ratio, replicated, with_intervals
 from bnem.questions.question import Question, question_of
-from bnem.questions.solvers import GaussianSolver, Solver, StateSolver, solver_for
+from bnem.questions.solvers import Solver, StateSolver, solver_for
 
 __all__ = ["Answer", "JointCell", "findings_of", "query"]
 
@@ -113,7 +112,7 @@ def _unidentified(model: Model, question: Question) -> Iterator[Notice]:
         yield Notice("unidentified", message, names[0], advice="What rests on them has no interval.")
 
 
-def _no_data(model: Model, solver: StateSolver | GaussianSolver) -> Iterator[Notice]:
+def _no_data(model: Model, solver: StateSolver) -> Iterator[Notice]:
     if not isinstance(model, BayesianNetwork):
         return
     question = solver.question

@@ -7,10 +7,9 @@ from bnem.data.loading import load_here
 from bnem.data.streams import is_pipe
 from bnem.diagnostics.missingness import Missingness, blanks_of, missingness
 from bnem.diagnostics.results import Diagnosis
-from bnem.errors import BnemError
+from bnem.errors import BnemError, Notice
 from bnem.learning.overrides import with_latent
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.options.report import ReportJob
 from bnem.tasks.diagnose import checks, read_whole, require_checkable
 from bnem.tasks.sensitivity import Sensitivity, sensitivity

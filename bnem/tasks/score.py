@@ -8,8 +8,8 @@ from bnem.arrays import Floats
 from bnem.data.rows import RowReader, Slice
 from bnem.data.tally import Tally
 from bnem.data.writing import Fill, OutputColumns, RowStream
+from bnem.errors import Notice
 from bnem.model.base import Model
-from bnem.model.record import Notice
 from bnem.options.score import ScoreJob
 from bnem.scoring.judge import cells_per_case, judge_for, require_predictable
 from bnem.scoring.totals import Score, Totals

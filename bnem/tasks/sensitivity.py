@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from bnem.data.cases import Subset
 from bnem.data.loading import Loaded
-from bnem.errors import BnemError, quoted, suggestion
+from bnem.errors import BnemError, Notice, quoted, suggestion
 from bnem.inference.blank_risks import blank_risks, risk_subset
 from bnem.learning.dispatch import Learner, learner_for
 from bnem.learning.outcome import local_optimum, never_observed
@@ -16,7 +16,7 @@ from bnem.learning.overrides import with_overrides
 from bnem.learning.record import recorded_keywords
 from bnem.learning.risk_refits import Refit, RuledOut, refit
 from bnem.model.base import Model
-from bnem.model.record import Notice, tidy
+from bnem.model.record import tidy
 from bnem.options.policy import Withheld
 from bnem.options.query import QueryJob
 from bnem.options.sensitivity import SensitivityJob
@@ -163,7 +163,7 @@ def _check_names(model: Model, job: SensitivityJob) -> None:
         model.variable(name, "--given")
     for name in job.vary:
         variable = model.variable(name, "--vary")
-        if model.kind == "gaussian" or variable.numeric:
+        if variable.numeric:
             raise BnemError(f"--vary {name} is a number, and risks are by state. Cut it into states with `bins`.")
         if variable.latent or variable.covariate:
             kind = "latent" if variable.latent else "a covariate"

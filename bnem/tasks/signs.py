@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import counted
-from bnem.model.base import Model
-from bnem.model.record import Notice
+from bnem.errors import Notice, counted
 
 _LEAST_OBSERVED = 20  # fewer values may share a sign by chance
 
@@ -25,7 +23,7 @@ class SignCounts:
         self.positive += int(np.sum(values > 0))
 
 
-def wrong_sign(model: Model, name: str, observed: SignCounts, filled: SignCounts) -> Iterator[Notice]:
+def wrong_sign(name: str, observed: SignCounts, filled: SignCounts) -> Iterator[Notice]:
     if filled.negative and not observed.negative and observed.positive >= _LEAST_OBSERVED:
         count = counted(filled.negative, "negative value")
         fix = "Give it `log: true`"
@@ -36,7 +34,5 @@ def wrong_sign(model: Model, name: str, observed: SignCounts, filled: SignCounts
         fix = "Change the column's sign, and give it `log: true`"
     else:
         return
-    if model.kind == "gaussian":
-        fix += ", with `family: gaussian` on each variable in place of `kind: gaussian`"
     message = f"{name} was filled with {count}, and the data has none."
     yield Notice("wrong-sign", message, name, advice=f"A normal distribution has no bounds. {fix}. Then fit again.")

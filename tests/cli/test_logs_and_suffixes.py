@@ -73,7 +73,7 @@ def test_warnings_and_verdicts(run, write):
 
 def test_errors_cross_to_other_processes():
     located = pickle.loads(pickle.dumps(bnem.BnemError("odd.", "d.csv", 3, "A")))
-    assert (str(located), located.complaints) == ("d.csv:3: odd.", [("odd.", "d.csv", 3, "A")])
+    assert (str(located), located.problems) == ("d.csv:3: odd.", [("odd.", "d.csv", 3, "A", ())])
     degenerate = pickle.loads(pickle.dumps(DegenerateFit("X", "It collapsed.")))
     assert (degenerate.variable, str(degenerate)) == ("X", "It collapsed.")
 

@@ -49,7 +49,7 @@ def test_every_family_has_intervals_and_replicates_that_read_back(load, mixed):
 
 def test_a_gaussian_networks_intervals_are_near_the_textbooks(load, mixed):
     bnem.save(bnem.fit(load("kind: gaussian\nedges: [[A, X]]"), mixed, bootstrap=300), "fitted.yaml")
-    weight, _, variance = bnem.load("fitted.yaml").regression("X").ci
+    weight, _, variance = bnem.load("fitted.yaml").family("X").ci.reshape(-1, 2)
     line = stats.linregress(mixed.A, mixed.X)
     assert weight == approx(line.slope + np.array([-1.97, 1.97]) * line.stderr, abs=0.03)
     squares = np.square(mixed.X - line.intercept - line.slope * mixed.A).sum()

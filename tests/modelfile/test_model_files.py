@@ -73,7 +73,7 @@ def test_a_released_file_opens_whole(file):
         (json.loads if file.suffix == ".json" else yaml.safe_load)(file.read_text("utf-8")),
         bnem.load(file),
     )
-    assert json.loads(text_of(model, "json")) == yaml.safe_load(text_of(model, "yaml")) == original
+    assert json.loads(text_of(model, "json")) == yaml.safe_load(text_of(model, "yaml")) == original | {"format": 2}
 
 
 def test_short_forms_anchors_and_edges(load):

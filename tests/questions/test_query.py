@@ -120,9 +120,10 @@ def test_a_gaussian_network_tells_doing_from_seeing(load):
     assert bnem.query(model, {"Y": 9}, do={"X": 4})["log_evidence"] == approx(stats.norm.logpdf(9, 7, 37**0.5))
     # Var(Y) = 3.5² * 4 + 0.25 + 1, Cov(Z, Y) = 14, Cov(X, Y) = 14.5.
     expected = [-math.log(1 - 14**2 / 4 / 50.25) / 2, -math.log(1 - 14.5**2 / 5 / 50.25) / 2]
-    for form in (model, model.as_network()):
+    as_families = replace(model, spelling=None)
+    for form in (model, as_families):
         assert [own["information"] for own in bnem.query(form, target="Y", rank=True)["rank"]] == approx(expected, 1e-4)
-    same = bnem.query(model.as_network(), target="Y", do={"X": 4}, versus={"X": 2})
+    same = bnem.query(as_families, target="Y", do={"X": 4}, versus={"X": 2})
     assert same["versus"]["difference"] == approx({"Y": 1}) and same["covariance"]["Y"] == approx({"Y": 37})
 
 

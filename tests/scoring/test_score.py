@@ -60,15 +60,14 @@ def test_the_area_under_the_curve_needs_bounded_memory():
     assert sums.area() == approx(metrics.roc_auc_score(positive, scores), abs=1e-4)
 
 
-@pytest.mark.parametrize("as_network", [False, True])
-def test_the_figures_of_a_number_are_scikit_learns(samples, as_network):
+def test_the_figures_of_a_number_are_scikit_learns(samples):
     model = bnem.load(samples / "growth.true.yaml")
     frame = bnem.sample(model, 60, blank=0.2).assign(w=np.arange(60) % 3 + 0.5)
     rows = frame[frame["Height"].notna()]
     answers = [bnem.query(model, row, "Height") for _, row in rows.iterrows()]
     means = [own["mean"]["Height"] for own in answers]
     deviations = [own["covariance"]["Height"]["Height"] ** 0.5 for own in answers]
-    found = bnem.score(model.as_network() if as_network else model, frame, target="Height", weight="w")["prediction"]
+    found = bnem.score(model, frame, target="Height", weight="w")["prediction"]
     for key, metric in {
         "rmse": metrics.root_mean_squared_error,
         "mae": metrics.mean_absolute_error,

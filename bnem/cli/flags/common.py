@@ -5,7 +5,7 @@ import click
 from bnem.cli.config import load_config
 from bnem.cli.flags.kinds import FILE, TEXT, together
 from bnem.cli.log import LOG_FORMATS
-from bnem.model.record import WARNING_CODES
+from bnem.errors import WARNING_CODES
 from bnem.options.output import RESULT_FORMATS
 
 

@@ -24,8 +24,7 @@ from bnem.data.sources.layout import HEADER_WINDOW, find_layout
 from bnem.data.sources.parser import Dialect, Parsed, parse, unpadded
 from bnem.data.streams import can_reopen, open_bytes
 from bnem.data.text import NumberTests, TextBlock
-from bnem.errors import BnemError, Problems
-from bnem.model.record import Place
+from bnem.errors import BnemError, Place, Problems
 from bnem.threads import ordered_map
 
 SCAN_FROM = 2 * CHUNK_BYTES  # characters; for fewer, the compiled scanner does not repay the cost of starting it

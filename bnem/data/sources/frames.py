@@ -12,8 +12,7 @@ from bnem.arrays import Floats
 from bnem.data.columns import Header
 from bnem.data.sources.base import rows_per_block
 from bnem.data.text import NumberTests, TextBlock, TextColumn
-from bnem.errors import BnemError, Problems
-from bnem.model.record import Place
+from bnem.errors import BnemError, Place, Problems
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile

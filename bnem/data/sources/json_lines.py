@@ -16,8 +16,7 @@ from bnem.data.sources.chunks import numbered_lines
 from bnem.data.sources.opening import AS_JSON_LINES
 from bnem.data.streams import open_bytes
 from bnem.data.text import NumberTests, TextBlock, TextColumn
-from bnem.errors import BnemError, Problems
-from bnem.model.record import Place
+from bnem.errors import BnemError, Place, Problems
 
 _MOST_KEYS = 100_000
 _MOST_ROWS_PER_BLOCK = 20_000  # the objects are held with all their keys, wanted or not

@@ -10,8 +10,7 @@ import pandas as pd
 import pyreadstat
 
 from bnem.data.sources.frames import FrameSource
-from bnem.errors import BnemError
-from bnem.model.record import Place
+from bnem.errors import BnemError, Place
 
 _MOST_UNLABELLED_LEVELS = 12  # a column with more is a measurement with a few labelled codes, and has no levels
 _EXACT_BELOW = 2**53

@@ -6,8 +6,7 @@ import re
 from bnem.data.columns import Header
 from bnem.data.sources.base import HeldSource
 from bnem.data.sources.chunks import numbered_lines
-from bnem.errors import BnemError, counted, quoted
-from bnem.model.record import Place
+from bnem.errors import BnemError, Place, counted, quoted
 
 _WEIGHT = "NumCases"
 _MISSING = ("*", "?")

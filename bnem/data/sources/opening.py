@@ -31,8 +31,7 @@ from bnem.data.streams import (
     seekable,
 )
 from bnem.data.text import folded
-from bnem.errors import BnemError, Place, listing
-from bnem.model.record import Notice
+from bnem.errors import BnemError, Notice, Place, listing
 
 # The files that a folder or a pattern stands for, and the columns that their paths spell.
 

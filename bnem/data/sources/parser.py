@@ -13,7 +13,7 @@ import numpy as np
 from bnem.arrays import Floats, Ints
 from bnem.data.sources.chunks import FILLER
 from bnem.data.text import TextColumn
-from bnem.errors import counted
+from bnem.errors import Problem, counted
 
 
 def _private_csv_module() -> ModuleType:
@@ -38,13 +38,6 @@ class Dialect(NamedTuple):
     pad_short_rows: bool
 
 
-class FaultyLine(NamedTuple):
-    """A row that could not be parsed, and why."""
-
-    line: int
-    message: str
-
-
 @dataclass
 class Parsed:
     """The rows of one chunk, as columns. Lines count from 0 at the start of the chunk."""
@@ -53,7 +46,7 @@ class Parsed:
     lines: Ints  # [row]: the line on which it starts
     line_count: int
     multiline: int | None = None  # the line of the first row that spans lines
-    faults: list[FaultyLine] = field(default_factory=list)
+    faults: list[Problem] = field(default_factory=list)
     unfinished: str = ""  # a last row whose quote is still open; `line_count` leaves it out
     numbers: dict[int, Floats] = field(default_factory=dict)  # as in a TextBlock
 
@@ -77,7 +70,7 @@ def parse(text: str, dialect: Dialect) -> Parsed:
     reader = csv.reader(lines, delimiter=dialect.delimiter, strict=True)
     rows: list[list[str]] = []
     starts: list[int] = []
-    faults: list[FaultyLine] = []
+    faults: list[Problem] = []
     multiline = None
     line_count = len(lines)
     while reader.line_num < len(lines):
@@ -88,7 +81,7 @@ def parse(text: str, dialect: Dialect) -> Parsed:
             if "unexpected end of data" in str(error):  # the next chunk may close the quote
                 line_count = start
                 break
-            faults.append(FaultyLine(start, _bad_quote(spans_lines=reader.line_num > start + 1)))
+            faults.append(Problem(_bad_quote(spans_lines=reader.line_num > start + 1), line=start))
             continue
         if reader.line_num > start + 1 and multiline is None:
             multiline = start
@@ -98,7 +91,7 @@ def parse(text: str, dialect: Dialect) -> Parsed:
             if not "".join(row).strip(FILLER):
                 continue
             if len(row) > dialect.width or not dialect.pad_short_rows:
-                faults.append(FaultyLine(start, _bad_width(len(row), dialect.width)))
+                faults.append(Problem(_bad_width(len(row), dialect.width), line=start))
                 continue
             row += [""] * (dialect.width - len(row))
         rows.append(row)

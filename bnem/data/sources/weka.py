@@ -10,8 +10,7 @@ import arff
 from bnem.data.columns import Header
 from bnem.data.sources.base import HeldSource
 from bnem.data.sources.chunks import numbered_lines
-from bnem.errors import BnemError, quoted
-from bnem.model.record import Place
+from bnem.errors import BnemError, Place, quoted
 
 # The library would cut an integer attribute's 2.5 to 2, and it knows no dates. So these types are read as text.
 _NOT_NOMINAL = re.compile(

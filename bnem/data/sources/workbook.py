@@ -10,8 +10,7 @@ from bnem.data.options import ReadOptions
 from bnem.data.sources.base import HeldSource
 from bnem.data.sources.layout import header_row
 from bnem.data.text import matcher_of
-from bnem.errors import BnemError, listing, quoted
-from bnem.model.record import Place
+from bnem.errors import BnemError, Place, listing, quoted
 
 _WHOLE_BELOW = 1e16  # from here on, Python writes a float with an exponent
 

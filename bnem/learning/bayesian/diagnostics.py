@@ -4,14 +4,13 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 
 from bnem.arrays import Floats
-from bnem.errors import DegenerateFit, counted, listing, quoted
+from bnem.errors import DegenerateFit, Notice, counted, listing, quoted
 from bnem.families.table import TableParameters
 from bnem.inference.structure import Structure
 from bnem.learning.bayesian.labels import twin_states
 from bnem.learning.bayesian.problem import NetworkProblem
 from bnem.learning.outcome import too_many_parameters
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 
 _NO_DATA = 0.01  # cases
 _SAME_FIT = 1e-3  # in the objective

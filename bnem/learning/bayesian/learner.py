@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import BnemError, listing
+from bnem.errors import BnemError, DegenerateFit, Notice, listing
 from bnem.families.base import Prior, Units
 from bnem.families.table import Table
 from bnem.inference.choice import prepare_network
@@ -26,12 +26,12 @@ from bnem.learning.outcome import Outcome, never_seen
 from bnem.learning.run import Limits, Run
 from bnem.learning.starts import Climbs, best_of_starts
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 from bnem.progress import announce
 
 if TYPE_CHECKING:
     from bnem.learning.bayesian.bootstrap import Bootstrap
 
+_WILDEST = 1e6  # a Gaussian parameter at the start, with the data scaled to variance 1
 _PILOT_ALPHA = 1.0  # of the fit that --alpha auto makes first
 
 
@@ -112,6 +112,16 @@ class NetworkLearner:
                 return self._learn()  # a point that overflows is rejected for its likelihood
         except ImpossibleStart as start:
             raise self._why_impossible(start.point) from None
+        except DegenerateFit as error:  # from a wild start, the first regressions can seem so whatever the data
+            if not self._starts_wild():
+                raise
+            raise BnemError(f"{error}\nOr the model's numbers are too far from the data. Check their units.") from None
+
+    @np.errstate(all="ignore")
+    def _starts_wild(self) -> bool:
+        """Whether a given parameter is absurdly large in the units of the data."""
+        given = self.parameters.point_of({name: self.network.family(name) for name in self.network.variables})
+        return bool((np.abs(self.parameters.factors(given)) > _WILDEST).any())
 
     def _why_impossible(self, point: Floats) -> BnemError:
         if self.network.sequence is not None:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats
+from bnem.errors import Notice
 from bnem.families.base import Family, FamilyParameters, Prior, Suspicion, Units
 from bnem.families.rows import RowParameters
 from bnem.families.table import TableParameters
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 
 
 class Share(NamedTuple):

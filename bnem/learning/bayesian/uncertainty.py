@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import BnemError
+from bnem.errors import BnemError, Notice
 from bnem.families.base import Family
 from bnem.families.regression import StateRegression
 from bnem.families.rows import RowParameters
@@ -17,7 +17,6 @@ from bnem.learning.bayesian.intervals import RowIntervals
 from bnem.learning.bayesian.parameters import Share, cell_counts
 from bnem.learning.bayesian.regression_intervals import RegressionIntervals
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import Notice
 
 MAX_KEPT_NUMBERS = 30_000_000
 _NO_DATA = 0.01  # cases

@@ -68,7 +68,7 @@ def _first_of_each(columns: Ints) -> Ints:
 def each_pattern(sample: Sample, size: int, covariates: list[int]) -> Block:
     """`size` cases, among which each pattern of blanks and covariates' states is about as common as any other."""
     block = sample.block
-    patterns = block.blank.astype(np.int16) if block.values.dtype.kind == "f" else np.minimum(block.values, 0)
+    patterns = np.minimum(block.values, 0)
     patterns[covariates] = block.values[covariates]
     first = _first_of_each(patterns)
     return block.select(first[np.arange(size) * len(first) // size])

@@ -17,8 +17,6 @@ def simulated(
     """Any possible cases will do, so only tables are drawn from, since only they can rule a case out."""
     discrete_covariates = [network.position[name] for name in network.covariates if name not in network.numeric]
     patterns = each_pattern(real, size, discrete_covariates)
-    if patterns.values.dtype.kind == "f":
-        return real._replace(block=patterns._replace(values=_numbers(network, units, patterns, random)), whole=False)
     states = _states(network, factors, patterns, random)
     numbers = _numbers(network, units, patterns, random) if network.numeric else None
     block = patterns._replace(values=showing(patterns, real.subsets, states), numbers=numbers)

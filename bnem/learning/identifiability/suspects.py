@@ -53,8 +53,7 @@ def _counts_by_state(scope: list[int], sizes: list[int], cases: Cases) -> Floats
     """[all cases or those that show the whole scope, state of each member in turn]"""
     counts = np.zeros((2, sum(sizes)))
     for block in cases:
-        values = block.values[scope]
-        codes = np.where(np.isnan(values), -1, 0) if values.dtype.kind == "f" else values
+        codes = block.values[scope]
         whole_weights = block.weights * (codes >= 0).all(axis=0)
         for own, size, first in zip(codes, sizes, starts_of(sizes)):
             bins = np.maximum(own, -1) + 1  # the first is for what is not known

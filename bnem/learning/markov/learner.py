@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnem.errors import Notice
 from bnem.inference.choice import blank_case, build_engine, prepare
 from bnem.inference.engine import Cost
 from bnem.inference.shards import Dataset
@@ -23,7 +24,6 @@ from bnem.learning.outcome import Outcome, never_seen, too_many_parameters
 from bnem.learning.run import Limits, Run
 from bnem.learning.starts import Climbs, best_of_starts
 from bnem.model.field import MarkovField
-from bnem.model.record import Notice
 
 
 class FieldLearner:
