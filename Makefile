@@ -3,12 +3,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/pip install -q
 
-.PHONY: demo test lint bench docs
+.PHONY: demo kernels test lint bench docs
 
 demo: $(VENV)/.installed
 	$(BIN)/bnem fit sample_data/lawn.yaml sample_data/lawn.csv
 
-test: $(VENV)/.installed-dev
+kernels: $(VENV)/.installed-dev
+	$(BIN)/python build_kernels.py
+
+test: kernels
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: $(VENV)/.installed-dev
