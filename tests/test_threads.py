@@ -1,8 +1,9 @@
+import math
 import threading
 
 import pytest
 
-from bnem.threads import ordered_map
+from bnem.threads import OutOfTime, check_time, ordered_map, stopping_at
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
@@ -36,3 +37,20 @@ def test_an_error_is_raised_in_its_turn(threads):
     assert [next(results) for _ in range(3)] == [2, 3, 6]
     with pytest.raises(ZeroDivisionError):
         next(results)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_no_item_is_begun_past_the_deadline_on_any_thread(threads):
+    done = []
+    with stopping_at(-math.inf), pytest.raises(OutOfTime):
+        list(ordered_map(done.append, range(50), threads))
+    assert not done
+    assert list(ordered_map(abs, [-1, -2], threads)) == [1, 2]
+
+
+def test_an_inner_deadline_overrides_an_outer_one():
+    with stopping_at(-math.inf):
+        with stopping_at(math.inf):
+            check_time()
+        with pytest.raises(OutOfTime):
+            check_time()

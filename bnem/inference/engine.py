@@ -1,8 +1,9 @@
-"""The seam between inference and learning."""
+"""What learning asks of inference: an *engine*, which does the E-step."""
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from bnem.arrays import Floats, weighted_log_sum
 from bnem.data.cases import Cases, Subset
 from bnem.inference.structure import Structure
+
+_MULTIPLICATIONS_PER_SECOND = 4e8  # on one core, with all that goes with each in a pass
 
 
 class Expectation(NamedTuple):
@@ -19,11 +22,21 @@ class Expectation(NamedTuple):
     counts: Floats  # [cell]: the sum over cases of weight * P(cell | what the case observes)
 
 
-class Cost(NamedTuple):
+@dataclass(frozen=True)
+class Cost:
     """An estimate of what an engine needs."""
 
     work: float  # multiplications in a pass
     memory: float  # bytes, beside the cases
+    speed_up: float = 1.0  # from vectors and threads
+
+    @property
+    def seconds(self) -> float:
+        """Roughly how long a pass takes on a common processor."""
+        return self.work / (_MULTIPLICATIONS_PER_SECOND * self.speed_up)
+
+    def __iter__(self) -> Iterator[float]:  # TEMP: .work and .memory
+        return iter((self.work, self.memory))
 
 
 class Engine(Protocol):
@@ -36,9 +49,11 @@ class Engine(Protocol):
     observed: Floats  # [cell]: the counts from cases that observe the factor's whole scope
     most_threads: int  # how many reweighted copies fit in memory at once
 
-    def expect(self, factors: Floats) -> Expectation: ...
+    def expect(self, factors: Floats) -> Expectation:
+        """Make one pass over the cases."""
 
-    def cost(self) -> Cost: ...
+    def cost(self) -> Cost:
+        """What a pass needs, without making one."""
 
     def reweighted(self, weights: Floats) -> "Engine":
         """The same plan with a new weight for each case. It keeps to one thread, so that many can run at once."""
@@ -47,27 +62,35 @@ class Engine(Protocol):
         """The same plan with other blank risks, for the variables that it was prepared with."""
 
 
-class Bundle(Protocol):
-    """Several reweighted copies of an engine, which share each pass over the cases."""
+class ReplicateBatch(Protocol):
+    """Several reweighted copies of an engine, such as bootstrap replicates, which share each pass over the cases."""
 
     def expect(self, factors: Mapping[int, Floats]) -> dict[int, Expectation]:
         """The E-steps of some of the copies, by their numbers. Each has its own factors."""
 
 
-class Bundling(NamedTuple):
-    """How an engine makes bundles."""
+class Batching(NamedTuple):
+    """How an engine makes batches of replicates."""
 
-    make: Callable[[Sequence[Floats]], Bundle]  # from each copy's weights
-    copies: int  # the most in one bundle
-    most_threads: int  # how many bundles fit in memory at once
+    make: Callable[[Sequence[Floats]], ReplicateBatch]  # from each copy's weights
+    copies: int  # the most in one batch
+    most_threads: int  # how many batches fit in memory at once
 
 
-class Bundler(ABC):
-    """An engine whose reweighted copies may be quicker in bundles."""
+class BatchingEngine(ABC):
+    """An engine whose reweighted copies may be quicker in batches."""
 
     @abstractmethod
-    def bundling(self, copies: int) -> Bundling | None:
-        """None if so many copies would not gain by it."""
+    def batching(self, copies: int) -> Batching | None:
+        """How to batch so many copies, or None if they would not gain by it."""
+
+    def bundling(self, copies: int) -> Batching | None:  # TEMP: batching
+        return self.batching(copies)
+
+
+Bundle = ReplicateBatch  # TEMP
+Bundling = Batching  # TEMP
+Bundler = BatchingEngine  # TEMP
 
 
 class CountingEngine:
@@ -86,13 +109,17 @@ class CountingEngine:
             first += block.size
 
     def expect(self, factors: Floats) -> Expectation:
+        """The counts as they were observed, and their log-likelihood."""
         return Expectation(weighted_log_sum(self.observed, factors), self.observed)
 
     def cost(self) -> Cost:
+        """One multiplication for each cell."""
         return Cost(self.structure.cells, self.observed.nbytes)
 
     def reweighted(self, weights: Floats) -> Engine:
+        """The cases counted again, with other weights."""
         return CountingEngine(self.structure, self.cases, weights)
 
     def with_risks(self, risks: Sequence[Subset]) -> Engine:
-        return self  # a blank with a risk would have needed inference
+        """This engine, since a blank with a risk would have needed inference."""
+        return self

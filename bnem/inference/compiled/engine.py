@@ -16,7 +16,7 @@ from bnem.inference.compiled.graph import with_masks
 from bnem.inference.compiled.plan import Plan, Task
 from bnem.inference.compiled.stretches import LANES, repay_compiling
 from bnem.inference.compiled.sweeps import expect_pieces
-from bnem.inference.engine import Bundler, Bundling, Cost, Engine, Expectation
+from bnem.inference.engine import Batching, BatchingEngine, Cost, Engine, Expectation
 from bnem.inference.structure import Structure
 from bnem.threads import Resources, ordered_map
 
@@ -28,7 +28,7 @@ _COST_PER_THREAD = 1_000_000  # a pass of fewer multiplications is over before a
 _ARRAYS_IN_A_BUNDLE = 3  # of weights in lanes, or the like, for each case and each piece
 
 
-class CompiledEngine(Bundler):
+class CompiledEngine(BatchingEngine):
     """An `Engine` that plans its cases once. Only with `resampling` can it be reweighted."""
 
     observed: Floats
@@ -100,7 +100,7 @@ class CompiledEngine(Bundler):
             first += block.size
         return other
 
-    def bundling(self, copies: int) -> Bundling | None:
+    def batching(self, copies: int) -> Batching | None:
         plan = self.plan
         weighted = plan.pieces + plan.case_count
         size = plan.bytes_per_thread_in_lanes + _ARRAYS_IN_A_BUNDLE * LANES * FLOAT_BYTES * weighted
@@ -111,7 +111,7 @@ class CompiledEngine(Bundler):
         from bnem.inference.compiled.lanes import LaneSweeper
 
         make = functools.partial(CompiledBundle, plan, self.subsets, LaneSweeper(plan.graph, plan.longest_work))
-        return Bundling(make, LANES, plan.free_memory // size)
+        return Batching(make, LANES, plan.free_memory // size)
 
     def with_risks(self, risks: Sequence[Subset]) -> Engine:
         other = copy.copy(self)
