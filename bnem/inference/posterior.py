@@ -1,159 +1,148 @@
-"""Applying a discrete model case by case: log-evidence, marginals, the most probable states, and draws."""
+"""What a fitted model says of cases, given what they observe. Every job asks through this one interface."""
 
-import copy
-import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints, starts_of
-from bnem.data.cases import BLANK, Block, Cases, Subset, place_of
+from bnem.arrays import Bools, Floats, Ints
+from bnem.data.cases import Block, Subset, place_of
 from bnem.errors import BnemError
-from bnem.inference.blank_risks import weighing_blanks
-from bnem.inference.choice import blank_case
-from bnem.inference.structure import Structure, field_tables
 from bnem.model.base import Model
-from bnem.model.field import MarkovField
-from bnem.model.network import BayesianNetwork
-from bnem.model.record import Place
 
-if TYPE_CHECKING:
-    from bnem.inference.compiled.per_case import Explained
+CELLS_AT_ONCE = 2_000_000  # of the rows that one thread works on
 
 
-NOT_FOR_SEQUENCES = "This job takes each row for a case of its own, so it does not apply to a model of sequences."
-
-
-class Evidence(NamedTuple):
-    """What some cases observe, with the meaning of their partly known cells and the names of their files."""
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What some cases observe. A case is one row or, if there are boundaries, a sequence with a row for each step."""
 
     block: Block
-    subsets: Sequence[Subset] = ()
-    sources: Sequence[str] = ()
+    subsets: Sequence[Subset] = ()  # the meaning of its partly known cells
+    sources: Sequence[str] = ()  # the names of its files
+    boundaries: Ints | None = None  # [sequence + 1]: the range of its rows
+
+    @property
+    def weights(self) -> Floats:
+        """[case]: how many times it counts."""
+        return self.block.weights if self.boundaries is None else self.block.weights[self.boundaries[:-1]]
+
+    def with_block(self, block: Block) -> "Evidence":
+        """Other rows from the same files."""
+        return replace(self, block=block)
+
+    def with_values(self, values: Ints) -> "Evidence":
+        """The same rows with other states."""
+        return self.with_block(self.block._replace(values=values))
+
+    def select(self, rows: slice | Ints | Bools) -> "Evidence":
+        """Some of the cases, which must be single rows."""
+        assert self.boundaries is None
+        return self.with_block(self.block.select(rows))
+
+    def slices(self, cells_per_row: int) -> Iterator["Evidence"]:
+        """The cases in parts that are small enough to work on at once. Sequences come in such parts already."""
+        if self.boundaries is not None:
+            yield self
+            return
+        size = max(1, CELLS_AT_ONCE // cells_per_row)
+        for start in range(0, self.block.size, size):
+            part = self.select(slice(start, start + size))
+            yield part.with_values(np.ascontiguousarray(part.block.values))
+
+    def _replace(self, **changes: Any) -> "Evidence":  # TEMP: with_block
+        return replace(self, **changes)
+
+    def __iter__(self) -> Iterator[Any]:  # TEMP
+        return iter((self.block, self.subsets, self.sources))
 
 
-class Posterior:
-    """A discrete model's answers about cases.
+class Moments(NamedTuple):
+    """The posterior of a continuous variable in each row. A value that is observed has the variance 0."""
 
-    Each method also returns a value for each case that is -inf where the case is impossible.
+    mean: Floats
+    variance: Floats
+
+
+class ImpossibleCase(BnemError):
+    """A case has probability 0, so there is no posterior to fill it from."""
+
+
+class Posterior(ABC):
+    """A model's answers about the cases in some evidence. `dispatch.posterior_for` makes one, and threads may share it.
+
+    A completed block has a row of `values` for each of `model.variables`, and holds no blank.
     """
 
-    def __init__(self, structure: Structure, tables: Floats, memory: int) -> None:
-        self.structure = structure
-        self.tables = tables
-        self.memory = memory
-        self.state_at = starts_of(structure.sizes)  # [variable]: its first row in `marginals`
-        with np.errstate(divide="ignore"):
-            self._logs = np.log(tables[: structure.cells])
+    model: Model
 
-    @classmethod
-    def of(cls, model: Model, memory: int) -> "Posterior":
-        model.require_parameters()
-        if model.sequence is not None:
-            raise BnemError(NOT_FOR_SEQUENCES)
-        if isinstance(model, BayesianNetwork) and not model.only_tables:
-            from bnem.inference.mixed.posterior import MixedPosterior
-
-            return MixedPosterior(model, memory)
-        if isinstance(model, BayesianNetwork):
-            return cls(Structure.of_network(model), model.factors(), memory)
-        assert isinstance(model, MarkovField)
-        structure = Structure.of_field(model)
-        posterior = cls(structure, field_tables(model, structure), memory)
-        if posterior.log_z == -np.inf:
-            raise BnemError("The field's zero potentials rule out every joint state. Correct them, or fit it again.")
-        return posterior
-
-    @functools.cached_property
-    def log_z(self) -> float:
-        if self.structure.directed:
-            return 0.0
-        return float(self.unnormalised(Evidence(blank_case(self.structure)[0]))[0])
-
-    def unnormalised(self, evidence: Evidence) -> Floats:
-        """[case]: the log of the product of the factors, summed over what it hides."""
-        return self._explain("likelihood", evidence).log_evidence
-
+    @abstractmethod
     def log_evidence(self, evidence: Evidence) -> Floats:
-        """[case]: the log of the probability of what it observes."""
-        return np.where(evidence.block.blank.all(axis=0), 0.0, self.unnormalised(evidence) - self.log_z)
+        """[case]: the log of the probability, or density, of what it observes. It is -inf for an impossible case."""
 
-    def marginals(self, evidence: Evidence) -> tuple[Floats, Floats]:
-        """Posterior probabilities as [state of a variable, case]. Zero for a blank that is barren and not ASKED."""
-        explained = self._explain("marginals", evidence)
-        for at, codes in zip(self.state_at, evidence.block.values):
-            cases = np.flatnonzero(codes >= 0)
-            explained.marginals[at + codes[cases], cases] = 1
-        return np.minimum(explained.marginals, 1), explained.log_evidence - self.log_z
+    def log_evidence_by_row(self, evidence: Evidence) -> Floats:
+        """[row]: its share of that, given its case's earlier rows. It is NaN after a row that is impossible."""
+        return self.log_evidence(evidence)
 
-    def most_probable(self, evidence: Evidence) -> tuple[Ints, Floats]:
-        """The likeliest joint state as [variable, case]. A barren variable does not peak at 1, so none is pruned."""
-        explained = self._explain("most probable", evidence, structure=replace(self.structure, parents_first=()))
-        return explained.states, explained.log_evidence
+    @abstractmethod
+    def marginals(self, evidence: Evidence, names: Sequence[str]) -> dict[str, Floats]:
+        """For each of some discrete variables, [state, row]: its probabilities. They are NaN in an impossible case."""
 
-    def draws(self, evidence: Evidence, uniforms: Floats) -> tuple[Ints, Floats]:
-        """Posterior draws as [variable, case * draws + draw], from uniform numbers of that shape."""
-        if self.structure.directed and (evidence.block.values == BLANK).all():
-            states, log_evidence = np.full(uniforms.shape, BLANK, np.int16), np.zeros(evidence.block.size)
-        else:
-            log_evidence, _, states = self._explain("draws", evidence, np.ascontiguousarray(uniforms))
-        self._draw_barren(states, uniforms)
-        return states, log_evidence
+    @abstractmethod
+    def moments(self, evidence: Evidence, names: Sequence[str]) -> dict[str, Moments]:
+        """The mean and variance of each of some continuous variables, in cases that are all possible."""
 
-    def _draw_barren(self, states: Ints, uniforms: Floats) -> None:
-        """Fill in the barren variables, each of which follows from its parents alone."""
-        factors = self.structure.split(self.tables)
-        for variable in self.structure.parents_first:
-            self._draw_from_factor(variable, factors, states, uniforms)
+    @abstractmethod
+    def joint(self, evidence: Evidence, names: Sequence[str]) -> Floats:
+        """[cell]: the joint probabilities of some discrete variables in one row, the last varying fastest."""
 
-    def _draw_from_factor(self, variable: int, factors: list[Floats], states: Ints, uniforms: Floats) -> None:
-        barren = np.flatnonzero(states[variable] == BLANK)
-        parents = tuple(states[parent, barren] for parent in self.structure.parents(variable))
-        bounds = np.cumsum(factors[self.structure.own_factor[variable]], axis=-1)[parents]
-        points = uniforms[variable, barren] * bounds[..., -1]
-        states[variable, barren] = (bounds[..., :-1] <= points[:, None]).sum(axis=1)
+    @abstractmethod
+    def covariance(self, evidence: Evidence, names: Sequence[str]) -> Floats:
+        """[variable, variable]: the covariances of some continuous variables in one row."""
 
-    def joint(self, evidence: Evidence, variables: tuple[int, ...]) -> Floats:
-        """The posterior table of some ASKED or observed variables in one case: the counts of a table of ones."""
-        from bnem.inference.compiled.engine import CompiledEngine
-        from bnem.threads import Resources
+    @abstractmethod
+    def most_probable(self, evidence: Evidence, alone: Collection[str] = (), exact: bool = False) -> Block:
+        """The cases completed with their likeliest joint states, and with the means of their continuous variables.
 
-        structure = replace(self.structure, scopes=(*self.structure.scopes, variables))
-        tables = np.append(self.tables, np.ones(structure.cells - len(self.tables)))
-        engine = CompiledEngine(structure, Cases.of(*evidence), Resources(1, self.memory))
-        return engine.expect(tables).counts[len(self.tables) :]
+        A discrete variable in `alone` first gets its own likeliest state, unless that would break up a sequence's
+        path. With `exact`, a case is refused where it could only be answered approximately. Raises ImpossibleCase.
+        """
 
-    def _explain(
-        self, task: str, evidence: Evidence, uniforms: Floats | None = None, structure: Structure | None = None
-    ) -> "Explained":
-        from bnem.inference.compiled.per_case import explain
+    @abstractmethod
+    def sample(self, evidence: Evidence, draws: int, random: np.random.Generator, stratified: bool = False) -> Block:
+        """The cases completed by drawing. Draw d of row r is row r * draws + d. Raises ImpossibleCase.
 
-        explained = explain(task, structure or self.structure, self.tables, *evidence, self.memory, uniforms)
-        for logs in self._logs_of_observed(evidence.block.values):
-            explained.log_evidence[:] += logs
-        return explained
+        With `stratified`, a case's draws may spread more evenly than independent ones would, for less noise in a mean.
+        """
 
-    def _logs_of_observed(self, codes: Ints) -> Iterator[Floats]:
-        """For each factor, [case]: the log of its cell if the case observes its whole scope, and otherwise 0."""
-        for span, whole, cells in self.structure.observed_cells(codes):
-            yield np.where(whole, self._logs[span].take(cells), 0)
+    @abstractmethod
+    def with_parameters(self, parameters: Floats) -> Self:
+        """The posterior of the same model with other parameters, such as those of a bootstrap replicate."""
 
-    def within(self, memory: int) -> Self:
-        """The same posterior, refusing whatever needs more than this much memory."""
-        other = copy.copy(self)
-        other.memory = min(self.memory, memory)
-        return other
+    # TEMP
+    @staticmethod
+    def of(model: Model, memory: int) -> Any:
+        from bnem.inference.old_posterior import Posterior
+
+        return Posterior.of(model, memory)
 
 
-def first_impossible(structure: Structure, tables: Floats, memory: int, cases: Cases) -> Place | None:
-    """Where the first case stands that the factors rule out."""
-    posterior = Posterior(structure, tables, memory)
-    cases = weighing_blanks(cases, structure.blank_risks)
-    for block in cases:
-        padded = block.padded(len(structure.sizes))
-        impossible = posterior.unnormalised(Evidence(padded, cases.subsets, cases.sources)) == -np.inf
-        if impossible.any():
-            return place_of(block.origins[impossible.argmax()], cases.sources)
-    return None
+def require_possible(evidence: Evidence, log_evidence_by_row: Floats) -> None:
+    """Raise ImpossibleCase for the first row that the model rules out."""
+    impossible = log_evidence_by_row == -np.inf
+    if not impossible.any():
+        return
+    outcome = ", so it has" if evidence.boundaries is None else ", given the steps before it, so its sequence has"
+    raise ImpossibleCase(
+        f"this row is impossible under the model{outcome} no posterior. "
+        "Fit the model with --alpha 1, or find such rows with `bnem score --per-row`.",
+        place_of(evidence.block.origins[impossible].min(), evidence.sources),
+    )
+
+
+def first_impossible(*arguments: Any) -> Any:  # TEMP: dispatch.first_impossible
+    from bnem.inference import old_posterior
+
+    return old_posterior.first_impossible(*arguments)

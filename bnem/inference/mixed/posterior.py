@@ -1,4 +1,4 @@
-"""Applying a network that has other families than tables."""
+"""TEMP. Applying a network that has other families than tables."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +14,8 @@ from bnem.inference.compiled.per_case import Explained, explain_planned
 from bnem.inference.measures import Measures
 from bnem.inference.mixed.chunks import Chunk, Lowering, Weighed
 from bnem.inference.mixed.weighing import Weighing
-from bnem.inference.posterior import NOT_FOR_SEQUENCES, Evidence, Posterior
+from bnem.inference.old_posterior import NOT_FOR_SEQUENCES, Posterior
+from bnem.inference.posterior import Evidence
 from bnem.inference.structure import NO_FACTOR, Structure
 from bnem.model.network import BayesianNetwork
 
