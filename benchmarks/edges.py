@@ -10,8 +10,7 @@ import numpy as np
 import bnem
 from benchmarks import jobs
 from benchmarks.timing import fit_process, medians, process, table, watched
-from bnem.structure.equivalence import directed_edges
-from bnem.structure.graphs import edges_of, rewired
+from bnem.structure.graphs import directed_edges, edges_of, rewired
 
 NETWORKS = ("child", "alarm", "insurance", "hepar2", "win95pts")
 SEEDS = (101, 102, 103)

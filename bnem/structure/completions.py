@@ -1,34 +1,96 @@
-"""The E-step of structural EM: the cases, with all that they hide drawn from the posterior."""
+"""The E-step of structural EM: a sample of the cases, with all that they hide drawn from the posterior.
 
-from dataclasses import dataclass
+A search works on all the cases if they are few, and otherwise on ever larger random samples.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import BLANK, Block, distinct_cases
+from bnem.data.spill import Shelf
+from bnem.data.summary import summarise
 from bnem.inference.blank_risks import blank_risks, weighing_blanks
 from bnem.inference.posterior import Evidence, Posterior
-from bnem.inference.shards import Dataset
+from bnem.inference.shards import Dataset, Here
 from bnem.model.network import BayesianNetwork
 from bnem.structure.counting import Exceptions, combine_states
 from bnem.threads import ordered_map
+
+_FIRST_SIZE = 10_000  # cases
+_GROWTH = 10
+_LEAST_GROWTH = 2  # a sample is skipped if the next would not be so many times larger
+_BLOCK_SIZE = 10_000  # cases that a thread completes at once
+_BYTES_PER_STATE = 45  # that completing and counting take for a cell, with their share of the rest of the job
+_BYTES_PER_VALUE = 100  # more, for a cell of a continuous variable
+_BYTES_PER_CASE = 200
+
+
+def case_bytes(network: BayesianNetwork) -> int:
+    """The memory that a search takes for each case."""
+    return _BYTES_PER_CASE + _BYTES_PER_STATE * len(network.variables) + _BYTES_PER_VALUE * len(network.numeric)
+
+
+def sample_sizes(network: BayesianNetwork, weight: float, memory: int) -> list[float]:
+    """The sizes of the samples. The last is the whole weight of the cases, unless memory cannot hold so many."""
+    largest = min(weight, max(_FIRST_SIZE, memory // case_bytes(network)))
+    sizes: list[float] = []
+    size = _FIRST_SIZE
+    while size * _LEAST_GROWTH <= largest:
+        sizes.append(size)
+        size *= _GROWTH
+    return [*sizes, largest]
+
+
+def sample(data: Dataset, weights: Floats, size: float, random: np.random.Generator) -> Dataset:
+    """About `size` of the cases, which have these weights in place of their own.
+
+    No case of the result weighs more than 1. A row that stands for many cases is split, since each of them needs
+    completions of its own.
+    """
+    cases = data.local
+    assert cases is not None
+    share = size / weights.sum()
+    if np.isclose(share, 1):
+        copies = np.ceil(weights).astype(int)
+        weights = weights / np.maximum(copies, 1)
+    else:
+        copies = np.floor(weights * share + random.random(len(weights))).astype(int)
+        weights = np.ones(len(weights))
+
+    parts = []
+    first = 0
+    for block in cases:
+        span = slice(first, first + block.size)
+        parts.append(block._replace(weights=weights[span]).select(np.repeat(np.arange(block.size), copies[span])))
+        first = span.stop
+    whole = Block.joined(parts)
+
+    blocks: Shelf[Block] = Shelf(whole.nbytes)
+    for first in range(0, whole.size, _BLOCK_SIZE):
+        block = Block.joined([whole.select(slice(first, first + _BLOCK_SIZE))])
+        blocks.append(block, block.nbytes)
+    chosen = replace(cases, blocks=blocks, recoding={}, weight_scale=1.0)
+    return replace(data, parts=Here([chosen]), summaries=[summarise(chosen, len(whole.values), groups=[])])
 
 
 @dataclass(frozen=True)
 class CountableCases:
     """Cases with no blanks, laid out for counting. Their weights add up to that of the cases that they complete."""
 
-    states: Ints  # [variable, case], renumbered so that 0 is the commonest; 0 for a number
-    sizes: Ints  # [variable]: its number of states; 1 for a number
+    states: Ints  # [variable, case], renumbered so that 0 is the commonest; 0 for a continuous variable
+    sizes: Ints  # [variable]: its number of states; 1 for a continuous variable
     exceptions: Exceptions
     weights: Floats  # [case]
-    numeric: Ints  # the variables that are numbers
-    numbers: Floats  # [numeric variable, case], in standard units, and logarithms where the model has them
-    measured: Bools  # [numeric variable, case]: the number was observed, and not drawn
+    numeric: Ints  # the continuous variables
+    values: Floats  # [numeric variable, case], in standard units, and logarithms where the model has them
+    measured: Bools  # [numeric variable, case]: the value was observed, and not drawn
 
     @classmethod
     def of(cls, network: BayesianNetwork, block: Block, measured: Bools) -> "CountableCases":
+        """The cases of a block that has no blanks. `measured` tells the values that were observed from those drawn."""
         sizes = np.array([size or 1 for size in network.shape(network.variables)])
         numeric = np.array([network.position[name] for name in network.numeric], int)
         states = block.values.copy()
@@ -46,10 +108,11 @@ class CountableCases:
 
     @cached_property
     def total(self) -> float:
+        """The weight of all the cases."""
         return float(self.weights.sum())
 
     def cells(self, scope: tuple[int, ...]) -> Ints:
-        """[case]: its joint state of some variables."""
+        """[case]: its joint state of some variables, of which the last varies fastest."""
         cells = np.empty(len(self.weights), np.int32)
         combine_states(self.states, self.sizes, np.array(scope, np.int64), cells)
         return cells

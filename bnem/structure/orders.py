@@ -1,25 +1,123 @@
-"""The M-step of structural EM: the graph that scores best on the completed cases."""
+"""The M-step of structural EM: the graph that scores best on the completed cases.
+
+Given an order of the variables, each takes its best parent set among those before it, and there can be no cycle. So
+the search is over orders, by simulated annealing. There are too many parent sets to score them all. The candidates
+are found by asking, for many orders, for the best set among the earlier variables.
+"""
 
 import graphlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.structure.annealing import ParentSets, Walk, anneal
-from bnem.structure.candidates import NO_PARENT, Candidates, Ranking
 from bnem.structure.completions import CountableCases
-from bnem.structure.constraints import Constraints
-from bnem.structure.graphs import Dag
-from bnem.structure.penalty import Penalty
-from bnem.structure.scores import scores_by_variable
+from bnem.structure.graphs import Constraints, Dag, ParentSet, minus, plus
+from bnem.structure.scores import Penalty, Scores, scores_by_variable
 from bnem.threads import ordered_map
 
-_BOUTS = 2
+NO_PARENT = -1
+_LEAST_GAIN = 1e-6  # more than rounding
+_ANNEALINGS = 2  # in an M-step
 _COLDEST = 0.3  # a temperature, in units of the score
 _HOT_PER_CASE = 0.02  # enough to undo all but the strongest dependences
 _WARM_PER_PENALTY = 5  # enough to undo a few weak edges
+
+
+class Neighbourhood(NamedTuple):
+    """The score of a parent set, and of each set that has one more member."""
+
+    score: float
+    extended: Floats  # [extra parent]
+
+
+class Ranking(NamedTuple):
+    """Parent sets, best first."""
+
+    members: Ints  # [set, place], ending in NO_PARENT if the set is shorter
+    scores: Floats  # [set]
+
+
+class Candidates:
+    """Scores a variable's parent sets as they are asked for. Every set holds the parents that must be kept."""
+
+    def __init__(self, child: int, scores: Scores, constraints: Constraints) -> None:
+        self.child = child
+        self.scores = scores
+        self.kept = constraints.kept[child]
+        self.most = constraints.most_parents
+        self.extras = np.flatnonzero(constraints.allowed[:, child])
+        self.visited: dict[ParentSet, Neighbourhood] = {}
+        self.closed = not len(self.extras) or self.visit(self.kept).score == -np.inf
+
+    def visit(self, parents: ParentSet) -> Neighbourhood:
+        """Score a parent set and its extensions, unless that has been done."""
+        if parents not in self.visited:
+            open_to = np.full(len(self.extras), len(parents) < self.most)
+            for parent in parents:
+                open_to &= self.extras != parent
+            extended = np.full(len(self.extras), -np.inf)
+            score, extended[open_to] = self.scores.around(self.child, parents, self.extras[open_to])
+            self.visited[parents] = Neighbourhood(score, extended)
+        return self.visited[parents]
+
+    def grow(self, parents: ParentSet, earlier: Bools) -> ParentSet:
+        """Add the best of the `earlier` variables, for as long as one helps."""
+        while not self.closed:
+            score, extended = self.visit(parents)
+            offered = np.where(earlier[self.extras], extended, -np.inf)
+            best = offered.argmax()
+            if not offered[best] > score + _LEAST_GAIN:
+                break
+            parents = plus(parents, int(self.extras[best]))
+        return parents
+
+    def vary(self, parents: ParentSet, earlier: Bools) -> None:
+        """Look at a set, and at what can take the place of each of its members."""
+        if self.closed:
+            return
+        self.grow(parents, earlier)
+        for parent in parents:
+            if parent not in self.kept:
+                others = earlier.copy()
+                others[parent] = False
+                self.grow(minus(parents, parent), others)
+
+    def try_pairs(self, most: int) -> None:
+        """Score every pair with one of the `most` best single parents. Two may matter together and neither alone."""
+        if self.closed:
+            return
+        singles = self.visit(self.kept).extended
+        for index in np.argsort(-singles, kind="stable")[:most]:
+            if singles[index] > -np.inf:
+                self.visit(plus(self.kept, int(self.extras[index])))
+
+    def ranking(self) -> Ranking:
+        """The sets that were visited, and their extensions, less those that some subset is known to beat."""
+        if self.closed:
+            return Ranking(np.array([self.kept], int), np.zeros(1))
+        members = np.full((len(self.visited), max(map(len, self.visited)) + 1), NO_PARENT)
+        for row, parents in zip(members, self.visited):
+            row[: len(parents)] = parents
+        own = np.array([near.score for near in self.visited.values()])
+        extended = np.array([near.extended for near in self.visited.values()])
+
+        # The first set that was visited has only the kept parents, so it is a subset of all the others.
+        to_beat = np.maximum(np.maximum(own, own[0])[:, None], extended[0])
+        to_beat[0] = own[0]
+        bases, extras = np.nonzero(extended > to_beat + _LEAST_GAIN)
+        longer = members[bases]
+        longer[np.arange(len(bases)), (longer != NO_PARENT).sum(axis=1)] = self.extras[extras]
+        worthwhile = own > own[0] + _LEAST_GAIN
+        worthwhile[0] = True
+
+        members = np.concatenate([members[worthwhile], longer])
+        scores = np.concatenate([own[worthwhile], extended[bases, extras]])
+        best_first = np.argsort(-scores, kind="stable")
+        return Ranking(members[best_first], scores[best_first])
 
 
 @dataclass(frozen=True)
@@ -28,12 +126,12 @@ class Effort:
 
     random_orders: int  # for which each variable's parents are grown
     paired: int  # see `Candidates.try_pairs`
-    walks: int  # in each bout of annealing
+    walks: int  # in each annealing
     sweeps: int  # how often a walk moves each variable, on average
 
 
 class OrderSearch:
-    """One M-step. Between bouts of annealing, it scores the parent sets near those that the best order chose."""
+    """One M-step. After each annealing, it scores the parent sets near those that the best order chose."""
 
     def __init__(
         self,
@@ -65,7 +163,7 @@ class OrderSearch:
 
         self._for_each_variable(explore)
         order = np.array(list(graphlib.TopologicalSorter(dict(enumerate(start))).static_order()))
-        for _ in range(_BOUTS):
+        for _ in range(_ANNEALINGS):
             sets = self._sets()
             order = self._annealed(sets, order, effort, random)
             self._vary(_dag_under(sets, order), order)
@@ -100,6 +198,7 @@ class OrderSearch:
 
 
 def parent_sets(rankings: Sequence[Ranking]) -> ParentSets:
+    """The rankings of all the variables, laid out for annealing."""
     at = starts_of([len(ranking.scores) for ranking in rankings])
     members = np.full((at[-1], max(ranking.members.shape[1] for ranking in rankings) + 1), NO_PARENT, np.int32)
     offered = np.zeros((len(rankings), len(rankings)), bool)

@@ -1,4 +1,4 @@
-"""Structural EM (Friedman, 1997), with the expectation taken by drawing.
+"""Structural EM (Friedman, 1997), with the expectation taken by drawing. `find_edges` is the whole job.
 
 A round completes the cases from the exact posterior under the best network so far, finds the graph that scores best
 on those completions, and fits that graph to the cases as they are. It is kept if its exact score is higher.
@@ -6,22 +6,35 @@ on those completions, and fits that graph to the cases as they are. It is kept i
 
 import math
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from bnem.arrays import Floats
 from bnem.errors import counted
 from bnem.inference.shards import Dataset
+from bnem.learning.sampling import Sampling
 from bnem.model.network import BayesianNetwork
+from bnem.model.record import RecordedEdge
 from bnem.progress import announce
-from bnem.structure.completions import complete
-from bnem.structure.constraints import Constraints
-from bnem.structure.graphs import Dag, Edge, edges_of, with_parents, without_edge
+from bnem.structure.completions import case_bytes, complete, sample, sample_sizes
+from bnem.structure.graphs import (
+    Constraints,
+    Dag,
+    Edge,
+    directed_edges,
+    edges_of,
+    known_directions,
+    known_tables,
+    with_parents,
+    without_edge,
+)
 from bnem.structure.orders import Effort, OrderSearch
-from bnem.structure.samples import sample, sample_sizes
 from bnem.structure.trials import Figures, Trial, Trials
+from bnem.threads import ordered_map
 
 _MOST_ROUNDS = 40  # on one sample
 _LEAST_PROGRESS = 3.0  # in the score; a round that gains less is idle
@@ -36,10 +49,15 @@ _OPENING = (
     Effort(random_orders=10, paired=40, walks=4, sweeps=40),
 )
 _USUAL = Effort(random_orders=10, paired=0, walks=4, sweeps=40)
+_SEARCH_STREAM = 10  # other uses of the seed have lower numbers
+_BOOTSTRAP_STREAM = 11
+_GAIN_PLACES = 1  # the fits behind a gain are rough
 
 
 @dataclass(frozen=True)
 class Search:
+    """The search for one model's edges in one data set."""
+
     network: BayesianNetwork  # with the edges that must be kept
     constraints: Constraints
     data: Dataset
@@ -49,9 +67,11 @@ class Search:
     silent: bool = False
 
     def expired(self) -> bool:
+        """Whether the time is up."""
         return time.monotonic() >= self.deadline
 
     def trials(self, data: Dataset) -> Trials:
+        """The means to fit graphs to some of the cases."""
         return Trials(self.network, data, self.strength, self.seed, self.deadline)
 
     def best(self, weights: Floats, random: np.random.Generator) -> tuple[BayesianNetwork, Dag]:
@@ -78,6 +98,7 @@ class Search:
         return trials.first(network, kept)
 
     def added(self, dag: Dag) -> list[Edge]:
+        """The edges of a graph that the model did not have."""
         return [(parent, child) for parent, child in edges_of(dag) if parent not in self.constraints.kept[child]]
 
     def _rounds(self, trials: Trials, best: Trial, opening: Sequence[Effort], random: np.random.Generator) -> Trial:
@@ -149,3 +170,88 @@ def _into_changed_families(old: Dag, edges: Sequence[Edge]) -> list[Edge]:
     """Those of the edges whose child has a parent that the old graph did not link it to."""
     changed = {child for parent, child in edges if parent not in old[child] and child not in old[parent]}
     return [(parent, child) for parent, child in edges if child in changed]
+
+
+class EdgeFindings(NamedTuple):
+    """The graph that was found, and what is reported about its edges."""
+
+    dag: Dag
+    edges: list[RecordedEdge]  # highest gain first
+    searched: float  # how many of the cases memory let the search use
+    replicates: int  # of the bootstrap, that there was time for
+    cut_short: bool  # by the deadline
+
+
+def find_edges(
+    network: BayesianNetwork, data: Dataset, constraints: Constraints, bootstrap: int, seed: int, deadline: float
+) -> EdgeFindings:
+    """Search for the best graph, and give each edge's gain and direction, and with `bootstrap` its confidence."""
+    sampling = Sampling.of(data)
+    if bootstrap:
+        sampling.require_enough_draws()
+    search = Search(network, constraints, data, _design_effect(sampling), seed, deadline)
+    fitted, dag = search.best(sampling.weights, np.random.default_rng([seed, _SEARCH_STREAM]))
+    dag, gains = _with_gains(search, fitted, dag)
+
+    searched = sample_sizes(network, data.summary.weight, data.resources.memory)[-1]
+    threads = min(data.resources.jobs, max(1, int(data.resources.memory / (searched * case_bytes(network)))))
+    links, replicates = _links_in_resamples(search, sampling, bootstrap, threads)
+
+    names = list(network.variables)
+    directed = directed_edges(dag, known_directions(constraints, dag))
+    edges = []
+    for edge in sorted(edges_of(dag), key=lambda edge: -gains.get(edge, -np.inf)):
+        parent, child = edge
+        gain = round(gains[edge], _GAIN_PLACES) if edge in gains else None
+        record: RecordedEdge = {"from": names[parent], "to": names[child], "gain": gain, "directed": edge in directed}
+        if replicates:
+            record["confidence"] = links[frozenset(edge)] / replicates
+        edges.append(record)
+    return EdgeFindings(dag, edges, searched, replicates, search.expired())
+
+
+def _design_effect(sampling: Sampling) -> float:
+    """By how much unequal survey weights inflate a chance gain in the likelihood (Kish)."""
+    if not sampling.survey_weighted:
+        return 1.0
+    return float(np.square(sampling.weights).mean() / sampling.weights.mean() ** 2)
+
+
+def _with_gains(search: Search, fitted: BayesianNetwork, dag: Dag) -> tuple[Dag, dict[Edge, float]]:
+    """The graph that all the cases bear out, and by how much BIC would rise without each edge."""
+    trials = search.trials(search.data)
+    trial = search.resumed(trials, fitted, dag)
+    # A table that is fixed, tied or an expert's has no meaning without one of its parents.
+    known = {fitted.position[name] for name in known_tables(search.network)}
+    while True:
+        edges = [(parent, child) for parent, child in edges_of(trial.dag) if child not in known]
+        simpler, without = search.pruned(trials, trial, edges)
+        if simpler is trial:
+            return trial.dag, {edge: figures.bic - trial.figures.bic for edge, figures in without.items()}
+        trial = simpler
+
+
+def _links_in_resamples(
+    search: Search, sampling: Sampling, replicates: int, threads: int
+) -> tuple[Counter[frozenset[int]], int]:
+    """How many resamples link each pair of variables, and how many there was time for. Each starts from nothing."""
+    one_thread = replace(search.data.resources, jobs=1)
+    alone = replace(search, data=replace(search.data, resources=one_thread), silent=True)
+
+    def learned(index: int) -> Dag | None:
+        if search.expired():
+            return None
+        random = np.random.default_rng([search.seed, _BOOTSTRAP_STREAM, index])
+        # A resample that left cases out might leave a Gaussian variable too few for its regression.
+        _, dag = alone.best(sampling.resampled(random, keep_every_case=bool(search.network.numeric)), random)
+        return None if search.expired() else dag
+
+    links: Counter[frozenset[int]] = Counter()
+    done = 0
+    for dag in ordered_map(learned, range(replicates), threads):
+        if dag is None:
+            break
+        links.update(frozenset(edge) for edge in edges_of(dag))
+        done += 1
+        announce("bootstrap", f"replicate {done:,} of {replicates:,}")
+    return links, done

@@ -26,7 +26,7 @@ from bnem.learning.starts import best_of_starts
 from bnem.learning.units import standard_units
 from bnem.model.network import BayesianNetwork
 from bnem.structure.graphs import Dag, Edge, rewired, without_edge
-from bnem.structure.penalty import Penalty
+from bnem.structure.scores import Penalty
 
 _ALPHA = 0.05  # keeps zeros out of the tables, which would rule out some completions for good
 _LEAST_GAIN = 0.05  # in the log-likelihood, where a parameter is charged about 4
@@ -36,12 +36,16 @@ _MOST_WORK_PER_CASE = 100_000  # multiplications in a pass; with more, a fit wou
 
 
 class Figures(NamedTuple):
+    """How well a graph fits."""
+
     bic: float
     score: float  # the log-likelihood less the penalty
 
 
 @dataclass(frozen=True)
 class Trial:
+    """A graph with its fit."""
+
     dag: Dag
     network: BayesianNetwork  # fitted
     figures: Figures
@@ -50,6 +54,7 @@ class Trial:
 
     @property
     def score(self) -> float:
+        """The log-likelihood less the penalty."""
         return self.figures.score
 
 
@@ -69,7 +74,7 @@ class Trials:
         return self._fitted(network, dag, restarts=None, most_work=math.inf)
 
     def next(self, earlier: BayesianNetwork, dag: Dag) -> Trial | None:
-        """The fit of a graph, starting from an earlier one's numbers. None if it is too wide, or degenerate."""
+        """The fit of a graph, starting from an earlier one's parameters. None if it is too wide, or degenerate."""
         try:
             return self._fitted(earlier, dag, restarts=1, most_work=_MOST_WORK_PER_CASE * self.data.summary.size)
         except BnemError:

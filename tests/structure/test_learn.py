@@ -9,7 +9,7 @@ from pytest import approx
 
 import bnem
 from bnem.display.drawing import draw
-from bnem.structure import samples, trials
+from bnem.structure import completions, trials
 
 TRUE_EDGES = "A>C B>C C>D"
 
@@ -153,8 +153,8 @@ def test_a_latent_variable_keeps_its_edges_and_items_that_it_does_not_explain_ga
 
 
 def test_the_bytes_do_not_depend_on_the_threads_or_on_a_pipe(run, monkeypatch):
-    monkeypatch.setattr(samples, "_FIRST_SIZE", 500)  # so that there are two samples, in several blocks
-    monkeypatch.setattr(samples, "_BLOCK_SIZE", 700)
+    monkeypatch.setattr(completions, "_FIRST_SIZE", 500)  # so that there are two samples, in several blocks
+    monkeypatch.setattr(completions, "_BLOCK_SIZE", 700)
     collider(1500).to_csv("rows.csv", index=False)
     alone = run("learn rows.csv --jobs 1 --bootstrap 2 --seed 3").stdout
     assert run("learn - --jobs 3 --bootstrap 2 --seed 3", stdin=Path("rows.csv").read_text()).stdout == alone

@@ -11,12 +11,9 @@ from pytest import approx
 
 from bnem.data.cases import Block
 from bnem.structure.completions import CountableCases
-from bnem.structure.constraints import constraints_of
-from bnem.structure.equivalence import directed_edges
-from bnem.structure.graphs import edges_of
+from bnem.structure.graphs import constraints_of, directed_edges, edges_of
 from bnem.structure.orders import Effort, OrderSearch
-from bnem.structure.penalty import Penalty
-from bnem.structure.scores import scores_by_variable
+from bnem.structure.scores import Penalty, scores_by_variable
 
 
 def subsets(items):
