@@ -3,10 +3,10 @@
 Such a model is held as one ordinary network, its *template*, with two more kinds of variable:
 
 - `X@-1` stands for X one step back. It is a parent of those that list X under `previous`, and has no distribution.
-- `X@1` stands for X in a sequence's first step, where there is no step back. It has the `initial` numbers of X.
+- `X@1` stands for X in a sequence's first step, where there is no step back. It has the `initial` parameters of X.
 
-So learning, showing and comparing numbers need know nothing of sequences. Inference takes the template apart into
-the network of a first step and that of every later one.
+So learning, showing and comparing parameters need know nothing of sequences. Inference unrolls the template into
+ordinary networks, of one step or of several.
 """
 
 import re
@@ -28,19 +28,21 @@ STEP_MARK = "@"
 MAX_UNROLLED_VARIABLES = 20_000
 _STEP_NUMBER = re.compile(r"[1-9][0-9]{0,14}")
 
-Cells = dict[str, Floats | Ints]  # by declared variable, [step]: the index of its state, or its number
+Cells = dict[str, Floats | Ints]  # by declared variable, [step]: the index of its state, or its value
 
 
 def lagged(name: str) -> str:
+    """The name of a variable one step back."""
     return f"{name}{STEP_MARK}-1"
 
 
 def at_step(name: str, step: int) -> str:
-    """Steps count from 1."""
+    """The name of a variable in a step, counted from 1."""
     return f"{name}{STEP_MARK}{step}"
 
 
 def initial(name: str) -> str:
+    """The name of the variable that has another's `initial` parameters."""
     return at_step(name, 1)
 
 
@@ -141,15 +143,6 @@ def _objections(
             yield "previous", f"has {parent} under `previous`, but that is static. List it under `parents`."
 
 
-@dataclass(frozen=True)
-class StepNetwork:
-    """The network of a first step or of a later one."""
-
-    network: BayesianNetwork
-    numbers_of: dict[str, str]  # by variable, that of the template whose numbers it takes
-    interface: list[str]  # the discrete variables that join it to other steps: static, from before, for the next
-
-
 def interface_of(template: BayesianNetwork) -> tuple[list[str], list[str]]:
     """The discrete variables that other steps depend on: those that are static, and those that are looked back at."""
     discrete = [variable for variable in template.declared if not variable.numeric]
@@ -161,50 +154,6 @@ def interface_of(template: BayesianNetwork) -> tuple[list[str], list[str]]:
     return static, [variable.name for variable in discrete if lagged(variable.name) in template.variables]
 
 
-def first_step(template: BayesianNetwork) -> StepNetwork:
-    numbers_of = {own.name: initial(own.name) if own.previous else own.name for own in template.declared}
-    variables = {
-        name: replace(_plain(template.variables[name]), parents=template.variables[source].parents)
-        for name, source in numbers_of.items()
-    }
-    static, chained = interface_of(template)
-    return _step(template, variables, numbers_of, {}, static + chained)
-
-
-def later_step(template: BayesianNetwork) -> StepNetwork:
-    variables: dict[str, Variable] = {}
-    carried: dict[str, Family] = {}
-    for name, variable in template.variables.items():
-        if variable.static or name == lagged(variable.stands_for or ""):
-            variables[name] = replace(_plain(variable), parents=(), covariate=True)
-            carried[name] = Carried()
-        elif variable.stands_for is None:
-            variables[name] = _plain(variable)
-    numbers_of = {name: name for name in variables if name not in carried}
-    static, chained = interface_of(template)
-    return _step(template, variables, numbers_of, carried, [*static, *map(lagged, chained), *chained])
-
-
-def _plain(variable: Variable) -> Variable:
-    return replace(variable, previous=(), static=False, stands_for=None, tie=None)
-
-
-def _step(
-    template: BayesianNetwork,
-    variables: dict[str, Variable],
-    numbers_of: dict[str, str],
-    carried: dict[str, Family],
-    interface: list[str],
-) -> StepNetwork:
-    families = {
-        name: template.families[source].renamed({source: name})
-        for name, source in numbers_of.items()
-        if source in template.families
-    }
-    network = BayesianNetwork(variables=variables, families=families | carried)
-    return StepNetwork(network, numbers_of, interface)
-
-
 def with_static_cells(template: BayesianNetwork, first: Ints, cells: Cells) -> Cells:
     """The cells, with each static variable's in a sequence's first step copied to its other steps."""
     return {
@@ -214,34 +163,54 @@ def with_static_cells(template: BayesianNetwork, first: Ints, cells: Cells) -> C
 
 
 class Unrolled(NamedTuple):
-    """An ordinary network of some steps, with X at step 3 called `X@3`. A static variable keeps its name."""
+    """An ordinary network of some consecutive steps."""
 
     network: BayesianNetwork
-    numbers_of: dict[str, str]  # by variable, that of the template whose numbers it takes
-    origins: dict[str, tuple[str, int]]  # by variable: the declared one, and the step from 0
+    parameters_of: dict[str, str]  # by variable that is not carried in: that of the template whose parameters it takes
+    origins: dict[str, tuple[str, int]]  # by variable: that of the template whose cells it takes, and the step from 0
 
 
-def unrolled(template: BayesianNetwork, steps: int) -> Unrolled:
-    own = template.declared
-    if steps * len(own) > MAX_UNROLLED_VARIABLES:
+def unrolled(template: BayesianNetwork, steps: int, continued: bool = False, numbered: bool = True) -> Unrolled:
+    """The network of a sequence's first steps, with X at step 3 called `X@3`. A static variable keeps its name.
+
+    If `continued`, they are later steps. The static variables and the step before are then carried in, and have no
+    distribution. A single step need not be `numbered`.
+    """
+    declared = template.declared
+    if steps * len(declared) > MAX_UNROLLED_VARIABLES:
         raise BnemError(
             f"{steps:,} steps would be past the limit of {MAX_UNROLLED_VARIABLES:,} variables in one question. "
             "Put the evidence in a file, and use `bnem impute --probabilities --ahead N`."
         )
     variables: dict[str, Variable] = {}
     families: dict[str, Family] = {}
-    numbers_of: dict[str, str] = {}
+    parameters_of: dict[str, str] = {}
     origins: dict[str, tuple[str, int]] = {}
-    for step in range(1, steps + 1):
-        names = {variable.name: variable.name if variable.static else at_step(variable.name, step) for variable in own}
-        names |= {lagged(variable.name): at_step(variable.name, step - 1) for variable in own}
-        for variable in own:
-            source = initial(variable.name) if step == 1 and variable.previous else variable.name
+    for name, variable in template.variables.items():
+        if continued and (variable.static or name == lagged(variable.stands_for or "")):
+            variables[name] = replace(_plain(variable), parents=(), covariate=True)
+            families[name] = Carried()
+            origins[name] = (name, 0)
+
+    names: dict[str, str] = {}  # from the template's to those in this step
+    for step in range(steps):
+        names = {lagged(own.name): names.get(own.name, lagged(own.name)) for own in declared}
+        names |= {
+            own.name: at_step(own.name, step + 1) if numbered and not own.static else own.name for own in declared
+        }
+        for variable in declared:
             name = names[variable.name]
+            if name in variables:  # it is static
+                continue
+            source = initial(variable.name) if variable.previous and step == 0 and not continued else variable.name
             parents = tuple(names[parent] for parent in template.variables[source].parents)
             variables[name] = replace(_plain(variable), name=name, parents=parents, column=None)
-            numbers_of[name] = source
-            origins.setdefault(name, (variable.name, step - 1))
+            parameters_of[name] = source
+            origins[name] = (variable.name, step)
             if source in template.families:
                 families[name] = template.families[source].renamed(names | {source: name})
-    return Unrolled(BayesianNetwork(variables=variables, families=families, name=template.name), numbers_of, origins)
+    return Unrolled(BayesianNetwork(variables=variables, families=families, name=template.name), parameters_of, origins)
+
+
+def _plain(variable: Variable) -> Variable:
+    return replace(variable, previous=(), static=False, stands_for=None, tie=None)

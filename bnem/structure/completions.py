@@ -5,18 +5,19 @@ A search works on all the cases if they are few, and otherwise on ever larger ra
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints, starts_of
-from bnem.data.cases import BLANK, Block, distinct_cases
+from bnem.data.cases import Block, distinct_cases
 from bnem.data.spill import Shelf
 from bnem.data.summary import summarise
 from bnem.inference.blank_risks import blank_risks, weighing_blanks
 from bnem.inference.posterior import Evidence, Posterior
 from bnem.inference.shards import Dataset, Here
 from bnem.model.network import BayesianNetwork
-from bnem.structure.counting import Exceptions, combine_states
 from bnem.threads import ordered_map
 
 _FIRST_SIZE = 10_000  # cases
@@ -76,13 +77,22 @@ def sample(data: Dataset, weights: Floats, size: float, random: np.random.Genera
     return replace(data, parts=Here([chosen]), summaries=[summarise(chosen, len(whole.values), groups=[])])
 
 
+class SparseStates(NamedTuple):
+    """For each variable, the cases in which it is not in state 0, which is its commonest."""
+
+    sizes: Ints  # [variable]
+    at: Ints  # [variable + 1]: where its entries start
+    cases: Ints  # [entry]
+    states: Ints  # [entry]
+
+
 @dataclass(frozen=True)
 class CountableCases:
     """Cases with no blanks, laid out for counting. Their weights add up to that of the cases that they complete."""
 
     states: Ints  # [variable, case], renumbered so that 0 is the commonest; 0 for a continuous variable
     sizes: Ints  # [variable]: its number of states; 1 for a continuous variable
-    exceptions: Exceptions
+    sparse: SparseStates
     weights: Floats  # [case]
     numeric: Ints  # the continuous variables
     values: Floats  # [numeric variable, case], in standard units, and logarithms where the model has them
@@ -99,12 +109,13 @@ class CountableCases:
             commonest_first = np.argsort(-np.bincount(own, minlength=size), kind="stable")
             own[:] = np.argsort(commonest_first)[own]
         unusual = [np.flatnonzero(own).astype(np.int32) for own in states]
-        exceptions = Exceptions(
+        sparse = SparseStates(
+            sizes=sizes,
             at=starts_of([len(cases) for cases in unusual]),
             cases=np.concatenate(unusual),
             states=np.concatenate([own[cases] for own, cases in zip(states, unusual)]),
         )
-        return cls(states, sizes, exceptions, block.weights, numeric, _standardised(network, block), measured)
+        return cls(states, sizes, sparse, block.weights, numeric, _standardised(network, block), measured)
 
     @cached_property
     def total(self) -> float:
@@ -114,7 +125,7 @@ class CountableCases:
     def cells(self, scope: tuple[int, ...]) -> Ints:
         """[case]: its joint state of some variables, of which the last varies fastest."""
         cells = np.empty(len(self.weights), np.int32)
-        combine_states(self.states, self.sizes, np.array(scope, np.int64), cells)
+        kernels.joint_states(self.states, self.sizes, np.array(scope, np.int64), cells)
         return cells
 
 
@@ -137,8 +148,6 @@ def complete(network: BayesianNetwork, data: Dataset, draws: int, random: np.ran
 
     def completed(job: tuple[Block, np.random.Generator]) -> tuple[Block, Bools]:
         block, own_random = job
-        if block.values.dtype.kind == "f":  # of `kind: gaussian`, which has no codes
-            block = block._replace(values=np.where(block.blank, BLANK, 0).astype(np.int16), numbers=block.values)
         copies = draws if (block.values < 0).any() else 1
         repeated = block.select(np.repeat(np.arange(block.size), copies))
         measured = ~np.isnan(repeated.measurements)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints, starts_of
-from bnem.structure.annealing import ParentSets, Walk, anneal
 from bnem.structure.completions import CountableCases
 from bnem.structure.graphs import Constraints, Dag, ParentSet, minus, plus
 from bnem.structure.scores import Penalty, Scores, scores_by_variable
@@ -120,6 +120,15 @@ class Candidates:
         return Ranking(members[best_first], scores[best_first])
 
 
+class ParentSets(NamedTuple):
+    """Every variable's candidate sets, best first, one variable after another."""
+
+    at: Ints  # [variable + 1]: where its sets start
+    members: Ints  # [set, place], ending in at least one negative number
+    scores: Floats  # [set]
+    offered: Bools  # [parent, child]: some set of the child has that parent
+
+
 @dataclass(frozen=True)
 class Effort:
     """How hard one M-step tries."""
@@ -209,19 +218,16 @@ def parent_sets(rankings: Sequence[Ranking]) -> ParentSets:
 
 
 def walked(sets: ParentSets, order: Ints, temperatures: Floats, random: np.random.Generator) -> tuple[float, Ints]:
-    """The best score and order on a walk of one step at each temperature."""
+    """The best score and order on a walk of one step at each temperature.
+
+    A step takes a variable out of the order, and puts it back at a place drawn with probability
+    ∝ exp(score / temperature).
+    """
     count, steps = len(order), len(temperatures)
-    walk = Walk(
-        order=order.copy(),
-        position=np.empty_like(order),
-        chosen=np.empty_like(order),
-        with_mover=np.empty_like(order),
-        without_mover=np.empty_like(order),
-        own=np.empty_like(order),
-        odds=np.empty(count),
-    )
+    walk = (order.copy(), *np.empty((5, count), np.int64), np.empty(count))  # the order, and room to work
+    moves = (random.integers(count, size=steps), temperatures, random.random(steps))
     best = np.empty_like(order)
-    return anneal(sets, walk, random.integers(count, size=steps), temperatures, random.random(steps), best), best
+    return kernels.anneal(sets, walk, moves, best), best
 
 
 def _dag_under(sets: ParentSets, order: Ints) -> Dag:

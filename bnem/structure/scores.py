@@ -9,10 +9,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from bnem import kernels
 from bnem.arrays import Floats, Ints
 from bnem.model.network import BayesianNetwork
 from bnem.structure.completions import CountableCases
-from bnem.structure.counting import add_products, table_likelihoods
 from bnem.structure.graphs import Dag, ParentSet
 
 _FEWEST_CASES = 2  # weights may add up to less, where the formulas would pay for parameters
@@ -117,17 +117,9 @@ class TableScores:
         affordable = scores > -np.inf
         counted = extras[affordable]
         likelihoods = np.empty(len(counted))
-        likelihood = table_likelihoods(
-            cells=data.cells((*parents, child)),
-            weights=data.weights,
-            child_states=states,
-            exceptions=data.exceptions,
-            sizes=data.sizes,
-            extras=counted,
-            counts=np.zeros(rows * states),
-            split=np.empty(min(rows * states * max(self.sizes), _MOST_CELLS)),
-            likelihoods=likelihoods,
-        )
+        table = (data.cells((*parents, child)), data.weights, states, np.zeros(rows * states))
+        room = np.empty(min(rows * states * max(self.sizes), _MOST_CELLS))
+        likelihood = kernels.table_log_likelihoods(table, data.sparse, counted, room, likelihoods)
         scores[affordable] += likelihoods
         return likelihood - charges.own - self.penalty.per_edge * len(parents), scores
 
@@ -181,7 +173,7 @@ class GaussianScores:
 
     def _products(self, cells: Ints, rows: int, columns: Floats) -> Floats:
         products = np.zeros((rows, columns.shape[1], columns.shape[1]))
-        add_products(cells, self.completions.weights, columns, products)
+        kernels.add_cross_products(cells, self.completions.weights, columns, products)
         return products
 
     @np.errstate(all="ignore")

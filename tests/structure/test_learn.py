@@ -140,7 +140,7 @@ def test_numbers_are_regressions_and_no_table_has_one_as_a_parent():
     frame = frame.mask(random.random(frame.shape) < 0.15)
     assert arrows(bnem.learn(frame, numeric=True)) == "G>Y X>Y Y>Z"
     gaussian = bnem.learn(frame, {"kind": "gaussian", "variables": {"X": {}, "Y": {}, "Z": {}}})
-    assert (gaussian.kind, arrows(gaussian)) == ("gaussian", "X-Y Y-Z")
+    assert (gaussian.spelling, arrows(gaussian)) == ("gaussian", "X-Y Y-Z")
 
 
 def test_a_latent_variable_keeps_its_edges_and_items_that_it_does_not_explain_gain_one():

@@ -1,4 +1,4 @@
-"""The engine for sequences."""
+"""The E-step for sequences: along chains of links or, if they hide a continuous variable that joins steps, unrolled."""
 
 import copy
 import math
@@ -7,32 +7,50 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, starts_of, weighted_log_sum
-from bnem.data.cases import Cases, Subset
+from bnem.arrays import Floats, Ints, starts_of, weighted_log_sum
+from bnem.data.cases import Block, Cases, Subset
 from bnem.data.sequences import SequenceCases
 from bnem.data.spill import Shelf
 from bnem.families.base import Units
 from bnem.inference.engine import Cost, Engine, Expectation
 from bnem.inference.mixed.chunks import Weighed
-from bnem.inference.mixed.engine import lower_triangles
-from bnem.inference.sequence.chains import smooth
-from bnem.inference.sequence.emissions import Emissions, Emitted, plan_emitted, without_numbers
-from bnem.inference.sequence.linking import Chains, Linker, tilt
-from bnem.inference.sequence.smoothing import smooth_strides
-from bnem.inference.sequence.strides import Strides, plan_strides
+from bnem.inference.mixed.engine import MixedEngine, lower_triangles
+from bnem.inference.sequence.forward_backward import Strides, incoming_message
+from bnem.inference.sequence.links import Emissions, Emitted, Linked, Linker, plan_emitted, without_values
+from bnem.inference.sequence.unrolling import (
+    CELLS_PER_BLOCK,
+    Segments,
+    StepsNetwork,
+    needs_unrolling,
+    require_unrollable,
+)
+from bnem.inference.structure import Structure
 from bnem.model.network import BayesianNetwork
 from bnem.progress import announce
 from bnem.threads import Resources, ordered_map
 
 _PRODUCTS_PER_CELL = 4  # of a step's link
+_OCTAVES_PER_NETWORK = 3  # segments share an unrolled network if their lengths are within a factor of 2³
+
+
+def sequence_engine(template: BayesianNetwork, units: Units, resources: Resources, cases: Cases) -> Engine:
+    """The engine for a template. Its factors and counts are the template's, and a case is a whole sequence."""
+    assert isinstance(cases, SequenceCases)
+    batches = zip(cases, cases.firsts) if template.numeric else ()
+    hidden = min(filter(None, (needs_unrolling(template, *batch) for batch in batches)), default=None)
+    if hidden is None:
+        return ChainEngine(template, units, resources, cases)
+    for block, first in zip(cases, cases.firsts):
+        require_unrollable(template, block, first, cases.sources, hidden)
+    return UnrolledEngine(template, units, resources, cases)
 
 
 class _Batch(NamedTuple):
-    """Some whole sequences, ready for any numbers."""
+    """Some whole sequences, ready for any parameters."""
 
-    chains: Chains
+    linked: Linked
     strides: Strides
-    emitted: Emitted | None  # the steps' numbers, if they are left out of the links
+    emitted: Emitted | None  # the steps' continuous values, if they are left out of the links
 
     @property
     def nbytes(self) -> int:
@@ -43,44 +61,46 @@ class _Batch(NamedTuple):
         return sum(part.working_bytes for part in self if part is not None)
 
     def step_weights(self, weights: Floats) -> Floats:
-        return np.repeat(weights, np.diff(self.chains.first))
+        return np.repeat(weights, np.diff(self.linked.chains.first))
 
     def link_weights(self, weights: Floats) -> Floats:
-        return np.bincount(self.chains.link_of, self.step_weights(weights), len(self.chains.sizes))
+        chains = self.linked.chains
+        return np.bincount(chains.link_of, self.step_weights(weights), len(chains.sizes))
 
 
-class SequenceEngine:
-    """An `Engine` over a template's numbers and counts, in which a case is a sequence.
+class ChainEngine:
+    """An `Engine` for sequences whose steps pass only states to each other.
 
     A pass takes three sweeps: over the distinct steps, for their links; along the chains, for the links' posteriors;
-    and over the distinct steps again, each tilted by what the others say of its interface, for the counts.
+    and over the distinct steps again, each with the incoming message from the others, for the counts.
     """
 
-    def __init__(self, template: BayesianNetwork, units: Units, resources: Resources, cases: Cases) -> None:
-        assert isinstance(cases, SequenceCases)
+    def __init__(self, template: BayesianNetwork, units: Units, resources: Resources, cases: SequenceCases) -> None:
         self.linker = Linker(template, units, cases.subsets, cases.sources)
         self.size = sum(template.family(name).sums_size(template, name) for name in template.lowered)
         self.batches: Shelf[_Batch] = Shelf(resources.memory // 4)
-        self.first_sequences = starts_of([len(first) - 1 for first in cases.firsts])
+        self.first_sequences = _first_sequences(cases)
         self.work = self.bytes_per_thread = 0
         self.cases = cases
         self.memory = resources.memory
         for index, batch in enumerate(ordered_map(self._plan, range(len(cases)), resources.block_threads), 1):
             announce("planning", f"block {index:,} of {len(cases):,}")
             self.batches.append(batch, batch.nbytes)
-            self.work += _PRODUCTS_PER_CELL * int(np.diff(batch.chains.cell_at)[batch.chains.link_of].sum())
+            self.work += _PRODUCTS_PER_CELL * int(
+                batch.linked.chains.sizes.prod(axis=1)[batch.linked.chains.link_of].sum()
+            )
             self.bytes_per_thread = max(self.bytes_per_thread, batch.working_bytes)
         self.threads = self.most_threads = max(1, min(resources.jobs, resources.memory // (2 * self.bytes_per_thread)))
         self._lower_triangle = lower_triangles(template)
         self._set_weights(cases.weights())
 
-    def _plan(self, index: int, short_cut: bool = True) -> _Batch:
+    def _plan(self, index: int, emitting: bool = True) -> _Batch:
         block, first = self.cases[index], self.cases.firsts[index]
-        emitted = plan_emitted(self.linker, block, first) if short_cut else None
+        emitted = plan_emitted(self.linker, block, first) if emitting else None
         if emitted is not None:
-            block = without_numbers(self.linker, block)
-        chains = self.linker.chains(block, first, self.memory // 2)
-        return _Batch(chains, plan_strides(chains.sizes, chains.link_of, first, in_pairs=emitted is None), emitted)
+            block = without_values(self.linker.template, block)
+        linked = self.linker.linked(block, first, self.memory // 2)
+        return _Batch(linked, Strides.of(linked.chains, in_pairs=emitted is None), emitted)
 
     def _set_weights(self, weights: Floats) -> None:
         self.weights = np.split(weights, self.first_sequences[1:-1])  # by batch, [sequence]
@@ -89,7 +109,7 @@ class SequenceEngine:
         for batch, own in zip(self.batches, self.weights):
             link_weights = batch.link_weights(own)
             self.link_weights.append(link_weights, link_weights.nbytes)
-            for part in batch.chains.parts:
+            for part in batch.linked.parts:
                 kind = self.linker.kinds[part.kind]
                 observed = kind.lowering.observed(part.chunk.codes, link_weights[part.links])
                 self.observed[kind.counts_at[: kind.cells]] += observed
@@ -107,11 +127,11 @@ class SequenceEngine:
             counts += part.counts
         return Expectation(log_likelihood, counts[self._lower_triangle])
 
-    @np.errstate(all="ignore")  # a point that overflows is rejected for its likelihood
+    @np.errstate(all="ignore")  # parameters that overflow are rejected for their likelihood
     def _expect(self, index: int, batch: _Batch, link_weights: Floats, factors: Floats) -> Expectation:
-        chains, weights = batch.chains, self.weights[index]
+        linked, weights = batch.linked, self.weights[index]
         counts = np.zeros(self.size)
-        log_likelihood, links, weighed_parts = self._links(chains, link_weights, factors)
+        log_likelihood, links, weighed_parts = self._links(linked, link_weights, factors)
         emissions = None if batch.emitted is None else Emissions(self.linker, batch.emitted, factors)
         if emissions is not None:
             log_likelihood += _weighted_sum(batch.step_weights(weights), emissions.log_scale)
@@ -119,29 +139,29 @@ class SequenceEngine:
             return Expectation(-math.inf, counts)
 
         by_step = None if emissions is None else emissions.values
-        smoothed = smooth_strides(batch.strides, chains.sizes, links, weights, by_step)
+        smoothed = batch.strides.smooth(links, weights, by_step)
         if smoothed is None and emissions is not None:
-            batch = self._plan(index, short_cut=False)
+            batch = self._plan(index, emitting=False)
             return self._expect(index, batch, batch.link_weights(weights), factors)
-        of_chains, posteriors = smoothed or _in_logs(chains, links, weights)
+        of_chains, posteriors = smoothed or linked.chains.smooth(links, weights)
         if not math.isfinite(of_chains):
             return Expectation(-math.inf, counts)
 
-        for part, weighed in zip(chains.parts, weighed_parts):
+        for part, weighed in zip(linked.parts, weighed_parts):
             kind = self.linker.kinds[part.kind]
-            weighed.set_probe(part.chunk, tilt(posteriors[part.cells], links[part.cells]))
+            weighed.set_probe(part.chunk, incoming_message(posteriors[part.cells], links[part.cells]))
             _, posterior = kind.lowering.sweep(part.chunk, weighed, link_weights[part.links])
             counts[kind.counts_at] += kind.lowering.counts(weighed, posterior)
         if emissions is not None:
-            emissions.add_sums(emissions.values, counts)  # which smoothing has turned into posteriors
+            emissions.add_statistics(emissions.values, counts)  # which smoothing has turned into posteriors
         return Expectation(log_likelihood + of_chains, counts)
 
-    def _links(self, chains: Chains, link_weights: Floats, factors: Floats) -> tuple[float, Floats, list[Weighed]]:
-        """The weighted logs of the links' constants, the links' cells, and each part under these numbers."""
+    def _links(self, linked: Linked, link_weights: Floats, factors: Floats) -> tuple[float, Floats, list[Weighed]]:
+        """The weighted logs of the links' constants, the links' cells, and each part under these parameters."""
         log_constants = 0.0
-        links = np.empty(chains.cell_at[-1])
+        links = np.empty(linked.chains.cell_at[-1])
         weighed_parts = []
-        for part in chains.parts:
+        for part in linked.parts:
             kind, weights = self.linker.kinds[part.kind], link_weights[part.links]
             weighed = kind.lowering.weigh(part.chunk, factors[kind.factors_at])
             of_pieces, posterior = kind.lowering.sweep(part.chunk, weighed, weights)
@@ -168,9 +188,80 @@ def _weighted_sum(weights: Floats, logs: Floats) -> float:
     return float(np.einsum("c,c->", weights, np.where(weights > 0, logs, 0)))
 
 
-def _in_logs(chains: Chains, links: Floats, weights: Floats) -> tuple[float, Floats]:
-    """What `smooth_strides` gives, more slowly, where that cannot be sure."""
-    posteriors = np.zeros(len(links))
-    at_step = chains.cell_at[chains.link_of]  # equal steps pool their posteriors
-    arguments = (chains.link_of, chains.first, weights, chains.messages(), posteriors, at_step)
-    return smooth(chains.links(links), *arguments), posteriors
+class _Unrolled(NamedTuple):
+    """The segments of about one length."""
+
+    steps: StepsNetwork
+    engine: Engine
+    sequences: Ints  # [segment]
+
+
+class UnrolledEngine:
+    """An `Engine` for sequences that hide a continuous variable of the interface. Each segment of them is a case."""
+
+    def __init__(self, template: BayesianNetwork, units: Units, resources: Resources, cases: SequenceCases) -> None:
+        self.size = sum(template.family(name).sums_size(template, name) for name in template.lowered)
+        groups: dict[tuple[int, bool], dict[int, Segments]] = {}  # and then by block
+        for index, (block, first) in enumerate(zip(cases, cases.firsts)):
+            segments = Segments.of(template, block, first)
+            for key, own in segments.grouped(np.log2(segments.lengths).astype(int) // _OCTAVES_PER_NETWORK):
+                groups.setdefault(key, {})[index] = own
+        self.parts = [
+            self._planned(template, units, resources, cases, by_block, continued)
+            for (_, continued), by_block in groups.items()
+        ]
+        self.most_threads = min(part.engine.most_threads for part in self.parts)
+        self.observed = self._pooled([part.engine.observed for part in self.parts])
+
+    @staticmethod
+    def _planned(
+        template: BayesianNetwork,
+        units: Units,
+        resources: Resources,
+        cases: SequenceCases,
+        by_block: dict[int, Segments],
+        continued: bool,
+    ) -> _Unrolled:
+        steps = StepsNetwork(template, max(int(own.lengths.max()) for own in by_block.values()), continued)
+        network = steps.network
+        blocks: Shelf[Block] = Shelf(resources.memory // 8)
+        per_block = max(1, CELLS_PER_BLOCK // len(network.variables))
+        for index, segments in by_block.items():
+            block = cases[index]
+            for low in range(0, len(segments.starts), per_block):
+                some = segments.select(slice(low, low + per_block))
+                own = steps.cases(block, some.starts, some.lengths)
+                blocks.append(own, own.nbytes)
+        own_cases = Cases(blocks, steps.subsets(cases.subsets), cases.sources)
+        engine = MixedEngine(network, Structure.of_network(network), steps.units(units), resources, own_cases)
+        first_sequences = _first_sequences(cases)
+        sequences = np.concatenate([first_sequences[index] + own.sequences for index, own in by_block.items()])
+        return _Unrolled(steps, engine, sequences)
+
+    def _pooled(self, counts: Sequence[Floats]) -> Floats:
+        """The template's counts, from those of each part."""
+        return np.bincount(
+            np.concatenate([part.steps.counts_at for part in self.parts]), np.concatenate(counts), self.size
+        )
+
+    def expect(self, factors: Floats) -> Expectation:
+        log_likelihoods, counts = zip(*(part.engine.expect(factors[part.steps.factors_at]) for part in self.parts))
+        return Expectation(sum(log_likelihoods), self._pooled(counts))
+
+    def cost(self) -> Cost:
+        work, memory = zip(*(part.engine.cost() for part in self.parts))
+        return Cost(sum(work), sum(memory))
+
+    def with_risks(self, risks: Sequence[Subset]) -> Engine:
+        return self  # sequences take none
+
+    def reweighted(self, weights: Floats) -> Engine:
+        other = copy.copy(self)
+        other.parts = [part._replace(engine=part.engine.reweighted(weights[part.sequences])) for part in self.parts]
+        other.observed = self._pooled([part.engine.observed for part in other.parts])
+        return other
+
+
+def _first_sequences(cases: SequenceCases) -> Ints:
+    """[block + 1]: the range of its sequences among all."""
+    return starts_of([len(first) - 1 for first in cases.firsts])

@@ -5,7 +5,7 @@ from pytest import approx
 import bnem
 from bnem.data.loading import load_here
 from bnem.data.options import ReadOptions
-from bnem.inference.sequence.methods import posteriors_of
+from bnem.inference.sequence.posterior import posteriors_of
 from bnem.threads import Resources
 from tests import dynamic
 from tests.inference.sequence.test_learning import ALL_FAMILIES

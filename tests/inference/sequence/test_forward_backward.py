@@ -12,9 +12,7 @@ from bnem.data import sequences as steps
 from bnem.data.loading import load_here
 from bnem.data.options import ReadOptions
 from bnem.inference.sequence import engine
-from bnem.inference.sequence.chains import Links, Messages, smooth
-from bnem.inference.sequence.smoothing import smooth_strides
-from bnem.inference.sequence.strides import plan_strides
+from bnem.inference.sequence.forward_backward import Chains, Strides
 from bnem.learning.dispatch import learner_for
 from bnem.learning.options import FitOptions
 from bnem.threads import Resources
@@ -36,17 +34,13 @@ def test_strides_agree_with_logarithms(states, statics, blank):
     weights = random.integers(3, size=len(first) - 1) / 2
     weights[3] = 1
 
-    strides = plan_strides(sizes, link_of, first)
+    chains = Chains.of(sizes, link_of, first)
+    strides = Strides.of(chains)
     assert len(strides.path) < len(link_of) / 3
-    log_probability, posteriors = smooth_strides(strides, sizes, cells, weights)
+    log_probability, posteriors = strides.smooth(cells, weights)
 
-    with np.errstate(divide="ignore"):
-        links = Links(sizes, cell_at, np.log(cells))
-    room = Messages(np.empty(first[-1] * states * statics), np.empty(first[-1]), np.empty(states * statics))
-    expected = np.zeros(len(cells))
-    assert log_probability == approx(
-        smooth(links, link_of, first, weights, room, expected, cell_at[link_of]), rel=1e-11
-    )
+    in_logs, expected = chains.smooth(cells, weights)
+    assert log_probability == approx(in_logs, rel=1e-11)
     assert posteriors == approx(expected, rel=1e-8, abs=0)
 
 
@@ -119,10 +113,10 @@ def test_emissions_agree_with_a_link_for_every_step(load, states, monkeypatch):
     parameters = learner_for(loaded.model, loaded.data, FitOptions()).parameters
     factors = parameters.factors(np.concatenate([share.parameters.draw(random) for share in parameters.shares]))
     weights = random.integers(3, size=60) / 2
-    ours = engine.SequenceEngine(loaded.model, parameters.units, Resources.of(), loaded.data.local)
+    ours = engine.ChainEngine(loaded.model, parameters.units, Resources.of(), loaded.data.local)
     assert ours.batches[0].emitted is not None
     found = ours.reweighted(weights).expect(factors)
-    monkeypatch.setattr(engine, "smooth_strides", lambda *_: None)
+    monkeypatch.setattr(Strides, "smooth", lambda *_: None)
     expected = ours.reweighted(weights).expect(factors)
     assert found.log_likelihood == approx(expected.log_likelihood, rel=1e-12)
     assert found.counts == approx(expected.counts, rel=1e-9, abs=1e-9)

@@ -1,0 +1,280 @@
+// Forward-backward for learning: in scaled probabilities, several steps at a stride, with vectors across the states.
+//
+// For each joint state `fixed` of the static variables, a stride's matrix T carries the messages:
+//
+//   forward' = forward T,    backward = T backward',    ∂ log-likelihood / ∂T += forwardᵀ backward'.
+//
+// A link's posterior is its matrix times that gradient, cell by cell. Messages are rescaled only when they have grown
+// small. Whatever underflows in a forward message would have been multiplied by the backward one, so the answer is
+// exact while those stay moderate. If one does not, the result is NaN, and the caller turns to logarithms.
+#include <math.h>
+
+#include "boundary.h"
+#include "vectors.h"
+
+namespace {
+
+constexpr int QUAD = 4;  // as STATES_PER_VECTOR in forward_backward.py
+using Quad = VectorOf<QUAD>;
+using Row = Array<Quad>;
+using Matrix = Array<Quad, 2>;   // [state, quad of states]
+using Table = Array<Quad, 3>;    // [fixed]: a Matrix
+using Message = Array<Quad, 2>;  // [fixed]: a Row
+
+constexpr double RESCALE_BELOW = 1e-30;
+constexpr double NEGLIGIBLE = 1e-280;  // in a forward message. It is set to 0, since the very smallest floats are slow.
+constexpr double MODERATE = 1e200;     // a backward message
+constexpr double FLOOR = 1e-250;       // added to backward messages, so that none that should be large has underflowed
+constexpr double FROM_FLOOR = 1e-200;  // a gradient that is so much smaller than its link's weight is 0 but for FLOOR
+
+struct Strides {
+  Array<const int64_t, 2> link_sizes;  // [link, axis]
+  Array<const int64_t, 2> sizes;       // [stride, axis], with the states before and after rounded up to whole quads
+  Array<const int64_t> cell_at;        // [stride + 1]
+  Array<const int32_t, 2> halves;      // [product, earlier or later]
+  Array<const int32_t> path;           // each sequence's strides
+  Array<const int64_t> first;          // [sequence + 1]: its range in `path`
+};
+
+struct Workspace {
+  Array<Quad> tables, transposes, gradients;  // of all strides
+  Array<Quad> forward;                        // the message before a sequence's first stride, and that after each
+  Array<double> factors;                      // [stride of a sequence]: what its forward message was rescaled by
+  Array<Quad> backward;                       // two messages, which take turns
+};
+
+// out = row matrix + floor. Returns lanes that add up to the sum of `out`.
+Quad multiply(Row row, Matrix matrix, Row out, double floor = 0) {
+  __builtin_assume(row.shape[0] > 0 && out.shape[0] > 0);
+  Quad total = 0;
+  for (Index j = 0; j < out.size(); j++) {
+    Quad sum = floor;
+    for (Index i = 0; i < row.size(); i++) {
+      auto term = [&](int lane) { return row[i][lane] * matrix[QUAD * i + lane, j]; };
+      sum = (sum + term(0) + term(1)) + (term(2) + term(3));  // two short chains of additions run side by side
+    }
+    total += out[j] = sum;
+  }
+  return total;
+}
+
+// matrix += columnᵀ row
+void add_outer_product(Row column, Row row, Matrix matrix) {
+  __builtin_assume(column.shape[0] > 0 && row.shape[0] > 0);
+  for (Index j = 0; j < row.size(); j++) {
+    Quad right = row[j];
+    for (Index i = 0; i < column.size(); i++) {
+      Quad left = column[i];
+      for (int lane = 0; lane < QUAD; lane++) matrix[QUAD * i + lane, j] += left[lane] * right;
+    }
+  }
+}
+
+// Multiplies a message by a factor, and drops what is then negligible. Returns lanes that add up to its sum.
+Quad rescale(Message message, double factor, double negligible) {
+  Quad total = 0;
+  for (Quad &quad : message.flat()) {
+    total += quad *= factor;
+    quad = quad < negligible ? 0 : quad;
+  }
+  return total;
+}
+
+// Multiplies a message by a step's emission densities. Returns lanes that add up to its sum.
+Quad emit(Message message, Row emission) {
+  Quad total = 0;
+  for (Index fixed = 0; fixed < message.size(); fixed++)
+    for (Index j = 0; j < emission.size(); j++) total += message[fixed, j] *= emission[j];
+  return total;
+}
+
+Index quads(uint64_t cells) { return cells / QUAD; }
+double get(Matrix matrix, Index row, Index column) { return matrix[row, column / QUAD][column % QUAD]; }
+void set(Matrix matrix, Index row, Index column, double value) { matrix[row, column / QUAD][column % QUAD] = value; }
+
+// One pass. If every message is ONE_QUAD, all sizes are constants, and most loops are compiled away.
+template <bool ONE_QUAD> struct Pass : Strides, Workspace {
+  Optional<Array<Quad>> emissions;  // [step, quad of states after]; the backward pass makes them posteriors
+
+  Index links() const { return link_sizes.size(); }
+  Index fixeds(Index stride) const { return ONE_QUAD ? 1 : sizes[stride, 0]; }
+  Index befores(Index stride) const { return ONE_QUAD ? 1 : quads(sizes[stride, 1]); }
+  Index afters(Index stride) const { return ONE_QUAD ? 1 : quads(sizes[stride, 2]); }
+
+  Table among(Array<Quad> all, Index stride, Index rows, Index columns) const {
+    Index at = ONE_QUAD ? QUAD * stride : quads(cell_at[stride]);
+    return {all.slice(at, at + fixeds(stride) * QUAD * rows * columns).data, {fixeds(stride), QUAD * rows, columns}};
+  }
+  Table table(Index stride) const { return among(tables, stride, befores(stride), afters(stride)); }
+  Table transpose(Index stride) const { return among(transposes, stride, afters(stride), befores(stride)); }
+  Table gradient(Index stride) const { return among(gradients, stride, befores(stride), afters(stride)); }
+
+  Message before(Array<Quad> room, Index stride) const { return room.as_matrix(fixeds(stride), befores(stride)); }
+  Message after(Array<Quad> room, Index stride) const { return room.as_matrix(fixeds(stride), afters(stride)); }
+  Row emission(Index step, Index stride) const {
+    return emissions.value.slice(step * afters(stride), (step + 1) * afters(stride));
+  }
+
+  // Calls visit(fixed, before, after) for each cell of a link, in order.
+  void for_each_cell(Index link, auto visit) const {
+    for (Index fixed = 0; fixed < link_sizes[link, 0]; fixed++)
+      for (Index before = 0; before < link_sizes[link, 1]; before++)
+        for (Index after = 0; after < link_sizes[link, 2]; after++) visit(fixed, before, after);
+  }
+
+  void lay_out_links(Array<const double> cells) const {
+    for (Index link = 0, cell = 0; link < links(); link++) {
+      Table own = table(link), transposed = transpose(link);
+      for_each_cell(link, [&](Index fixed, Index before, Index after) {
+        set(own[fixed], before, after, cells[cell]);
+        set(transposed[fixed], after, before, cells[cell++]);
+      });
+    }
+  }
+
+  // P = E L, for an earlier stride E and a later one L.
+  void multiply_halves() const {
+    for (Index pair = 0; pair < halves.size(); pair++) {
+      Index earlier = halves[pair, 0], later = halves[pair, 1], product = links() + pair;
+      for (Index fixed = 0; fixed < fixeds(product); fixed++) {
+        Matrix E = table(earlier)[fixed], L = table(later)[fixed], P = table(product)[fixed];
+        Matrix transposed = transpose(product)[fixed];
+        for (Index i = 0; i < P.size(); i++) {
+          multiply(E[i], L, P[i]);
+          for (Index j = 0; j < transposed.size(); j++) set(transposed, j, i, get(P, i, j));
+        }
+      }
+    }
+  }
+
+  // The chain rule for P = E L: ∂L += Eᵀ ∂P, and ∂E += ∂P Lᵀ.
+  void share_between_halves() const {
+    for (Index pair = halves.size() - 1; pair >= 0; pair--) {
+      Index earlier = halves[pair, 0], later = halves[pair, 1], product = links() + pair;
+      Row share = backward.slice(0, afters(earlier));
+      for (Index fixed = 0; fixed < fixeds(product); fixed++) {
+        Matrix E = table(earlier)[fixed], dE = gradient(earlier)[fixed], dP = gradient(product)[fixed];
+        for (Index i = 0; i < dP.size(); i++) {
+          add_outer_product(E[i], dP[i], gradient(later)[fixed]);
+          multiply(dP[i], transpose(later)[fixed], share);
+          for (Index j = 0; j < share.size(); j++) dE[i, j] += share[j];
+        }
+      }
+    }
+  }
+
+  // Fills in the forward messages of path[low:high]. Returns its log-probability, or NaN if that underflows, and
+  // leaves `at` where the last message starts.
+  double forward_pass(Index low, Index high, Index &at) const {
+    before(forward, path[low]).flat().fill(Quad{1, 0, 0, 0});
+    double log_probability = 0;
+    at = 0;
+    for (Index step = low; step < high; step++) {
+      Index stride = path[step];
+      Message earlier = before(forward.from(at), stride);
+      at += earlier.flat().size();
+      Message later = after(forward.from(at), stride);
+
+      Quad mass = 0;
+      for (Index fixed = 0; fixed < later.size(); fixed++)
+        mass += multiply(earlier[fixed], table(stride)[fixed], later[fixed]);
+      if (emissions.given) mass = emit(later, emission(step, stride));
+
+      factors[step - low] = 1;
+      if (step == high - 1 || !any(mass > RESCALE_BELOW)) {
+        double total = lane_sum(mass);
+        if (!(total > NEGLIGIBLE)) return NAN;
+        log_probability += log(total);
+        rescale(later, factors[step - low] = 1 / total, NEGLIGIBLE);
+      }
+    }
+    return log_probability;
+  }
+
+  // Takes a step's emissions into its backward message, and puts the posterior of its states in their place.
+  void absorb(Row emission, Message filtered, Message later, double factor) const {
+    for (Index j = 0; j < emission.size(); j++) {
+      Quad posterior = 0;
+      for (Index fixed = 0; fixed < later.size(); fixed++) {
+        posterior += filtered[fixed, j] * later[fixed, j];
+        later[fixed, j] *= emission[j];
+      }
+      emission[j] = posterior * (1 / factor);
+    }
+  }
+
+  // Adds the weighted gradients of path[low:high]. Returns a bound on its weighted backward messages.
+  double backward_pass(Index low, Index high, Index at, double weight) const {
+    Index turn = backward.size() / 2, own = 0;
+    after(backward, path[high - 1]).flat().fill(weight);
+    Quad mass = 0;
+    for (Index step = high - 1; step >= low; step--) {
+      Index stride = path[step];
+      Message later = after(backward.from(own), stride);
+      own = turn - own;
+      Message earlier = before(backward.from(own), stride);
+
+      double factor = factors[step - low];
+      if (factor != 1) mass += rescale(later, factor, 0);
+      if (emissions.given) absorb(emission(step, stride), after(forward.from(at), stride), later, factor);
+
+      at -= earlier.flat().size();
+      Message filtered = before(forward.from(at), stride);
+      for (Index fixed = 0; fixed < later.size(); fixed++) {
+        mass += multiply(later[fixed], transpose(stride)[fixed], earlier[fixed], weight * FLOOR);
+        add_outer_product(filtered[fixed], later[fixed], gradient(stride)[fixed]);
+      }
+    }
+    return lane_sum(mass);
+  }
+
+  // Adds up all the strides' gradients. Returns the weighted log-probability, or NaN if it cannot be trusted.
+  double along_chains(Array<const double> weights) const {
+    double total = 0;
+    for (Index sequence = 0; sequence < weights.size(); sequence++) {
+      Index low = first[sequence], high = first[sequence + 1], last;
+      double weight = weights[sequence];
+      if (weight == 0) {
+        for (Index step = low; step < high && emissions.given; step++) emission(step, path[step]).fill(0);
+        continue;
+      }
+      double log_probability = forward_pass(low, high, last);
+      if (isnan(log_probability) || !(backward_pass(low, high, last, weight) / weight < MODERATE)) return NAN;
+      total += weight * log_probability;
+    }
+    return total;
+  }
+
+  void collect_posteriors(Array<const double> cells, Array<double> posteriors) const {
+    for (Index link = 0, end = 0; link < links(); link++) {
+      Table own = gradient(link);
+      Index start = end;
+      double weight = 0;
+      for_each_cell(link, [&](Index fixed, Index before, Index after) {
+        weight += posteriors[end] = cells[end] * get(own[fixed], before, after);
+        end++;
+      });
+      for (Index cell = start; cell < end; cell++)
+        if (posteriors[cell] < FROM_FLOOR * weight * cells[cell]) posteriors[cell] = 0;
+    }
+  }
+};
+
+// Writes the weighted posterior of each of the links' cells. Returns the weighted log-probability, or NaN.
+template <bool ONE_QUAD>
+[[gnu::flatten]] double forward_backward(Strides strides, Workspace workspace, Array<const double> links,
+                                         Array<const double> weights, Optional<Array<Quad>> emissions,
+                                         Array<double> posteriors) {
+  Pass<ONE_QUAD> pass{strides, workspace, emissions};
+  pass.lay_out_links(links);
+  pass.multiply_halves();
+  double log_probability = pass.along_chains(weights);
+  pass.share_between_halves();
+  pass.collect_posteriors(links, posteriors);
+  return log_probability;
+}
+
+}  // namespace
+
+KERNEL_NAMED(forward_backward, forward_backward<false>)
+KERNEL_NAMED(forward_backward_of_one_vector, forward_backward<true>)
