@@ -1,6 +1,5 @@
-"""A network's cases in chunks, each planned for the compiled engine with its own factors."""
+"""A network's cases in chunks, each planned for the compiled engine with factors of its own."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import ASKED, BLANK, Block, Subset, place_of
 from bnem.errors import BnemError, listing
@@ -16,56 +16,76 @@ from bnem.inference.compiled.cutting import Located, count_observed, locate
 from bnem.inference.compiled.graph import Graph, Lineage, with_masks
 from bnem.inference.compiled.per_case import PlannedBlock, plan_block
 from bnem.inference.compiled.sweeps import expect_pieces
-from bnem.inference.measures import Measures
-from bnem.inference.mixed.groups import density_groups
-from bnem.inference.mixed.layers import Layer, Unknowns
-from bnem.inference.mixed.quadrature import MAX_DIMENSIONS
-from bnem.inference.mixed.weighing import Weighing
+from bnem.inference.mixed.gaussian import TOO_FAR, Standardiser, require_finite, too_narrow
+from bnem.inference.mixed.groups import Stratum, Unknowns, density_groups
+from bnem.inference.mixed.integrals import MAX_DIMENSIONS, Integral
 from bnem.inference.structure import Structure
 from bnem.model.base import MAX_TABLE_VARIABLES
 from bnem.model.network import BayesianNetwork
-from bnem.runtime.jit import kernel, unsigned
 
 MAX_COMPLETIONS = 2**20  # of one group in one case
 _WORK_PER_CHUNK = 400_000  # see Unknowns.work
 
 
 class Chunk(NamedTuple):
-    """Consecutive cases, ready for any numbers."""
+    """Consecutive cases, planned for any parameters."""
 
     codes: Ints  # [variable, case], as the compiled engine sees them
-    layers: list[Layer]
+    origins: Ints  # [case]
+    strata: list[Stratum]
     planned: PlannedBlock
     log_jacobian: Floats  # [case]
-    probe_first: Ints  # [case + 1]: the range of its cells in the probe; [0] if there is no probe
+    interface_first: Ints  # [case + 1]: the range of its cells in the interface's factor; [0] if there is none
 
     @property
     def nbytes(self) -> int:
-        arrays = (self.codes, self.planned.which, self.planned.cases, self.log_jacobian, self.probe_first)
-        of_layers = sum(layer.nbytes for layer in self.layers)
-        return sum(array.nbytes for array in arrays) + self.planned.batch.nbytes + of_layers
+        """The memory that the arrays take."""
+        batch, which, cases = self.planned
+        arrays = (self.codes, self.origins, batch, which, cases, self.log_jacobian, self.interface_first)
+        return sum(part.nbytes for part in (*arrays, *self.strata))
+
+    @property
+    def probe_first(self) -> Ints:  # TEMP interface_first
+        return self.interface_first
 
 
-class Weighed(NamedTuple):
-    """A chunk under one set of numbers."""
+class Evaluated(NamedTuple):
+    """A chunk's factors under one set of parameters."""
 
-    weighings: list[Weighing]  # by layer
-    spans: list[slice]  # by layer: its completions in the next two arrays
+    integrals: list[Integral]  # by stratum
+    spans: list[slice]  # by stratum: its completions in the next two arrays
     values: Floats  # all that the compiled engine multiplies. Each case's own factors are scaled to peak at 1.
     logs: Floats
     log_scale: Floats  # [case]: what that scaling, and the change of units, took out
-    probe: slice  # its cells, which are 1 until they are set
+    interface: slice  # the cells of its factor, which are 1 until a message is set
 
-    def set_probe(self, chunk: Chunk, logs: Floats) -> None:
-        scale_to_peaks(logs, chunk.probe_first, self.logs[self.probe])
-        np.exp(self.logs[self.probe], out=self.values[self.probe])
+    def set_message(self, chunk: Chunk, logs: Floats) -> None:
+        """Bring in evidence from outside the cases: the logs of an incoming message over each one's interface."""
+        scale_to_peaks(logs, chunk.interface_first, self.logs[self.interface])
+        np.exp(self.logs[self.interface], out=self.values[self.interface])
+
+    set_probe = set_message  # TEMP
+
+    @property
+    def probe(self) -> slice:  # TEMP interface
+        return self.interface
+
+    @property
+    def weighings(self) -> list[Integral]:  # TEMP Lowering.moments, .covariance and .draw
+        return self.integrals
+
+
+Weighed = Evaluated  # TEMP
 
 
 class Lowering:
-    """What all the chunks of one network share.
+    """A network as factors over its discrete variables alone: those that all cases share, and one for each group.
 
-    The *probe* is one more factor for each case, over those of some variables that it hides. Its posterior weights are
-    their joint posterior, and its cells can bring in evidence from outside the case.
+    A block is `split` into runs of cases, and each is planned as a `chunk`. Under any parameters, `evaluate` then
+    integrates out its blank continuous variables, and `sweep` sums over its hidden states.
+
+    With an `interface`, each case has one more factor, over those of these variables that it hides. That factor's
+    posterior is their joint posterior, and it can hold an incoming message.
     """
 
     def __init__(
@@ -76,32 +96,36 @@ class Lowering:
         subsets: Sequence[Subset],
         sources: Sequence[str],
         together: Sequence[str] = (),
-        probe: Sequence[str] | None = None,
+        interface: Sequence[str] | None = None,
     ) -> None:
         self.network = network
         self.subsets = subsets
         self.sources = sources
         self.groups = density_groups(network, together)
-        self.measures = Measures.of(network, units)
-        self.probe = [network.position[name] for name in probe or ()]
-        self.probed = probe is not None
-        case_scopes = (*(tuple(group.discrete) for group in self.groups), tuple(self.probe))
+        self.standardiser = Standardiser.of(network, units)
+        self.measures = self.standardiser  # TEMP
+        self.interface = [network.position[name] for name in interface or ()]
+        self.has_interface = interface is not None
+        case_scopes = (*(tuple(group.discrete) for group in self.groups), tuple(self.interface))
         self.structure = replace(structure, case_scopes=case_scopes)
         self.counts_size = structure.cells + sum(
             network.family(name).sums_size(network, name) for name in network.by_case
         )
         self.graph = Graph.of(self.structure, subsets)
         self.lineage = Lineage.of(self.structure)
-        self._numeric = [network.position[name] for name in network.numeric]
-        self._children_first = network.parents_first()[::-1]
+        position = network.position
+        self._continuous = [position[name] for name in network.numeric]
+        edges = [
+            (position[parent], position[name])
+            for name in reversed(network.parents_first())
+            for parent in network.variables[name].parents
+        ]
+        self._edges_children_first = np.array(edges, np.int32).reshape(-1, 2)
 
     def ancestry(self, block: Block) -> Bools:
         """[variable, case]: observed, asked for, or an ancestor of such a variable. The others are barren."""
-        relevant = block.values != BLANK
-        position = self.network.position
-        for name in self._children_first:
-            for parent in self.network.variables[name].parents:
-                relevant[position[parent]] |= relevant[position[name]]
+        relevant = np.ascontiguousarray(block.values != BLANK)
+        kernels.mark_ancestors(self._edges_children_first, relevant)
         return relevant
 
     def relevant(self, block: Block) -> Bools:
@@ -110,7 +134,7 @@ class Lowering:
         for name in self.network.covariates:
             at = self.network.position[name]
             unknown = relevant[at] & (block.values[at] < 0)
-            if unknown.any() and at not in self.probe:
+            if unknown.any() and at not in self.interface:
                 place = place_of(block.origins[unknown.argmax()], self.sources)
                 start, fix = ("the", "Fill it in") if place else ("The", f"Pass --given {name}=VALUE")
                 raise BnemError(
@@ -121,7 +145,7 @@ class Lowering:
     def split(self, block: Block) -> Iterator[slice]:
         """The block in runs of cases with about the same work. A case that is past a limit is refused."""
         relevant = self.relevant(block)
-        work = self._probe_cells(block.values).astype(float)
+        work = self._interface_cells(block.values).astype(float)
         for group in self.groups:
             unknowns = Unknowns(group, block.values, relevant)
             self._refuse_too_wide(block, unknowns)
@@ -132,9 +156,9 @@ class Lowering:
         for low, high in pairwise(sorted({0, *cuts.tolist(), block.size})):
             yield slice(low, high)
 
-    def _probe_cells(self, codes: Ints) -> Ints:
-        sizes = np.array(self.structure.sizes)[self.probe]
-        return np.where(codes[self.probe] < 0, sizes[:, None], 1).prod(axis=0)
+    def _interface_cells(self, codes: Ints) -> Ints:
+        sizes = np.array(self.structure.sizes)[self.interface]
+        return np.where(codes[self.interface] < 0, sizes[:, None], 1).prod(axis=0)
 
     def _refuse_too_wide(self, block: Block, unknowns: Unknowns) -> None:
         hidden = unknowns.hidden.sum(axis=0)
@@ -156,28 +180,29 @@ class Lowering:
         )
 
     def chunk(self, block: Block, memory: int) -> Chunk:
+        """Plan one of the runs that `split` gave."""
         relevant = self.relevant(block)
         codes = np.where(relevant & (block.values == BLANK), np.int16(ASKED), block.values)
-        codes[self._numeric] = 0
+        codes[self._continuous] = 0
         codes = np.ascontiguousarray(block._replace(values=codes).padded(len(self.structure.sizes)).values)
         located = locate(self.graph, codes)
-        numbers = self.measures.standardised(block)
-        layers: list[Layer] = []
+        values = self.standardiser.standardised(block)
+        strata: list[Stratum] = []
         next_cell = int(self.graph.mask_at[-1])
         for index, group in enumerate(self.groups):
             unknowns = Unknowns(group, block.values, relevant)
             factor = len(self.structure.scopes) + index
             located.hidden[factor] = unknowns.hidden.sum(axis=0)
-            for layer in unknowns.layers(index, numbers):
-                located.offsets[factor, layer.cases] = next_cell + layer.completions.first[:-1]
-                next_cell += len(layer.completions.states)
-                layers.append(layer)
-        probe_first = starts_of(self._probe_cells(codes) if self.probed else [])
-        if self.probed:
-            located.hidden[-1] = (codes[self.probe] < 0).sum(axis=0)
-            located.offsets[-1] = next_cell + probe_first[:-1]
+            for stratum in unknowns.strata(index, values):
+                located.offsets[factor, stratum.cases] = next_cell + stratum.completions.first[:-1]
+                next_cell += len(stratum.completions.states)
+                strata.append(stratum)
+        interface_first = starts_of(self._interface_cells(codes) if self.has_interface else [])
+        if self.has_interface:
+            located.hidden[-1] = (codes[self.interface] < 0).sum(axis=0)
+            located.offsets[-1] = next_cell + interface_first[:-1]
         planned = plan_block(self.graph, self.lineage, codes, located, block.origins, self.sources, memory)
-        return Chunk(codes, layers, planned, self.measures.log_jacobian(block), probe_first)
+        return Chunk(codes, block.origins, strata, planned, self.standardiser.log_jacobian(block), interface_first)
 
     def observed(self, codes: Ints, weights: Floats) -> Floats:
         """The counts of the shared factors, from the cases that observe their whole scope."""
@@ -186,67 +211,115 @@ class Lowering:
         return count_observed(Located(offsets[:shared], hidden[:shared]), weights, self.structure.cells)
 
     @np.errstate(all="ignore")  # what overflows gives a case the probability 0
-    def weigh(self, chunk: Chunk, factors: Floats) -> Weighed:
-        shared, numbers = np.split(factors, [self.structure.cells])
-        log_numbers = np.log(numbers)
-        weighings = [Weighing(self.groups[layer.group], layer, numbers, log_numbers) for layer in chunk.layers]
+    def evaluate(self, chunk: Chunk, factors: Floats) -> Evaluated:
+        """The chunk's factors, given the cells of the shared ones and then the parameters of the other variables."""
+        shared, parameters = factors[: self.structure.cells], factors[self.structure.cells :]
+        log_parameters = np.log(np.abs(parameters))  # only the variances' are used
+        integrals = [Integral(self.groups[own.group], own, parameters, log_parameters) for own in chunk.strata]
         shared_values, shared_logs = with_masks(shared, self.graph, self.subsets)
-        bounds = len(shared_values) + starts_of([len(weighing.logs) for weighing in weighings])
+        bounds = len(shared_values) + starts_of([len(integral.logs) for integral in integrals])
         spans = [slice(low, high) for low, high in pairwise(bounds)]
-        probe = slice(bounds[-1], bounds[-1] + chunk.probe_first[-1])
-        values, logs = np.empty((2, probe.stop))
-        values[probe], logs[probe] = 1, 0
+        interface = slice(bounds[-1], bounds[-1] + chunk.interface_first[-1])
+        values, logs = np.empty((2, interface.stop))
+        values[interface], logs[interface] = 1, 0
         values[: bounds[0]], logs[: bounds[0]] = shared_values, shared_logs
         log_scale = chunk.log_jacobian.copy()
-        for layer, weighing, span in zip(chunk.layers, weighings, spans):
-            peaks = scale_to_peaks(weighing.logs, layer.completions.first, logs[span])
-            log_scale[layer.cases] += peaks
+        for stratum, integral, span in zip(chunk.strata, integrals, spans):
+            log_scale[stratum.cases] += scale_to_peaks(integral.logs, stratum.completions.first, logs[span])
             np.exp(logs[span], out=values[span])
-        return Weighed(weighings, spans, values, logs, log_scale, probe)
+        return Evaluated(integrals, spans, values, logs, log_scale, interface)
 
-    def sweep(self, chunk: Chunk, weighed: Weighed, weights: Floats) -> tuple[float, Floats]:
-        """The weighted log-probability of the chunk's pieces, and the posterior weight of each of `weighed.values`."""
+    weigh = evaluate  # TEMP
+
+    def require_resolved(self, chunk: Chunk, evaluated: Evaluated) -> None:
+        """Refuse the first case whose density overflows, or else the first whose answer rounding would decide."""
+        overflowed = ~np.isfinite(evaluated.log_scale)
+        if overflowed.any():
+            raise BnemError(TOO_FAR, place_of(chunk.origins[overflowed.argmax()], self.sources))
+        culprits = np.full(len(chunk.origins), -1)  # [case]: a continuous variable of the model
+        for integral in evaluated.integrals:
+            unresolved = integral.normal.unresolved()
+            culprits[integral.stratum.cases[unresolved >= 0]] = integral.group.rows[unresolved[unresolved >= 0]]
+        if (culprits >= 0).any():
+            case = int(np.argmax(culprits >= 0))
+            name = self.network.numeric[culprits[case]]
+            raise BnemError(too_narrow(name), place_of(chunk.origins[case], self.sources))
+
+    def sweep(self, chunk: Chunk, evaluated: Evaluated, weights: Floats) -> tuple[float, Floats]:
+        """The weighted log-probability of the chunk's pieces, and the posterior weight of each cell of its factors."""
         batch, which, cases = chunk.planned
-        machine = batch.machine(self.graph, weighed.values, weighed.logs)
+        machine = batch.machine(self.graph, evaluated.values, evaluated.logs)
         piece_weights = np.bincount(which, weights[cases], len(batch.pieces)).astype(float, copy=False)
         log_probability = expect_pieces(machine, batch.programs, batch.pieces, piece_weights)
-        for layer, span in zip(chunk.layers, weighed.spans):
-            _weigh_certain(machine.counts[span], layer.completions.first, weights[layer.cases])
-        if self.probed:
-            _weigh_certain(machine.counts[weighed.probe], chunk.probe_first, weights)
+        for stratum, span in zip(chunk.strata, evaluated.spans):
+            _set_certain(machine.counts[span], stratum.completions.first, weights[stratum.cases])
+        if self.has_interface:
+            _set_certain(machine.counts[evaluated.interface], chunk.interface_first, weights)
         return log_probability, machine.counts
 
-    def counts(self, weighed: Weighed, posterior: Floats) -> Floats:
-        """The counts of the shared factors, less the `observed` ones, and then the sums of what goes case by case."""
+    def counts(self, evaluated: Evaluated, posterior: Floats) -> Floats:
+        """The counts of the shared factors, less the `observed` ones, and then the others' sufficient statistics."""
         cells = self.structure.cells
         counts = np.zeros(self.counts_size)
         counts[:cells] = posterior[:cells]
-        for weighing, span in zip(weighed.weighings, weighed.spans):
-            weighing.add_sums(posterior[span], counts[cells:])
+        for integral, span in zip(evaluated.integrals, evaluated.spans):
+            integral.add_statistics(posterior[span], counts[cells:])
         return counts
 
+    def moments(self, chunk: Chunk, evaluated: Evaluated, posterior: Floats) -> tuple[Floats, Floats]:
+        """The posterior means and variances, as [continuous variable, case]. `posterior` is a sweep's, with weights 1.
 
-def _weigh_certain(posterior: Floats, first: Ints, weights: Floats) -> None:
+        They are NaN but for the blanks that are integrated out, so a barren one that is wanted must be ASKED.
+        """
+        means, variances = np.full((2, len(self._continuous), len(chunk.origins)), np.nan)
+        for integral, span, rows in _with_blanks(evaluated):
+            cells = (rows, integral.stratum.cases[:, None])
+            own = integral.moments(posterior[span], self.standardiser.logged[rows])
+            means[cells], variances[cells] = map(require_finite, own)
+        return means, variances
+
+    def covariance(self, chunk: Chunk, evaluated: Evaluated, posterior: Floats, names: Sequence[str]) -> Floats:
+        """The posterior covariance of some continuous variables, in a chunk of one case.
+
+        Each is observed, or else ASKED and among those that are kept `together`.
+        """
+        index_of = {name: index for index, name in enumerate(names)}
+        indices = np.array([index_of.get(name, -1) for name in self.network.numeric])
+        covariance = np.zeros((len(names), len(names)))
+        for integral, span, (rows,) in _with_blanks(evaluated):
+            slots = np.flatnonzero(indices[rows] >= 0)
+            own = indices[rows[slots]]
+            covariance[np.ix_(own, own)] = integral.covariance(
+                posterior[span], slots, self.standardiser.logged[rows[slots]]
+            )
+        return require_finite(covariance)
+
+    def draw(self, chunk: Chunk, evaluated: Evaluated, random: np.random.Generator) -> Floats:
+        """[continuous variable, case]: a draw of the blanks that are integrated out, on the model's scale, else NaN.
+
+        The cases must hide no state that bears on those.
+        """
+        values = np.full((len(self._continuous), len(chunk.origins)), np.nan)
+        for integral, _, rows in _with_blanks(evaluated):
+            values[rows, integral.stratum.cases[:, None]] = integral.draw(random)
+        return values
+
+
+def _with_blanks(evaluated: Evaluated) -> Iterator[tuple[Integral, slice, Ints]]:
+    """Each integral that has blanks, its span, and as [case, slot] which continuous variables of the model they are."""
+    for integral, span in zip(evaluated.integrals, evaluated.spans):
+        if integral.cases.blanks:
+            yield integral, span, integral.group.rows[integral.cases.plan.blanks]
+
+
+def _set_certain(posterior: Floats, first: Ints, weights: Floats) -> None:
     """A case's factor of one cell has all its weight, though it may be in no piece."""
     certain = np.flatnonzero(np.diff(first) == 1)
     posterior[first[certain]] = weights[certain]
 
 
 def scale_to_peaks(logs: Floats, first: Ints, scaled: Floats) -> Floats:
+    """Set `scaled` to the logs less the largest of their case's, and return those. `first` has the cases' ranges."""
     peaks = np.empty(len(first) - 1)
-    _scale_to_peaks(logs, first, scaled, peaks)
+    kernels.scale_to_peaks(logs, first, scaled, peaks)
     return peaks
-
-
-@kernel
-def _scale_to_peaks(logs: Floats, first: Ints, scaled: Floats, peaks: Floats) -> None:
-    """Take the largest out of each case's logs. NaN, which an overflow leaves, counts as -inf."""
-    for case in range(len(peaks)):
-        peak = -math.inf
-        for at in range(first[case], first[case + 1]):
-            if logs[unsigned(at)] > peak:
-                peak = logs[unsigned(at)]
-        for at in range(first[case], first[case + 1]):
-            below = logs[unsigned(at)] - peak
-            scaled[unsigned(at)] = below if below <= 0 else -math.inf
-        peaks[case] = peak

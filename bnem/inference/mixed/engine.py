@@ -21,7 +21,7 @@ from bnem.progress import announce
 from bnem.threads import Resources, ordered_map
 
 _BYTES_PER_THREAD = 60_000_000  # for one chunk's densities and nodes
-_PRODUCTS_PER_NUMBER = 10  # in each completion
+_PRODUCTS_PER_VARIABLE = 10  # in each completion
 
 
 class _Part(NamedTuple):
@@ -38,13 +38,17 @@ class _Placed(NamedTuple):
 
 
 class MixedEngine:
-    """An `Engine`. After the factors' cells it takes those families' numbers, and after their counts it gives sums."""
+    """The `Engine` for a network with Gaussian variables, or others whose factors differ from case to case.
+
+    After the shared factors' cells it takes those variables' parameters, and after the shared factors' counts it gives
+    their sufficient statistics.
+    """
 
     def __init__(
         self, network: BayesianNetwork, structure: Structure, units: Units, resources: Resources, cases: Cases
     ) -> None:
         self.lowering = Lowering(network, structure, units, cases.subsets, cases.sources)
-        self.mixture = Mixture.of(network, structure, self.lowering.measures)
+        self.mixture = Mixture.of(network, structure, self.lowering.standardiser)
         self.cells = structure.cells
         self.size = self.lowering.counts_size
         self.weights = cases.weights()
@@ -77,12 +81,13 @@ class MixedEngine:
             self.chunks.append(placed, chunk.nbytes + placed.cases.nbytes)
             self.observed[: self.cells] += observed
             if isinstance(chunk, MixtureCases):
-                self.work += _PRODUCTS_PER_NUMBER * (chunk.cells.size + chunk.numbers.size)
+                self.work += _PRODUCTS_PER_VARIABLE * (chunk.cells.size + chunk.continuous.values.size)
                 continue
             self.scratch_bytes = max(self.scratch_bytes, chunk.planned.batch.scratch_bytes)
-            for layer in chunk.layers:
-                states, numbers = layer.completions.states, layer.completions.numbers
-                self.work += _PRODUCTS_PER_NUMBER * len(states) * (states.shape[1] + numbers.shape[1])
+            for stratum in chunk.strata:
+                _, first, states, plan = stratum.completions
+                variables = states.shape[1] + np.diff(plan.order_at) + stratum.completions.links_per_case
+                self.work += _PRODUCTS_PER_VARIABLE * int(np.diff(first) @ variables)
 
     def _split(self, block: Block, positions: Ints) -> Iterator[_Part]:
         """First the cases that hide only their class, if the model is a mixture, and then the others."""
@@ -104,7 +109,7 @@ class MixedEngine:
         return self.mixture.observed(chunk, weights)
 
     def expect(self, factors: Floats) -> Expectation:
-        by_class = self.mixture.by_class(factors) if self.mixture else None
+        by_class = self.mixture.parameters(factors) if self.mixture else None
 
         def expect_chunk(index: int) -> Expectation:
             chunk, cases = self.chunks[index]
@@ -120,14 +125,14 @@ class MixedEngine:
             counts += part.counts
         return Expectation(log_likelihood, counts[self._lower_triangle])
 
-    @np.errstate(all="ignore")  # a point that overflows is rejected for its likelihood
+    @np.errstate(all="ignore")  # parameters that overflow are rejected for their likelihood
     def _expect(self, chunk: Chunk, factors: Floats, weights: Floats) -> Expectation:
-        weighed = self.lowering.weigh(chunk, factors)
-        of_pieces, posterior = self.lowering.sweep(chunk, weighed, weights)
-        log_likelihood = of_pieces + float(np.einsum("c,c->", weights, np.where(weights > 0, weighed.log_scale, 0)))
+        evaluated = self.lowering.evaluate(chunk, factors)
+        of_pieces, posterior = self.lowering.sweep(chunk, evaluated, weights)
+        log_likelihood = of_pieces + float(np.einsum("c,c->", weights, np.where(weights > 0, evaluated.log_scale, 0)))
         if not math.isfinite(log_likelihood):
             return Expectation(-math.inf, np.zeros(self.size))
-        return Expectation(log_likelihood, self.lowering.counts(weighed, posterior))
+        return Expectation(log_likelihood, self.lowering.counts(evaluated, posterior))
 
     def cost(self) -> Cost:
         return Cost(self.work, self.chunks.held + self.threads * (_BYTES_PER_THREAD + self.scratch_bytes))

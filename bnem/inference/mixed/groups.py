@@ -1,83 +1,99 @@
-"""The variables that go case by case, grouped where a blank number would tie their densities together."""
+"""The variables whose factors differ from case to case, in groups, and what each case leaves unknown in a group.
+
+Variables share a group where a blank continuous variable would tie their densities together. A group gives each case
+one factor, with a cell for each completion: each joint state of the discrete variables that the case hides.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.data.cases import distinct_cases
 from bnem.families.regression import Design, StateRegression
-from bnem.inference.mixed.normals import Equations
+from bnem.inference.mixed.gaussian import Completions, Elimination, Regressions
 from bnem.model.network import BayesianNetwork, connected
+
+# By the number of dimensions of a case's quadrature: about how many nodes it has, for sharing out the work.
+_USUAL_NODES = np.array([1, 40, 400, 2000, 6000])
 
 
 class Spans(NamedTuple):
-    """Where a variable's numbers and its sums lie, counted from the end of the factors that all cases share."""
+    """Where a variable's parameters and sufficient statistics lie, from the end of the factors that all cases share."""
 
-    numbers: slice
-    sums: slice
+    parameters: slice
+    statistics: slice
 
 
 class Response(NamedTuple):
     """A logistic or ordinal variable of a group."""
 
-    family: StateRegression  # for its form. Its numbers come with each pass.
+    family: StateRegression  # for its form. Its parameters come with each pass.
     design: Design
     member: int  # itself, among the group's discrete variables
-    parents: list[int]  # each among the group's numbers or its discrete variables, whichever it is
+    parents: list[int]  # each among the group's continuous variables or its discrete ones, whichever it is
     spans: Spans
 
     @property
-    def numeric_parents(self) -> list[int]:
+    def continuous_parents(self) -> list[int]:
+        """Their numbers within the group."""
         return [at for at, parent in zip(self.parents, self.design.parents) if parent.numeric]
 
 
 class DensityGroup(NamedTuple):
-    names: list[str]  # of the variables whose densities it multiplies
-    discrete: Ints  # the positions in the model of the discrete variables that those involve
+    """Gaussian, logistic and ordinal variables whose densities are multiplied into one factor."""
+
+    names: list[str]
+    discrete: Ints  # the positions in the model of the discrete variables that they involve
     sizes: Ints  # [discrete variable]: its number of states
-    numeric: Ints  # likewise of the numeric variables
-    measures: Ints  # [numeric variable]: its row in a block's numbers
-    modelled: Ints  # those of the numeric variables that are no covariates
-    equations: Equations
+    continuous: Ints  # likewise of the continuous variables, numbered as in `regressions`
+    rows: Ints  # [continuous variable]: its place among the model's continuous variables
+    regressions: Regressions
     responses: list[Response]
+
+    @property
+    def measures(self) -> Ints:  # TEMP rows
+        return self.rows
 
 
 def density_groups(network: BayesianNetwork, together: Sequence[str] = ()) -> list[DensityGroup]:
-    """The groups. The numbers named in `together` are put in one, which gives their joint posterior."""
+    """A network's groups. The continuous variables in `together` are put in one, which gives their joint posterior."""
     links = list(zip(together, together[1:]))
     for name in network.by_case:
-        links += [(name, parent) for parent in network.numeric_parents(name) if parent not in network.covariates]
+        links += [(name, parent) for parent in network.numeric_parents(name) if not network.variables[parent].covariate]
     # Groups over the same discrete variables share a factor, as the items of a latent class model do.
     by_scope: dict[frozenset[str], list[str]] = {}
     for names in connected(network.by_case, links):
-        by_scope.setdefault(frozenset(_involved(network, names, numeric=False)), []).extend(names)
-    spans = _spans(network)
-    return [_group(network, names, spans) for names in by_scope.values()]
+        by_scope.setdefault(frozenset(_involved(network, names, continuous=False)), []).extend(names)
+    spans = spans_of(network)
+    row_of = {name: row for row, name in enumerate(network.numeric)}
+    return [_group(network, names, spans, row_of) for names in by_scope.values()]
 
 
-def _involved(network: BayesianNetwork, names: Sequence[str], numeric: bool) -> list[str]:
-    members = dict.fromkeys(member for name in names for member in network.scope(name))
-    return [member for member in members if network.variables[member].numeric == numeric]
-
-
-def _spans(network: BayesianNetwork) -> dict[str, Spans]:
+def spans_of(network: BayesianNetwork) -> dict[str, Spans]:
+    """The spans of every variable that goes case by case."""
     spans = {}
-    numbers = sums = slice(0, 0)
+    parameters = statistics = slice(0, 0)
     for name in network.by_case:
         family = network.family(name)
-        numbers = slice(numbers.stop, numbers.stop + family.lowered_size(network, name))
-        sums = slice(sums.stop, sums.stop + family.sums_size(network, name))
-        spans[name] = Spans(numbers, sums)
+        parameters = slice(parameters.stop, parameters.stop + family.lowered_size(network, name))
+        statistics = slice(statistics.stop, statistics.stop + family.sums_size(network, name))
+        spans[name] = Spans(parameters, statistics)
     return spans
 
 
-def _group(network: BayesianNetwork, names: list[str], spans: dict[str, Spans]) -> DensityGroup:
-    discrete = _involved(network, names, numeric=False)
-    numeric = _involved(network, names, numeric=True)
-    local = {name: at for members in (discrete, numeric) for at, name in enumerate(members)}
-    row_of = {name: row for row, name in enumerate(network.numeric)}
+def _involved(network: BayesianNetwork, names: Sequence[str], continuous: bool) -> list[str]:
+    members = dict.fromkeys(member for name in names for member in network.scope(name))
+    return [member for member in members if network.variables[member].numeric == continuous]
+
+
+def _group(network: BayesianNetwork, names: list[str], spans: dict[str, Spans], row_of: dict[str, int]) -> DensityGroup:
+    gaussians = _parents_first(network, [name for name in names if network.variables[name].numeric])
+    discrete = _involved(network, names, continuous=False)
+    continuous = list(dict.fromkeys([*gaussians, *_involved(network, names, continuous=True)]))
+    local = {name: at for members in (discrete, continuous) for at, name in enumerate(members)}
     responses = []
     for name in names:
         family = network.family(name)
@@ -86,34 +102,140 @@ def _group(network: BayesianNetwork, names: list[str], spans: dict[str, Spans]) 
             responses.append(
                 Response(family.shaped(network, name), Design(network, name), local[name], parents, spans[name])
             )
-    gaussians = [name for name in names if network.variables[name].numeric]
     return DensityGroup(
         names=names,
         discrete=_indices([network.position[name] for name in discrete]),
         sizes=_indices(network.shape(discrete)),
-        numeric=_indices([network.position[name] for name in numeric]),
-        measures=_indices([row_of[name] for name in numeric]),
-        modelled=_indices([local[name] for name in gaussians]),
-        equations=_equations(network, gaussians, local, spans),
+        continuous=_indices([network.position[name] for name in continuous]),
+        rows=_indices([row_of[name] for name in continuous]),
+        regressions=_regressions(network, gaussians, local, spans),
         responses=responses,
     )
 
 
-def _equations(network: BayesianNetwork, names: list[str], local: dict[str, int], spans: dict[str, Spans]) -> Equations:
-    numeric = [network.numeric_parents(name) for name in names]
+def _parents_first(network: BayesianNetwork, names: list[str]) -> list[str]:
+    """Gaussian variables in an order whose reverse suits elimination, since it keeps parents near their children.
+
+    They stay as they are declared, except that a parent goes before its children, and a root waits for the first.
+    """
+    members = set(names)
+    parents = {name: [own for own in network.variables[name].parents if own in members] for name in names}
+    waiting = sorted(names, key=lambda name: not parents[name])[::-1]
+    ordered: dict[str, None] = {}
+    while waiting:
+        missing = [parent for parent in parents[waiting[-1]] if parent not in ordered]
+        if missing:
+            waiting += reversed(missing)
+        else:
+            ordered.setdefault(waiting.pop())
+    return list(ordered)
+
+
+def _regressions(
+    network: BayesianNetwork, names: list[str], local: dict[str, int], spans: dict[str, Spans]
+) -> Regressions:
+    continuous = [network.numeric_parents(name) for name in names]
     discrete = [network.discrete_parents(name) for name in names]
     shapes = [network.shape(parents) for parents in discrete]
-    return Equations(
-        child=_indices([local[name] for name in names]),
-        parents_at=starts_of([len(parents) for parents in numeric]),
-        parents=_indices([local[parent] for parents in numeric for parent in parents]),
+    return Regressions(
+        parents_at=starts_of([len(parents) for parents in continuous]),
+        parents=np.array([local[parent] for parents in continuous for parent in parents], np.int32),
         given_at=starts_of([len(parents) for parents in discrete]),
         given=_indices([local[parent] for parents in discrete for parent in parents]),
         strides=_indices([math.prod(shape[axis + 1 :]) for shape in shapes for axis in range(len(shape))]),
-        numbers_at=_indices([spans[name].numbers.start for name in names]),
-        sums_at=_indices([spans[name].sums.start for name in names]),
+        parameters_at=_indices([spans[name].parameters.start for name in names]),
+        statistics_at=_indices([spans[name].statistics.start for name in names]),
     )
 
 
 def _indices(values: Sequence[int]) -> Ints:
     return np.array(values, np.int64)
+
+
+class Stratum(NamedTuple):
+    """Cases that integrate out as many blanks of one group, and need the same of its responses."""
+
+    group: int
+    cases: Ints  # their positions in the chunk
+    completions: Completions
+    responses: tuple[int, ...]
+    dimensions: int  # of the quadrature
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the arrays take."""
+        return self.cases.nbytes + self.completions.nbytes
+
+
+class Unknowns:
+    """What each case leaves to be summed over and integrated out in one group."""
+
+    def __init__(self, group: DensityGroup, codes: Ints, relevant: Bools) -> None:
+        """`codes` and `relevant`, which is false for what is barren, are [variable of the model, case]."""
+        self.group = group
+        self.codes = codes[group.discrete]
+        self.blank = codes[group.continuous] < 0  # [continuous variable, case]
+        of_continuous = relevant[group.continuous]
+        self.integrated = self.blank & of_continuous
+        members = [group.discrete[response.member] for response in group.responses]
+        self.responding = relevant[np.array(members, int)]  # [response, case]
+        self.present = self.responding.any(axis=0) | of_continuous[: group.regressions.size].any(axis=0)  # [case]
+        self.hidden = (self.codes < 0) & relevant[group.discrete] & self.present  # [discrete variable, case]
+        self.completions = np.prod(np.where(self.hidden, group.sizes[:, None], 1), axis=0, dtype=float) * self.present
+        self.blanks = self.integrated.sum(axis=0)
+        self.dimensions = self._dimensions()
+
+    def _dimensions(self) -> Ints:
+        """[case]: the responses see the blanks only through their predictors, so whichever are fewer."""
+        predictors = np.zeros(len(self.present), int)
+        if not self.group.responses:
+            return predictors
+        seen = np.zeros(self.integrated.shape, bool)
+        for response, responding in zip(self.group.responses, self.responding):
+            own = self.integrated[response.continuous_parents] & responding
+            seen[response.continuous_parents] |= own
+            predictors += np.minimum(own.sum(axis=0), len(response.family.weights))
+        return np.minimum(seen.sum(axis=0), predictors)
+
+    def work(self) -> Floats:
+        """[case]: about how many floats a pass holds for it."""
+        nodes = _USUAL_NODES.take(self.dimensions, mode="clip")
+        links = self.blanks * np.minimum(self.group.regressions.most_links(), self.blanks // 2)
+        return self.completions * (nodes + self.blanks + (links + len(self.group.discrete)) / 4)
+
+    def strata(self, index: int, values: Floats) -> Iterator[Stratum]:
+        """The cases that need this group, number `index`. `values` is [continuous variable of the model, case]."""
+        present = np.flatnonzero(self.present)
+        if not len(present):
+            return
+        keys = np.vstack([self.blanks, self.dimensions, self.responding])[:, present]
+        if (keys[1:] == keys[1:, :1]).all():  # as when there are no responses. This spares a sort.
+            kind_of = keys[0]
+        else:
+            _, kind_of = distinct_cases(keys.astype(np.int32))
+        for kind in np.flatnonzero(np.bincount(kind_of)):
+            cases = present[kind_of == kind]
+            responses = tuple(np.flatnonzero(self.responding[:, cases[0]]).tolist())
+            completions = self._completions(cases, values)
+            yield Stratum(index, cases.astype(np.int32), completions, responses, int(self.dimensions[cases[0]]))
+
+    def _completions(self, cases: Ints, values: Floats) -> Completions:
+        blank, integrated = self.blank.T[cases], self.integrated.T[cases]
+        own_values = values.T[cases].take(self.group.rows, axis=1)
+        own_values[blank] = 0
+        counts = self.completions[cases].astype(np.int64)
+        first = starts_of(counts)
+        states = self._states(np.repeat(cases, counts), np.arange(first[-1]) - np.repeat(first[:-1], counts))
+        return Completions(own_values, first, states, Elimination.of(self.group.regressions, blank, integrated))
+
+    def _states(self, case_of: Ints, rank: Ints) -> Ints:
+        """[completion, discrete variable]. Within a case the last hidden variable varies fastest."""
+        states = np.empty((len(case_of), len(self.codes)), np.int16)
+        for member in reversed(range(len(self.codes))):
+            states[:, member] = np.maximum(self.codes[member], 0)[case_of]
+            if self.hidden[member].any():
+                rank, own = np.divmod(rank, np.where(self.hidden[member], self.group.sizes[member], 1)[case_of])
+                states[:, member] += own
+        return states
+
+    layers = strata  # TEMP
