@@ -31,7 +31,6 @@ from bnem.data.tally import Tally
 from bnem.errors import BnemError, Notice, Problems, listing
 from bnem.inference.cluster import Cluster
 from bnem.inference.shards import Dataset, Here, Spread
-from bnem.learning.options import FitOptions
 from bnem.learning.outcome import observable_scopes
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
@@ -49,11 +48,8 @@ class Loaded:
     reading: ReadOptions  # with those that the model remembers
 
 
-def sure_to_compile(model: Model, options: FitOptions) -> bool:
-    """Whether learning will load Numba whatever the data holds, so that the CSV reader may as well use it."""
-    if options.engine == "pgmpy":
-        return False
-    return model.kind == "markov" or any(variable.latent for variable in model.variables.values())
+def sure_to_compile(model: Model, options: object) -> bool:  # TEMP: drop the call
+    return False
 
 
 def load_here(
@@ -62,14 +58,12 @@ def load_here(
     options: ReadOptions,
     resources: Resources,
     keep_going: bool = False,
-    numba_needed: bool = False,
+    numba_needed: bool = False,  # TEMP
 ) -> Loaded:
     """Read the data on this machine. With `keep_going`, an error lists every problem and not only the first."""
     if isinstance(model, BayesianNetwork) and model.sequence is not None:
-        from bnem.data.sequences import RowModel
-
-        return in_sequences(model, load_rows(RowModel.of(model), data, options, resources, keep_going, True))
-    return load_rows(model, data, options, resources, keep_going, numba_needed)
+        return in_sequences(model, load_rows(RowModel.of(model), data, options, resources, keep_going))
+    return load_rows(model, data, options, resources, keep_going)
 
 
 def load_rows(
@@ -78,7 +72,6 @@ def load_rows(
     options: ReadOptions,
     resources: Resources,
     keep_going: bool,
-    numba_needed: bool,
 ) -> Loaded:
     """Each row as a case."""
     problems = Problems(keep_going)
@@ -86,7 +79,7 @@ def load_rows(
         try:
             sources, notices = open_matched(model, data, options, problems, stack)
             names = [matched.source.header.place.name for matched in sources]
-            reading = read_cases(model, sources, names, options, resources, problems, numba_needed=numba_needed)
+            reading = read_cases(model, sources, names, options, resources, problems)
         except BnemError as error:
             raise problems.followed_by(error) from None
     return combine(model, Here([reading]), names, notices, resources, problems)
@@ -216,7 +209,7 @@ def load_on_cluster(
     options: ReadOptions,
     resources: Resources,
     cluster: Cluster,
-    numba_needed: bool = False,
+    numba_needed: bool = False,  # TEMP
 ) -> Loaded:
     """Cut the files into about one part for each of the cluster's threads, and read each part on a worker."""
     paths = [_shared_path(item) for item in data]
@@ -237,7 +230,7 @@ def load_on_cluster(
         parts_per_worker = math.ceil(len(parts) / max(cluster.workers, 1))
         share = Resources(jobs=1, memory=resources.memory // parts_per_worker)
         readings = cluster.spread(parts).derive(
-            lambda part: read_cases(model, [part], names, options, share, Problems(), numba_needed=numba_needed)
+            lambda part: read_cases(model, [part], names, options, share, Problems())
         )
         return combine(model, readings, names, notices, share, Problems())
 

@@ -115,16 +115,13 @@ def stream_rows(
     encoder: Encoder,
     threads: int,
     all_columns: bool = False,
-    numba_needed: bool = False,
+    numba_needed: bool = False,  # TEMP
 ) -> Iterator[Rows]:
-    """Every row of the sources, in order. `all_columns` keeps the text of the columns that the model does not use.
-
-    `numba_needed` says that the job loads Numba anyway, so that the compiled scanner pays for smaller files.
-    """
+    """Every row of the sources, in order. `all_columns` keeps the text of the columns that the model does not use."""
     for matched in sources:
         positions = range(len(matched.source.header.names)) if all_columns else matched.columns.used
         numbers = None if all_columns else encoder.number_tests(matched.columns)
-        for text in matched.source.blocks(positions, threads, encoder.problems, numba_needed, numbers):
+        for text in matched.source.blocks(positions, threads, encoder.problems, numbers):
             block, observed = encoder.encode(text, matched.columns)
             yield Rows(matched, text, block, observed)
             announce("reading", f"{encoder.tally.rows:,} rows")
@@ -137,16 +134,15 @@ def read_cases(
     options: ReadOptions,
     resources: Resources,
     problems: Problems,
-    numba_needed: bool = False,
 ) -> Reading:
     """Read the rows that have weight and observe something, and keep them as cases.
 
-    `names` are those of all the job's sources, by position. `numba_needed` is as in `stream_rows`.
+    `names` are those of all the job's sources, by position.
     """
     encoder = Encoder(model, options, problems)
     blocks: Shelf[Block] = Shelf(int(resources.memory * _MEMORY_SHARE))
     announce("reading")
-    stream = stream_rows(sources, encoder, resources.block_threads, numba_needed=numba_needed)
+    stream = stream_rows(sources, encoder, resources.block_threads)
     for block in _regrouped(map(_informative, stream), _cases_per_block(model)):
         blocks.append(block, block.nbytes)
     absent = {matched.source.header.place.position: matched.absent(model) for matched in sources}

@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import Values
 
@@ -134,7 +135,10 @@ class TextColumn(NamedTuple):
 
     def look_up(self, values: Values, out: Values) -> None:
         """Write into `out` the value of each row, given that of each text."""
-        values.take(self.which, out=out, mode="clip")  # the default mode would copy `out`
+        if values.dtype == out.dtype == np.int16 and self.which.dtype == np.int32:  # states, as the readers give them
+            kernels.look_up_codes(values, self.which, out)
+        else:
+            values.take(self.which, out=out, mode="clip")  # the default mode would copy `out`
 
     def uses(self) -> Ints:
         """For each text, the number of rows that hold it."""

@@ -32,7 +32,8 @@ def small_chunks(request, monkeypatch):
         monkeypatch.setattr("bnem.data.sources.chunks.CHUNK_BYTES", size)
         monkeypatch.setattr("bnem.data.sources.chunks._SHORT_LINE", 3)  # so that some chunks end inside a line
         monkeypatch.setattr("bnem.data.sources.csv_source.HEADER_WINDOW", 4)
-        monkeypatch.setattr("bnem.data.sources.csv_source.SCAN_FROM", 0 if request.param == "scanner" else 10**9)
+        if request.param != "scanner":
+            monkeypatch.setattr("bnem.data.sources.csv_source.scan", lambda *arguments: None)
 
     use(64)
     return use

@@ -7,8 +7,8 @@ import pytest
 
 import bnem
 from bnem.data.sources.frames import FrameSource
-from bnem.data.sources.number_scanner import scan_with_numbers
 from bnem.data.sources.parser import Dialect, parse
+from bnem.data.sources.scanner import scan
 from bnem.errors import Place, Problems
 
 ODD = [
@@ -48,7 +48,7 @@ def scanned(cells, width, end):
     rows = [",".join(["x"] * (width - 1) + [cell]) + end for cell in cells]
     text = (end if width > 1 else "").join(rows)  # with empty lines, where they are no rows
     dialect = Dialect(",", width, range(width), pad_short_rows=False)
-    fast = scan_with_numbers(text, dialect, {width - 1: lambda values: np.isfinite(values) & (values != 7)})
+    fast = scan(text, dialect, {width - 1: lambda values: np.isfinite(values) & (values != 7)})
     return fast.numbers[width - 1], fast.columns[width - 1].cells(), parse(text, dialect).columns[width - 1].cells()
 
 
@@ -88,6 +88,6 @@ def test_a_fit_is_the_same_by_either_path(write, monkeypatch):
     frame.to_csv("d.csv", index=False)
     write("m.yaml", "kind: gaussian\nvariables: {X: {}, Y: {parents: [X]}}")
     slow = bnem.fit("m.yaml", "d.csv", missing=[-99])
-    monkeypatch.setattr("bnem.data.sources.csv_source.SCAN_FROM", 0)
+    monkeypatch.setattr("bnem.data.sources.csv_source.FLOATS_FROM", 0)
     for data in ("d.csv", frame):
         assert bnem.fit("m.yaml", data, missing=[-99]).fit["log_likelihood"] == slow.fit["log_likelihood"]

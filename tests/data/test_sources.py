@@ -253,14 +253,15 @@ def test_narrow_floats_are_spelled_as_typed(narrow):
     assert opened([frame])[0][1] == [["0.1"] * 3, ["0.7"] * 3]
 
 
-@pytest.mark.parametrize("scan_from", [0, 10**9])
+@pytest.mark.parametrize("scanner", [True, False])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
 @pytest.mark.parametrize("chunk", [3, 16, 1000])
-def test_one_column_keeps_its_blank_rows(write, monkeypatch, scan_from, end, chunk):
+def test_one_column_keeps_its_blank_rows(write, monkeypatch, scanner, end, chunk):
     monkeypatch.setattr("bnem.data.sources.chunks.CHUNK_BYTES", chunk)
     monkeypatch.setattr("bnem.data.sources.chunks._SHORT_LINE", 1)
     monkeypatch.setattr("bnem.data.sources.csv_source.HEADER_WINDOW", 1)
-    monkeypatch.setattr("bnem.data.sources.csv_source.SCAN_FROM", scan_from)
+    if not scanner:
+        monkeypatch.setattr("bnem.data.sources.csv_source.scan", lambda *arguments: None)
     cells = ["", "u", *[""] * 40, "v", "", "u"]
     ((_, rows, _),) = opened([write("d.csv", end.join(["A", *cells, *[""] * 30]).encode())])
     assert rows == [[cell] for cell in cells]

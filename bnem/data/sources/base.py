@@ -22,17 +22,12 @@ class Source(Protocol):
     header: Header
 
     def blocks(
-        self,
-        columns: Sequence[int],
-        threads: int,
-        problems: Problems,
-        numba_needed: bool = False,
-        numbers: NumberTests | None = None,
+        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
     ) -> Iterator[TextBlock]:
         """The rows in order, with the columns at these positions. Malformed rows go to `problems`.
 
-        The source is free to give plain cells of the columns in `numbers` without their text. That, `threads`, and
-        whether the job loads Numba anyway, may change the speed but never the result.
+        The source is free to give plain cells of the columns in `numbers` without their text. That and `threads`
+        may change the speed but never the result.
         """
 
 
@@ -50,12 +45,7 @@ class HeldSource:
         self.lines = np.array(lines, np.int64)
 
     def blocks(
-        self,
-        columns: Sequence[int],
-        threads: int,
-        problems: Problems,
-        numba_needed: bool = False,
-        numbers: NumberTests | None = None,
+        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
     ) -> Iterator[TextBlock]:
         size = rows_per_block(columns)
         for start in range(0, len(self.rows), size):
@@ -75,15 +65,10 @@ class PartitionedSource:
         self._values = dict(enumerate(added.values(), start=len(file.header.names)))  # by position
 
     def blocks(
-        self,
-        columns: Sequence[int],
-        threads: int,
-        problems: Problems,
-        numba_needed: bool = False,
-        numbers: NumberTests | None = None,
+        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
     ) -> Iterator[TextBlock]:
         in_file = [position for position in columns if position not in self._values]
-        for block in self.file.blocks(in_file, threads, problems, numba_needed, numbers):
+        for block in self.file.blocks(in_file, threads, problems, numbers):
             texts = dict(block.columns)
             for position in columns:
                 if position in self._values:
@@ -104,12 +89,7 @@ class KeptSource:
             self._rows.append(text, size=1)  # any size is past the budget
 
     def blocks(
-        self,
-        columns: Sequence[int],
-        threads: int,
-        problems: Problems,
-        numba_needed: bool = False,
-        numbers: NumberTests | None = None,
+        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
     ) -> Iterator[TextBlock]:
         for text in self._rows:
             yield replace(text, columns={position: text.columns[position] for position in columns})

@@ -1,10 +1,9 @@
 """A CSV file, or a range of its bytes, as blocks of text."""
 
-import functools
 import io
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -22,13 +21,13 @@ from bnem.data.sources.chunks import (
 )
 from bnem.data.sources.layout import HEADER_WINDOW, find_layout
 from bnem.data.sources.parser import Dialect, Parsed, parse, unpadded
+from bnem.data.sources.scanner import scan
 from bnem.data.streams import can_reopen, open_bytes
 from bnem.data.text import NumberTests, TextBlock
 from bnem.errors import BnemError, Place, Problems
 from bnem.threads import ordered_map
 
-SCAN_FROM = 2 * CHUNK_BYTES  # characters; for fewer, the compiled scanner does not repay the cost of starting it
-_SAVING_WITH_NUMBA = 20  # starting it is about this many times cheaper in a job that loads Numba anyway
+FLOATS_FROM = 1_000_000  # characters; in fewer, reading plain numbers straight as floats does not repay importing Arrow
 
 
 class ByteRange(NamedTuple):
@@ -56,6 +55,7 @@ class CsvSource:
 
         chunks = line_chunks(stream, options.encoding)
         head = self._take_head(chunks)
+        self._is_large = len(head) >= FLOATS_FROM
         self.layout = find_layout(head, self.name, wanted, options)
         self.header = Header(
             self.layout.names, place._replace(line=self.layout.line), decimal_comma=self.layout.delimiter != ","
@@ -104,12 +104,7 @@ class CsvSource:
         return self.layout.lines_before_data + 1
 
     def blocks(
-        self,
-        columns: Sequence[int],
-        threads: int,
-        problems: Problems,
-        numba_needed: bool = False,
-        numbers: NumberTests | None = None,
+        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
     ) -> Iterator[TextBlock]:
         """The rows in order. A malformed one is reported and left out."""
         dialect = Dialect(self.layout.delimiter, len(self.layout.names), columns, self.options.pad_short_rows)
@@ -118,7 +113,7 @@ class CsvSource:
             chunks = self._data_chunks(stack)
             if dialect.width == 1:
                 chunks = without_trailing_blanks(chunks)
-            for parsed in _parse_chunks(chunks, dialect, threads, numba_needed, numbers or {}):
+            for parsed in _parse_in_order(chunks, dialect, numbers if numbers and self._is_large else {}, threads):
                 if isinstance(parsed, Broken):
                     problems.report(parsed.reason, self.name, line)
                     return
@@ -159,53 +154,12 @@ def _has_lines(text: str, count: int) -> bool:
     return len(text.split(line_end, maxsplit=count)) > count
 
 
-def _parse_chunks(
-    chunks: Chunks, dialect: Dialect, threads: int, numba_needed: bool, numbers: NumberTests
-) -> Iterator[Parsed | Broken]:
-    """Parse the chunks by the quickest means for their size."""
-    chunks, use_scanner = _look_ahead(chunks, SCAN_FROM)
-    if numba_needed and not use_scanner:
-        chunks, is_middling = _look_ahead(chunks, SCAN_FROM // _SAVING_WITH_NUMBA)
-        use_scanner = is_middling and _scanner_is_at_hand()
-    if not use_scanner:
-        return _parse_in_order(chunks, lambda text: parse(unpadded(text, dialect.delimiter), dialect), threads=1)
-
-    from bnem.data.sources.scanner import scan
-
-    scan_text: Callable[[str, Dialect], Parsed | None] = scan
-    if any(position in numbers for position in dialect.columns):
-        from bnem.data.sources.number_scanner import scan_with_numbers
-
-        scan_text = functools.partial(scan_with_numbers, tests=numbers)
-
-    def scan_or_parse(text: str) -> Parsed:
-        text = unpadded(text, dialect.delimiter)
-        return scan_text(text, dialect) or parse(text, dialect)  # the scanner declines whatever is unusual
-
-    return _parse_in_order(chunks, scan_or_parse, threads)
-
-
-def _scanner_is_at_hand() -> bool:
-    from bnem.data.sources.scanner import is_at_hand
-
-    return is_at_hand()
-
-
-def _look_ahead(chunks: Chunks, characters: int) -> tuple[Chunks, bool]:
-    """The same chunks, and whether they hold at least this many characters."""
-    taken = []
-    length = 0
-    for chunk in chunks:
-        taken.append(chunk)
-        if isinstance(chunk, str):
-            length += len(chunk)
-        if length >= characters:
-            break
-    return itertools.chain(taken, chunks), length >= characters
-
-
-def _parse_in_order(chunks: Chunks, parse_text: Callable[[str], Parsed], threads: int) -> Iterator[Parsed | Broken]:
+def _parse_in_order(chunks: Chunks, dialect: Dialect, tests: NumberTests, threads: int) -> Iterator[Parsed | Broken]:
     """Parse several chunks at once, as if each started a row. One that did not is parsed again with the row's start."""
+
+    def parse_text(text: str) -> Parsed:
+        text = unpadded(text, dialect.delimiter)
+        return scan(text, dialect, tests) or parse(text, dialect)  # the scanner declines whatever is irregular
 
     def parse_chunk(chunk: str | Broken) -> tuple[str, Parsed] | Broken:
         if isinstance(chunk, Broken):

@@ -32,12 +32,7 @@ class FrameSource:
         self.header = Header([str(name) for name in frame.columns], place, typed=True, levels=levels)
 
     def blocks(
-        self,
-        columns: Sequence[int],
-        threads: int,
-        problems: Problems,
-        numba_needed: bool = False,
-        numbers: NumberTests | None = None,
+        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
     ) -> Iterator[TextBlock]:
         """The rows in order, with the columns at these positions."""
         rows = rows_per_block(columns)
@@ -66,12 +61,7 @@ class ParquetSource:
             raise BnemError(f"this Parquet file is truncated or damaged ({error}).", self.name) from None
 
     def blocks(
-        self,
-        columns: Sequence[int],
-        threads: int,
-        problems: Problems,
-        numba_needed: bool = False,
-        numbers: NumberTests | None = None,
+        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
     ) -> Iterator[TextBlock]:
         """The rows in order, with the columns at these positions."""
         names = {position: self.header.names[position] for position in columns}

@@ -72,12 +72,7 @@ class JsonLinesSource:
         return row
 
     def blocks(
-        self,
-        columns: Sequence[int],
-        threads: int,
-        problems: Problems,
-        numba_needed: bool = False,
-        numbers: NumberTests | None = None,
+        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
     ) -> Iterator[TextBlock]:
         """The rows in order. A key that an object lacks is a blank."""
         objects = self._objects()

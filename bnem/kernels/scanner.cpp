@@ -1,0 +1,269 @@
+// Splitting regular CSV into cells, and deduplicating each column's cells. See data/sources/scanner.py.
+#include "boundary.h"
+
+namespace {
+
+using Text = Array<const uint8_t>;
+
+constexpr Index IRREGULAR = -1, TABLE_FULL = -2;  // in place of a position or a count, as in scanner.py
+constexpr Index WORD = 8, WINDOW = 64;            // bytes that are read at once
+
+template <int Count> using Bytes = uint8_t __attribute__((ext_vector_type(Count)));
+
+// The bytes from `at` on, as a word or a vector. Those past the end of the text are 0.
+template <class T> T read(Text text, Index at) {
+  T bytes;
+  if (at + Index(sizeof(T)) <= text.size()) [[likely]] {
+    __builtin_memcpy(&bytes, text.from(at).data, sizeof(T));
+    return bytes;
+  }
+  uint8_t last[sizeof(T)] = {};
+  for (Index i = at; i < text.size(); i++) last[i - at] = text[i];
+  return __builtin_bit_cast(T, last);
+}
+
+// The result of comparing a window's bytes, as one bit for each.
+uint64_t bits_of(auto comparison) {
+  using Bits = bool __attribute__((ext_vector_type(WINDOW)));
+  return __builtin_bit_cast(uint64_t, __builtin_convertvector(comparison, Bits));
+}
+
+// A bit for each byte of the window at `at` that is `wanted` or ends a line.
+uint64_t stops(Text text, Index at, uint8_t wanted) {
+  auto bytes = read<Bytes<WINDOW>>(text, at);
+  return bits_of((bytes == wanted) | (bytes == uint8_t('\n')) | (bytes == uint8_t('\r')));
+}
+
+// The positions of the delimiters and line ends, in turn. Asking for one past the text's last newline is an error.
+struct Separators {
+  Text text;
+  uint8_t delimiter;
+  Index window = -WINDOW;
+  uint64_t ahead = 0;  // those of the window that have not been given
+
+  Index next() {
+    while (!ahead) ahead = stops(text, window += WINDOW, delimiter);
+    Index position = window + __builtin_ctzll(ahead);
+    ahead &= ahead - 1;  // clears the lowest bit
+    return position;
+  }
+};
+
+// The next quote from `at` on, or IRREGULAR if the line ends first.
+Index next_quote(Text text, Index at) {
+  uint64_t found;
+  while (!(found = stops(text, at, '"'))) at += WINDOW;
+  at += __builtin_ctzll(found);
+  return text[at] == '"' ? at : IRREGULAR;
+}
+
+struct Cell {
+  Index start, end;
+
+  Index length() const { return end - start; }
+};
+
+// The distinct cells of some columns, in one hash table. A taken slot sends a cell to the next.
+struct DistinctCells {
+  Array<uint64_t> slots;    // a power of two of them, each with the fields below
+  Array<int32_t, 2> found;  // [distinct cell]: its column, start and end. It is too short to fill the slots.
+  Array<int32_t> counts;    // [column]: its distinct cells
+  Index total;
+
+  // The cell's first word; its length and its column, or 0 in an empty slot; where it is; its index in its column.
+  enum { HEAD, KEY, START, INDEX, FIELDS };
+
+  // The index of a cell among the distinct ones of its column, or TABLE_FULL.
+  [[gnu::always_inline]] Index index_of(Text text, Cell cell, Index column) {
+    constexpr uint64_t MULTIPLIER = 0x2545F4914F6CDD1D;  // odd, with well mixed bits
+    uint64_t head = word_of(text, cell, 0), key = cell.length() << 32 | (column + 1);
+    uint64_t hash = (head + (key << 24 | key >> 32)) * MULTIPLIER;
+    if (cell.length() > WORD) [[unlikely]]
+      for (Index at = WORD; at < cell.length(); at += WORD)
+        hash = (hash ^ hash >> 32 ^ word_of(text, cell, at)) * MULTIPLIER;
+
+    int unused_bits = __builtin_clzll(slots.size() - 1);  // a product's high bits are its best
+    for (Index at = hash >> unused_bits & -FIELDS;; at = (at + FIELDS) & (slots.size() - 1)) {
+      Array<uint64_t> slot = slots.slice(at, at + FIELDS);
+      if (slot[KEY] == key && slot[HEAD] == head && same_tail(text, cell, slot[START])) [[likely]]
+        return slot[INDEX];
+      if (slot[KEY]) continue;
+      if (total == found.size()) return TABLE_FULL;
+      found[total, 0] = column, found[total, 1] = cell.start, found[total, 2] = cell.end;
+      total++;
+      slot[HEAD] = head, slot[KEY] = key, slot[START] = cell.start;
+      return slot[INDEX] = counts[column]++;
+    }
+  }
+
+  // Up to a word of a cell's bytes, from `offset` on.
+  static uint64_t word_of(Text text, Cell cell, Index offset) {
+    static constexpr uint64_t FIRST_BYTES[] = {
+        0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF, 0xFFFFFFFFFF, 0xFFFFFFFFFFFF, 0xFFFFFFFFFFFFFF, ~0ULL};
+    return read<uint64_t>(text, cell.start + offset) & FIRST_BYTES[min(cell.length() - offset, WORD)];
+  }
+
+  // Whether the cell, after its first word, equals the one of the same length at `other`.
+  static bool same_tail(Text text, Cell cell, Index other) {
+    for (Index at = WORD; at < cell.length(); at += WORD) [[unlikely]]
+      if (word_of(text, cell, at) != word_of(text, {other, other + cell.length()}, at)) return false;
+    return true;
+  }
+};
+
+// What is wanted of each field of a row, and where it goes.
+struct Columns {
+  Array<const int32_t> as_text;    // [field]: its column in `which`, or -1
+  Array<const int32_t> as_number;  // [field]: its column in `spans`, or -1
+  Array<int32_t, 2> which;         // [column, row]: the index of the cell among the column's distinct ones
+  Array<int32_t, 3> spans;         // [column, row]: the cell's start and end
+};
+
+// Reads the rows of a text that ends in a newline. Returns their number, or IRREGULAR, or TABLE_FULL.
+// A quoted cell is taken without its quotes, unless it holds others. `lines` receives each row's line, from 0.
+Index scan_rows(Text text, uint8_t delimiter, Columns columns, DistinctCells distinct, Array<int64_t> lines) {
+  Separators separators{text, delimiter};
+  Index last_field = columns.as_text.size() - 1, row = 0;
+  for (Index at = 0, line = 0; at < text.size(); line++) {
+    Index end_of_empty = at + (text[at] == '\r');
+    if (last_field > 0 && text[end_of_empty] == '\n') {  // with one column, an empty line is a row
+      while (separators.next() < end_of_empty) continue;
+      at = end_of_empty + 1;
+      continue;
+    }
+    if (row == lines.size()) return IRREGULAR;
+
+    for (Index field = 0; field <= last_field; field++) {
+      Index end = separators.next();
+      Cell cell{at, end};
+      if (text[at] == '"') [[unlikely]] {
+        Index closed = at, pairs = 0;
+        for (; text[closed] == '"'; closed++, pairs++)  // a doubled quote closes the cell and opens it again
+          if ((closed = next_quote(text, closed + 1)) == IRREGULAR) return IRREGULAR;
+        while (end < closed) end = separators.next();
+        if (end != closed) return IRREGULAR;
+        cell = pairs == 1 ? Cell{at + 1, end - 1} : Cell{at, end};
+      }
+      if (field < last_field) {
+        if (text[end] != delimiter) return IRREGULAR;
+      } else if (text[end] != '\n') {
+        if (text[end] != '\r' || text[end + 1] != '\n') return IRREGULAR;
+        end = separators.next();
+      }
+      at = end + 1;
+
+      if (Index column = columns.as_text[field]; column >= 0) {
+        Index index = distinct.index_of(text, cell, column);
+        if (index == TABLE_FULL) return TABLE_FULL;
+        columns.which[column, row] = index;
+      } else if (column = columns.as_number[field]; column >= 0) {
+        columns.spans[column, row, 0] = cell.start;
+        columns.spans[column, row, 1] = cell.end;
+      }
+    }
+    lines[row++] = line;
+  }
+  return row;
+}
+
+Index count_newlines(Text text) {
+  Index count = 0;
+  for (Index at = 0; at < text.size(); at += WINDOW)
+    count += __builtin_popcountll(bits_of(read<Bytes<WINDOW>>(text, at) == uint8_t('\n')));
+  return count;
+}
+
+// Deduplicates the cells of one column. Returns their number, or TABLE_FULL.
+Index deduplicate_cells(Text text, Array<const int32_t, 2> spans, DistinctCells distinct, Array<int32_t> which) {
+  for (Index row = 0; row < spans.size(); row++)
+    if ((which[row] = distinct.index_of(text, {spans[row, 0], spans[row, 1]}, 0)) == TABLE_FULL) return TABLE_FULL;
+  return spans.size();
+}
+
+// Writes cells one on each line, as they read without CSV's quoting. Returns the number of bytes.
+Index join_cells(Text text, Array<const int32_t, 2> spans, Array<uint8_t> joined) {
+  Index size = 0;
+  for (Index row = 0; row < spans.size(); row++) {
+    Cell cell{spans[row, 0], spans[row, 1]};
+    bool quoted = cell.length() && text[cell.start] == '"';
+    for (Index at = cell.start + quoted; at < cell.end - quoted; at += 1 + (quoted && text[at] == '"'))
+      joined[size++] = text[at];
+    joined[size++] = '\n';
+  }
+  return size;
+}
+
+// A plain number is [sign] digits [. digits] [e [sign] digits], and is too short to overflow or underflow.
+constexpr Index LONGEST_NUMBER = 31, MOST_EXPONENT_DIGITS = 2;
+constexpr Index SHAPES = (LONGEST_NUMBER + 1) * (LONGEST_NUMBER + 1) * 8;
+
+bool is_sign(uint8_t byte) { return (byte == '-') | (byte == '+'); }
+
+// How a plain number is written, as a code that is the same for 1.50 and 2.75. It is 0 for any other cell.
+Index shape_of(Text text, Cell cell) {
+  if (cell.length() == 0 || cell.length() > LONGEST_NUMBER) return 0;
+  uint64_t no_digits = bits_of(read<Bytes<WINDOW>>(text, cell.start) - uint8_t('0') > uint8_t(9));
+  Index at = cell.start + is_sign(text[cell.start]);
+  auto skip_digits = [&] {  // a cell is followed by a separator or a quote, and so by no digit
+    Index digits = __builtin_ctzll(no_digits >> (at - cell.start));
+    at += digits;
+    return digits;
+  };
+  auto skip = [&](bool matches) { return matches && at < cell.end && ++at; };
+
+  bool starts_with_zero = text[at] == '0';
+  Index before = skip_digits();
+  bool has_point = skip(text[at] == '.');
+  Index after = skip_digits();
+  bool has_exponent = skip(text[at] == 'e' || text[at] == 'E');
+  if (has_exponent) {
+    skip(is_sign(text[at]));
+    if (Index digits = skip_digits(); digits == 0 || digits > MOST_EXPONENT_DIGITS) return 0;
+  }
+  if (at != cell.end || before + after == 0) return 0;
+  return 8 * (before * (LONGEST_NUMBER + 1) + after) + 4 * has_point + 2 * has_exponent + starts_with_zero;
+}
+
+// Copies the cells that are plain numbers, and "nan" for the others, into the two buffers of an Arrow string array.
+// `bytes` has room for a window after the last.
+void gather_numbers(Text text, Array<const int32_t, 2> spans, Array<int16_t> shapes, Array<int32_t> offsets,
+                    Array<uint8_t> bytes) {
+  Index size = offsets[0] = 0;
+  for (Index row = 0; row < spans.size(); row++) {
+    Cell cell{spans[row, 0], spans[row, 1]};
+    uint8_t *room = bytes.slice(size, size + WINDOW).data;
+    if ((shapes[row] = shape_of(text, cell))) {
+      cell.start += text[cell.start] == '+';
+      auto number = read<Bytes<LONGEST_NUMBER + 1>>(text, cell.start);
+      __builtin_memcpy(room, &number, sizeof number);
+      size += cell.length();
+    } else {
+      __builtin_memcpy(room, "nan", 3);
+      size += 3;
+    }
+    offsets[row + 1] = size;
+  }
+}
+
+// Marks the first unmarked cell of each shape. A marked one, such as the token -99, may be no number at all.
+void mark_first_of_each_shape(Array<const int16_t> shapes, Array<bool> marked) {
+  bool room[SHAPES] = {true};  // 0 is no shape
+  Array<bool> seen{room, {SHAPES}};
+  for (Index row = 0; row < shapes.size(); row++)
+    if (!seen[shapes[row]] && !marked[row]) seen[shapes[row]] = marked[row] = true;
+}
+
+// Python's `out[:] = codes[which]`.
+void look_up_codes(Array<const int16_t> codes, Array<const int32_t> which, Array<int16_t> out) {
+  for (Index row = 0; row < which.size(); row++) out[row] = codes[which[row]];
+}
+
+}  // namespace
+
+KERNEL(scan_rows)
+KERNEL(count_newlines)
+KERNEL(deduplicate_cells)
+KERNEL(join_cells)
+KERNEL(gather_numbers)
+KERNEL(mark_first_of_each_shape)
+KERNEL(look_up_codes)

@@ -1,0 +1,50 @@
+"""Random text through the scanner. Run with BNEM_KERNELS=checked, a read or write out of bounds ends the process."""
+
+import random
+
+import numpy as np
+import pytest
+
+from bnem.data.sources.parser import Dialect, parse
+from bnem.data.sources.scanner import scan
+
+CELLS = ["", "", "a", "é", "\ud800", "1234567", "12345678", "x" * 63, "y" * 130, "-1.5", "+.5e-7", "9" * 31, "9" * 32]
+DAMAGE = ['"', '""', '"\n"', "\n", "\r", "\r\n", "\n\n", "\0", " ", ",", "e", ".", "-"]
+
+
+def random_chunk(choose, delimiter, width, faults):
+    def cell():
+        text = choose.choice([*CELLS, str(choose.random())])
+        return choose.choice([text, text, f'"{text}"', f'"{text}{delimiter}""{text}"'])
+
+    end = choose.choice(["\n", "\r\n"])
+    text = "".join(delimiter.join(cell() for _ in range(width)) + end for _ in range(choose.choice([1, 2, 5, 40])))
+    for _ in range(faults):
+        at = choose.randrange(len(text) + 1)
+        text = text[:at] + choose.choice(DAMAGE) + text[at + choose.choice([0, 0, 1, 1000]) :]
+    return text
+
+
+@pytest.mark.parametrize("faults", [0, 1, 4])
+@pytest.mark.parametrize("delimiter", [",", "\t", "-", ".", "e", "1", "\0", "¦"])
+def test_the_scanner_agrees_with_the_strict_reader_or_gives_up(delimiter, faults):
+    choose = random.Random(faults)
+    accepted = 0
+    for _ in range(200):
+        width = choose.randint(1, 4)
+        text = random_chunk(choose, delimiter, width, faults)
+        wanted = choose.sample(range(width), choose.randint(0, width))
+        dialect = Dialect(delimiter, width, wanted, pad_short_rows=False)
+        fast = scan(text, dialect, {field: np.isfinite for field in wanted if choose.random() < 0.5})
+        if fast is None:
+            continue
+        accepted += 1
+        strict = parse(text, dialect)
+        assert not strict.faults and not strict.unfinished and strict.multiline is None
+        assert (fast.lines.tolist(), fast.line_count) == (strict.lines.tolist(), strict.line_count)
+        for field in wanted:
+            values = fast.numbers.get(field, np.full(len(fast.lines), np.nan))
+            for value, cell, expected in zip(values, fast.columns[field].cells(), strict.columns[field].cells()):
+                assert cell == expected if np.isnan(value) else (cell, value) == ("", float(expected))
+    if delimiter in ",\t":
+        assert accepted == 200 if faults == 0 else accepted > 10
