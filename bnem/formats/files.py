@@ -2,14 +2,26 @@
 
 import gc
 import os
-from collections.abc import Iterator
+import stat
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
-from bnem.data.streams import COMPRESSED_SUFFIXES, READ_ERRORS, can_reopen, display_name, open_bytes, read_failure
-from bnem.errors import BnemError, Notice, byte_size
+from bnem.data.sources.opening import files_of
+from bnem.data.streams import (
+    READ_ERRORS,
+    can_reopen,
+    display_name,
+    format_suffix,
+    is_data_file,
+    open_bytes,
+    read_failure,
+)
+from bnem.errors import BnemError, Notice, SystemFailure, byte_size
 from bnem.formats import views
 from bnem.model.base import Model
 from bnem.modelfile.emitter import emit
+from bnem.modelfile.output import STANDARD_OUTPUT, is_stream
 from bnem.modelfile.reader import parse_model_with_notices
 from bnem.modelfile.writer import model_document
 
@@ -33,17 +45,82 @@ FORMATS = {
     ".dot": "dot",
     ".csv": "csv",
 }
+_SUFFIXES = {**FORMATS, ".tsv": "tsv", ".tab": "tsv", ".html": "html", ".htm": "html"}
+_NEVER_WRITTEN = (
+    *(".arff", ".arrow", ".cas", ".dta", ".feather", ".h5", ".jsonl", ".ndjson", ".npy", ".npz", ".ods", ".orc"),
+    *(".parquet", ".pq", ".rdata", ".rds", ".sas7bdat", ".sav", ".sqlite", ".xls", ".xlsb", ".xlsm", ".xlsx"),
+    *(".doc", ".docx", ".jpeg", ".jpg", ".pdf", ".png", ".pptx", ".svg", ".tex"),
+    *(".7z", ".joblib", ".pickle", ".pkl", ".tar", ".tgz", ".toml", ".uai", ".zip", ".zst"),
+)
 _FOREIGN = ("bif", "xmlbif", "hugin", "oobn", "xdsl", "netica")  # each is a module of bnem.formats
 
 
 def format_of(path: str | None) -> str | None:
-    """The format that a path's suffix names, if any. A last suffix such as .gz is passed over."""
-    stem, suffix = os.path.splitext((path or "").lower())
-    if suffix in COMPRESSED_SUFFIXES:
-        suffix = os.path.splitext(stem)[1]
+    """The format of model that a path's suffix names, if any. A last suffix such as .gz is passed over."""
+    suffix = format_suffix(path or "")
     if suffix == ".neta":
         raise BnemError("Netica's binary .neta is not supported. Netica also opens and saves .dne: use that.", path)
     return FORMATS.get(suffix)
+
+
+def promised_format(path: str | None) -> str | None:
+    """The format that a path's suffix names, whether or not bnem writes it. One such as .txt or .tmp names none."""
+    last, inner = os.path.splitext((path or "").lower())[1], format_suffix(path or "")
+    for suffix in (last, inner):
+        if suffix in _NEVER_WRITTEN:
+            return suffix.removeprefix(".")
+    return format_of(path) or _SUFFIXES.get(inner)
+
+
+def require_suffix(path: str | None, writable: Collection[str]) -> None:
+    """Refuse a path that promises another format than those in which a result can be written."""
+    promised = promised_format(path)
+    if promised is None or promised in writable:
+        return
+    first_suffix = {form: suffix for suffix, form in reversed(_SUFFIXES.items())}
+    choices = ", ".join(first_suffix[form] for form in writable) or ".txt"
+    raise BnemError(f"-o {path}: this result cannot be written as {promised}. Change the suffix to one of: {choices}.")
+
+
+def chosen_format(path: str | None, asked: str | None) -> str | None:
+    """The format that --format asks for, or else the one that the suffix names. They must agree."""
+    promised = promised_format(path)
+    if asked is None:
+        return promised
+    json_as_yaml = asked == "json" and promised == "yaml"  # JSON is also YAML
+    if promised not in (None, asked) and not json_as_yaml:
+        raise BnemError(f"--format {asked} contradicts the suffix of -o {path}. Drop one of them.")
+    return asked
+
+
+def check_destination(path: str | None, inputs: Iterable[str] = ()) -> None:
+    """Refuse a hopeless destination before the work is done, not after."""
+    if path is None or path == STANDARD_OUTPUT:
+        return
+    if os.path.isdir(path) or not os.path.basename(path):
+        raise BnemError(f"-o {path} is a folder. Name a file.")
+    named = list(inputs)
+    for source in [*named, *files_of(named)]:
+        if _is_same_file(source, path):
+            raise BnemError(f"-o {path} would replace the input file {source}. Name another file.")
+        if os.path.isdir(source) and is_data_file(path) and Path(path).resolve().is_relative_to(Path(source).resolve()):
+            raise BnemError(f"-o {path} would replace or join the data in the folder {source}. Name a file outside it.")
+    if is_stream(path):
+        return
+    folder = os.path.dirname(os.path.realpath(path))
+    if not os.path.isdir(folder):
+        raise SystemFailure(f"Cannot write {path}: its folder does not exist.")
+    if not os.access(folder, os.W_OK):
+        raise SystemFailure(f"Cannot write {path}: its folder is not writable.")
+
+
+def _is_same_file(source: str, path: str) -> bool:
+    """Whether an input, which may be a redirected standard input, is the regular file at `path`."""
+    try:
+        status = os.fstat(0) if source == "-" else os.stat(source)
+        return stat.S_ISREG(status.st_mode) and os.path.samestat(status, os.stat(path))
+    except OSError:  # one of them does not exist
+        return False
 
 
 def read_model(path: str) -> tuple[Model, list[Notice]]:

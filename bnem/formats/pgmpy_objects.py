@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,12 +10,13 @@ from bnem.errors import BnemError
 from bnem.formats.filling import fill_table
 from bnem.formats.parsed import Definition, Entries
 from bnem.model.network import BayesianNetwork
-from bnem.runtime.pgmpy_names import DiscreteBayesianNetwork, TabularCPD
 from bnem.variable import Variable, repeated
 
 
 def network_from_pgmpy(source: object) -> BayesianNetwork:
     """The model of a pgmpy DiscreteBayesianNetwork. Its names and states become text."""
+    from pgmpy.models import DiscreteBayesianNetwork
+
     if not isinstance(source, DiscreteBayesianNetwork):
         raise BnemError(f"from_pgmpy takes a DiscreteBayesianNetwork, not {type(source).__name__}.")
     if twice := repeated(map(str, source.nodes)):
@@ -39,7 +41,7 @@ def network_from_pgmpy(source: object) -> BayesianNetwork:
     return replace(network, families=tables)
 
 
-def _definition(cpd: TabularCPD, states: dict[Hashable, list[Hashable]]) -> Definition:
+def _definition(cpd: Any, states: dict[Hashable, list[Hashable]]) -> Definition:
     """A pgmpy table, with each axis put in the order of `states`."""
     for node in cpd.variables:
         if set(cpd.state_names[node]) != set(states[node]):

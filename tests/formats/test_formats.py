@@ -240,7 +240,10 @@ def test_dot_and_tidy_csv(run, write, samples):
         pd.read_csv("g.csv").set_index(["variable", "parameter"])["value"].sort_index()["Yield", "variance"].item()
         == 0.2
     )
-    assert "only discrete Bayesian" in run("convert -o g.bif", samples / "growth.true.yaml", exit=2).stderr
+    assert (
+        "holds only tables, and Rainfall is a number"
+        in run("convert -o g.bif", samples / "growth.true.yaml", exit=2).stderr
+    )
 
 
 def test_pgmpy_objects_both_ways():
