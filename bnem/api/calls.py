@@ -1,16 +1,21 @@
-"""What every Python function does around its job: taking a model and data, and giving warnings and rows."""
+"""What every Python function does around its job: keywords, models and data going in, rows and warnings coming out."""
 
+import functools
+import inspect
 import os
+import re
+import textwrap
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from bnem.api.dict_models import model_from_dict
 from bnem.data.writing import RowStream
 from bnem.errors import BnemError, Notice
 from bnem.formats.files import read_model
 from bnem.model.base import Model
-from bnem.options.policy import grouped
+from bnem.options import Option, Options, flag_name, grouped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,8 +23,90 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 ModelLike = Model | Path | Mapping[str, Any]
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# A user's own text in quotes and a command in backticks are matched first, so that flags inside them are passed over.
+_FLAG = re.compile(
+    r"""(?P<kept>"(?:\\.|[^"\\\n])*"|`[^`\n]*`)"""
+    r"|(?<![\w/.-])(?P<flag>--[a-z]+(?:-[a-z]+)*|-[no])(?![\w/=-]|\.\w)(?: (?P<value>\w+(?:[.+-]\w+)*))?"
+)
+_NUMBER = re.compile(r"\d+(\.\d+)?(e[+-]?\d+)?")
+_HELP_WIDTH = 100
+_running: ContextVar[type[Options]] = ContextVar("options", default=Options)  # those of the function being called
+
+
+def takes(kind: type[Options]) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Make a public function of one whose `**options` are those of `kind`.
+
+    Its signature and its docstring list them, and its errors and warnings name keywords in place of flags.
+    """
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @functools.wraps(function)
+        def public(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+            token = _running.set(kind)
+            try:
+                return function(*arguments, **keywords)
+            except BnemError as error:
+                error.args = (_with_keywords(str(error), kind),)
+                error.problems = [own._replace(message=_with_keywords(own.message, kind)) for own in error.problems]
+                raise
+            finally:
+                _running.reset(token)
+
+        vars(public)["__signature__"] = _signature(function, kind)
+        if entries := [_help_entry(keyword, option, kind) for keyword, option in kind.declared().items()]:
+            public.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", "Options", "-------", *entries])
+        return public
+
+    return decorate
+
+
+def _signature(function: Callable[..., object], kind: type[Options]) -> inspect.Signature:
+    """The function's signature, with a keyword for each option in place of `**options`."""
+    signature = inspect.signature(function)
+    parameters = [own for own in signature.parameters.values() if own.kind != own.VAR_KEYWORD]
+    for keyword, option in kind.declared().items():
+        if keyword not in signature.parameters:
+            parameters.append(inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=option.default))
+    return signature.replace(parameters=parameters)
+
+
+def _help_entry(keyword: str, option: Option, kind: type[Options]) -> str:
+    value = option.metavar or " or ".join(f'"{word}"' for word in option.choices) or "bool"
+    if option.pair:
+        value = "dict"
+    elif option.repeatable:
+        value += ", or a list of them"
+    text = _with_keywords(option.python_help or option.help.replace("Repeatable.", "").strip(), kind)
+    return f"{keyword} : {value}\n" + textwrap.indent(textwrap.fill(text, _HELP_WIDTH), "    ")
+
+
+def _with_keywords(message: str, kind: type[Options]) -> str:
+    """A message for Python: --max-iter becomes `max_iter`, and --unknown missing becomes `unknown="missing"`."""
+    declared = kind.declared()
+    keywords = {"-o": "path", "--model": "model"} | {flag_name(keyword): keyword for keyword in declared}
+
+    def translated(match: re.Match[str]) -> str:
+        keyword = keywords.get(match["flag"])
+        value = match["value"]
+        if keyword is None:
+            return match[0]
+        if value is None:
+            return f"`{keyword}`"
+        if option := declared.get(keyword):
+            if value in (*option.choices, *option.completions):
+                return f'`{keyword}="{value}"`'
+            if _NUMBER.fullmatch(value) and option.parse is not str:
+                return f"`{keyword}={value}`"
+        return f"`{keyword}` {value}"
+
+    return _FLAG.sub(translated, message)
+
 
 def path_text(path: Path) -> str:
+    """A path argument as text."""
     if not isinstance(path, str | os.PathLike):
         raise BnemError(f"A path is text or a pathlib.Path, and this is of type {type(path).__name__}.")
     return os.fspath(path)
@@ -40,7 +127,7 @@ def open_model(model: ModelLike) -> tuple[Model, list[Notice]]:
 
 
 def data_items(data: object) -> list[object]:
-    """Data is a DataFrame, a path, or a list of them."""
+    """The data as a list. It is given as a DataFrame, a path, or a list of them."""
     return list(data) if isinstance(data, list | tuple) else [data]
 
 
@@ -53,7 +140,11 @@ def frame_of(rows: RowStream, data: object = None) -> "pd.DataFrame":
     return to_frame(rows, data if isinstance(data, pd.DataFrame) else None)
 
 
-def warn(notices: Iterable[Notice]) -> None:
-    """For a public function to call, so that the warnings point at its caller's line."""
-    for paragraph in grouped(notices):
-        warnings.warn(paragraph.removeprefix("warning "), stacklevel=3)
+def warn(notices: Iterable[Notice], shortfall: str | None = None) -> None:
+    """Give Python's warnings for a job's own, and for a fit that did not converge.
+
+    A function that `takes` options calls this itself, so that they point at its caller's line.
+    """
+    texts = [paragraph.removeprefix("warning ") for paragraph in grouped(notices)]
+    for text in [*texts, shortfall] if shortfall else texts:
+        warnings.warn(_with_keywords(text, _running.get()), stacklevel=4)

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bnem.api.calls import ModelLike, Path, open_model, path_text, warn
+from bnem.api.calls import ModelLike, Path, open_model, path_text, takes, warn
+from bnem.formats.files import model_text
 from bnem.formats.suffixes import chosen_format, require_suffix
 from bnem.model.base import Model
 from bnem.modelfile.output import check_destination, write_text
-from bnem.options.convert import ConvertJob
-from bnem.options.output import MODEL_FORMATS, OutputOptions
-from bnem.tasks import convert as task
+from bnem.options import MODEL_FORMATS, ConvertJob, Options
 
 
+@takes(Options)
 def load(path: Path | Mapping[str, Any]) -> Model:
     """Read a model: YAML, JSON, BIF, XMLBIF, or a file of GeNIe, Hugin or Netica. Or make one from a dict."""
     model, notices = open_model(path if isinstance(path, Mapping) else path_text(path))
@@ -19,17 +19,18 @@ def load(path: Path | Mapping[str, Any]) -> Model:
     return model
 
 
-def save(model: ModelLike, path: Path, *, format: str | None = None, **options: object) -> None:
+@takes(ConvertJob)
+def save(model: ModelLike, path: Path, **options: object) -> None:
     """Write a model atomically, in the format that the suffix names, or else as YAML."""
     job = ConvertJob.of(options)
-    destination = OutputOptions(path_text(path), format)
-    check_destination(destination.output)
-    require_suffix(destination.output, MODEL_FORMATS)
-    form = chosen_format(destination.output, destination.format) or "yaml"
+    output = path_text(path)
+    check_destination(output)
+    require_suffix(output, MODEL_FORMATS)
+    form = chosen_format(output, job.writing.format) or "yaml"
     subject, notices = open_model(model)
-    chunks, renamings = task.convert(subject, form, job)
+    chunks, renamings = model_text(subject, form, job.writing.raw)
     kept = job.policy.judge([*notices, *renamings])
-    write_text(destination.output, chunks)
+    write_text(output, chunks)
     warn(kept)
 
 

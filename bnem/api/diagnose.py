@@ -1,13 +1,14 @@
 """bnem.diagnose."""
 
-from bnem.api.calls import ModelLike, data_items, open_model, warn
+from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.diagnostics.results import Diagnosis
 from bnem.display.diagnose import findings
 from bnem.errors import DoubtfulResult
-from bnem.options.diagnose import DiagnoseJob
+from bnem.options import DiagnoseJob
 from bnem.tasks import diagnose as task
 
 
+@takes(DiagnoseJob)
 def diagnose(model: ModelLike, data: object, *, fail_below: float | None = None, **options: object) -> Diagnosis:
     """A dict of tests of whether the data could have come from the model, the worst first.
 

@@ -8,7 +8,7 @@ import numpy as np
 from bnem.errors import BnemError, Notice, Problem
 from bnem.model.base import Model
 from bnem.modelfile.reader import parse_model_with_notices
-from bnem.settings import as_label
+from bnem.options import as_label
 
 
 def model_from_dict(document: Mapping[str, object]) -> tuple[Model, list[Notice]]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from bnem.api.calls import data_items, warn
+from bnem.api.calls import data_items, takes, warn
 from bnem.model.base import Model
-from bnem.options.init import InitJob
+from bnem.options import InitJob
 from bnem.tasks.init import starting_model
 
 
+@takes(InitJob)
 def init(
     data: object,
     *,

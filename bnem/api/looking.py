@@ -1,15 +1,14 @@
 """bnem.check, bnem.show and bnem.diff, which look at models and change nothing."""
 
-from bnem.api.calls import ModelLike, data_items, open_model, warn
+from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.display.show import model_text
 from bnem.display.terminal import Screen
-from bnem.options.check import CheckJob
-from bnem.options.diff import DiffJob
-from bnem.options.show import ShowJob
+from bnem.options import CheckJob, DiffJob, ShowJob
 from bnem.tasks import check as check_task
 from bnem.tasks import diff as diff_task
 
 
+@takes(CheckJob)
 def check(model: ModelLike, data: object = None, **options: object) -> check_task.Findings:
     """A dict of what is missing where, and of what a fit would take. Problems are raised, all in one error."""
     job = CheckJob.of(options)
@@ -19,6 +18,7 @@ def check(model: ModelLike, data: object = None, **options: object) -> check_tas
     return findings
 
 
+@takes(ShowJob)
 def show(model: ModelLike, variables: object = None, **options: object) -> str:
     """The model's tables as text, or those of some variables."""
     job = ShowJob.of({"variables": variables, **options})
@@ -28,6 +28,7 @@ def show(model: ModelLike, variables: object = None, **options: object) -> str:
     return text
 
 
+@takes(DiffJob)
 def diff(old: ModelLike, new: ModelLike, **options: object) -> dict[str, object]:
     """A dict of what changed between two models. Its `different` is true where the command would exit 4."""
     job = DiffJob.of(options)

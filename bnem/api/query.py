@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from bnem.api.calls import ModelLike, open_model, warn
+from bnem.api.calls import ModelLike, open_model, takes, warn
 from bnem.errors import BnemError
 from bnem.model.base import Model
-from bnem.options.query import QueryJob, as_cell
+from bnem.options import QueryJob, as_cell
 from bnem.questions.answer import answer_of
+from bnem.questions.findings import QueryFindings
 from bnem.questions.given import named_variables, observed_in_row
 from bnem.tasks import query as task
 
@@ -16,19 +17,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@takes(QueryJob)
 def query(
     model: ModelLike,
     given: "Mapping[str, object] | pd.Series | None" = None,
     target: str | Sequence[str] = (),
-    *,
-    joint: bool = False,
     **options: object,
 ) -> task.Answer:
     """The posterior given some evidence, with the same keys as `bnem query` prints.
 
     `given` is a dict, or a row of a DataFrame. A row's blanks are unobserved, and so are its cells of the targets.
     """
-    job = QueryJob.of({"target": target, "joint": joint, **options})
+    job = QueryJob.of({"target": target, **options})
     subject, notices = open_model(model)
     if subject.sequence is not None:
         from bnem.tasks.sequences.query import unrolled_for
@@ -37,12 +37,17 @@ def query(
             raise BnemError('For sequences, `given` is a dict that names steps, such as {"Stage@1": "early"}.')
         subject = unrolled_for(subject, job, map(str, given or ()))
     asked = [*named_variables(subject, job.target, "--target"), *named_variables(subject, job.by, "--by"), *job.do]
-    findings = task.findings_of(subject, replace(job, given=given_values(subject, given, asked)))
+    findings = run_query(subject, replace(job, given=given_values(subject, given, asked)))
     warn(job.policy.judge([*notices, *findings.notices]))
     answer = answer_of(findings)
     if "joint" in answer:
         answer["joint"] = list(answer["joint"])
     return answer
+
+
+def run_query(model: Model, job: QueryJob) -> QueryFindings:
+    """The job of query."""
+    return task.findings_of(model, job)
 
 
 def given_values(model: Model, given: object, asked: Sequence[str]) -> dict[str, str]:

@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from bnem.api.calls import ModelLike, data_items, open_model, warn
+from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.query import given_values
 from bnem.display.page import report_page
-from bnem.options.report import ReportJob
+from bnem.options import ReportJob
 from bnem.questions.given import named_variables
 from bnem.tasks import report as task
 
 
+@takes(ReportJob)
 def report(
     model: ModelLike, data: object = None, *, given: Mapping[str, object] | None = None, **options: object
 ) -> str:

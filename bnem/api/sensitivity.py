@@ -1,16 +1,16 @@
 """bnem.sensitivity."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from bnem.api.calls import ModelLike, data_items, open_model, warn
+from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.query import given_values
-from bnem.options.sensitivity import SensitivityJob
+from bnem.options import SensitivityJob
 from bnem.questions.given import named_variables
 from bnem.tasks import sensitivity as task
 
 
+@takes(SensitivityJob)
 def sensitivity(
     model: ModelLike,
     data: object,
@@ -29,7 +29,5 @@ def sensitivity(
     subject, notices = open_model(model)
     evidence = given_values(subject, given, named_variables(subject, job.target, "--target"))
     found = task.sensitivity(subject, data_items(data), replace(job, given=evidence))
-    warn(job.policy.judge([*notices, *found.notices]))
-    if found.shortfall:
-        warnings.warn(found.shortfall, stacklevel=2)
+    warn(job.policy.judge([*notices, *found.notices]), found.shortfall)
     return found.document()

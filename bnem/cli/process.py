@@ -10,9 +10,8 @@ import threading
 import warnings
 from typing import NoReturn
 
+from bnem.cli.log import STANDARD_ERROR, SYSTEM_FAILED
 from bnem.cli.main import cli
-from bnem.cli.messages import STANDARD_ERROR, SYSTEM_FAILED
-from bnem.modelfile.output import remove_drafts
 
 _SWITCH_SECONDS = 0.0001  # a thread that leaves a kernel should not wait long to enter the next
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many objects and little garbage
@@ -23,6 +22,7 @@ _EXIT_BY_SIGNAL = 128  # a shell's convention: this plus the signal's number
 
 
 def main() -> NoReturn:
+    """Run the command line in a thread of its own, and end the process with its exit code."""
     _tune_interpreter()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -62,11 +62,13 @@ def _run() -> NoReturn:
         if stream is not None:
             with contextlib.suppress(OSError):  # already reported, or a closed pipe
                 stream.flush()
-    os._exit(code)  # tearing down Numba and the thread pools would only take time
+    os._exit(code)  # tearing down the thread pools would only take time
 
 
 def _stop(number: int, _: object) -> NoReturn:
-    remove_drafts()
+    # Importing the writer takes NumPy, which --help must not wait for. A job that has not done so has no drafts.
+    if remove_drafts := getattr(sys.modules.get("bnem.modelfile.output"), "remove_drafts", None):
+        remove_drafts()
     if os.isatty(STANDARD_ERROR):
         os.write(STANDARD_ERROR, b"\r\x1b[K")  # erases the progress line
     signal.signal(number, signal.SIG_DFL)

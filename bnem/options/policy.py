@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bnem.errors import WARNING_CODES, BnemError, DoubtfulResult, Notice, quoted, suggestion
-from bnem.settings import Options, as_labels, option, switch
+from bnem.options.base import Options, as_labels, option, switch
 
 _SHOWN_OF_A_CODE = 8
 
@@ -28,8 +28,14 @@ class Withheld(DoubtfulResult):
 
 @dataclass(frozen=True)
 class Policy(Options):
-    allow: tuple[str, ...] = option(_as_codes, ())
-    strict: bool = switch()
+    """Which warnings are silenced, and whether the others are errors."""
+
+    allow: tuple[str, ...] = option(
+        "CODE", "Silence a warning. Repeatable.", _as_codes, (), repeatable=True, completions=WARNING_CODES
+    )
+    strict: bool = switch(
+        "On any other warning, write nothing and exit 3.", python_help="On any other warning, raise an error."
+    )
 
     def judge(self, notices: Iterable[Notice]) -> list[Notice]:
         """The warnings to show. Under --strict, any such warning is an error."""

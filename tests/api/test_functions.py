@@ -56,7 +56,7 @@ def test_warnings_and_errors():
     for options, cause in [
         ({"strict": True}, "no-data"),
         ({"max_iters": 3}, '"max_iter"'),
-        ({"alpha": "1"}, "--alpha"),
+        ({"alpha": "1"}, "`alpha`"),
     ]:
         with pytest.raises(bnem.BnemError, match=cause):
             bnem.fit("net.yaml", frame, **options)

@@ -10,7 +10,6 @@ import pytest
 import bnem
 from bnem.cli.main import cli
 from bnem.errors import DegenerateFit
-from bnem.options.output import FORMATS_OF_COMMAND
 
 
 def entries(result):
@@ -76,10 +75,6 @@ def test_errors_cross_to_other_processes():
     assert (str(located), located.problems) == ("d.csv:3: odd.", [("odd.", "d.csv", 3, "A", ())])
     degenerate = pickle.loads(pickle.dumps(DegenerateFit("X", "It collapsed.")))
     assert (degenerate.variable, str(degenerate)) == ("X", "It collapsed.")
-
-
-def test_every_command_names_its_formats():
-    assert FORMATS_OF_COMMAND.keys() == cli.commands.keys()
 
 
 @pytest.mark.parametrize(

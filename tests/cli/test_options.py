@@ -70,5 +70,5 @@ def test_mistakes_in_paths(run):
 
 
 def test_an_unexpected_error_is_one_line(run, monkeypatch):
-    monkeypatch.setattr("bnem.formats.files.read_model", lambda path: 1 / 0)
+    monkeypatch.setattr("bnem.cli.session.read_model", lambda path: 1 / 0)
     assert run("show model.yaml", exit=1).stderr.startswith("bnem failed unexpectedly (ZeroDivisionError")

@@ -30,11 +30,8 @@ def test_help_and_complete_data_import_nothing_heavy(shell, write):
 # Modules, and packages with all their modules.
 NOT_FOR_A_PLAIN_FIT = """
     defusedxml distributed jinja2 matplotlib pandas pyarrow scipy.linalg scipy.optimize scipy.special scipy.stats sklearn
-    bnem.api bnem.diagnostics bnem.cli.learn bnem.cli.query bnem.display.report bnem.formats.bif
-    bnem.data.sources.frames bnem.inference.cluster bnem.inference.mixed bnem.inference.sequence
-    bnem.learning.bayesian.bootstrap bnem.learning.bayesian.uncertainty bnem.structure
-    bnem.learning.identifiability.network bnem.learning.markov bnem.families.gaussian
-    bnem.families.noisy_max bnem.families.regression bnem.questions bnem.scoring
+    bnem.api.learn bnem.api.query bnem.api.report bnem.api.score bnem.display.report
+    bnem.diagnostics bnem.filling bnem.questions bnem.scoring bnem.structure
 """.split()  # noqa: SIM905
 
 

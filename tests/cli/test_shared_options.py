@@ -1,7 +1,6 @@
 """A command and its Python function take the same options, and check them alike."""
 
 import dataclasses
-import importlib
 import warnings
 from pathlib import Path
 
@@ -11,31 +10,31 @@ import pytest
 from pytest import approx
 
 import bnem
+import bnem.options
 from bnem.cli.main import cli
-from bnem.options.fit import FitJob
-from bnem.options.output import OutputOptions
+from bnem.options import FitJob, OutputOptions
 
 WRONG_FOR_EVERY_OPTION = [object(), b"bytes", [[1]], [None], {"A": [1]}.items(), np.eye(2), pd.NA]
 
 
 def job_of(command):
-    return vars(importlib.import_module(f"bnem.options.{command}"))[f"{command.title()}Job"]
+    return vars(bnem.options)[f"{command.title()}Job"]
 
 
 @pytest.mark.parametrize("command", cli.commands)
 def test_every_flag_is_an_option_of_the_job_and_the_reverse(command):
     flags = {parameter.name for parameter in cli.commands[command].params}
-    keywords = set(job_of(command).keywords())
-    about_files = {"model", "data", "old", "new", "config", "log_format", "raw", *OutputOptions.keywords()}
+    keywords = set(job_of(command).declared())
+    about_files = {"model", "data", "old", "new", "config", "log_format", "output", "quiet", *OutputOptions.declared()}
     assert flags - keywords <= about_files
-    assert keywords - flags == {"impute": {"weight"}}.get(command, set())
+    assert keywords <= flags
 
 
 @pytest.mark.parametrize("command", cli.commands)
 def test_a_value_of_the_wrong_type_is_refused_by_name(command):
     job = job_of(command)
     needed = {"n": 1} if command == "sample" else {}
-    for keyword in job.keywords():
+    for keyword in job.declared():
         for value in WRONG_FOR_EVERY_OPTION:
             with pytest.raises(bnem.BnemError, match=f"^--?{keyword.replace('_', '-')} is"):
                 job.of(needed | {keyword: value})
@@ -44,14 +43,14 @@ def test_a_value_of_the_wrong_type_is_refused_by_name(command):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"weight": pd.Series([1, 2])}, "--weight is of type Series.*Put the values in a column"),
-        ({"states": 3}, '--states is 3, but must be a dict such as {"Class": 3}'),
-        ({"states": {"A": 2.5}}, "--states is 2.5, but must be a whole number"),
-        ({"plain": "no"}, "--plain is 'no', but must be True or False"),
-        ({"strict": "false"}, "--strict is 'false', but must be True or False"),
-        ({"jobs": True}, "--jobs is True, but must be a whole number"),
-        ({"tol": float("nan")}, "--tol is nan"),
-        ({"delimiter": 9}, "--delimiter is 9, but must be text"),
+        ({"weight": pd.Series([1, 2])}, "`weight` is of type Series.*Put the values in a column"),
+        ({"states": 3}, '`states` is 3, but must be a dict such as {"Class": 3}'),
+        ({"states": {"A": 2.5}}, "`states` is 2.5, but must be a whole number"),
+        ({"plain": "no"}, "`plain` is 'no', but must be True or False"),
+        ({"strict": "false"}, "`strict` is 'false', but must be True or False"),
+        ({"jobs": True}, "`jobs` is True, but must be a whole number"),
+        ({"tol": float("nan")}, "`tol` is nan"),
+        ({"delimiter": 9}, "`delimiter` is 9, but must be text"),
     ],
 )
 def test_the_message_says_what_is_legal(options, message):
@@ -95,11 +94,11 @@ def test_strict_and_allow_cover_the_warnings_of_saving(load):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: bnem.query("model.yaml", given="A=a0"), "--given is 'A=a0', but must be a dict"),
+        (lambda: bnem.query("model.yaml", given="A=a0"), "`given` is 'A=a0', but must be a dict"),
         (lambda: bnem.query("model.yaml", given={"A": ["a0"]}), "must be one state or number"),
         (lambda: bnem.query("model.yaml", jobs=2), "no option jobs"),
-        (lambda: bnem.sample("model.yaml", None), "-n"),
-        (lambda: bnem.score("model.yaml", "data.csv", per_row="no"), "--per-row"),
+        (lambda: bnem.sample("model.yaml", None), "`n`"),
+        (lambda: bnem.score("model.yaml", "data.csv", per_row="no"), "`per_row`"),
         (lambda: bnem.impute("model.yaml", "data.csv", weight="A"), "no option weight"),
         (lambda: bnem.save("model.yaml", "out", format="bif"), "Other formats go by the suffix"),
         (lambda: bnem.load(3), "A path is text"),

@@ -1,1 +1,0 @@
-"""The flags that several commands share. A flag's name is the name of a field in the job's options."""
