@@ -8,6 +8,8 @@ import pandas as pd
 
 from tests.brute_force import _numbers
 
+ALL_FAMILIES = ("table", "logistic", "ordinal", "noisy-max", "gaussian")
+
 
 def random_document(seed, families=("table",)):
     """Two static variables, two chains that may look back at each other, and what they emit."""

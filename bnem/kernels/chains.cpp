@@ -106,7 +106,8 @@ void backward(const Chains &chains, Steps steps, const Messages &messages, Index
   }
 }
 
-// Adds up the steps' weighted posteriors. Returns the weighted log-probability, less the links' constants.
+// Adds up the weighted posteriors of the sequences that are possible. Returns the weighted log-probability of all,
+// less the links' constants.
 double forward_backward_in_logs(Chains chains, Messages messages, Array<const double> weights, Array<double> posteriors,
                                 Array<const int64_t> posterior_at) {
   double log_probability = 0;
@@ -114,7 +115,10 @@ double forward_backward_in_logs(Chains chains, Messages messages, Array<const do
     if (weights[sequence] == 0) continue;
     Steps steps = chains.steps(sequence);
     Index last = forward<log_sum_exp>(chains, steps, messages);
-    if (last == IMPOSSIBLE) return -INFINITY;
+    if (last == IMPOSSIBLE) {
+      log_probability = -INFINITY;
+      continue;
+    }
     for (double scale : messages.scales.slice(0, steps.size())) log_probability += weights[sequence] * scale;
     backward(chains, steps, messages, last, weights[sequence], posteriors, posterior_at.from(chains.first[sequence]));
   }

@@ -14,8 +14,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
-import numpy as np
-
 from bnem.arrays import Floats, Ints
 from bnem.errors import BnemError, Problem, quoted, suggestion
 from bnem.families.base import Family
@@ -152,14 +150,6 @@ def interface_of(template: BayesianNetwork) -> tuple[list[str], list[str]]:
         if variable.static and any(not template.variables[child].static for child in template.children[variable.name])
     ]
     return static, [variable.name for variable in discrete if lagged(variable.name) in template.variables]
-
-
-def with_static_cells(template: BayesianNetwork, first: Ints, cells: Cells) -> Cells:
-    """The cells, with each static variable's in a sequence's first step copied to its other steps."""
-    return {
-        name: np.repeat(own[..., first[:-1]], np.diff(first), axis=-1) if template.variables[name].static else own
-        for name, own in cells.items()
-    }
 
 
 class Unrolled(NamedTuple):

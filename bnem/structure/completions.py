@@ -14,8 +14,8 @@ from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import Block, distinct_cases
 from bnem.data.spill import Shelf
 from bnem.data.summary import summarise
-from bnem.inference.blank_risks import blank_risks, weighing_blanks
-from bnem.inference.posterior import Evidence, Posterior
+from bnem.inference.dispatch import evidence_in, posterior_for
+from bnem.inference.posterior import Evidence
 from bnem.inference.shards import Dataset, Here
 from bnem.model.network import BayesianNetwork
 from bnem.threads import ordered_map
@@ -143,43 +143,22 @@ def _standardised(network: BayesianNetwork, block: Block) -> Floats:
 def complete(network: BayesianNetwork, data: Dataset, draws: int, random: np.random.Generator) -> CountableCases:
     """Complete each case `draws` times under a fitted network."""
     assert data.local is not None
-    cases = weighing_blanks(data.local, blank_risks(network))
-    posterior = Posterior.of(network, data.resources.memory)
+    posterior = posterior_for(network, data.resources.memory)
 
-    def completed(job: tuple[Block, np.random.Generator]) -> tuple[Block, Bools]:
-        block, own_random = job
-        copies = draws if (block.values < 0).any() else 1
-        repeated = block.select(np.repeat(np.arange(block.size), copies))
-        measured = ~np.isnan(repeated.measurements)
-        if (block.values < 0).any():
-            evidence = Evidence(block, cases.subsets, cases.sources)
-            values, numbers = _drawn(network, posterior, evidence, copies, own_random)
-            repeated = repeated._replace(values=values, numbers=numbers)
-        return repeated._replace(weights=repeated.weights / copies), measured
+    def completed(job: tuple[Evidence, np.random.Generator]) -> tuple[Block, Bools]:
+        evidence, own_random = job
+        measured = ~np.isnan(evidence.block.measurements)
+        if (evidence.block.values >= 0).all():
+            return evidence.block, measured
+        drawn = posterior.sample(evidence, draws, own_random, stratified=True)
+        return drawn._replace(weights=drawn.weights / draws), np.repeat(measured, draws, axis=1)
 
-    parts = list(ordered_map(completed, zip(cases, random.spawn(len(cases))), data.resources.block_threads))
+    jobs = zip(evidence_in(network, data.local), random.spawn(len(data.local)))
+    parts = list(ordered_map(completed, jobs, data.resources.block_threads))
     block = Block.joined([part for part, _ in parts])
     measured = np.concatenate([own for _, own in parts], axis=1)
-    del parts
+    del parts  # so that their memory is free for what follows
     if not network.numeric:
         values, which = distinct_cases(block.values)
         block = Block.unweighted(values)._replace(weights=np.bincount(which, block.weights))
     return CountableCases.of(network, block, measured)
-
-
-def _drawn(
-    network: BayesianNetwork, posterior: Posterior, evidence: Evidence, draws: int, random: np.random.Generator
-) -> tuple[Ints, Floats | None]:
-    """The states and the numbers of each case's completions."""
-    if not network.only_tables:
-        from bnem.inference.mixed.posterior import MixedPosterior
-
-        assert isinstance(posterior, MixedPosterior)
-        block, _ = posterior.completed(evidence, draws, random)
-        return block.values, block.numbers
-    # A case's draws of a variable take one uniform number from each of `draws` equal strata, for less noise.
-    variables, size = evidence.block.values.shape
-    strata = random.permuted(np.broadcast_to(np.arange(draws), (variables, size, draws)), axis=2)
-    uniforms = (strata + random.random(strata.shape)) / draws
-    states, _ = posterior.draws(evidence, uniforms.reshape(variables, -1))
-    return states, None

@@ -10,6 +10,7 @@ times faster, and knows when it cannot be trusted (kernels/strides.cpp).
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +57,9 @@ class Chains(NamedTuple):
         pooled = self.cell_at[self.link_of]
         return kernels.forward_backward_in_logs(*self._in_logs(links), weights, posteriors, pooled), posteriors
 
-    def incoming_messages(self, links: Floats, steps: Ints) -> Floats:
-        """The log of what the other steps say of each one's interface. `steps` has them all, in the order wanted."""
+    def incoming_messages(self, links: Floats, groups: Sequence[Ints]) -> list[Floats]:
+        """For each group of steps, their `incoming_message`s end to end. Every step is in one group."""
+        steps = np.concatenate(groups)
         sizes = np.diff(self.cell_at)[self.link_of[steps]]
         bounds = starts_of(sizes)
         posterior_at = np.empty(len(steps), np.int64)
@@ -65,7 +67,8 @@ class Chains(NamedTuple):
         posteriors = np.zeros(bounds[-1])
         kernels.forward_backward_in_logs(*self._in_logs(links), np.ones(len(self.first) - 1), posteriors, posterior_at)
         cells = np.repeat(self.cell_at[self.link_of[steps]] - bounds[:-1], sizes) + np.arange(bounds[-1])
-        return incoming_message(posteriors, links[cells])
+        ends = bounds[np.cumsum([len(group) for group in groups])]
+        return np.split(incoming_message(posteriors, links[cells]), ends[:-1])
 
     def viterbi(self, links: Floats) -> Ints:
         """[step]: its [static, after] cell on the most probable path."""

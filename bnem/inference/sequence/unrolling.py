@@ -5,7 +5,7 @@ continuous variable of the interface need more. Those are cut into *segments*, w
 observed, and each segment is one case. Its hidden values are integrated out together, which bounds its length.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +24,11 @@ CELLS_PER_BLOCK = 1_000_000  # of the cases of an unrolled network
 class StepsNetwork:
     """The network of some steps, and where its cells, its factors and its counts lie among the template's."""
 
-    def __init__(self, template: BayesianNetwork, steps: int, continued: bool, numbered: bool = True) -> None:
+    def __init__(self, template: BayesianNetwork, length: int, continued: bool, numbered: bool = True) -> None:
         """The arguments are those of `unrolled`."""
         self.template = template
-        self.steps = steps
-        self.continued = continued
-        self.network, self.parameters_of, self.origins = unrolled(template, steps, continued, numbered)
+        self.length = length
+        self.network, self.parameters_of, self.origins = unrolled(template, length, continued, numbered)
         self.factors_at = self._positions(
             {name: template.family(name).lowered_size(template, name) for name in template.lowered}
         )
@@ -43,6 +42,10 @@ class StepsNetwork:
         sources = [self.parameters_of[name] for name in self.network.lowered]
         return np.concatenate([np.zeros(0, int), *(starts[name] + np.arange(sizes[name]) for name in sources)])
 
+    def copies_of(self, names: Collection[str]) -> list[str]:
+        """This network's variables for some declared ones, in all its steps, less those that are carried in."""
+        return [name for name in self.parameters_of if self.origins[name][0] in names]
+
     def units(self, units: Units) -> Units:
         """The template's units, under this network's names."""
         return {name: units[own] for name, (own, _) in self.origins.items() if own in units}
@@ -55,7 +58,7 @@ class StepsNetwork:
     def cases(self, block: Block, starts: Ints, lengths: Ints | None = None) -> Block:
         """The cases that begin at some of a block's steps. If they have `lengths`, the steps past those are barren."""
         template, network = self.template, self.network
-        lengths = np.full(len(starts), self.steps) if lengths is None else lengths
+        lengths = np.full(len(starts), self.length) if lengths is None else lengths
         codes = np.empty((len(network.variables), len(starts)), np.int16)
         values = np.empty((len(network.numeric), len(starts)))
         values_of = dict(zip(network.numeric, values))

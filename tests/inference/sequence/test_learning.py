@@ -6,8 +6,6 @@ from pytest import approx
 import bnem
 from tests import dynamic
 
-ALL_FAMILIES = ("table", "logistic", "ordinal", "noisy-max", "gaussian")
-
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_fit_equals_that_of_the_model_unrolled_with_ties(load, seed):
@@ -23,7 +21,7 @@ def test_a_fit_equals_that_of_the_model_unrolled_with_ties(load, seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_any_family_in_a_step_has_the_unrolled_likelihood_and_climbs(load, seed):
-    document = dynamic.random_document(seed, ALL_FAMILIES)
+    document = dynamic.random_document(seed, dynamic.ALL_FAMILIES)
     long, wide = dynamic.random_rows(document, seed, 40, 3)
     trace = bnem.fit(load(document), long, max_iter=6, plain=True).fit["trace"]
     assert trace[0] == approx(bnem.score(load(dynamic.unrolled(document, 3)), wide)["log_likelihood"], abs=1e-6)
@@ -52,3 +50,6 @@ def test_plain_steps_equal_hmmlearns(load):
     assert ours.tables["S"].p == approx(theirs.transmat_) and ours.tables["X"].p == approx(theirs.emissionprob_)
     assert ours.tables["S@1"].p[0] == approx(theirs.startprob_)
     assert ours.fit["log_likelihood"] == approx(theirs.score(frame[["X"]], lengths))
+
+
+ALL_FAMILIES = dynamic.ALL_FAMILIES  # TEMP
