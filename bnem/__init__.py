@@ -7,18 +7,20 @@ from bnem.errors import BnemError
 from bnem.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from bnem.api.check import check
     from bnem.api.convert import convert, from_pgmpy, load, save
     from bnem.api.diagnose import diagnose
+    from bnem.api.diff import diff
     from bnem.api.fit import fit
     from bnem.api.impute import impute
     from bnem.api.init import init
     from bnem.api.learn import learn
-    from bnem.api.looking import check, diff, show
     from bnem.api.query import query
     from bnem.api.report import report
     from bnem.api.sample import sample
     from bnem.api.score import score
     from bnem.api.sensitivity import sensitivity
+    from bnem.api.show import show
 
 __all__ = [
     "BnemError",
@@ -42,14 +44,7 @@ __all__ = [
 ]
 
 # Every other function is in the file of bnem/api that has its name.
-_FILE_OF = {
-    "check": "looking",
-    "diff": "looking",
-    "from_pgmpy": "convert",
-    "load": "convert",
-    "save": "convert",
-    "show": "looking",
-}
+_FILE_OF = {"from_pgmpy": "convert", "load": "convert", "save": "convert"}
 
 
 def __getattr__(name: str) -> object:

@@ -1,1 +1,4 @@
-"""The public functions, one file for each job. Keywords mirror the flags, and warnings are Python's."""
+"""One module for each job.
+
+`run_fit` is the job of fit, on a model and checked options. The command and the public function `fit` both call it.
+"""

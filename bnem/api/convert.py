@@ -1,13 +1,13 @@
-"""bnem.load, bnem.save, bnem.convert and bnem.from_pgmpy."""
+"""convert: reading a model, and writing it in any format."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from bnem.api.calls import ModelLike, Path, open_model, path_text, takes, warn
-from bnem.formats.files import model_text
-from bnem.formats.suffixes import chosen_format, require_suffix
+from bnem.formats.files import check_destination, chosen_format, model_text, require_suffix
+from bnem.formats.pgmpy_objects import network_from_pgmpy
 from bnem.model.base import Model
-from bnem.modelfile.output import check_destination, write_text
+from bnem.modelfile.output import write_text
 from bnem.options import MODEL_FORMATS, ConvertJob, Options
 
 
@@ -39,6 +39,4 @@ convert = save  # under the command's name: the model may be a path
 
 def from_pgmpy(network: object) -> Model:
     """A pgmpy DiscreteBayesianNetwork, with or without tables, as a model. Names and states become text."""
-    from bnem.formats.pgmpy_objects import network_from_pgmpy
-
     return network_from_pgmpy(network)

@@ -1,23 +1,106 @@
-"""bnem.diagnose."""
+"""diagnose: whether data could have come from a model."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
+from bnem.api.refusals import as_network, require_served
+from bnem.data.cases import Block, Cases
+from bnem.data.rows import RowReader
+from bnem.data.tally import Tally
+from bnem.diagnostics.blanks import Predictor
+from bnem.diagnostics.diagnosis import diagnosis
+from bnem.diagnostics.other_columns import OtherColumns
 from bnem.diagnostics.results import Diagnosis
 from bnem.display.diagnose import findings
-from bnem.errors import DoubtfulResult
-from bnem.options import DiagnoseJob
-from bnem.tasks import diagnose as task
+from bnem.errors import BnemError, DoubtfulResult, Notice
+from bnem.model.base import Model
+from bnem.options import DataJob, DiagnoseJob
+
+
+@dataclass(frozen=True)
+class WholeData:
+    """All of DATA, in memory."""
+
+    model: Model
+    cases: Cases  # in one block
+    other_columns: list[Predictor]
+    tally: Tally
+    notices: list[Notice]
+
+
+@dataclass(frozen=True)
+class Diagnosed:
+    """The tests, with what was read and the warnings about it."""
+
+    diagnosis: Diagnosis
+    tally: Tally
+    notices: list[Notice]
 
 
 @takes(DiagnoseJob)
-def diagnose(model: ModelLike, data: object, *, fail_below: float | None = None, **options: object) -> Diagnosis:
+def diagnose(model: ModelLike, data: object, **options: object) -> Diagnosis:
     """A dict of tests of whether the data could have come from the model, the worst first.
 
     With `fail_below`, a pair or a table with a smaller `p` raises a BnemError that says what does not fit.
     """
-    job = DiagnoseJob.of({"fail_below": fail_below, **options})
+    job = DiagnoseJob.of(options)
     subject, notices = open_model(model)
-    diagnosed = task.diagnose(subject, data_items(data), job)
+    diagnosed = run_diagnose(subject, data_items(data), job)
     warn(job.policy.judge([*notices, *diagnosed.notices]))
-    if task.fails(diagnosed.diagnosis, job.fail_below):
+    if fails(diagnosed.diagnosis, job.fail_below):
         raise DoubtfulResult("\n".join(findings(diagnosed.diagnosis, job.fail_below)))
     return diagnosed.diagnosis
+
+
+def run_diagnose(model: Model, data: Sequence[object], job: DiagnoseJob) -> Diagnosed:
+    """Read all the data, and test the model on it."""
+    require_checkable(model)
+    whole = read_whole(model, data, job)
+    return Diagnosed(checks(whole, job, job.seed), whole.tally, whole.notices)
+
+
+def fails(found: Diagnosis, below: float | None) -> bool:
+    """Whether a pair or a table has a `p` under --fail-below."""
+    p_values = [*(pair["p"] for pair in found["pairs"]), *(table["p"] for table in found["tables"])]
+    return below is not None and any(p < below for p in p_values)
+
+
+def require_checkable(model: Model) -> None:
+    """Refuse a model to which the tests do not apply."""
+    require_served(model, "diagnose")
+    model.require_parameters()
+    if survey := [flag for flag in ("survey_weight", "cluster") if (model.fit or {}).get("options", {}).get(flag)]:
+        raise BnemError(
+            f"The model was fitted with --{survey[0].replace('_', '-')}, and the tests of diagnose need cases that "
+            "are independent and count alike. To check its edges, fit a copy without that flag, and diagnose the copy."
+        )
+
+
+def read_whole(model: Model, data: Sequence[object], job: DataJob) -> WholeData:
+    """Read the rows that have weight and observe something, with the columns that the model does not use."""
+    others = OtherColumns(job.reading.remembering(model.fit))
+    blocks = []
+    with ExitStack() as stack:
+        reader = RowReader(model, data, job, stack)
+        last_rows = None
+        for rows, _, evidence in reader.slices(all_columns=True, cells_per_row=1):
+            if rows is not last_rows:  # the first slice brings all the rows that were read together
+                last_rows = rows
+                kept = rows.observed & (rows.block.weights > 0)
+                blocks.append(rows.block.select(kept))
+                others.add(rows, kept)
+            subsets = [subset for subset in evidence.subsets if not subset.weights]  # less the blank risks
+    block = Block.joined(blocks)
+    if not block.size:
+        raise reader.no_cases()
+    names = [matched.source.header.place.name for matched in reader.sources]
+    absent = {position: matched.absent(reader.model) for position, matched in enumerate(reader.sources)}
+    cases = replace(Cases.of(block, subsets, names), absent=absent)
+    return WholeData(reader.model, cases, list(others.predictors(block.weights)), reader.tally, reader.notices)
+
+
+def checks(whole: WholeData, job: DataJob, seed: int) -> Diagnosis:
+    """The diagnosis of a model that `require_checkable` lets through."""
+    return diagnosis(as_network(whole.model), whole.cases, whole.other_columns, job.machine.resources, seed)

@@ -1,27 +1,69 @@
-"""bnem.init."""
+"""init: a model file to edit, from the columns of some data."""
 
+import os
 from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
 
 from bnem.api.calls import data_items, takes, warn
+from bnem.data.sources.base import KeptSource
+from bnem.data.sources.opening import Source, open_sources
+from bnem.data.streams import is_pipe
+from bnem.data.survey import SurveyedColumn, survey
+from bnem.errors import BnemError, Notice, Problems
 from bnem.model.base import Model
-from bnem.options import InitJob
-from bnem.tasks.init import starting_model
+from bnem.modelfile.draft import ModelDraft, draft_model
+from bnem.modelfile.reader import parse_model
+from bnem.options import InitJob, ReadOptions
+
+
+class StartingModel(NamedTuple):
+    """The model that init writes, its warnings, and the data to load with it."""
+
+    model: Model
+    notices: list[Notice]
+    data: Sequence[object]  # as it was given, or a copy if some of it can be read only once
+    left_out: list[str]  # the columns that are no variable as they stand
 
 
 @takes(InitJob)
-def init(
-    data: object,
-    *,
-    target: str | None = None,
-    classes: int | None = None,
-    numeric: bool = False,
-    only: str | Sequence[str] = (),
-    exclude: str | Sequence[str] = (),
-    **options: object,
-) -> Model:
+def init(data: object, **options: object) -> Model:
     """A model to fit, from the columns of a DataFrame, a path or a list of them. It is what `bnem init` writes."""
-    shape = {"target": target, "classes": classes, "numeric": numeric, "only": only, "exclude": exclude}
-    job = InitJob.of({**shape, **options})
+    job = InitJob.of(options)
     start = starting_model(data_items(data), job)
     warn(job.policy.judge(start.notices))
     return start.model
+
+
+def run_init(data: Sequence[object], job: InitJob) -> ModelDraft:
+    """Survey the columns, and draft the model's file."""
+    surveyed, data = _surveyed(data, job.reading)
+    return draft_model(surveyed, data, job)
+
+
+def starting_model(data: Sequence[object], job: InitJob) -> StartingModel:
+    """The drafted model, ready to fit. One with no variables is an error."""
+    draft = run_init(data, job)
+    for notice in draft.notices:
+        if notice.code == "no-variables":
+            raise BnemError(f"{notice.located} {notice.advice}")
+    return StartingModel(parse_model(draft.text, "init"), draft.notices, draft.data, draft.left_out)
+
+
+def _surveyed(data: Sequence[object], options: ReadOptions) -> tuple[list[SurveyedColumn], Sequence[object]]:
+    """The columns of the data, and the data in a form that can be read again."""
+    with ExitStack() as stack:
+        sources = open_sources(data, [], options, stack)
+        if not any(map(_is_pipe, data)):
+            return survey(sources, options), data
+        copies = [_copied(source) for source in sources]
+    return survey(copies, options), copies
+
+
+def _is_pipe(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) and is_pipe(os.fspath(item))
+
+
+def _copied(source: Source) -> KeptSource:
+    every_column = range(len(source.header.names))
+    return KeptSource(source.header, source.blocks(every_column, threads=1, problems=Problems()))

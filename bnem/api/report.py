@@ -1,14 +1,24 @@
-"""bnem.report."""
+"""report: one HTML page about a model, and with data, about how well it fits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
+from bnem.api.diagnose import checks, read_whole, require_checkable
 from bnem.api.query import given_values
+from bnem.api.sensitivity import run_sensitivity
+from bnem.data.loading import load_here
+from bnem.data.streams import is_pipe
+from bnem.diagnostics.missingness import blanks_of, missingness
 from bnem.display.page import report_page
+from bnem.display.report import ReportContents
+from bnem.errors import BnemError
+from bnem.learning.overrides import with_latent
+from bnem.model.base import Model
 from bnem.options import ReportJob
 from bnem.questions.given import named_variables
-from bnem.tasks import report as task
+
+_MOST_CHECKED = 100  # variables; the pairs of more would keep the page waiting
 
 
 @takes(ReportJob)
@@ -23,6 +33,46 @@ def report(
     subject, notices = open_model(model)
     evidence = given_values(subject, given, named_variables(subject, job.question.target, "--target"))
     job = replace(job, question=replace(job.question, given=evidence))
-    contents = task.report(subject, [] if data is None else data_items(data), job)
+    contents = run_report(subject, [] if data is None else data_items(data), job)
     warn(job.policy.judge([*notices, *contents.notices]))
     return report_page(contents)
+
+
+def run_report(model: Model, data: Sequence[object], job: ReportJob) -> ReportContents:
+    """Gather what the page shows. A check that is refused is left out, with the reason; bad data is an error."""
+    model = with_latent(model, job.latent)
+    question = job.question
+    if not question.vary:
+        if question.target or question.given or question.joint:
+            raise BnemError("--target, --given and --joint put the question for --vary. Add it, or leave them out.")
+        return _contents(model, data, job)
+    if not data or any(isinstance(item, str) and is_pipe(item) for item in data):
+        raise BnemError("--vary fits the model again, so it needs DATA in a file that can be read twice.")
+    found = run_sensitivity(model, data, replace(question, reading=job.reading, machine=job.machine, policy=job.policy))
+    contents = _contents(model, data, job)
+    return replace(contents, sensitivity=found, notices=list(dict.fromkeys([*contents.notices, *found.notices])))
+
+
+def _contents(model: Model, data: Sequence[object], job: ReportJob) -> ReportContents:
+    if not data:
+        return ReportContents(model)
+    if objection := _objection(model):
+        loaded = load_here(model, data, job.reading, job.machine.resources)
+        return ReportContents(model, missingness(loaded), unchecked=objection, notices=loaded.notices)
+    whole = read_whole(model, data, job)
+    missing = blanks_of(model, whole.cases)
+    try:
+        return ReportContents(model, missing, checks(whole, job, seed=0), notices=whole.notices)
+    except BnemError as refusal:
+        return ReportContents(model, missing, unchecked=str(refusal), notices=whole.notices)
+
+
+def _objection(model: Model) -> str | None:
+    """Why the page cannot test the model, if it cannot."""
+    try:
+        require_checkable(model)
+    except BnemError as refusal:
+        return str(refusal)
+    if len(model.variables) > _MOST_CHECKED:
+        return f"It has more than {_MOST_CHECKED} variables, so its pairs take long to test. Run `bnem diagnose`."
+    return None

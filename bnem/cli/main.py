@@ -18,7 +18,7 @@ from bnem.version import __version__
 
 if TYPE_CHECKING:
     from bnem.cli.session import Session
-    from bnem.tasks.fit import Fitted
+    from bnem.learning.fitted import Fitted
 
 MODEL = click.Argument(["model"], type=FILE)
 DATA = click.Argument(["data"], type=FILE, nargs=-1, required=True)
@@ -77,7 +77,7 @@ def init(session: "Session", job: options.InitJob, data: Paths) -> None:
     Example:
       bnem init visits.csv --target Diagnosis -o net.yaml
     """
-    from bnem.tasks.init import init as run_init
+    from bnem.api.init import run_init
 
     draft = run_init(data, job)
     session.notices += draft.notices
@@ -95,8 +95,8 @@ def check(session: "Session", job: options.CheckJob, path: str, data: Paths) -> 
     Example:
       bnem check net.yaml visits.csv
     """
-    from bnem.display.check import check_text
-    from bnem.tasks.check import check as run_check
+    from bnem.api.check import run_check
+    from bnem.display.inspection import check_text
 
     findings, notices = run_check(session.load(path), data, job)
     session.notices += notices
@@ -114,7 +114,7 @@ def fit(session: "Session", job: options.FitJob, path: str, data: Paths) -> None
     Example:
       bnem fit net.yaml visits.csv --alpha 1 -o fitted.yaml
     """
-    from bnem.tasks.fit import fit as run_fit
+    from bnem.api.fit import run_fit
 
     if job.learning.update:
         session.take_turn()
@@ -136,8 +136,8 @@ def learn(session: "Session", job: options.LearnJob, data: Paths, path: str | No
     Example:
       bnem learn visits.csv --tier Age,Sex --tier Diagnosis --alpha 1 -o fitted.yaml
     """
-    from bnem.display.learn import edges_summary
-    from bnem.tasks.learn import learn as run_learn
+    from bnem.api.learn import run_learn
+    from bnem.display.summaries import edges_summary
 
     learned = run_learn(None if path is None else session.load_to_refit(path), data, job, session.notices)
     _write_fitted(session, learned.fitted, *edges_summary(learned))
@@ -145,10 +145,10 @@ def learn(session: "Session", job: options.LearnJob, data: Paths, path: str | No
 
 def _write_fitted(session: "Session", fitted: "Fitted", *summary: str) -> None:
     """End a command that has fitted a model: write it, sum up, and exit 3 if it did not converge."""
-    from bnem.display.fit import fit_summary, fitted_text, sweep_text
+    from bnem.api.fit import history_lost
+    from bnem.display.summaries import fit_summary, fitted_text, sweep_text
     from bnem.display.terminal import Screen
     from bnem.formats.files import model_text
-    from bnem.learning.batches import history_lost, was_updated
 
     announce("writing")
     output = session.output
@@ -162,8 +162,7 @@ def _write_fitted(session: "Session", fitted: "Fitted", *summary: str) -> None:
     else:
         chunks, losses = model_text(fitted.model, form or "yaml")
         session.notices += losses
-        if not was_updated(fitted.model):
-            session.notices += history_lost(output)
+        session.notices += history_lost(output, fitted.model)
         session.write(chunks)
         lines += "".join(sweep_text(fitted, Screen())).splitlines()
         outlook = "The model was written, and `bnem fit` can go on from it."
@@ -186,7 +185,7 @@ def show(session: "Session", job: options.ShowJob, path: str, variables: Sequenc
     Example:
       bnem show fitted.yaml Smoker Cough
     """
-    from bnem.display.show import model_text
+    from bnem.display.summaries import model_text
 
     session.write(model_text(session.load(path), variables, session.screen()))
     session.finish()
@@ -202,8 +201,8 @@ def report(session: "Session", job: options.ReportJob, path: str, data: Paths) -
     Example:
       bnem report fitted.yaml visits.csv -o report.html
     """
+    from bnem.api.report import run_report
     from bnem.display.page import report_page
-    from bnem.tasks.report import report as run_report
 
     model = session.load(path)
     contents = run_report(model, data, from_flags(options.ReportJob, model.variables))
@@ -222,10 +221,9 @@ def diagnose(session: "Session", job: options.DiagnoseJob, path: str, data: Path
     Example:
       bnem diagnose fitted.yaml batch.csv --fail-below 0.001
     """
+    from bnem.api.diagnose import fails, run_diagnose
     from bnem.display.diagnose import diagnosis_text
     from bnem.display.summaries import reading_summary
-    from bnem.tasks.diagnose import diagnose as run_diagnose
-    from bnem.tasks.diagnose import fails
 
     diagnosed = run_diagnose(session.load(path), data, job)
     found = diagnosed.diagnosis
@@ -285,15 +283,15 @@ def sensitivity(session: "Session", job: options.SensitivityJob, path: str, data
     Example:
       bnem sensitivity net.yaml visits.csv --vary Smoker=yes --target Cough
     """
+    from bnem.api.sensitivity import run_sensitivity
     from bnem.display.sensitivity import sensitivity_text
-    from bnem.tasks.sensitivity import sensitivity as run_sensitivity
 
     as_page = session.form() == "html"
     model = session.load(path)
     found = run_sensitivity(model, data, from_flags(options.SensitivityJob, model.variables))
     session.notices += found.notices
     if as_page:
-        from bnem.display.sensitivity_plot import sensitivity_page
+        from bnem.display.page import sensitivity_page
 
         session.write([sensitivity_page(found)])
     else:
@@ -318,9 +316,8 @@ def diff(session: "Session", job: options.DiffJob, old: str, new: str) -> None:
     Example:
       bnem diff yesterday.yaml today.yaml --threshold 0.1 --min-n 30
     """
-    from bnem.display.diff import diff_text
-    from bnem.tasks.diff import diff as run_diff
-    from bnem.tasks.diff import is_alarming
+    from bnem.api.diff import is_alarming, run_diff
+    from bnem.display.inspection import diff_text
 
     comparison = run_diff(session.load(old), session.load(new), job)
     session.write_result(comparison, lambda screen: diff_text(comparison, screen), always_text=True)

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from bnem.cli.log import STANDARD_ERROR, SYSTEM_FAILED
 from bnem.cli.main import cli
+from bnem.modelfile.output import remove_drafts
 
 _SWITCH_SECONDS = 0.0001  # a thread that leaves a kernel should not wait long to enter the next
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many objects and little garbage
@@ -66,9 +67,7 @@ def _run() -> NoReturn:
 
 
 def _stop(number: int, _: object) -> NoReturn:
-    # Importing the writer takes NumPy, which --help must not wait for. A job that has not done so has no drafts.
-    if remove_drafts := getattr(sys.modules.get("bnem.modelfile.output"), "remove_drafts", None):
-        remove_drafts()
+    remove_drafts()
     if os.isatty(STANDARD_ERROR):
         os.write(STANDARD_ERROR, b"\r\x1b[K")  # erases the progress line
     signal.signal(number, signal.SIG_DFL)

@@ -23,11 +23,17 @@ from bnem.cli.log import (
 from bnem.data.writing import RowStream, csv_text
 from bnem.display.terminal import Screen
 from bnem.errors import Notice
-from bnem.formats.files import read_model, require_exportable
-from bnem.formats.suffixes import chosen_format, promised_format, require_suffix
+from bnem.formats.files import (
+    check_destination,
+    chosen_format,
+    promised_format,
+    read_model,
+    require_exportable,
+    require_suffix,
+)
 from bnem.model.base import Model
 from bnem.modelfile.emitter import emit
-from bnem.modelfile.output import check_destination, locked, write_text
+from bnem.modelfile.output import locked, write_text
 from bnem.options import RESULT_FORMATS, ROW_FORMATS, OutputOptions, Policy
 from bnem.progress import listening
 

@@ -13,11 +13,12 @@ from bnem.display import diagnose, drawing, figures, plots
 from bnem.display.diagnose import Listing
 from bnem.display.grids import THIN, Grid, grids
 from bnem.display.profiles import item_rows
-from bnem.display.report import assumptions, class_shares, lead
+from bnem.display.report import ReportContents, assumptions, class_shares, lead
+from bnem.display.sensitivity import sensitivity_section
 from bnem.errors import BnemError
 from bnem.model.base import Model
 from bnem.model.record import FitRecord
-from bnem.tasks.report import ReportContents
+from bnem.questions.sensitivity import Sensitivity
 
 _PROFILE_MEMORY = 10**8  # bytes
 MOST_ROWS = 2000  # of one table
@@ -47,11 +48,14 @@ def page(model: Model, missing: Missingness | None, sensitivity: str | None = No
     return report_page(ReportContents(model, missing), sensitivity)
 
 
+def sensitivity_page(found: Sensitivity) -> str:
+    """The report on the model as it was fitted at risk 1, with a section on the risks."""
+    return page(found.model, None, sensitivity=sensitivity_section(found))
+
+
 def report_page(contents: ReportContents, sensitivity: str | None = None) -> str:
     """The whole page. `sensitivity` is one more section, as HTML in which users' text is escaped."""
     if contents.sensitivity is not None:
-        from bnem.display.sensitivity_plot import sensitivity_section  # which imports this module
-
         sensitivity = sensitivity_section(contents.sensitivity)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bnem.display"),

@@ -1,6 +1,7 @@
 """The report's sentences: what was found, and what was assumed."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +12,27 @@ from bnem.diagnostics.results import Diagnosis
 from bnem.display import sensitivity
 from bnem.display.diagnose import blank_findings, findings, misfits, overall_fails
 from bnem.display.figures import amount, percent, probability, real
-from bnem.errors import listing
+from bnem.errors import Notice, listing
 from bnem.families.regression import StateRegression
 from bnem.families.table import Table, row_weights
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.tasks.report import ReportContents
+from bnem.questions.sensitivity import Sensitivity
 
 _LEAST_CASES = 30  # behind a row that a finding quotes
 _LEAST_CONTRAST = 0.05  # between two probabilities that a finding quotes
+
+
+@dataclass(frozen=True)
+class ReportContents:
+    """What the page shows."""
+
+    model: Model
+    missing: Missingness | None = None  # None without data
+    diagnosis: Diagnosis | None = None
+    unchecked: str = "Pass the data to `bnem report` for that."  # why there is no diagnosis
+    notices: list[Notice] = field(default_factory=list)
+    sensitivity: Sensitivity | None = None
 
 
 class Finding(NamedTuple):

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from bnem.api.init import init
+from bnem import init
 
 ANSWERS = "yes,no\nno,no\nno,yes\n" * 10
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import bnem
+from bnem.api.sensitivity import run_sensitivity
 from bnem.display.sensitivity import sensitivity_text
 from bnem.display.terminal import Screen
-from bnem.options.sensitivity import SensitivityJob
-from bnem.tasks.sensitivity import sensitivity
+from bnem.options import SensitivityJob
 
 ONE = "variables: {X: {states: [yes, no]}}"
 COUNTS = "X,w\nyes,20\nno,40\n,40\n"
@@ -83,7 +83,9 @@ def test_bad_questions(flags, words, run):
 
 
 def test_the_picture_leads_with_the_finding_and_fits_the_screen(load, write):
-    found = sensitivity(load(ONE), [write("x.csv", COUNTS)], SensitivityJob.of({"vary": {"X": "yes"}, "weight": "w"}))
+    found = run_sensitivity(
+        load(ONE), [write("x.csv", COUNTS)], SensitivityJob.of({"vary": {"X": "yes"}, "weight": "w"})
+    )
     lines = "".join(sensitivity_text(found, Screen(60))).splitlines()
     assert lines[0].startswith("P(X=yes) is 0.333, and between 0.200 and 0.600")
     dots = [line.index("O") for line in lines if line.startswith("  risk")]

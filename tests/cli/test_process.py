@@ -44,7 +44,7 @@ cli.main("fit net.yaml data.csv --engine {engine} -q -o fitted.yaml".split(), st
 print(*sys.modules)
 """
     modules = set(shell(f"python {write('job.py', script)}").stdout.split())
-    assert "bnem.tasks.fit" in modules
+    assert "bnem.api.fit" in modules
     assert not modules & {*NOT_FOR_A_PLAIN_FIT, other_engines_library}
 
 

@@ -1,26 +1,23 @@
-"""The job of check: the problems in a model and its data, or else what a fit would take."""
+"""What check finds: the size of a model, what is missing where, and what a fit would take."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NotRequired, TypedDict
 
-from bnem.data.loading import Loaded, load_here, sure_to_compile
+from bnem.data.loading import Loaded
 from bnem.diagnostics.missingness import missingness
-from bnem.errors import Notice
 from bnem.learning.dispatch import learner_for
-from bnem.learning.options import FitOptions
-from bnem.learning.outcome import never_observed
-from bnem.learning.overrides import resized, with_overrides
 from bnem.model.base import Model
 from bnem.model.record import tidy
-from bnem.options.check import CheckJob
+from bnem.options import FitOptions
 
 _PROCESS_BYTES = 250_000_000  # Python and its libraries
 _BYTES_PER_PARAMETER = 400  # the vectors that learning keeps
 
 
 class PatternFinding(TypedDict):
+    """A set of variables, and the cases that leave just these blank."""
+
     blank: list[str]
     cases: float
 
@@ -47,34 +44,27 @@ class Findings(TypedDict):
     memory: NotRequired[int]
 
 
-def check(model: Model, data: Sequence[object], job: CheckJob) -> tuple[Findings, list[Notice]]:
-    """The findings and the warnings. Problems are raised, all together."""
-    model = with_overrides(model, job.learning)
-    if sweep := job.learning.sweep:
-        model = resized(model, {sweep.variable: max(sweep.counts)})  # the costliest of its fits
+def model_findings(model: Model) -> Findings:
+    """The findings that need no data."""
     declared = {variable.name for variable in model.declared}
     edges = sum(child in declared for _, child in model.edges())
-    findings = Findings(
+    return Findings(
         kind=model.spelling or model.kind, variables=len(model.declared), edges=edges, complete=not model.unset()
     )
-    if not data:
-        return findings, []
-    numba_needed = sure_to_compile(model, job.learning)
-    loaded = load_here(model, data, job.reading, job.machine.resources, keep_going=True, numba_needed=numba_needed)
-    _add_data_findings(findings, loaded, job.learning)
-    return findings, [*loaded.notices, *never_observed(loaded.model, loaded.data)]
 
 
-def _add_data_findings(findings: Findings, loaded: Loaded, options: FitOptions) -> None:
+def data_findings(loaded: Loaded, options: FitOptions) -> Findings:
+    """All the findings, for a model and its data."""
     # One step meets whatever a fit would: an impossible case, a piece that is too wide, collinear parents.
     one_step = replace(options, max_iter=1, restarts=1)
     learner = learner_for(loaded.model, loaded.data, one_step, deadline=-math.inf)
     parameters = learner.learn().parameters
-    work, engine_bytes = learner.cost()
+    cost = learner.cost()
     missing = missingness(loaded)
     cases = loaded.data.local
     assert cases is not None
 
+    findings = model_findings(loaded.model)
     findings["parameters"] = parameters
     findings["rows"] = loaded.tally.observed_rows
     findings["empty_rows"] = loaded.tally.rows - loaded.tally.observed_rows
@@ -87,5 +77,6 @@ def _add_data_findings(findings: Findings, loaded: Loaded, options: FitOptions) 
     findings["missing_tokens"] = dict(sorted(loaded.tally.tokens.items()))
     findings["patterns"] = [PatternFinding(blank=names, cases=tidy(weight)) for names, weight in missing.patterns]
     findings["engine"] = learner.engine_name
-    findings["work"] = int(work)
-    findings["memory"] = int(_PROCESS_BYTES + cases.blocks.held + engine_bytes + _BYTES_PER_PARAMETER * parameters)
+    findings["work"] = int(cost.work)
+    findings["memory"] = int(_PROCESS_BYTES + cases.blocks.held + cost.memory + _BYTES_PER_PARAMETER * parameters)
+    return findings

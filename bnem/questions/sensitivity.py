@@ -1,10 +1,9 @@
-"""The job of sensitivity: how an answer moves if some blanks are not random."""
+"""How an answer moves if some blanks are not random: the model is refitted under a range of blank risks."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from bnem.data.cases import Subset
 from bnem.data.loading import Loaded
@@ -12,29 +11,20 @@ from bnem.errors import BnemError, Notice, quoted, suggestion
 from bnem.inference.blank_risks import blank_risks, risk_subset
 from bnem.learning.dispatch import Learner, learner_for
 from bnem.learning.outcome import local_optimum, never_observed
-from bnem.learning.overrides import with_overrides
-from bnem.learning.record import recorded_keywords
 from bnem.learning.risk_refits import Refit, RuledOut, refit
 from bnem.model.base import Model
 from bnem.model.record import tidy
-from bnem.options.policy import Withheld
-from bnem.options.query import QueryJob
-from bnem.options.sensitivity import SensitivityJob
+from bnem.options import QueryJob, SensitivityJob, flag_name
 from bnem.questions.answer import answer_of
 from bnem.questions.findings import QueryFindings
 from bnem.questions.given import named_variables
-from bnem.settings import Options, flag_name
-from bnem.tasks.fit import deadline_of, load_for_fit
 from bnem.tasks.query import Answer, findings_of
 
-SomeOptions = TypeVar("SomeOptions", bound=Options)
 Varied = Mapping[str, Sequence[str]]  # by variable: the states whose risk is varied
 
 # Each fit starts from the one before it, and the first of each from that at risk 1.
 _FALLING_RISKS = (0.5, 0.25, 0.0)
 _RISING_RISKS = (2.0, 4.0, math.inf)
-
-_RIVAL_OPTIONS = (("alpha", "ess"), ("weight", "survey_weight"))  # giving one replaces the record of both
 
 
 class Scenario(NamedTuple):
@@ -47,18 +37,21 @@ class Scenario(NamedTuple):
 
 
 class Quantity(NamedTuple):
-    """One number of the answer, under each risk."""
+    """One probability or mean of the answer, under each risk."""
 
-    at: dict[str, str | None]  # the targets with their states. A number has None, and this is its mean.
+    at: dict[str, str | None]  # the targets with their states. A continuous one has None, and this is its mean.
     values: dict[float, float]  # by risk, in rising order, without the impossible ones
 
     @property
     def ends(self) -> list[float]:
+        """The lowest and the highest value."""
         return [min(self.values.values()), max(self.values.values())]
 
 
 @dataclass(frozen=True)
 class Sensitivity:
+    """The result of sensitivity."""
+
     model: Model  # as fitted at risk 1
     job: SensitivityJob
     scenarios: list[Scenario]  # in rising order of risk
@@ -96,25 +89,15 @@ class Sensitivity:
         return {**of_states, **of_means}
 
 
-def sensitivity(model: Model, data: Sequence[object], job: SensitivityJob) -> Sensitivity:
-    if model.sequence is not None:
-        raise BnemError(
-            "sensitivity varies a `blank_risk`, which sequences do not take. "
-            "Add a variable that says whether the step was missed, as a child of the hidden state."
-        )
-    job = _with_recorded_options(job, model)
-    deadline = deadline_of(job.learning)
-    model = with_overrides(replace(model, replicates=None), job.learning)
-    _check_names(model, job)
-    with ExitStack() as stack:
-        loaded = load_for_fit(_at_risk_one(model, job.vary), data, job, stack)
-        _check_states(loaded.model, job.vary)
-        learner = learner_for(loaded.model, loaded.data, job.learning, deadline)
-        outcome = learner.learn()
-        findings = _findings(outcome.model, job)
-        middle = Scenario(1.0, _answer(findings), outcome.climbs.best.status)
-        falling = list(_scenarios(learner, outcome.model, _FALLING_RISKS, job))
-        rising = list(_scenarios(learner, outcome.model, _RISING_RISKS, job))
+def vary_risks(loaded: Loaded, job: SensitivityJob, deadline: float) -> Sensitivity:
+    """Fit and answer under each risk. The data must have been loaded for the model `at_risk_one`."""
+    _check_states(loaded.model, job.vary)
+    learner = learner_for(loaded.model, loaded.data, job.learning, deadline)
+    outcome = learner.learn()
+    findings = _findings(outcome.model, job)
+    middle = Scenario(1.0, _answer(findings), outcome.climbs.best.status)
+    falling = list(_scenarios(learner, outcome.model, _FALLING_RISKS, job))
+    rising = list(_scenarios(learner, outcome.model, _RISING_RISKS, job))
 
     scenarios = [*reversed(falling), middle, *rising]
     notices = [
@@ -125,7 +108,7 @@ def sensitivity(model: Model, data: Sequence[object], job: SensitivityJob) -> Se
         *findings.notices,
         *_left_out(scenarios),
     ]
-    found = Sensitivity(
+    return Sensitivity(
         model=replace(outcome.model, fit=None),
         job=job,
         scenarios=scenarios,
@@ -133,28 +116,9 @@ def sensitivity(model: Model, data: Sequence[object], job: SensitivityJob) -> Se
         blank_shares=_blank_shares(loaded, job.vary),
         notices=notices,
     )
-    if found.shortfall and job.policy.strict:
-        raise Withheld(job.policy.judge(notices), f"{found.shortfall} Nothing was written, because of --strict.")
-    return found
 
 
-def _with_recorded_options(job: SensitivityJob, model: Model) -> SensitivityJob:
-    """The job, with the options that the model was fitted with wherever it has the default."""
-    recorded = recorded_keywords(model.fit)
-    given = vars(job.learning) | vars(job.reading)
-    for rivals in _RIVAL_OPTIONS:
-        if any(given[name] is not None for name in rivals):
-            recorded = {name: value for name, value in recorded.items() if name not in rivals}
-    return replace(job, learning=_filled_in(job.learning, recorded), reading=_filled_in(job.reading, recorded))
-
-
-def _filled_in(options: SomeOptions, recorded: Mapping[str, object]) -> SomeOptions:
-    defaults = vars(type(options)())
-    given = {name: value for name, value in vars(options).items() if value != defaults[name]}
-    return options.of({name: value for name, value in recorded.items() if name in defaults} | given)
-
-
-def _check_names(model: Model, job: SensitivityJob) -> None:
+def check_question(model: Model, job: SensitivityJob) -> None:
     """Refuse what is wrong in the question before the data is read."""
     if not job.vary:
         raise BnemError("--vary must name a state that blanks may hide more or less often, as in --vary Smoker=yes.")
@@ -185,7 +149,7 @@ def _check_states(model: Model, vary: Varied) -> None:
             raise BnemError(f"--vary names every state of {name}, and a risk is relative to the others. Leave one out.")
 
 
-def _at_risk_one(model: Model, vary: Varied) -> Model:
+def at_risk_one(model: Model, vary: Varied) -> Model:
     """The model with a `blank_risk` of 1 for the varied states, so that their blanks are read and planned for."""
     variables = dict(model.variables)
     for name, varied in vary.items():
@@ -221,7 +185,7 @@ def _scenarios(learner: Learner, start: Model, risks: Sequence[float], job: Sens
 def _scenario(risk: float, refitted: Refit, job: SensitivityJob) -> Scenario:
     try:
         return Scenario(risk, _answer(_findings(refitted.model, job)), refitted.status)
-    except BnemError:  # the same question was answered at risk 1, so only the numbers can be at fault
+    except BnemError:  # the same question was answered at risk 1, so only the parameters can be at fault
         return Scenario(risk, None, refitted.status, "the evidence of --given has probability 0")
 
 
@@ -237,14 +201,14 @@ def _answer(findings: QueryFindings) -> Answer:
 
 
 def _quantities(scenarios: Sequence[Scenario]) -> list[Quantity]:
-    by_risk = {scenario.risk: list(_numbers(scenario.answer)) for scenario in scenarios if scenario.answer}
+    by_risk = {scenario.risk: list(_values(scenario.answer)) for scenario in scenarios if scenario.answer}
     return [
-        Quantity(at, {risk: numbers[index][1] for risk, numbers in by_risk.items()})
+        Quantity(at, {risk: values[index][1] for risk, values in by_risk.items()})
         for index, (at, _) in enumerate(by_risk[1])
     ]
 
 
-def _numbers(answer: Answer) -> Iterator[tuple[dict[str, str | None], float]]:
+def _values(answer: Answer) -> Iterator[tuple[dict[str, str | None], float]]:
     """Each probability and mean of an answer, after what it is of."""
     for cell in answer.get("joint", ()):
         yield dict(cell["at"]), cell["p"]

@@ -1,49 +1,45 @@
-"""The job of fit: from a model and data to a fitted model, with its record."""
+"""A whole fit to data that has been read: the fitted model with its record, and the warnings about it."""
 
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from bnem.data.loading import Loaded, load_here, sure_to_compile
+from bnem.data.loading import Loaded
 from bnem.data.tally import Tally
-from bnem.errors import BnemError, Notice, counted
+from bnem.errors import Notice, counted
 from bnem.learning.batches import batches_after, require_new_batch
-from bnem.learning.bayesian.learner import require_counts
 from bnem.learning.dispatch import learner_for
-from bnem.learning.options import FitOptions
 from bnem.learning.outcome import local_optimum, never_observed
-from bnem.learning.overrides import with_overrides
 from bnem.learning.record import fit_record, recorded_options
+from bnem.learning.sweep import best_count
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import FitRecord, RecordedOptions
-from bnem.options.fit import FitJob
-from bnem.options.policy import Withheld
-from bnem.runtime.allowance import making_passes
-from bnem.settings import flag_name
+from bnem.options import FitJob, FitOptions, Withheld, flag_name
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """The result of fit."""
+
     model: Model
     record: FitRecord
     tally: Tally
     notices: list[Notice]  # those that --allow does not silence
     shortfall: str | None  # why it did not converge
-    lost_replicates: bool = False  # the model had some, which belonged to its old numbers
+    lost_replicates: bool = False  # the model had some, which belonged to its former parameters
 
 
-def fit(model: Model, data: Sequence[object], job: FitJob, notices: Sequence[Notice] = ()) -> Fitted:
-    """Learn the model's numbers. `notices` are the warnings so far, which join the fit's own in its record."""
-    options = job.learning
-    deadline = deadline_of(options)
-    model = with_overrides(model, options)
-    if options.update and isinstance(model, BayesianNetwork):
-        require_counts(model)
-    with ExitStack() as stack:
-        return fit_loaded(load_for_fit(model, data, job, stack), job, deadline, notices)
+@dataclass(frozen=True)
+class Learned:
+    """The result of learn. The edges are in the record of the fit."""
+
+    fitted: Fitted
+    searched: float  # cases that the search used
+    kept: int  # edges that the model had
+    left_out: list[str]  # columns that are no variable as they stand
+    unsearched: list[str]  # variables that could gain no parents
 
 
 def deadline_of(options: FitOptions) -> float:
@@ -52,19 +48,15 @@ def deadline_of(options: FitOptions) -> float:
 
 
 def fit_loaded(loaded: Loaded, job: FitJob, deadline: float, notices: Sequence[Notice] = ()) -> Fitted:
-    """Learn the numbers of `loaded.model`, from data that has been read."""
+    """Learn the parameters of `loaded.model`. `notices` are the warnings so far, which join the fit's in its record."""
     options = job.learning
     model = loaded.model
     if options.update and "repeated-batch" not in job.policy.allow:
         require_new_batch(model, loaded.data.summary)
     if options.sweep:
-        from bnem.learning.sweep import best_count
-
         outcome, sweep_rows = best_count(model, loaded.data, options.sweep, options, deadline)
     else:
-        learner = learner_for(model, loaded.data, options, deadline)
-        with making_passes():
-            outcome = learner.learn()
+        outcome = learner_for(model, loaded.data, options, deadline).learn()
 
     settings = recorded_options(outcome, options, loaded.reading)
     if isinstance(model, BayesianNetwork) and model.lowered == model.table_names:  # no other model can be updated
@@ -91,23 +83,6 @@ def fit_loaded(loaded: Loaded, job: FitJob, deadline: float, notices: Sequence[N
         raise Withheld(kept, f"{shortfall} Nothing was written, because of {flag}.")
     lost_replicates = model.replicates is not None and outcome.model.replicates is None
     return Fitted(replace(outcome.model, fit=record), record, loaded.tally, kept, shortfall, lost_replicates)
-
-
-def load_for_fit(model: Model, data: Sequence[object], job: FitJob, stack: ExitStack) -> Loaded:
-    """The data, here or on a cluster. The connection to a cluster lasts as long as `stack`."""
-    resources = job.machine.resources
-    numba_needed = sure_to_compile(model, job.learning)
-    if job.scheduler is None:
-        return load_here(model, data, job.reading, resources, numba_needed=numba_needed)
-
-    if model.sequence is not None:
-        raise BnemError("--scheduler would cut sequences apart. Leave it out: --memory bounds a fit on one machine.")
-
-    from bnem.data.loading import load_on_cluster
-    from bnem.inference.cluster import connect
-
-    cluster = stack.enter_context(connect(job.scheduler))
-    return load_on_cluster(model, data, job.reading, resources, cluster, numba_needed)
 
 
 def _changed_prior(model: Model, now: RecordedOptions) -> Iterator[Notice]:

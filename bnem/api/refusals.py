@@ -1,0 +1,45 @@
+"""The kinds of model that a job or a flag does not serve, each with the way round."""
+
+from bnem.errors import BnemError
+from bnem.model.base import Model
+from bnem.model.network import BayesianNetwork
+
+_REFUSALS = {  # by the job or the flag, and by the model's kind or "sequence"
+    ("diagnose", "sequence"): (
+        "diagnose tests independent rows, and this is a model of sequences. Use `bnem score --folds` to compare "
+        "it with a richer one, and `bnem score --per-row` to find the steps that surprise it."
+    ),
+    ("diagnose", "markov"): (
+        "diagnose checks networks with arrows, and this model is a Markov field. "
+        "`bnem fit` gives a field's `deviance` and `df` on complete data, and `bnem score` its likelihood."
+    ),
+    ("learn", "sequence"): (
+        "learn does not search the edges of sequences. Write the candidates as models, and compare their BIC "
+        "from `bnem fit`, or their `bnem score --folds`."
+    ),
+    ("learn", "markov"): (
+        "learn finds the edges of a Bayesian network, and this model is a Markov field. "
+        "Leave --model out, or give one with `kind: bayesian`."
+    ),
+    ("sensitivity", "sequence"): (
+        "sensitivity varies a `blank_risk`, which sequences do not take. "
+        "Add a variable that says whether the step was missed, as a child of the hidden state."
+    ),
+    ("--scheduler", "sequence"): (
+        "--scheduler would cut sequences apart. Leave it out: --memory bounds a fit on one machine."
+    ),
+    ("--min-n", "markov"): "--min-n does not apply to a markov model, whose numbers have no `n`. Leave it out.",
+}
+
+
+def require_served(model: Model, by: str) -> None:
+    """Refuse a model of a kind that a job or a flag does not serve."""
+    kind = model.kind if model.sequence is None else "sequence"
+    if message := _REFUSALS.get((by, kind)):
+        raise BnemError(message)
+
+
+def as_network(model: Model) -> BayesianNetwork:
+    """The model, for a job that has already refused Markov fields."""
+    assert isinstance(model, BayesianNetwork)
+    return model
