@@ -1,1 +1,6 @@
-"""Other tools' formats. docs/formats.md says why no library reads them for us."""
+"""Models in other tools' formats. docs/formats.md says why no library reads them for us.
+
+`files` chooses the format by suffix. Each vendor has a module or a package (`bif`, `xmlbif`, `genie`, `hugin`,
+`netica`) that defines a `vendor.Format`. Its parser gives a `parsed.ParsedNetwork`, which `reading` checks and turns
+into a model. `writing` puts new parameters into the file that the model came from, or writes a new one.
+"""

@@ -1,7 +1,8 @@
-"""Reading and writing a model, in the format that its suffix names."""
+"""Reading and writing a model in the format that its suffix names, and the checks on the path of any output."""
 
 import gc
 import os
+import pkgutil
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,6 +20,9 @@ from bnem.data.streams import (
 )
 from bnem.errors import BnemError, Notice, SystemFailure, byte_size
 from bnem.formats import views
+from bnem.formats.reading import read_network
+from bnem.formats.vendor import Format
+from bnem.formats.writing import holdable_network, lost_extras, network_text
 from bnem.model.base import Model
 from bnem.modelfile.emitter import emit
 from bnem.modelfile.output import STANDARD_OUTPUT, is_stream
@@ -52,7 +56,15 @@ _NEVER_WRITTEN = (
     *(".doc", ".docx", ".jpeg", ".jpg", ".pdf", ".png", ".pptx", ".svg", ".tex"),
     *(".7z", ".joblib", ".pickle", ".pkl", ".tar", ".tgz", ".toml", ".uai", ".zip", ".zst"),
 )
-_FOREIGN = ("bif", "xmlbif", "hugin", "oobn", "xdsl", "netica")  # each is a module of bnem.formats
+# Where each vendor's Format is. It is imported only when a file has it, since the XML parser is slow to import.
+_VENDORS = {
+    "bif": "bif:BIF",
+    "xmlbif": "xmlbif:XMLBIF",
+    "hugin": "hugin:NET",
+    "oobn": "hugin:OOBN",
+    "xdsl": "genie:XDSL",
+    "netica": "netica:DNET",
+}
 
 
 def format_of(path: str | None) -> str | None:
@@ -94,7 +106,7 @@ def chosen_format(path: str | None, asked: str | None) -> str | None:
 
 
 def check_destination(path: str | None, inputs: Iterable[str] = ()) -> None:
-    """Refuse a hopeless destination before the work is done, not after."""
+    """Refuse, before any work is done, an output path that cannot be written or that would replace an input."""
     if path is None or path == STANDARD_OUTPUT:
         return
     if os.path.isdir(path) or not os.path.basename(path):
@@ -135,10 +147,8 @@ def read_model(path: str) -> tuple[Model, list[Notice]]:
     if data.startswith(_WORKBOOK_MARKS):
         raise BnemError("this is a workbook, not a model. The model comes first, and then the data.", name)
     with _no_garbage_collection():
-        if form in _FOREIGN:
-            from bnem.formats.foreign import read_foreign
-
-            return read_foreign(data, form, name)
+        if form in _VENDORS:
+            return read_network(data, _vendor_format(form), name)
         return parse_model_with_notices(_decoded(data, name), name)
 
 
@@ -148,26 +158,23 @@ def model_text(model: Model, form: str, raw: bool = False) -> tuple[Iterator[str
         return views.dot(model), []
     if form == "csv":
         return views.tidy_csv(model, raw), []
-    if form in _FOREIGN:
-        from bnem.formats.foreign import foreign_text
-
-        return foreign_text(model, form)
-    if model.original is None:
-        return emit(model_document(model), form), []
-    from bnem.formats.losses import lost_extras
-
+    if form in _VENDORS:
+        return network_text(model, _vendor_format(form))
     return emit(model_document(model), form), lost_extras(model)
 
 
 def require_exportable(model: Model, form: str) -> None:
     """Refuse, before it is fitted, a model that the format cannot hold."""
-    if form in _FOREIGN:
-        from bnem.formats.foreign import network_for
+    if form in _VENDORS:
+        holdable_network(model, _vendor_format(form))
 
-        network_for(model, form)
+
+def _vendor_format(form: str) -> Format:
+    return pkgutil.resolve_name(f"bnem.formats.{_VENDORS[form]}")
 
 
 def read_text(path: str) -> str:
+    """The text of a UTF-8 file, which may be compressed."""
     return _decoded(_read_bytes(path), display_name(path))
 
 

@@ -12,6 +12,8 @@ from bnem.formats.parsed import Node, floats
 from bnem.model.base import SequenceKeys
 from bnem.variable import Variable
 
+NOTE_KEY = "bnem"  # the name of the property
+
 
 def note_of(variable: Variable, name: str, states: tuple[str, ...], sequence: SequenceKeys | None) -> str:
     """The note that turns a node of this name and these states back into the variable. Most need none."""
@@ -46,13 +48,16 @@ class Note:
 
     @property
     def name(self) -> str:
+        """The variable's real name."""
         return self._last(f"name.{self._node.name}") or self._node.name
 
     def state(self, spelled: str) -> str:
+        """The real name of a state."""
         return self._last(f"state.{spelled}") or spelled
 
     @property
     def sequence(self) -> SequenceKeys:
+        """The id and time columns of a model of sequences, which each node's note repeats."""
         keys = SequenceKeys(*(self._last(f"sequence.{key}") for key in SequenceKeys._fields))
         if keys.every not in (None, "day", "week", "month"):
             raise BnemError(f"the property `bnem` of {self._node.name} is damaged. Remove it.", line=self._node.line)

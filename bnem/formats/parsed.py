@@ -1,4 +1,4 @@
-"""What the formats' parsers produce: a file's content under its own names, before any check that its parts agree."""
+"""What every format's parser produces: a file's content under its own names, not yet checked."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,15 +6,20 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from bnem.data.text import numeral
-from bnem.errors import BnemError, Notice, quoted
+from bnem.errors import BnemError, Notice, Problem, quoted
 from bnem.variable import MAX_POSITION
 
 
 class Span(NamedTuple):
-    """A stretch of a file's text, as offsets. An empty one is a place at which to insert."""
+    """A part of a file's text, as offsets. An empty one is a place at which to insert."""
 
     start: int
     end: int
+
+    @classmethod
+    def at(cls, offset: int) -> "Span":
+        """The empty span at an offset."""
+        return cls(offset, offset)
 
 
 NOWHERE = Span(0, 0)
@@ -40,7 +45,7 @@ class Node:
 
 @dataclass
 class Entries:
-    """The numbers of one row, or of a whole table."""
+    """The values of one row, or of a whole table."""
 
     values: list[float]
     line: int
@@ -50,7 +55,7 @@ class Entries:
 
 @dataclass
 class Definition:
-    """A variable's parents and numbers as a file gives them.
+    """A variable's parents and parameters as a file gives them.
 
     In a dynamic network, the parent X one step back is `X@-1`, and the child X in the first step is `X@1`.
     """
@@ -62,21 +67,22 @@ class Definition:
     default: Entries | None = None  # for the rows that `entries` omits
     child_slowest: bool = False  # whether a whole table runs state by state, and not row by row
     experience: Entries | None = None  # the cases behind each row. NaN is none, and below 0 is a row not to learn
-    # The numbers of any other family are laid out as its `rows`.
+    # The parameters of any other family are laid out as its `rows`.
     family: Literal["table", "noisy-max", "gaussian"] = "table"
     absent: Mapping[str, str] = field(default_factory=dict)  # of noisy-MAX
-    span: Span = NOWHERE  # what new numbers replace if they cannot go one by one in place of the old
+    span: Span = NOWHERE  # where new parameters go if the file has none to replace
 
 
 @dataclass
 class ParsedNetwork:
-    """What a file holds."""
+    """The nodes and definitions of a file, and what else it holds."""
 
     name: str | None = None
     nodes: list[Node] = field(default_factory=list)
     definitions: list[Definition] = field(default_factory=list)
     extras: list[str] = field(default_factory=list)  # what only this file keeps, such as "the utility node Gain"
     dynamic: bool = False
+    end: Span = NOWHERE  # the place for one more definition
     notices: list[Notice] = field(default_factory=list)
 
 
@@ -97,9 +103,15 @@ def inner_edges(edges: Sequence[str]) -> tuple[float, ...]:
 
 
 def coordinates(words: Sequence[str], count: int) -> list[float]:
-    """So many numbers of a drawing, or none. A fault in the drawing is no reason to refuse the network."""
+    """The `count` coordinates that words spell, or none. A fault in the drawing is no reason to refuse the network."""
     numbers = [float(digits) for word in words if (digits := numeral(word))]
     return numbers if len(numbers) == count and all(abs(number) <= MAX_POSITION for number in numbers) else []
+
+
+def position_of(words: Sequence[str]) -> tuple[float, float] | None:
+    """The point that two words spell, if they do."""
+    point = coordinates(words, 2)
+    return (point[0], point[1]) if point else None
 
 
 def floats(words: Iterable[str], line: int) -> list[float]:
@@ -112,20 +124,17 @@ def floats(words: Iterable[str], line: int) -> list[float]:
     return values
 
 
-class Refusal(NamedTuple):
-    """A node that bnem cannot read."""
-
-    name: str
-    line: int
-    reason: str  # in the plural or singular alike, such as "an equation and no table"
+def unreadable(name: str, line: int, reason: str) -> Problem:
+    """The problem of a node that bnem cannot read. `reason` is what it has, such as "an equation and no table"."""
+    return Problem(reason, line=line, path=("variables", name))
 
 
-def refuse_nodes(refusals: Sequence[Refusal], advice: str) -> None:
-    """Name every such node at once, if there are any."""
-    if not refusals:
+def refuse_nodes(problems: Sequence[Problem], advice: str) -> None:
+    """Raise one error that names every unreadable node, if there are any."""
+    if not problems:
         return
     by_reason: dict[str, list[str]] = {}
-    for refusal in refusals:
-        by_reason.setdefault(refusal.reason, []).append(refusal.name)
+    for problem in problems:
+        by_reason.setdefault(problem.message, []).append(str(problem.path[-1]))
     parts = [f"{reason} ({', '.join(names)})" for reason, names in by_reason.items()]
-    raise BnemError(f"bnem cannot read a node with {', or with '.join(parts)}. {advice}", line=refusals[0].line)
+    raise BnemError(f"bnem cannot read a node with {', or with '.join(parts)}. {advice}", line=problems[0].line)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bnem.errors import BnemError
-from bnem.formats.filling import fill_table
 from bnem.formats.parsed import Definition, Entries
+from bnem.formats.reading import fill_table
 from bnem.model.network import BayesianNetwork
 from bnem.variable import Variable, repeated
 

@@ -1,65 +1,131 @@
-"""A cursor over the words of a file in one of the formats that are not XML."""
+"""The lexer of the formats that are not XML: BIF, Hugin's NET and Netica's DNET."""
 
+import bisect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from bnem.errors import BnemError, quoted
+from bnem.formats.parsed import Span
 
-NAMES = ("word", "text")  # the kinds of lexeme that can be a name
+NAMES = ("word", "text")  # the kinds of token that can be a name
+QUOTED = r'"(?:[^"\\]++|\\.)*+"'
+LINE_END = re.compile(r"\r\n?|\n")
+ESCAPES = {"\\": "\\", '"': '"', "n": "\n", "r": "\r", "t": "\t", "f": "\f"}  # by the letter after the backslash
+_ESCAPE = re.compile(r"\\(.)")
 
 
-class Lexeme(NamedTuple):
+def decoded(data: bytes) -> str:
+    """A file's text, in which a byte that is not UTF-8 stands as a surrogate, so that it can be written back."""
+    if b"\0" in data:
+        line = data.count(b"\n", 0, data.index(b"\0")) + 1
+        raise BnemError("this is not UTF-8 text. Save the file as UTF-8.", line=line)
+    text = data.decode("utf-8", "surrogateescape")
+    return " " + text[1:] if text.startswith("\ufeff") else text  # a space for the byte-order mark keeps the offsets
+
+
+def in_quotes(text: str, letters: str = "") -> str:
+    """A text in double quotes. Quotes and backslashes are escaped, and so are the ESCAPES that `letters` lists."""
+    for letter in '\\"' + letters:
+        text = text.replace(ESCAPES[letter], "\\" + letter)
+    return f'"{text}"'
+
+
+def unquoted(text: str, letters: str = "") -> str:
+    """The inverse of `in_quotes`. Any other backslash stands for itself."""
+    return _ESCAPE.sub(lambda match: ESCAPES[match[1]] if match[1] in '\\"' + letters else match[0], text[1:-1])
+
+
+def word_or_quoted(text: str) -> str:
+    """A name as one token: in quotes only if it needs them."""
+    return text if re.fullmatch(r"\w+", text) else in_quotes(text)
+
+
+class Syntax(NamedTuple):
+    """What tells one format's tokens from another's."""
+
+    marks: str  # its punctuation
+    comment: str  # a regular expression for a whole comment
+    comment_start: str  # and one for its first characters, of which the first is / or %
+    unquote: Callable[[str], str] = unquoted
+
+
+class Token(NamedTuple):
     """A word, a text in quotes, a punctuation mark, or the end of the file."""
 
     kind: str  # "word", "text", the mark itself, "unclosed" for a lone quote, or "end"
-    text: str
-    line: int
+    text: str  # without quotes and escapes
     start: int  # its offsets in the file's text
     end: int
 
 
 class Tokens:
-    """A cursor over a file's lexemes, of which `next` is the first that has not been taken.
+    """A cursor over a file's tokens, of which `next` is the first that has not been taken."""
 
-    `comment` is a regular expression for the format's comments, and `marks` holds its punctuation.
-    """
+    next: Token
+    taken_to: int  # the offset at which the last that was taken ends
 
-    def __init__(self, text: str, comment: str, marks: str) -> None:
-        marks = re.escape(marks)
-        alternatives = (
-            rf"(?P<skip>\s+|{comment})",
-            r'"(?P<text>(?:[^"\\]++|\\.)*+)"',
+    def __init__(self, text: str, syntax: Syntax) -> None:
+        marks = re.escape(syntax.marks)
+        kinds = (
+            rf'(?P<word>(?:[^\s"{marks}/%]++|(?!{syntax.comment_start})[/%])++)',
             rf"(?P<mark>[{marks}])",
-            rf'(?P<word>(?:(?!{comment})[^\s"{marks}])++)',
+            rf"(?P<text>{QUOTED})",
             r'(?P<unclosed>")',
+            rf"(?P<unclosed_comment>{syntax.comment_start})",
+            r"(?P<end>\Z)",
         )
-        self._text = text
-        self._pattern = re.compile("|".join(alternatives), re.DOTALL)
-        self.taken_to = 0  # the offset at which the last that was taken ends
-        self._move_to(start=0, line=1)
+        self.text = text
+        self._pattern = re.compile(rf"(?:\s++|{syntax.comment})*+(?:{'|'.join(kinds)})", re.DOTALL)
+        self._unquote = syntax.unquote
+        self._line_starts = [0, *(match.end() for match in LINE_END.finditer(text))]
+        self.move_to(0)
 
-    def _move_to(self, start: int, line: int) -> None:
-        self._lexemes = _scan(self._text, self._pattern, start, line)
-        self.next = next(self._lexemes)
+    def move_to(self, offset: int) -> None:
+        """Take all the text before an offset, and read the token after it."""
+        match = self._pattern.match(self.text, offset)
+        assert match and match.lastgroup  # any text starts with one of the kinds
+        kind = match.lastgroup
+        found = match[kind]
+        if kind == "mark":
+            kind = found
+        elif kind == "text":
+            found = self._unquote(found)
+        self.taken_to = offset
+        self.next = Token(kind, found, *match.span(match.lastgroup))
+        if kind == "unclosed_comment":
+            raise self.error("a comment opens here and hides the rest of the file. Close it with */.")
 
-    def take(self, *kinds: str) -> Lexeme:
-        """The next lexeme, which must be of one of the kinds if any are given."""
-        lexeme = self.next
-        if lexeme.kind == "unclosed":
-            raise BnemError("a quote opens here and is never closed.", line=lexeme.line)
-        if lexeme.kind == "end" or (kinds and lexeme.kind not in kinds):
-            wanted = " or ".join(dict.fromkeys("a name" if kind in NAMES else kind for kind in kinds))
-            raise BnemError(f"expected {wanted or 'more'}, but found {quoted(lexeme.text)}.", line=lexeme.line)
-        self.taken_to = lexeme.end
-        self.next = next(self._lexemes)
-        return lexeme
+    def line(self, token: Token) -> int:
+        """The line on which a token starts. The end of the file is on the line of the last token."""
+        return bisect.bisect_right(self._line_starts, self.taken_to if token.kind == "end" else token.start)
+
+    def error(self, message: str, token: Token | None = None) -> BnemError:
+        """An error on the line of a token, by default the next."""
+        return BnemError(message, line=self.line(token or self.next))
+
+    def unexpected(self, wanted: str) -> BnemError:
+        """The error for a next token that is not what the grammar wants."""
+        if self.next.kind == "unclosed":
+            return self.error("a quote opens here and is never closed.")
+        found = "the end of the file" if self.next.kind == "end" else quoted(self.next.text)
+        return self.error(f"expected {wanted}, but found {found}.")
+
+    def take(self, *kinds: str, wanted: str = "") -> Token:
+        """The next token, which must be of one of the kinds. `wanted` says what those are, for an error."""
+        token = self.next
+        if token.kind not in kinds:
+            raise self.unexpected(
+                wanted or " or ".join(dict.fromkeys("a name" if own in NAMES else own for own in kinds))
+            )
+        self.move_to(token.end)
+        return token
 
     def skip(self, kind: str) -> bool:
-        """Take the next lexeme if it is of this kind, and say whether it was."""
+        """Take the next token if it is of this kind, and say whether it was."""
         if self.next.kind != kind:
             return False
-        self.take()
+        self.move_to(self.next.end)
         return True
 
     def name(self) -> str:
@@ -70,39 +136,23 @@ class Tokens:
         """The names before the mark `end`, which is taken too. Only the marks in `ignore` may stand among them."""
         allowed = (*NAMES, end, *ignore)
         names = []
-        while (lexeme := self.take(*allowed)).kind != end:
-            if lexeme.kind in NAMES:
-                names.append(lexeme.text)
+        while (token := self.take(*allowed)).kind != end:
+            if token.kind in NAMES:
+                names.append(token.text)
         return names
 
     def at(self, pattern: re.Pattern[str]) -> bool:
         """Whether the text that is left starts with the pattern."""
-        return pattern.match(self._text, self.next.start) is not None
+        return pattern.match(self.text, self.next.start) is not None
 
     def take_raw(self, pattern: re.Pattern[str]) -> str:
         """The free text that the pattern matches from here, in which quotes and comment marks open nothing."""
-        match = pattern.match(self._text, self.next.start)
+        match = pattern.match(self.text, self.next.start)
         if match is None:
-            raise BnemError(f"expected more, but found {quoted(self.next.text)}.", line=self.next.line)
-        self.taken_to = match.end()
-        self._move_to(match.end(), self.next.line + match[0].count("\n"))
+            raise self.unexpected("more")
+        self.move_to(match.end())
         return match[0]
 
-
-def _scan(text: str, pattern: re.Pattern[str], start: int, line: int) -> Iterator[Lexeme]:
-    """The lexemes of a text from an offset that is on the given line, and then its end for ever."""
-    for match in pattern.finditer(text, start):
-        kind = match.lastgroup
-        found = match[0]
-        if kind in ("word", "unclosed"):
-            yield Lexeme(kind, found, line, *match.span())
-        elif kind == "mark":
-            yield Lexeme(found, found, line, *match.span())
-        elif kind == "text":
-            unescaped = re.sub(r'\\(["\\])', r"\1", match["text"])
-            yield Lexeme("text", unescaped, line, *match.span())
-        elif found.startswith("/*") and not found.endswith("*/") and "{" in found:
-            raise BnemError("a comment opens here and hides the rest of the file. Close it with */.", line=line)
-        line += found.count("\n")
-    while True:
-        yield Lexeme("end", "the end of the file", line, len(text), len(text))
+    def before_last_mark(self) -> Span:
+        """The place before the mark that was just taken: after a block, that for one more statement in it."""
+        return Span.at(self.taken_to - 1)

@@ -1,7 +1,4 @@
-"""Formats that are written but not read: Graphviz, and one long CSV table.
-
-A family of variables gets into the CSV table by one function, registered with `_lines`.
-"""
+"""Formats that are written but not read: Graphviz, and one long CSV table."""
 
 import itertools
 import math
@@ -41,7 +38,7 @@ def _dot_name(text: str) -> str:
 
 
 def tidy_csv(model: Model, raw: bool) -> Iterator[str]:
-    """A CSV table with a line for each of the model's numbers. With `raw`, formulas are not escaped."""
+    """A CSV table with a line for each of the model's parameters. With `raw`, formulas are not escaped."""
     model.require_parameters()
     if isinstance(model, MarkovField):
         rows = _field_rows(model)

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.sax import SAXParseException, handler
 from xml.sax.saxutils import escape
@@ -10,9 +11,13 @@ from xml.sax.xmlreader import AttributesImpl, Locator
 from defusedxml import DefusedXmlException
 from defusedxml.expatreader import DefusedExpatParser
 
+from bnem.arrays import Floats
 from bnem.errors import BnemError
-from bnem.formats.parsed import NOWHERE, Span
+from bnem.formats.parsed import NOWHERE, Entries, Span, floats
+from bnem.formats.vendor import Edit, numbers_text, renumbered
 
+# Spans count bytes, since a file's encoding may be any in which digits are ASCII.
+SPAN_ENCODING = "latin-1"
 _MAX_DEPTH = 64
 _TAG = re.compile(rb"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
 
@@ -44,8 +49,11 @@ class Element:
 
     def after_children(self) -> Span:
         """The place for one more child."""
-        end = self.children[-1].span.end if self.children else self.inner.end
-        return Span(end, end)
+        return Span.at(self.children[-1].span.end if self.children else self.inner.end)
+
+    def entries(self) -> Entries:
+        """The values of the table that is the element's text."""
+        return Entries(floats(self.text.split(), self.line), self.line, span=self.inner)
 
     def one(self, tag: str) -> "Element":
         """The child with this tag, of which there must be exactly one."""
@@ -59,6 +67,7 @@ class _Parser(DefusedExpatParser):
     """A parser that tells where it is."""
 
     def offset(self) -> int:
+        """The byte at which the current tag starts."""
         return int(self._parser.CurrentByteIndex)
 
 
@@ -119,11 +128,15 @@ def parse_xml(data: bytes) -> Element:
     return builder.open[0]
 
 
+def renumbered_element(text: str, inner: Span, values: Floats) -> Iterator[Edit]:
+    """Edits that put the values in an element. Content that is more than plain numbers is replaced whole."""
+    content = text[inner.start : inner.end]
+    if content.isascii() and "&" not in content and "<![" not in content and "<?" not in content:
+        yield from renumbered(text, inner, values, comment=r"<!--.*?-->")
+    else:
+        yield Edit(inner, numbers_text(values))
+
+
 def xml_text(text: str) -> str:
     """Free text as an element's content."""
     return escape(re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", " ", text))
-
-
-def xml_safe(text: str) -> str:
-    """The text without what XML cannot hold, and without the outer white space that readers strip."""
-    return re.sub("[\x00-\x1f\x7f-\x9f\ufffe\uffff]", "_", text.strip()) or "_"

@@ -1,36 +1,29 @@
-"""XMLBIF 0.3."""
+"""XMLBIF 0.3, as written by JavaBayes, Weka, pgmpy and aGrUM."""
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
 from bnem.errors import BnemError, quoted
 from bnem.families.base import Family
-from bnem.formats.editing import Edit, renumbered_element
-from bnem.formats.export import numbers_text
-from bnem.formats.parsed import NOWHERE, Definition, Entries, Node, ParsedNetwork, Span, floats
-from bnem.formats.properties import position_text, read_property
-from bnem.formats.xml_tree import Element, parse_xml, xml_safe
+from bnem.formats.bif import position_text, read_property
+from bnem.formats.notes import NOTE_KEY
+from bnem.formats.parsed import Definition, Node, ParsedNetwork
+from bnem.formats.vendor import Edit, Format, numbers_text
+from bnem.formats.xml_tree import SPAN_ENCODING, Element, parse_xml, renumbered_element
 from bnem.model.network import BayesianNetwork
 
-HOLDS = frozenset({"position", "covariate"})
 _IN_WEKAS_QUOTES = re.compile(r"'((?:[^'\\]|\\.)++)'")
-
-
-@dataclass
-class _ParsedXmlbif(ParsedNetwork):
-    end: Span = NOWHERE  # the place for one more definition
 
 
 def parse(data: bytes) -> ParsedNetwork:
     """The variables and tables of an XMLBIF file."""
     network = parse_xml(data).one("bif").one("network")
-    if old := network.all("probability"):
+    if tables := network.all("probability"):
         raise BnemError(
-            "this is XMLBIF 0.2, whose tables run in another order. Save it as XMLBIF 0.3.", line=old[0].line
+            "this is XMLBIF 0.2, whose tables run in another order. Save it as XMLBIF 0.3.", line=tables[0].line
         )
-    parsed = _ParsedXmlbif(" ".join(name.text for name in network.all("name")), end=network.after_children())
+    parsed = ParsedNetwork(" ".join(name.text for name in network.all("name")), end=network.after_children())
     utilities = set()
     for element in network.all("variable"):
         kind = element.attributes.get("type", "nature").lower()
@@ -78,40 +71,12 @@ def _definition(element: Element) -> Definition:
     for table in element.all("table"):
         definition.span = table.span
         if table.text:
-            definition.entries.append(Entries(floats(table.text.split(), table.line), table.line, span=table.inner))
+            definition.entries.append(table.entries())
     return definition
 
 
-def edits(text: str, parsed: ParsedNetwork, families: Mapping[str, Family]) -> Iterator[Edit]:
-    """New numbers go in place of the old. Tables that the file omits are added."""
-    assert isinstance(parsed, _ParsedXmlbif)
-    definitions = {definition.child: definition for definition in parsed.definitions}
-    for name, family in families.items():
-        if name in definitions and definitions[name].entries:
-            yield from renumbered_element(text, definitions[name].entries[0].span, family.numbers())
-            continue
-        table = f"<TABLE>{numbers_text(family.numbers())}</TABLE>"
-        if name in definitions:
-            yield Edit(definitions[name].span, table)
-        else:
-            in_any_encoding = escape(name).encode("ascii", "xmlcharrefreplace").decode()
-            yield Edit(parsed.end, f"\n<DEFINITION><FOR>{in_any_encoding}</FOR>{table}</DEFINITION>")
-
-
-def note_text(note: str) -> str:
-    return f"<PROPERTY>bnem = {note}</PROPERTY>"
-
-
-spell_name = xml_safe
-
-
-def spell_state(text: str) -> str:
-    """A state as XML can hold it, and not in quotes, which would be taken for Weka's."""
-    safe = xml_safe(text)
-    return safe.replace("'", "_") if _IN_WEKAS_QUOTES.fullmatch(safe) else safe
-
-
 def write(network: BayesianNetwork, notes: Mapping[str, str]) -> Iterator[str]:
+    """The text of a new XMLBIF file."""
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     yield f'<BIF VERSION="0.3">\n<NETWORK>\n<NAME>{escape(network.name or "")}</NAME>\n'
     for name, variable in network.variables.items():
@@ -127,3 +92,47 @@ def write(network: BayesianNetwork, notes: Mapping[str, str]) -> Iterator[str]:
         table = numbers_text(network.tables[name].p)
         yield f"<DEFINITION>\n  <FOR>{escape(name)}</FOR>\n{given}  <TABLE>{table}</TABLE>\n</DEFINITION>\n"
     yield "</NETWORK>\n</BIF>\n"
+
+
+def note_text(note: str) -> str:
+    """The property that holds a node's note."""
+    return f"<PROPERTY>{NOTE_KEY} = {note}</PROPERTY>"
+
+
+def spell_name(text: str) -> str:
+    """The text without what XML cannot hold, and without the outer white space that readers strip."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ufffe\uffff]", "_", text.strip()) or "_"
+
+
+def spell_state(text: str) -> str:
+    """A state as XML can hold it, and not in quotes, which would be taken for Weka's."""
+    safe = spell_name(text)
+    return safe.replace("'", "_") if _IN_WEKAS_QUOTES.fullmatch(safe) else safe
+
+
+def edits(text: str, parsed: ParsedNetwork, families: Mapping[str, Family]) -> Iterator[Edit]:
+    """The edits that put new tables in a file. Tables that it omits are added."""
+    definitions = {definition.child: definition for definition in parsed.definitions}
+    for name, family in families.items():
+        if name in definitions and definitions[name].entries:
+            yield from renumbered_element(text, definitions[name].entries[0].span, family.numbers())
+            continue
+        table = f"<TABLE>{numbers_text(family.numbers())}</TABLE>"
+        if name in definitions:
+            yield Edit(definitions[name].span, table)
+        else:
+            in_any_encoding = escape(name).encode("ascii", "xmlcharrefreplace").decode()
+            yield Edit(parsed.end, f"\n<DEFINITION><FOR>{in_any_encoding}</FOR>{table}</DEFINITION>")
+
+
+XMLBIF = Format(
+    name="xmlbif",
+    holds=frozenset({"covariate", "one state"}),
+    parse=parse,
+    write=write,
+    edits=edits,
+    note_text=note_text,
+    spell_name=spell_name,
+    spell_state=spell_state,
+    span_encoding=SPAN_ENCODING,
+)

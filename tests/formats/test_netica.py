@@ -1,3 +1,5 @@
+"""Netica's .dne files: reading, editing and writing them."""
+
 import contextlib
 import random
 import re

@@ -107,6 +107,15 @@ probability ( "Out" ) { table 0.3 /* 1 */ 0.7 ; }
 probability ( "Bark" "Out" ) { table 0.9 0.2 0.1 0.8 ; }
 """
 
+BIF = """// comment
+network "Two words" { property "a; b"; }
+variable "A" { type discrete[2] { "x" "y" }; property position = (1, 2); }
+variable B { type discrete [ 3 ] { [0-5), (5-9], very high }; /* comment */ }
+variable C { type discrete[2] {u v}; }
+probability ( "B" "A" ) { table 0.1 0.2 0.3 0.3 0.6 0.5 ; }
+probability ( C | B ) { ([0-5)) 1, 0; (very high) 0.4, 0.6; %s }
+"""
+
 FILES = {
     "garden.xdsl": GENIE,
     "weather.xdsl": GENIE_DYNAMIC,
@@ -120,3 +129,8 @@ FILES = {
 def saved(name, line_end="\n"):
     """The file's bytes, in the encoding that it declares."""
     return FILES[name].replace("\n", line_end).encode("latin-1")
+
+
+def parameters(model):
+    """Each variable's parameters, as a list."""
+    return {name: model.family(name).numbers().tolist() for name in model.variables}

@@ -3,16 +3,20 @@
 import bisect
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
+
+from bnem.arrays import Floats
 from bnem.data.text import numeral
 from bnem.errors import BnemError, counted, quoted, suggestion
-from bnem.formats.netica_syntax import NODE_KINDS, Section, Setting
+from bnem.formats.netica.syntax import NODE_KINDS, Section, Setting
 from bnem.variable import MAX_STATES
 
-MAX_STATES_IN_ALL = 1_000_000  # a short file can declare many, by counts and classes
+_MAX_STATES_IN_ALL = 1_000_000  # a short file can declare many, by counts and classes
 
 _TABLE_KEYS = ("probs", "functable")
 SHAPE_KEYS = ("kind", "discrete", "chance", "states", "statetitles", "numstates", "levels", "parents")
@@ -35,10 +39,12 @@ class NeticaNode:
 
     @property
     def name(self) -> str:
+        """Its identifier, which is not its title."""
         return self.own.name
 
     @property
     def parents(self) -> list[str]:
+        """The names of the nodes that have a link into it."""
         return self.fields.words("parents")
 
     @property
@@ -112,6 +118,14 @@ def real(word: str) -> float | None:
     return _INFINITIES.get(word.upper())
 
 
+def flipped(values: Floats, scope: Sequence[NeticaNode]) -> Floats:
+    """A table from the file's order of states to bnem's, or back. They differ where intervals fall."""
+    axes = tuple(axis for axis, node in enumerate(scope) if node.descending)
+    if not axes:
+        return values
+    return np.flip(values.reshape([len(node.states) for node in scope]), axes).reshape(values.shape)
+
+
 def read_nodes(top: Section, net: Section) -> dict[str, NeticaNode]:
     """Every node of a network by name, of whatever kind. A class may be defined before the network, or in it."""
     classes: dict[str, Section] = {}
@@ -130,8 +144,8 @@ def read_nodes(top: Section, net: Section) -> dict[str, NeticaNode]:
             raise BnemError(f"the node {section.name} is declared twice. Keep one.", line=section.line)
         nodes[section.name] = _node(section, fields)
         states += len(nodes[section.name].states)
-        if states > MAX_STATES_IN_ALL:
-            raise BnemError(f"the states add up to more than the limit of {MAX_STATES_IN_ALL:,}.", line=section.line)
+        if states > _MAX_STATES_IN_ALL:
+            raise BnemError(f"the states add up to more than the limit of {_MAX_STATES_IN_ALL:,}.", line=section.line)
     return nodes
 
 
@@ -140,7 +154,7 @@ def _with_inherited(section: Section, classes: dict[str, Section]) -> Section:
     has_table = any(key in section.settings for key in _TABLE_KEYS)
     wanted = [key for key in _INHERITED_KEYS if key not in section.settings and not (has_table and key in _TABLE_KEYS)]
     inherited: dict[str, Setting] = {}
-    for name in dict.fromkeys(symbol.text for symbol in section.classes):
+    for name in dict.fromkeys(token.text for token in section.classes):
         if name not in classes:
             message = f"{section.name} inherits from {quoted(name)}, which is not defined before it."
             raise BnemError(message + suggestion(name, classes), line=section.line)

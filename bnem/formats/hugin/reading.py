@@ -1,53 +1,41 @@
-"""What the blocks of a Hugin file mean."""
+"""Reading a Hugin file: what its blocks mean."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from bnem.errors import BnemError, Notice, listing
+from bnem.errors import BnemError, Notice, Problem, listing
 from bnem.families.rows import SUM_TOLERANCE
-from bnem.formats.hugin_blocks import NetBlock, NetFile, read_blocks
-from bnem.formats.hugin_normals import read_normals
+from bnem.formats.hugin.syntax import NetBlock, NetFile, read_blocks, read_normals
+from bnem.formats.notes import NOTE_KEY
 from bnem.formats.parsed import (
-    NOWHERE,
     Definition,
     Entries,
     Node,
     ParsedNetwork,
-    Refusal,
-    Span,
-    coordinates,
     floats,
     inner_edges,
     interval_states,
+    position_of,
     refuse_nodes,
+    unreadable,
 )
-
-NOTE_KEY = "bnem"
-_TEXT = re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL)
-_ESCAPES = {"\\n": "\n", "\\t": "\t", "\\r": "\r", '\\"': '"', "\\\\": "\\"}
+from bnem.formats.tokens import QUOTED, decoded, unquoted
 
 
-@dataclass
-class ParsedNet(ParsedNetwork):
-    """What a Hugin file holds."""
-
-    end: Span = NOWHERE  # the place for one more potential
-
-
-def parse(text: str) -> ParsedNetwork:
-    """The variables and numbers of a .net or .oobn file."""
+def parse(data: bytes) -> ParsedNetwork:
+    """The variables and parameters of a .net or .oobn file."""
+    text = decoded(data)
     file = read_blocks(text)
     ignored = {block.names[0]: block.keywords[-1] for block in file.nodes if _is_only_calculated(block)}
     potentials = [block for block in file.potentials if block.names[0] not in ignored]
     advice = "In Hugin, save the network as a flat .net file, with the tables generated."
-    refuse_nodes(list(_refusals(file, potentials)), advice)
-    if len(file.classes) > 1:
-        raise BnemError("a second class starts here. Keep one in a file.", line=file.classes[1].line)
-    name = file.classes[0].text if file.classes else " ".join(_words(file, "name"))
-    parsed = ParsedNet(name, end=file.end)
+    refuse_nodes(list(_unreadable_nodes(file, potentials)), advice)
+    if len(file.class_lines) > 1:
+        raise BnemError("a second class starts here. Keep one in a file.", line=file.class_lines[1])
+    name = file.name if file.class_lines else " ".join(_words(file, "name"))
+    parsed = ParsedNetwork(name, end=file.end)
     parsed.extras += [f"the {kind} node {name}" for name, kind in ignored.items()]
     if any(_words(file, "HR_Desc")):
         parsed.extras.append("the network's description")
@@ -78,14 +66,14 @@ def _has_equation(potential: NetBlock) -> bool:
     return bool(potential.words("model_data"))
 
 
-def _refusals(file: NetFile, potentials: list[NetBlock]) -> Iterator[Refusal]:
+def _unreadable_nodes(file: NetFile, potentials: list[NetBlock]) -> Iterator[Problem]:
     for block in file.nodes:
         if "instance" in block.keywords:
-            yield Refusal(block.names[0], block.line, "an instance of another class")
+            yield unreadable(block.names[0], block.line, "an instance of another class")
     decisions = {block.names[0] for block in file.nodes if "decision" in block.keywords}
     for block in potentials:
         if _has_equation(block) and not block.words("data") and block.names[0] not in decisions:
-            yield Refusal(block.names[0], block.line, "an equation in `model_data` and no table")
+            yield unreadable(block.names[0], block.line, "an equation in `model_data` and no table")
 
 
 def _node(text: str, block: NetBlock) -> Node:
@@ -97,8 +85,7 @@ def _node(text: str, block: NetBlock) -> Node:
         _read_states(node, block)
     node.label = _free_text(text, block, "label")
     node.description = _free_text(text, block, "HR_Desc")
-    if position := coordinates(block.words("position"), 2):
-        node.position = (position[0], position[1])
+    node.position = position_of(block.words("position"))
     if NOTE_KEY in block.attributes:
         node.note = "".join(block.words(NOTE_KEY))
         node.note_span = block.attributes[NOTE_KEY].whole
@@ -106,10 +93,11 @@ def _node(text: str, block: NetBlock) -> Node:
 
 
 def _free_text(text: str, block: NetBlock, key: str) -> str | None:
+    """A label or a description, which has more escapes than a state."""
     if key not in block.attributes:
         return None
-    escaped = "".join(_TEXT.findall(text, *block.attributes[key].value))
-    return re.sub(r"\\.", lambda escape: _ESCAPES.get(escape[0], escape[0]), escaped)
+    start, end = block.attributes[key].value
+    return "".join(unquoted(part, "nrt") for part in re.findall(QUOTED, text[start:end], re.DOTALL))
 
 
 def _read_states(node: Node, block: NetBlock) -> None:

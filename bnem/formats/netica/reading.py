@@ -1,16 +1,24 @@
-"""Which nodes of a Netica file are variables, which are only carried along, and which are refused."""
+"""Reading a Netica file: which nodes are variables and which are refused, and their tables and experience."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from bnem.errors import BnemError, quoted, suggestion
-from bnem.formats.netica_nodes import NeticaNode, read_nodes, real
-from bnem.formats.netica_syntax import Section, parse_sections
-from bnem.formats.netica_tables import add_numbers, is_deterministic, row_count
-from bnem.formats.parsed import Definition, Node, ParsedNetwork, Refusal, Span, coordinates, refuse_nodes
-from bnem.model.base import MAX_MODEL_CELLS, MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
+import numpy as np
 
-NOTE_KEY = "bnem"  # the user field that holds bnem's note
+from bnem.arrays import Floats
+from bnem.errors import BnemError, counted, quoted, suggestion
+from bnem.families.rows import first_bad_row
+from bnem.formats.netica.nodes import NeticaNode, flipped, read_nodes, real
+from bnem.formats.netica.syntax import Section, Setting, parse_sections
+from bnem.formats.notes import NOTE_KEY
+from bnem.formats.parsed import Definition, Entries, Node, ParsedNetwork, Span, position_of, refuse_nodes, unreadable
+from bnem.formats.tokens import decoded
+from bnem.model.base import MAX_MODEL_CELLS, MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
+from bnem.variable import MAX_PSEUDO_COUNT
+
+_UNDEFINED = ("*", "@undef", "@imposs")  # the last marks states of the parents that are said never to occur
+_NOT_TO_LEARN = -1.0  # as a row's experience
 _SAVE_AS_TEXT = "In Netica, choose File > Save As, and give the name the suffix .dne."
 
 # Why a node is refused, and what to do about it.
@@ -33,11 +41,11 @@ class ParsedDnet(ParsedNetwork):
     sources: dict[str, NeticaNode] = field(default_factory=dict)
 
 
-def parse(text: str) -> ParsedDnet:
+def parse(data: bytes) -> ParsedDnet:
     """The variables and tables of a DNET file."""
-    if "\0" in text:
+    if b"\0" in data:
         raise BnemError(f"this is not text, so it may be Netica's binary .neta. {_SAVE_AS_TEXT}", line=1)
-    top = parse_sections(text)
+    top = parse_sections(decoded(data))
     net = _only_network(top)
     nodes = read_nodes(top, net)
     variables = _variables(nodes)
@@ -53,7 +61,7 @@ def parse(text: str) -> ParsedDnet:
         declared.add(names[node.name])
         definition = Definition(names[node.name], [names[parent] for parent in _links(node)], node.own.line)
         if node.kind == "NATURE":
-            add_numbers(definition, node, [nodes[parent] for parent in node.parents])
+            _add_table(definition, node, [nodes[parent] for parent in node.parents])
         parsed.definitions.append(definition)
         parsed.nodes.append(_declaration(node, definition))
     return parsed
@@ -97,11 +105,13 @@ def _is_variable_by_itself(node: NeticaNode) -> bool:
 
 
 def _refuse_unreadable(variables: dict[str, NeticaNode], nodes: dict[str, NeticaNode]) -> None:
-    refusals = [
-        Refusal(node.name, node.own.line, reason) for node in variables.values() for reason in _objections(node, nodes)
+    problems = [
+        unreadable(node.name, node.own.line, reason)
+        for node in variables.values()
+        for reason in _objections(node, nodes)
     ]
-    remedies = dict.fromkeys(_REMEDIES[refusal.reason] for refusal in refusals)
-    refuse_nodes(refusals, f"In Netica, {', and '.join(remedies)}. Then save the network again.")
+    remedies = dict.fromkeys(_REMEDIES[problem.message] for problem in problems)
+    refuse_nodes(problems, f"In Netica, {', and '.join(remedies)}. Then save the network again.")
 
 
 def _objections(node: NeticaNode, nodes: dict[str, NeticaNode]) -> Iterator[str]:
@@ -121,7 +131,7 @@ def _require_small_tables(variables: dict[str, NeticaNode], nodes: dict[str, Net
     """Check every size before any table is built, since a few words can stand for many cells."""
     total = 0
     for node in variables.values():
-        cells = row_count([nodes[parent] for parent in _links(node)]) * len(node.states)
+        cells = _row_count([nodes[parent] for parent in _links(node)]) * len(node.states)
         total += cells
         if cells > MAX_TABLE_CELLS:
             message = f"the table of {node.name} is past the limit of {MAX_TABLE_CELLS:,} cells."
@@ -160,11 +170,11 @@ def _declaration(node: NeticaNode, definition: Definition) -> Node:
         position=_position(node.own),
         bins=node.bins,
         spellings=node.spellings(),
-        note_span=Span(node.own.closing_brace, node.own.closing_brace),
+        note_span=Span.at(node.own.closing_brace),
     )
     if node.kind != "NATURE":
         declared.kind = "decision"
-    elif is_deterministic(node) and definition.entries and definition.experience is None:
+    elif _is_deterministic(node) and definition.entries and definition.experience is None:
         declared.kind = "deterministic"  # one with undefined rows has its other rows fixed one by one
     for section in node.own.sections:
         if section.kind == "user" and NOTE_KEY in section.settings:
@@ -177,8 +187,8 @@ def _declaration(node: NeticaNode, definition: Definition) -> Node:
 
 def _position(section: Section) -> tuple[float, float] | None:
     for visual in section.sections:
-        if visual.kind == "visual" and (center := coordinates(visual.words("center"), 2)):
-            return center[0], center[1]
+        if visual.kind == "visual" and (center := position_of(visual.words("center"))):
+            return center
     return None
 
 
@@ -198,3 +208,108 @@ def _extras(net: Section, nodes: dict[str, NeticaNode], variables: dict[str, Net
             yield f"the fading of {name}"
         if node.kind == "DECISION" and node.parents:
             yield f"the edges into the decision {name}"
+
+
+def _add_table(definition: Definition, node: NeticaNode, parents: Sequence[NeticaNode]) -> None:
+    """Give a node's definition the table and the experience that the file has for it."""
+    if node.table is None:
+        return
+    read = _certain_rows if node.table.key.lower() == "functable" else _probabilities
+    p = flipped(read(node, node.table, _row_count(parents)), [*parents, node])
+    undefined = np.isnan(p).any(axis=1)
+    if undefined.all():
+        return
+    p[undefined] = math.nan
+    definition.entries.append(Entries(p.ravel().tolist(), _line_of_bad_row(node.table, p, [*parents, node])))
+    if _is_deterministic(node):
+        if undefined.any():
+            definition.experience = Entries(np.where(undefined, math.nan, _NOT_TO_LEARN).tolist(), node.table.line)
+    elif node.fields.words("numcases"):
+        setting = node.fields.settings["numcases"]
+        n = flipped(_experience(node, setting, len(p)), parents)
+        definition.experience = Entries(np.where(undefined, math.nan, n).tolist(), setting.line)
+
+
+def _is_deterministic(node: NeticaNode) -> bool:
+    """Whether its table is a function of its parents, or stands for one."""
+    if node.table is None:
+        return False
+    return node.table.key.lower() == "functable" or node.fields.word("chance").upper() == "DETERMIN"
+
+
+def _row_count(parents: Sequence[NeticaNode]) -> int:
+    return math.prod(len(parent.states) for parent in parents)
+
+
+def _line_of_bad_row(table: Setting, p: Floats, scope: Sequence[NeticaNode]) -> int:
+    """The line of the first row that is no distribution, if it can be told. Otherwise that of the table."""
+    defined = np.flatnonzero(~np.isnan(p[:, 0]))
+    bad = first_bad_row(p[defined])
+    if bad is None or len(table.items) != p.size:
+        return table.line
+    items = flipped(np.arange(p.size, dtype=float).reshape(p.shape), scope)
+    return table.line_of(int(items[defined[bad.row]].min()))
+
+
+def _probabilities(node: NeticaNode, probs: Setting, rows: int) -> Floats:
+    """[row, state], from `probs`. One word may stand for a whole row: a state that is certain, or an undefined."""
+    states = len(node.states)
+    words = probs.words
+    word_for_each_cell = len(words) == rows * states
+    if len(words) == 1 and words[0] in _UNDEFINED:
+        return np.full((rows, states), math.nan)
+    values: list[float] = []
+    for item, word in enumerate(words):
+        starts_a_row = len(values) % states == 0
+        if (number := real(word)) is not None:
+            values.append(number)
+        elif word in _UNDEFINED:
+            values += [math.nan] * (states if starts_a_row and not word_for_each_cell else 1)
+        elif starts_a_row and (certain := node.named_state(word)) is not None:
+            values += [float(state == certain) for state in range(states)]
+        else:
+            message = f"the table of {node.name} holds {quoted(word)}, which is not a number."
+            raise BnemError(message, line=probs.line_of(item))
+        if len(values) > rows * states:
+            break  # a word may stand for many cells
+    if len(values) != rows * states:
+        message = f"{node.name} needs {counted(rows * states, 'number')} here, but has {len(words):,}."
+        raise BnemError(message, line=probs.line)
+    return np.array(values).reshape(rows, states)
+
+
+def _certain_rows(node: NeticaNode, functable: Setting, rows: int) -> Floats:
+    """[row, state], from a `functable`, which gives the state or the number that each row results in."""
+    if len(functable.items) != rows:
+        message = f"{node.name} needs {counted(rows, 'result')} here, but has {len(functable.items):,}."
+        raise BnemError(message, line=functable.line)
+    p = np.zeros((rows, len(node.states)))
+    for row, word in enumerate(functable.words):
+        if word in _UNDEFINED:
+            p[row] = math.nan
+            continue
+        number = real(word)
+        is_a_value = number is not None and bool(node.levels)
+        state = None if is_a_value else node.named_state(word)
+        if state is None and number is not None:
+            state = node.state_of(number)
+        if state is None:
+            message = f"the result {quoted(word)} is in none of the states of {node.name}."
+            raise BnemError(message, line=functable.line_of(row))
+        p[row, state] = 1
+    return p
+
+
+def _experience(node: NeticaNode, numcases: Setting, rows: int) -> Floats:
+    """[row]: the cases behind it, or NaN. A single number holds for every row."""
+    if len(numcases.items) not in (1, rows):
+        message = f"`numcases` of {node.name} needs {counted(rows, 'number')}, but has {len(numcases.items):,}."
+        raise BnemError(message, line=numcases.line)
+    values = []
+    for item, word in enumerate(numcases.words):
+        number = math.nan if word in _UNDEFINED else real(word)
+        if number is None or number < 0 or number > MAX_PSEUDO_COUNT:
+            message = f"`numcases` of {node.name} holds {quoted(word)}, which is not a number of cases."
+            raise BnemError(message, line=numcases.line_of(item))
+        values.append(number)
+    return np.resize(values, rows)

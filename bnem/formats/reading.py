@@ -1,31 +1,50 @@
-"""From what a parser found to a checked network, under the real names."""
+"""From what a parser found in another tool's file to a checked network, under the real names."""
 
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from bnem.arrays import Floats
 from bnem.data.text import exact_value, folded
-from bnem.errors import BnemError, InvalidModel, Notice, counted, quoted, refuse, suggestion
+from bnem.errors import BnemError, InvalidModel, Notice, counted, listing, quoted, refuse, suggestion
 from bnem.families.base import Family
 from bnem.families.covariate import Covariate
-from bnem.formats.filling import filled
+from bnem.families.gaussian import VARIANCE, Gaussian
+from bnem.families.noisy_max import NoisyMax
+from bnem.families.rows import first_bad_row, renormalised
+from bnem.families.table import Table
 from bnem.formats.notes import Note
-from bnem.formats.parsed import Definition, Node, ParsedNetwork
+from bnem.formats.parsed import Definition, Entries, Node, ParsedNetwork
+from bnem.formats.vendor import Format
+from bnem.model.base import Original
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import Carried, initial, lagged, sequence_faults, with_stand_ins
-from bnem.variable import Variable
+from bnem.variable import MAX_PSEUDO_COUNT, Variable
 
 STRAY_BYTE = re.compile("[\udc80-\udcff]")  # how a byte that is not UTF-8 stands in a file's text
 
 
-def real_names(parsed: ParsedNetwork) -> dict[str, str]:
-    """The model's name for each of the file's."""
-    names = {node.name: Note(node).name for node in parsed.nodes}
-    if parsed.dynamic:
-        names |= {at(own): at(real) for own, real in names.items() for at in (lagged, initial)}
-    return names
+def read_network(data: bytes, form: Format, name: str) -> tuple[BayesianNetwork, list[Notice]]:
+    """The network in a file's content, which it keeps for editing, and the warnings. Messages call the file `name`."""
+    try:
+        parsed = form.parse(data)
+        network, notices = build_network(parsed)
+    except BnemError as error:
+        raise BnemError(STRAY_BYTE.sub("?", str(error)), name, error.problems[0].line) from None
+    extras = [STRAY_BYTE.sub("?", extra) for extra in [*parsed.extras, *_extras_of_any_format(parsed)]]
+    return replace(network, original=Original(form.name, data, tuple(extras))), notices
+
+
+def _extras_of_any_format(parsed: ParsedNetwork) -> Iterator[str]:
+    informed = {definition.child for definition in parsed.definitions if definition.parents}
+    for node in parsed.nodes:
+        if node.kind == "decision" and node.name in informed:
+            yield f"the edges into the decision {node.name}"
+        if STRAY_BYTE.search(f"{node.label}{node.description}"):
+            yield "the letters of labels and descriptions that are not UTF-8"
 
 
 def build_network(parsed: ParsedNetwork) -> tuple[BayesianNetwork, list[Notice]]:
@@ -37,10 +56,10 @@ def build_network(parsed: ParsedNetwork) -> tuple[BayesianNetwork, list[Notice]]
     lines = {Note(node).name: node.line for node in parsed.nodes}
     lines |= {name: definition.line for name, definition in definitions.items()}
     try:
-        network = _with_numbers(_structure(parsed, variables, definitions), definitions)
+        network = _with_parameters(_structure(parsed, variables, definitions), definitions)
     except InvalidModel as error:
         path, message = error.problems[0].path, error.problems[0].message
-        # The path of a variable's fault starts with "variables" and its name.
+        # The path of a variable's problem starts with "variables" and its name.
         line = lines.get(str(path[1]), 1) if len(path) > 1 else 1
         raise BnemError(message, line=line) from None
     notices = list(parsed.notices)
@@ -52,6 +71,14 @@ def build_network(parsed: ParsedNetwork) -> tuple[BayesianNetwork, list[Notice]]
             message = f"the file omits the numbers of {name}."
         notices.append(Notice("unset-rows", message, name, advice="They stay unset until `bnem fit` learns them."))
     return network, notices
+
+
+def real_names(parsed: ParsedNetwork) -> dict[str, str]:
+    """The model's name for each of the file's."""
+    names = {node.name: Note(node).name for node in parsed.nodes}
+    if parsed.dynamic:
+        names |= {at(own): at(real) for own, real in names.items() for at in (lagged, initial)}
+    return names
 
 
 def _variables(parsed: ParsedNetwork) -> dict[str, Variable]:
@@ -157,7 +184,7 @@ def _renamed(definition: Definition, names: dict[str, str], notes: dict[str, Not
 def _structure(
     parsed: ParsedNetwork, declared: dict[str, Variable], definitions: dict[str, Definition]
 ) -> BayesianNetwork:
-    """The network without its numbers."""
+    """The network without its parameters."""
     looked_back_at = {lagged(name): name for name in declared} if parsed.dynamic else {}
     variables = {}
     for name, variable in declared.items():
@@ -181,23 +208,19 @@ def _structure(
 
 
 def _declared_family(variable: Variable, definition: Definition | None) -> Family | None:
-    """None stands for a table. The other families are imported only if a file has them."""
+    """The variable's family without its parameters. None stands for a table."""
     if variable.covariate:
         return Carried() if variable.stands_for else Covariate()
     if variable.numeric:
-        from bnem.families.gaussian import Gaussian
-
         return Gaussian()
     if definition is not None and definition.family == "noisy-max":
-        from bnem.families.noisy_max import NoisyMax
-
         return NoisyMax(definition.absent)
     return None
 
 
-def _with_numbers(network: BayesianNetwork, definitions: dict[str, Definition]) -> BayesianNetwork:
+def _with_parameters(network: BayesianNetwork, definitions: dict[str, Definition]) -> BayesianNetwork:
     given = [definition for definition in definitions.values() if definition.entries or definition.default]
-    network = replace(network, families={**network.families, **{own.child: filled(network, own) for own in given}})
+    network = replace(network, families={**network.families, **{own.child: _filled(network, own) for own in given}})
     refuse(network.unbacked_knowledge())
     if any(definition.experience for definition in given):
         # A fixed table learns nothing, so its lack of experience need not stop --update.
@@ -205,3 +228,101 @@ def _with_numbers(network: BayesianNetwork, definitions: dict[str, Definition]) 
             if network.variables[name].fixed:
                 np.nan_to_num(table.counts, copy=False)
     return network
+
+
+def _filled(network: BayesianNetwork, definition: Definition) -> Family:
+    """The family of the definition's variable, with its parameters."""
+    if definition.family == "noisy-max":
+        return _filled_noisy_max(network, definition)
+    if definition.family == "gaussian":
+        return _filled_gaussian(network, definition)
+    return fill_table(network, definition)
+
+
+def fill_table(network: BayesianNetwork, definition: Definition) -> Table:
+    """The table that a definition gives, with its rows checked. Rows that it omits stay unset."""
+    child = definition.child
+    table = network.table(child)
+    rows, states = table.p.shape
+    lines = np.zeros(rows, int)  # where each row was given, or 0
+    positions = {
+        parent: {state: position for position, state in enumerate(network.variables[parent].states)}
+        for parent in definition.parents
+    }
+    for entries in definition.entries:
+        if entries.given is None:
+            where = slice(None)
+        else:
+            row = _row(child, positions, entries.given, entries.line)
+            where = slice(row, row + 1)
+        if lines[where].any():
+            raise BnemError(f"the table of {child} gives a row twice. Keep one.", line=entries.line)
+        values = _sized(child, entries, len(lines[where]) * states)
+        table.p[where] = values.reshape(states, -1).T if definition.child_slowest else values.reshape(-1, states)
+        lines[where] = entries.line
+    if definition.default:
+        omitted = lines == 0
+        table.p[omitted] = _sized(child, definition.default, states)
+        lines[omitted] = definition.default.line
+
+    given = np.flatnonzero(table.given)
+    if bad := first_bad_row(table.p[given]):
+        index, reason = bad
+        row = given[index]
+        raise BnemError(f"the row for {network.row_label(child, row)} {reason}", line=lines[row])
+    table.p[given] = renormalised(table.p[given])
+    if definition.experience:
+        _add_experience(table, _sized(child, definition.experience, rows), definition.experience.line)
+    return table
+
+
+def _add_experience(table: Table, cases: Floats, line: int) -> None:
+    """Give each row the counts that so many cases would have left."""
+    if (np.abs(cases) > MAX_PSEUDO_COUNT).any():
+        raise BnemError(f"an experience count is past the limit of {MAX_PSEUDO_COUNT:g}.", line=line)
+    table.fixed[:] = (cases < 0) & table.given
+    table.n[:] = np.where(cases > 0, cases, 0)
+    table.counts[:] = np.nan_to_num(table.p) * table.n[:, None]
+
+
+def _filled_noisy_max(network: BayesianNetwork, definition: Definition) -> Family:
+    entries = definition.entries[0]
+    rows = np.reshape(entries.values, (-1, len(network.variables[definition.child].states)))
+    if bad := first_bad_row(rows):
+        raise BnemError(f"a cause of {definition.child} {bad.reason}", line=entries.line)
+    return replace(network.family(definition.child), rows=renormalised(rows))  # type: ignore[type-var]
+
+
+def _filled_gaussian(network: BayesianNetwork, definition: Definition) -> Family:
+    child = definition.child
+    entries = definition.entries[0]
+    count = network.cells(network.discrete_parents(child))
+    rows = np.reshape(entries.values, (-1, len(network.numeric_parents(child)) + 2))
+    if len(rows) != count:
+        raise BnemError(f"{child} needs {counted(count, 'distribution')}, but has {len(rows):,}.", line=entries.line)
+    if not np.isfinite(rows).all() or (rows[:, VARIANCE] < 0).any():
+        raise BnemError(f"{child} needs finite numbers, and no variance below 0.", line=entries.line)
+    if definition.experience is None:
+        return Gaussian(rows=rows)
+    return Gaussian(rows=rows, n=np.clip(_sized(child, definition.experience, count), 0, MAX_PSEUDO_COUNT))
+
+
+def _sized(child: str, entries: Entries, size: int) -> Floats:
+    """The entries as an array, which must have this size."""
+    if len(entries.values) != size:
+        raise BnemError(
+            f"{child} needs {counted(size, 'number')} here, but has {len(entries.values):,}.", line=entries.line
+        )
+    return np.array(entries.values)
+
+
+def _row(child: str, positions: dict[str, dict[str, int]], given: Sequence[str], line: int) -> int:
+    """The row for the given states of the parents. `positions` numbers the states of each parent."""
+    if len(given) != len(positions):
+        raise BnemError(f"a row of {child} must name a state for each of: {listing(positions)}.", line=line)
+    row = 0
+    for (parent, position), state in zip(positions.items(), given):
+        if state not in position:
+            raise BnemError(f"{quoted(state)} is no state of {parent}.{suggestion(state, position)}", line=line)
+        row = row * len(position) + position[state]
+    return row
