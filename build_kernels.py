@@ -1,7 +1,8 @@
 """Compile the kernels in bnem/kernels into libraries. Installing bnem runs this, and so does `make kernels`.
 
 The compiler is the Clang inside the `ziglang` package, which builds for every platform from any. What it makes is
-kept under a hash of what went in, so only edited files are compiled again.
+kept under a hash of what went in, so only edited files are compiled again. A source file adds flags of its own
+with a comment that ends "compile with: FLAGS".
 """
 
 import argparse
@@ -92,7 +93,8 @@ def build(for_platform: Platform, variants: list[str], folder: Path, strict: boo
 
 
 def _compiled(command: list[str], source: Path) -> Path:
-    return _made([*command, "-c", source.name], _text_with_headers(source), ".o")
+    own_flags = re.findall(r"^//.* compile with: (.+)", source.read_text(encoding="utf-8"), re.MULTILINE)
+    return _made([*command, *" ".join(own_flags).split(), "-c", source.name], _text_with_headers(source), ".o")
 
 
 def _linked(for_platform: Platform, objects: list[Path]) -> Path:

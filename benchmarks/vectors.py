@@ -16,8 +16,8 @@ from benchmarks import jobs
 from benchmarks.timing import table
 from bnem.data.cases import BLANK, Block, Cases
 from bnem.inference.compiled.engine import CompiledEngine
-from bnem.inference.compiled.stretches import LANES
 from bnem.inference.structure import Structure, network_tables
+from bnem.kernels import LANES
 from bnem.model.network import BayesianNetwork
 from bnem.threads import Resources
 
@@ -78,7 +78,7 @@ def _replicates() -> float:
     engine, factors = _engine(Structure.of_network(network), codes), network_tables(network)
     weights = list(np.random.default_rng(0).poisson(1, (LANES, 20_000)).astype(float))
     singles = [engine.reweighted(own) for own in weights]
-    bundle = engine.bundling(200).make(weights)
+    bundle = engine.batching(200).make(weights)
     slow = _least_seconds(lambda: [single.expect(factors) for single in singles], 3)
     return slow / _least_seconds(lambda: bundle.expect(dict.fromkeys(range(LANES), factors)), 3)
 

@@ -1,15 +1,9 @@
 // Integer records of varying length: packing them, and finding the distinct ones.
+#include "records.h"
+
 #include "boundary.h"
 
 namespace {
-
-struct Records {
-  Array<const int32_t> data;
-  Array<const int64_t> starts, ends;
-
-  Index size() const { return starts.size(); }
-  Array<const int32_t> operator[](Index record) const { return data.slice(starts[record], ends[record]); }
-};
 
 // Copies the records so that they lie end to end.
 void pack_records(Records records, Array<int32_t> packed) {
@@ -19,10 +13,9 @@ void pack_records(Records records, Array<int32_t> packed) {
 }
 
 uint32_t hash(Array<const int32_t> record) {
-  constexpr uint64_t MULTIPLIER = 0x2545F4914F6CDD1D;  // that of the generator xorshift64*: odd, with well mixed bits
   uint64_t mixed = 0;
-  for (int32_t value : record) mixed = (mixed + value) * MULTIPLIER;
-  return (mixed ^ (mixed >> 29)) * MULTIPLIER >> 32;  // a product's high bits are its best
+  for (int32_t value : record) mixed = (mixed + value) * HASH_MULTIPLIER;
+  return (mixed ^ (mixed >> 29)) * HASH_MULTIPLIER >> 32;  // a product's high bits are its best
 }
 
 bool equal(Array<const int32_t> a, Array<const int32_t> b) {

@@ -23,10 +23,12 @@ def engine_for(name, structure, cases):
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("prune", [True, False])
-@pytest.mark.parametrize("seed", range(25))
-def test_likelihood_and_counts_equal_the_enumerated_joint(engine, prune, seed):
+@pytest.mark.parametrize(("blank", "latent"), [(0.2, []), (0.4, ["v0"]), (0.6, []), (0.8, ["v0"])])
+@pytest.mark.parametrize("repeat", range(6))
+def test_likelihood_and_counts_equal_the_enumerated_joint(engine, prune, blank, latent, repeat):
+    seed = int(10 * blank) * 10 + repeat
     network = oracle.random_network(seed)
-    frame = oracle.random_frame(network, seed, 12, blank=0.2 + seed % 4 * 0.2, partly=0.2, hide=["v0"] * (seed % 2))
+    frame = oracle.random_frame(network, seed, 12, blank=blank, partly=0.2, hide=latent)
     frame.iloc[0] = ""
     weights = np.random.default_rng(seed).choice([0, 0.25, 1, 7], len(frame))
     prepared = engine_for(engine, Structure.of_network(network, prune), oracle.as_cases(network, frame, weights))
@@ -170,7 +172,7 @@ def test_an_impossible_case_has_no_likelihood(engine):
 
 def test_records_merge_only_when_equal():
     rows = np.random.default_rng(0).integers(0, 12, (300_000, 6), np.int32)  # enough for 32-bit hashes to collide
-    starts = np.arange(len(rows)) * 6
+    starts = np.arange(len(rows), dtype=np.int64) * 6
     first, which = Records(rows.ravel(), starts, starts + 6).distinct()
     assert (rows[first][which] == rows).all()
     assert len(first) == len(np.unique(rows, axis=0))

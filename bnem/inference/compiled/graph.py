@@ -1,4 +1,4 @@
-"""A structure as the flat arrays that kernels read."""
+"""A model's factor graph, as the flat arrays that the kernels read. kernels/graph.h is its other half."""
 
 import math
 from collections.abc import Sequence
@@ -34,7 +34,10 @@ class Graph(NamedTuple):
 
     @classmethod
     def of(cls, structure: Structure, subsets: Sequence[Subset]) -> "Graph":
-        """The factors that differ by case come last. Whoever has their cells says where each case's start."""
+        """The graph of a structure, and of the partly known cells of some cases.
+
+        The factors that differ by case come last. Whoever has their cells says where each case's start.
+        """
         scopes = (*structure.scopes, *structure.case_scopes)
         lengths = [len(scope) for scope in scopes]
         members = _int32([variable for scope in scopes for variable in scope])
@@ -65,6 +68,7 @@ class Lineage(NamedTuple):
 
     @classmethod
     def of(cls, structure: Structure) -> "Lineage":
+        """The lineage of a structure."""
         own_factor = _int32(structure.own_factor)
         owners = np.flatnonzero(own_factor != NO_FACTOR)
         owner = _int32([NOBODY] * len(structure.scopes) + [BY_CASE] * len(structure.case_scopes))

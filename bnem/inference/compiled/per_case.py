@@ -7,20 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem import kernels
 from bnem.arrays import Floats, Ints, starts_of
 from bnem.data.cases import Block, Subset, place_of
-from bnem.inference.compiled import sweeps
-from bnem.inference.compiled.batch import Batch, TooWide, plan_batch
 from bnem.inference.compiled.cutting import Located, cut, locate, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage, with_masks
+from bnem.inference.compiled.programs import Batch, WidePiece, plan_batch
 from bnem.inference.structure import Structure
-
-_TASKS = {
-    "likelihood": sweeps.LIKELIHOOD,
-    "marginals": sweeps.MARGINALS,
-    "most probable": sweeps.MOST_PROBABLE,
-    "draws": sweeps.DRAWS,
-}
 
 # Blocks run on several threads, but a wide piece may take all of --memory, so those take turns.
 _LARGE_SCRATCH = 30_000_000  # bytes
@@ -53,7 +46,10 @@ def explain(
     memory: int,
     uniforms: Floats | None,
 ) -> Explained:
-    """Do one of the `_TASKS` for each case. Only "draws" takes `uniforms`, shaped like the states that it returns."""
+    """Do a task for each case: "likelihood", "marginals", "most probable" or "draws".
+
+    Only "draws" takes `uniforms`, which are shaped like the states that it returns.
+    """
     graph = Graph.of(structure, subsets)
     codes = np.ascontiguousarray(block.values)
     planned = plan_block(graph, Lineage.of(structure), codes, locate(graph, codes), block.origins, sources, memory)
@@ -63,10 +59,11 @@ def explain(
 def plan_block(
     graph: Graph, lineage: Lineage, codes: Ints, located: Located, origins: Ints, sources: Sequence[str], memory: int
 ) -> PlannedBlock:
+    """Cut and plan the cases of one block. Uses up `located.hidden`."""
     pieces = cut(graph, codes, without_barren(graph, lineage, codes, located.hidden), located)
     try:
         batch, which, *_ = plan_batch(graph, pieces.records, memory)
-    except TooWide as wide:
+    except WidePiece as wide:
         raise wide.explained(place_of(origins[pieces.cases[wide.piece]], sources), memory) from None
     return PlannedBlock(batch, which, pieces.cases.copy())
 
@@ -91,17 +88,15 @@ def explain_planned(
     )
     turn = _ONE_AT_A_TIME if batch.scratch_bytes > _LARGE_SCRATCH else contextlib.nullcontext()
     with turn:
-        sweeps.explain_pieces(
-            machine=batch.machine(graph, values, logs),
-            programs=batch.programs,
-            pieces=batch.pieces,
-            task=_TASKS[task],
-            cases_at=starts_of(np.bincount(which)),
-            cases=cases[np.argsort(which)],
-            log_evidence=explained.log_evidence,
-            state_at=state_at,
-            marginals=explained.marginals,
-            states=explained.states,
-            uniforms=uniforms,
+        kernels.explain_pieces(
+            batch.workspace(graph, values, logs),
+            batch.programs,
+            batch.pieces,
+            starts_of(np.bincount(which)),
+            cases[np.argsort(which)],
+            state_at,
+            task == "most probable",
+            np.ascontiguousarray(uniforms),
+            explained,
         )
     return explained

@@ -1,50 +1,135 @@
-"""A shape and its order, written out as a program for the sweeps.
+"""From pieces to a *batch* that is ready to sweep: the distinct ones, sorted by shape, with a program for each shape.
 
-Each step of a program multiplies some *operands* into a *product*, and sums one variable out of it. That leaves a
-*message*, which is an operand of a later step. The other operands are the shape's joins.
-
-    program:  number of steps, number of joins, the shape's variables, where each step starts, the steps
-    step:     the fields below; the variables of its product, fastest first, starting with the one that it sums
-              out; then each operand, as a source and a stride for each of those variables
-
-A source is the index of a join, or -1 minus the address of an earlier step's message. Addresses point into a work
-array that holds a vector for each variable, then each step's product, message and posterior. Programs hold
-strides, not indices, so their size does not grow with their factors.
+kernels/ordering.cpp chooses the order in which a shape's variables are summed out, and kernels/programs.cpp writes
+that out as a program, whose layout is in kernels/programs.h.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
-from bnem.inference.compiled.cutting import SHAPE_HEADER, SHAPE_VARIABLES
-from bnem.inference.compiled.graph import PACKED, Graph
-from bnem.inference.compiled.ordering import MAX_NEIGHBOURS
+from bnem import kernels
+from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.errors import BnemError, Place, byte_size
+from bnem.inference.compiled.cutting import SHAPE_LENGTH, SHAPE_VARIABLES
+from bnem.inference.compiled.graph import Graph
 from bnem.inference.compiled.records import Records
-from bnem.runtime.jit import inlined, int64, kernel
+from bnem.threads import check_time
 
-# The fields of a program.
-STEPS = 0
-JOINS = 1
-PROGRAM_HEADER = 2  # where the variables start
+FLOAT_BYTES = 8
+INDEX_BYTES = 4
 
-# The fields of a step.
-STATES = 0  # of the variable summed out
-ROWS = 1  # cells in the message
-VECTOR = 2  # address of the variable's vector
-PRODUCT = 3  # address; the message follows the product, and the posterior follows the message
-INNER = 4  # cells in the fastest axes, which share one index map
-OUTER = 5  # cells in the other axes
-MAPS = 6  # where the operands' index maps start
-AXES = 7
-OPERANDS = 8
-STEP_HEADER = 9  # where the variables start
+# The fields of a program that are read here.
+PROGRAM_STEPS = 0
+PROGRAM_FIRST_VARIABLE = 2
 
-_INNER_CELLS = 64  # the inner map takes axes until it has this many cells
-_NONE = -1
+_STEP_HEADER = 9  # integers
+_MOST_AXES = 49  # of a product: its variable and the most neighbours that ordering.cpp allows
+_WORD_BITS = 64
+
+# The work array has up to three entries for a product's cell, and every address in it must fit in 32 bits.
+_MOST_BYTES = FLOAT_BYTES * (2**31 - 1) // 3
+_TYPICAL_BYTES_PER_CELL = 2 * FLOAT_BYTES  # of a product, with its message and posterior
+_THOUSAND_TERABYTES = 1e15
+
+# What a piece costs beside its program, in multiplications.
+_PRODUCTS_PER_PIECE = 30
+_PRODUCTS_PER_INPUT = 2
+
+_VARIABLES_ORDERED_AT_ONCE = 10_000  # between two looks at the clock
+_HOPELESS = 1e4  # an order that is so many times too large will not be mended by noise
 
 
-class Programs(NamedTuple):
+class TooWide(BnemError):
+    """A case, or a whole model, links more hidden variables than can be summed over in the memory."""
+
+
+class WidePiece(Exception):
+    """A piece needs more memory than there is. Whoever knows its case turns this into TooWide."""
+
+    def __init__(self, piece: int, variables: int, size: float) -> None:
+        self.piece = piece
+        self.variables = variables
+        self.size = size  # in bytes
+
+    def explained(self, place: Place | None, memory: int) -> TooWide:
+        """The error for the user, given the place of the piece's case."""
+        subject = "this case" if place else "This model"
+        need = f"about {byte_size(self.size)}" if self.size < _THOUSAND_TERABYTES else "more than 1,000 TB"
+        if self.size < _MOST_BYTES:
+            limit = f"--memory leaves {byte_size(memory)}"
+            fix = "Raise --memory, observe more of them, or remove edges."
+        else:
+            limit = f"the limit is {byte_size(_MOST_BYTES)}"
+            fix = "Observe more of them, or remove edges."
+        return TooWide(
+            f"{subject} is too wide for exact inference: summing over {self.variables:,} linked hidden variables "
+            f"needs {need} of memory, and {limit}. {fix}",
+            place,
+        )
+
+
+class Workspace(NamedTuple):
+    """Everything that a sweep on one thread reads and writes."""
+
+    sizes: Ints  # [variable]
+    code: Ints
+    inputs: Ints
+    factors: Floats  # [cell]
+    logs: Floats  # [cell]: of the factors
+    counts: Floats  # [cell]
+    work: Floats
+    maps: Ints
+
+
+class Batch(NamedTuple):
+    """Pieces that are ready to sweep."""
+
+    code: Ints  # the programs
+    inputs: Ints  # see cutting.py
+    programs: Ints  # [piece]: where its program starts in `code`
+    pieces: Ints  # [piece]: where its inputs start
+    work: int  # the longest work array that a program needs
+    maps: int  # and the longest index maps
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the arrays take."""
+        return self.code.nbytes + self.inputs.nbytes + self.programs.nbytes + self.pieces.nbytes
+
+    @property
+    def scratch_bytes(self) -> int:
+        """What a thread needs while it sweeps."""
+        return FLOAT_BYTES * self.work + INDEX_BYTES * self.maps
+
+    def workspace(self, graph: Graph, factors: Floats, logs: Floats) -> Workspace:
+        """A workspace for one thread, with its counts at 0."""
+        return Workspace(
+            sizes=graph.sizes,
+            code=self.code,
+            inputs=self.inputs,
+            factors=factors,
+            logs=logs,
+            counts=np.zeros(len(factors)),
+            work=np.empty(self.work),
+            maps=np.empty(self.maps, np.int32),
+        )
+
+    machine = workspace  # TEMP
+
+
+class Planned(NamedTuple):
+    """A batch, and how it relates to the records that it was made from."""
+
+    batch: Batch
+    which: Ints  # [record]: its piece in the batch
+    costs: Floats  # [piece]: multiplications in one sweep
+    shape_at: Ints  # [shape + 1]: the range of its pieces
+    products: Floats  # [shape]: the part of a piece's cost that lies in the program's steps
+
+
+class _Programs(NamedTuple):
     """The programs of some shapes, and what each needs to run."""
 
     code: Ints
@@ -53,193 +138,133 @@ class Programs(NamedTuple):
     maps: Ints  # [shape]: length of the index maps
     products: Floats  # [shape]: multiplications in one sweep
 
-
-class _Draft(NamedTuple):
-    """Notes on the program being written. Its operands are numbered joins first, then each step's message."""
-
-    step_of: Ints  # [variable]: the step that sums it out, or _NONE if it is not in the shape
-    variable_of: Ints  # [step]
-    vector_at: Ints  # [variable of the shape]: the address of its vector
-    joins: Ints  # [join]: its factor
-    step_at: Ints  # [step]: where it starts, counting from the start of the program
-    first_operand: Ints  # [step], or _NONE
-    next_operand: Ints  # [operand]: the next one of the same step, or _NONE
-    axis_of: Ints  # [step]: the axis of that step's variable in the product being written, or _NONE
+    @property
+    def scratch_bytes(self) -> Ints:
+        return FLOAT_BYTES * self.work + INDEX_BYTES * self.maps
 
 
-def write_programs(graph: Graph, shapes: Records, orders: Ints) -> Programs:
-    """A program for each shape. The shapes must lie end to end."""
+class _Shapes(NamedTuple):
+    """The distinct shapes among some pieces."""
+
+    records: Records  # end to end
+    uses: Ints  # [shape]: how many pieces have it
+    first: Ints  # [shape]: the first of them
+    of_piece: Ints  # [piece]: its shape
+
+    @classmethod
+    def of(cls, pieces: Records) -> "_Shapes":
+        own = pieces._replace(ends=pieces.starts + pieces.data[pieces.starts + SHAPE_LENGTH])
+        first, of_piece = own.distinct()
+        return cls(own.select(first).packed(), np.bincount(of_piece).astype(np.int64), first, of_piece)
+
+    @property
+    def variable_counts(self) -> Ints:
+        return self.records.data[self.records.starts + SHAPE_VARIABLES]
+
+
+def plan_batch(graph: Graph, records: Records, memory: int) -> Planned:
+    """Merge equal pieces and plan their shapes. Raises WidePiece before any product is allocated."""
+    first, which = records.distinct()
+    merged = records.select(first)
+    shapes = _Shapes.of(merged)
+    most_bytes = min(memory, _MOST_BYTES)
+
+    def refuse_the_first_over(sizes: Floats, needs: Floats) -> None:
+        for shape in np.flatnonzero(sizes > most_bytes)[:1]:
+            raise WidePiece(first[shapes.first[shape]], shapes.variable_counts[shape], needs[shape])
+
+    orders, cells = _choose_orders(graph, shapes, most_bytes / FLOAT_BYTES, stop_if_wide=True)
+    refuse_the_first_over(FLOAT_BYTES * cells, needs=_TYPICAL_BYTES_PER_CELL * cells)
+    programs = _write_programs(graph, shapes.records, orders)
+    refuse_the_first_over(programs.scratch_bytes, needs=programs.scratch_bytes)
+
+    # Pieces of one shape go together, so that a sweep expands each program once.
+    by_shape = np.argsort(shapes.of_piece, kind="stable")
+    rank = np.empty(len(by_shape), np.int32)
+    rank[by_shape] = np.arange(len(by_shape))
+    shape_of = shapes.of_piece[by_shape]
+    inputs = merged._replace(starts=merged.starts + merged.data[merged.starts + SHAPE_LENGTH]).select(by_shape).packed()
+    batch = Batch(
+        code=programs.code,
+        inputs=inputs.data,
+        programs=programs.starts[shape_of],
+        pieces=inputs.starts,
+        work=int(programs.work.max(initial=0)),
+        maps=int(programs.maps.max(initial=0)),
+    )
+    costs = programs.products[shape_of] + _PRODUCTS_PER_INPUT * (inputs.ends - inputs.starts) + _PRODUCTS_PER_PIECE
+    return Planned(batch, rank[which], costs, starts_of(shapes.uses), programs.products)
+
+
+def are_too_wide(graph: Graph, pieces: Records, memory: int) -> Bools:
+    """[piece]: whether `plan_batch` would refuse it."""
+    first, which = pieces.distinct()
+    shapes = _Shapes.of(pieces.select(first))
+    most_bytes = min(memory, _MOST_BYTES)
+    orders, cells = _choose_orders(graph, shapes, most_bytes / FLOAT_BYTES, stop_if_wide=False)
+    wide = FLOAT_BYTES * cells > most_bytes
+    others = np.flatnonzero(~wide)
+    wide[others] = _write_programs(graph, shapes.records.select(others), orders).scratch_bytes > most_bytes
+    return wide[shapes.of_piece[which]]
+
+
+class _Effort(NamedTuple):
+    """When the search for an order makes another attempt."""
+
+    most_attempts: int
+    fewest_nodes: int  # a shape with fewer variables gets one attempt
+    cells_per_node: float  # what an attempt costs, in cells of a sweep
+    hopeless_cells: float
+
+
+class _OrderingScratch(NamedTuple):
+    node_of: Ints
+    sizes: Floats
+    scores: Floats
+    edges: Ints
+    winners: Ints
+    order: Ints
+
+
+def _choose_orders(graph: Graph, shapes: _Shapes, most_cells: float, stop_if_wide: bool) -> tuple[Ints, Floats]:
+    """Each shape's order, at the positions of its variables in the records, and the cells that its products take."""
+    counts = shapes.variable_counts
+    widest = int(counts.max(initial=1))
+    effort = _Effort(most_attempts=24, fewest_nodes=5, cells_per_node=400, hopeless_cells=_HOPELESS * most_cells)
+    scratch = _OrderingScratch(
+        node_of=np.full(len(graph.sizes), -1, np.int32),
+        sizes=np.empty(widest),
+        scores=np.empty(widest),
+        edges=np.empty(widest * (widest // _WORD_BITS + 1), np.uint64),
+        winners=np.empty(2 * widest, np.int32),
+        order=np.empty(widest, np.int32),
+    )
+    orders = np.empty_like(shapes.records.data)
+    cells = np.zeros(len(counts))
+    turns = np.flatnonzero(np.diff(np.cumsum(counts) // _VARIABLES_ORDERED_AT_ONCE, prepend=-1))
+    for low, high in pairwise([*turns, len(counts)]):
+        check_time()
+        own = slice(low, high)
+        kernels.choose_orders(graph, shapes.records.select(own), shapes.uses[own], effort, scratch, orders, cells[own])
+        if stop_if_wide and cells[own].max() > most_cells:
+            break
+    return orders, cells
+
+
+def _write_programs(graph: Graph, shapes: Records, orders: Ints) -> _Programs:
     count = len(shapes.starts)
     lengths = shapes.ends - shapes.starts
-    most_axes = np.minimum(shapes.data[shapes.starts + SHAPE_VARIABLES], MAX_NEIGHBOURS + 1)
+    most_axes = np.minimum(shapes.data[shapes.starts + SHAPE_VARIABLES], _MOST_AXES)
     # A variable takes two entries in the program's lists, a step, and a message as an operand. A join takes less.
-    room_per_entry = 2 + (STEP_HEADER + most_axes) + (1 + most_axes)
-    programs = Programs(
+    room_per_entry = 2 + (_STEP_HEADER + most_axes) + (1 + most_axes)
+    programs = _Programs(
         code=np.empty(int(lengths @ room_per_entry), np.int32),
         starts=np.zeros(count, np.int64),
         work=np.zeros(count, np.int64),
         maps=np.zeros(count, np.int64),
         products=np.zeros(count),
     )
-    step_of = np.full(len(graph.sizes), _NONE, np.int32)
-    other_lists = np.empty((len(_Draft._fields) - 1, int(lengths.max(initial=0))), np.int32)
-    end = _write_programs(graph, *shapes, orders, _Draft(step_of, *other_lists), programs)
+    step_of = np.full(len(graph.sizes), -1, np.int32)
+    draft = (step_of, *np.empty((4, int(lengths.max(initial=0))), np.int32))
+    end = kernels.write_programs(graph, shapes, orders, draft, programs)
     return programs._replace(code=programs.code[:end].copy())
-
-
-@kernel
-def _write_programs(
-    graph: Graph, data: Ints, starts: Ints, ends: Ints, orders: Ints, draft: _Draft, programs: Programs
-) -> int:
-    """Fill `programs`, and return the length of their code."""
-    code = programs.code
-    end = 0
-    for shape in range(len(starts)):
-        first = starts[shape] + SHAPE_HEADER
-        steps = data[starts[shape] + SHAPE_VARIABLES]
-        joins = ends[shape] - first - steps
-        program = end
-        code[program + STEPS] = steps
-        code[program + JOINS] = joins
-        work = maps = 0
-        for index in range(steps):
-            code[program + PROGRAM_HEADER + index] = data[first + index]
-            draft.vector_at[index] = work
-            work += graph.sizes[data[first + index]]
-            variable = data[first + orders[first + index]]
-            draft.variable_of[index] = variable
-            draft.step_of[variable] = index
-            draft.first_operand[index] = draft.axis_of[index] = _NONE
-        for join in range(joins):
-            _hand_out_join(graph, draft, join, data[first + steps + join], steps)
-
-        end = program + PROGRAM_HEADER + 2 * steps
-        for index in range(steps):
-            step = end
-            code[program + PROGRAM_HEADER + steps + index] = draft.step_at[index] = step - program
-            axes = _write_axes(graph, draft, code, program, step, index)
-            cells, inner = _number_axes(graph, draft, code, step, axes)
-            operands = _write_operands(graph, draft, code, program, step, index, axes)
-            states = graph.sizes[draft.variable_of[index]]
-            rows = cells // states
-            outer = cells // inner
-            code[step + STATES] = states
-            code[step + ROWS] = rows
-            code[step + VECTOR] = draft.vector_at[orders[first + index]]
-            code[step + PRODUCT] = work
-            code[step + INNER] = inner
-            code[step + OUTER] = outer
-            code[step + MAPS] = maps
-            code[step + AXES] = axes
-            code[step + OPERANDS] = operands
-            end += STEP_HEADER + axes + operands * (1 + axes)
-            work += cells + 2 * rows  # the product, the message and the posterior
-            maps += operands * (inner + outer)
-            programs.products[shape] += cells * (operands + 1)
-
-            for axis in range(axes):
-                draft.axis_of[draft.step_of[code[step + STEP_HEADER + axis]]] = _NONE
-            if axes > 1:  # the message goes to the earliest step that sums out one of its variables
-                receiver = draft.step_of[code[step + STEP_HEADER + 1]]
-                draft.next_operand[joins + index] = draft.first_operand[receiver]
-                draft.first_operand[receiver] = joins + index
-
-        for index in range(steps):
-            draft.step_of[draft.variable_of[index]] = _NONE
-        programs.starts[shape] = program
-        programs.work[shape] = work
-        programs.maps[shape] = maps
-    return end
-
-
-@inlined
-def _hand_out_join(graph: Graph, draft: _Draft, join: int, factor: int, steps: int) -> None:
-    """Make a join an operand of the earliest step that sums out one of its members."""
-    earliest = steps
-    for member in range(graph.scope_at[factor], graph.scope_at[factor + 1]):
-        index = draft.step_of[graph.members[member]]
-        if index != _NONE and index < earliest:
-            earliest = index
-    draft.joins[join] = factor
-    draft.next_operand[join] = draft.first_operand[earliest]
-    draft.first_operand[earliest] = join
-
-
-@inlined
-def _write_axes(graph: Graph, draft: _Draft, code: Ints, program: int, step: int, index: int) -> int:
-    """Write the hidden variables of a step's operands, each once and sorted by step. Returns how many there are."""
-    joins = code[program + JOINS]
-    code[step + STEP_HEADER] = draft.variable_of[index]
-    draft.axis_of[index] = 0  # for now, any axis means only that the variable has been written
-    axes = 1
-    operand = draft.first_operand[index]
-    while operand != _NONE:
-        if operand < joins:
-            variables = graph.members
-            low = int64(graph.scope_at[draft.joins[operand]])
-            high = int64(graph.scope_at[draft.joins[operand] + 1])
-        else:
-            sender = program + draft.step_at[operand - joins]
-            variables = code
-            low = sender + STEP_HEADER + 1
-            high = sender + STEP_HEADER + code[sender + AXES]
-        for member in range(low, high):
-            rank = draft.step_of[variables[member]]
-            if rank != _NONE and draft.axis_of[rank] == _NONE:
-                draft.axis_of[rank] = 0
-                slot = step + STEP_HEADER + axes
-                while draft.step_of[code[slot - 1]] > rank:  # an insertion sort
-                    code[slot] = code[slot - 1]
-                    slot -= 1
-                code[slot] = variables[member]
-                axes += 1
-        operand = draft.next_operand[operand]
-    return axes
-
-
-@inlined
-def _number_axes(graph: Graph, draft: _Draft, code: Ints, step: int, axes: int) -> tuple[int, int]:
-    """Note each variable's axis. Returns the cells in the product, and in its inner axes."""
-    cells = inner = 1
-    for axis in range(axes):
-        variable = code[step + STEP_HEADER + axis]
-        draft.axis_of[draft.step_of[variable]] = axis
-        if inner < _INNER_CELLS:
-            inner *= graph.sizes[variable]
-        cells *= graph.sizes[variable]
-    return cells, inner
-
-
-@inlined
-def _write_operands(graph: Graph, draft: _Draft, code: Ints, program: int, step: int, index: int, axes: int) -> int:
-    """Write each operand's source and strides. Returns how many operands there are."""
-    joins = code[program + JOINS]
-    count = 0
-    operand = draft.first_operand[index]
-    while operand != _NONE:
-        source_at = step + STEP_HEADER + axes + count * (1 + axes)
-        strides_at = source_at + 1
-        for axis in range(axes):
-            code[strides_at + axis] = 0
-        if operand < joins:
-            code[source_at] = operand
-            factor = draft.joins[operand]
-            packed_stride = 1
-            for member in range(graph.scope_at[factor + 1] - 1, graph.scope_at[factor] - 1, -1):
-                rank = draft.step_of[graph.members[member]]
-                if rank != _NONE:
-                    is_packed = graph.strides[member] == PACKED
-                    code[strides_at + draft.axis_of[rank]] = packed_stride if is_packed else graph.strides[member]
-                    packed_stride *= graph.sizes[graph.members[member]]
-        else:
-            sender = program + draft.step_at[operand - joins]
-            message = code[sender + PRODUCT] + code[sender + STATES] * code[sender + ROWS]
-            code[source_at] = -1 - message
-            stride = 1
-            for axis in range(1, code[sender + AXES]):
-                variable = code[sender + STEP_HEADER + axis]
-                code[strides_at + draft.axis_of[draft.step_of[variable]]] = stride
-                stride *= graph.sizes[variable]
-        count += 1
-        operand = draft.next_operand[operand]
-    return count

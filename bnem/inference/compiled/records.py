@@ -8,8 +8,6 @@ import numpy as np
 from bnem import kernels
 from bnem.arrays import Ints, starts_of
 
-HASH_MULTIPLIER = 0x2545F4914F6CDD1D  # that of the generator xorshift64*: odd, with well mixed bits
-
 
 class Records(NamedTuple):
     """A list of records, of which number i is data[starts[i] : ends[i]]."""
@@ -26,10 +24,10 @@ class Records(NamedTuple):
         return cls(data.ravel(), bounds[:-1], bounds[1:])
 
     @classmethod
-    def joined(cls, runs: Sequence["Records"]) -> "Records":
-        """Join runs of records that each lie end to end."""
-        data = [run.data[run.starts[0] : run.ends[-1]] for run in runs if len(run.starts)]
-        bounds = starts_of(np.concatenate([run.ends - run.starts for run in runs]))
+    def joined(cls, lists: Sequence["Records"]) -> "Records":
+        """Join lists whose records each lie end to end."""
+        data = [own.data[own.starts[0] : own.ends[-1]] for own in lists if len(own.starts)]
+        bounds = starts_of(np.concatenate([own.ends - own.starts for own in lists]))
         return cls(np.concatenate([np.zeros(0, np.int32), *data]), bounds[:-1], bounds[1:])
 
     def select(self, which: Ints | slice) -> "Records":

@@ -1,431 +1,245 @@
-"""Variable elimination on one piece at a time: collect towards the last step, then distribute back.
+"""Running the programs: variable elimination on each piece, which gives its probability and its expected counts.
 
-No factor exceeds 1, so whatever underflows in `_collect` is worth under 1e-308 of the result. A piece whose
-probability is at least SAFE has therefore lost nothing, and any other is done again in logarithms. Rescaling
-alone would lose a state that early evidence makes 1e-400 times less likely and later evidence restores.
+The *scalar sweep* takes one piece at a time, and turns to logarithms if it must. Runs of one shape are quicker with
+vector instructions, which put in their lanes either several pieces or the states of a latent class. A vector sweep
+counts only the pieces whose probability is at least SAFE, and leaves the others to the scalar one.
 
-Throughout, `program` and `step` are positions in the code (see programs.py), `piece` is a position in the inputs
-(see cutting.py), and `vector`, `product`, `message` and `posterior` are addresses in the work array.
+The loops are in kernels/sweeps.cpp and kernels/latent_classes.cpp.
 """
 
 import math
-from typing import NamedTuple
+from collections import defaultdict
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from bnem import kernels
 from bnem.arrays import Floats, Ints
-from bnem.inference.compiled.cutting import VECTOR_LENGTH
-from bnem.inference.compiled.programs import (
-    AXES,
-    INNER,
-    JOINS,
-    MAPS,
-    OPERANDS,
-    OUTER,
-    PRODUCT,
-    PROGRAM_HEADER,
-    ROWS,
-    STATES,
-    STEP_HEADER,
-    STEPS,
-    VECTOR,
-)
-from bnem.runtime.jit import boolean, inlined, int64, kernel, subkernel, unsigned
-from bnem.runtime.vectors import loops_are_short
+from bnem.data.spill import Shelf
+from bnem.inference.compiled.graph import Graph
+from bnem.inference.compiled.plan import LEAST_RUN, Plan, Task
+from bnem.inference.compiled.programs import Batch, Workspace
+from bnem.kernels import LANES, aligned_zeros
 
-SAFE = 1e-250
+SAFE = 1e-250  # a smaller probability may have lost terms to underflow
 
-# What `explain_pieces` is asked for.
-LIKELIHOOD, MARGINALS, MOST_PROBABLE, DRAWS = range(4)
+_MOST_ROWS = 128  # of a panel, so that the rows stay in the processor's cache
+_CELLS_PER_ROUND = 2048  # of the joints that wait between the way in and the way back, in the nearest cache
+_SHARE_OF_ROW_LISTS = 1 / 4  # of the memory that the plan leaves
 
 
-class Machine(NamedTuple):
-    """Everything that a sweep reads and writes."""
-
-    sizes: Ints  # [variable]
-    code: Ints
-    inputs: Ints
-    factors: Floats  # [cell]
-    logs: Floats  # [cell]: of the factors
-    counts: Floats  # [cell]
-    work: Floats
-    maps: Ints
+def expect_pieces(workspace: Workspace, programs: Ints, pieces: Ints, weights: Floats) -> float:
+    """The scalar sweep: add the pieces' expected counts to the workspace's, and return their log-likelihood."""
+    return float(kernels.expect_pieces(workspace, programs, pieces, np.ascontiguousarray(weights, float)))
 
 
-def expect_pieces(machine: Machine, programs: Ints, pieces: Ints, weights: Floats) -> float:
-    """Add the pieces' expected counts to the machine's, and return their weighted log-likelihood."""
-    # Few jobs need logarithms, and the others should not wait for them to compile.
-    done, total = _expect_pieces(machine, programs, pieces, weights, 0.0, None)
-    if done < len(weights):
-        _, total = _expect_pieces(machine, programs[done:], pieces[done:], weights[done:], total, True)
-    return total
+def safe_part(probabilities: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The log-likelihood of the pieces that a vector sweep has counted, and the weights with theirs set to 0.
 
-
-@kernel
-def _expect_pieces(
-    machine: Machine, programs: Ints, pieces: Ints, weights: Floats, total: float, with_logs: bool | None
-) -> tuple[int, float]:
-    """How many pieces were swept, and `total` with their log-likelihood added.
-
-    If `with_logs` is None, Numba leaves the logarithms out, and the sweep stops at the first piece that needs them.
+    The arguments are [piece] or [piece, lane]. `probabilities` is used up.
     """
-    loops_are_short()
-    expanded = -1  # the program whose maps the machine holds
-    for index in range(len(weights)):
-        program = programs[index]
-        piece = pieces[index]
-        weight = weights[index]
-        if weight == 0:
-            continue
-        if program != expanded:
-            expand_maps(machine, program)
-            expanded = program
-        probability = _collect(machine, program, piece)
-        if probability >= SAFE:
-            log_p = math.log(probability)
-        elif with_logs is None:
-            return index, total
+    unsafe = probabilities < SAFE
+    left = np.zeros(weights.shape)
+    if unsafe.any():
+        probabilities[unsafe] = 1
+        left = weights * unsafe
+    return np.einsum("p...,p...->...", weights, np.log(probabilities, out=probabilities)), left
+
+
+class LaneSweeper:
+    """Sweeps with a piece or a replicate in each lane. It keeps its work arrays: a new one costs as much as a sweep."""
+
+    def __init__(self, graph: Graph, work: int) -> None:
+        self.graph = graph
+        self.work = work  # the longest that a program needs
+        self._spare: SimpleQueue[Floats] = SimpleQueue()
+
+    def expect_pieces(
+        self, batch: Batch, own: slice, factors: Floats, weights: Floats, probabilities: Floats
+    ) -> Floats:
+        """The expected counts of some pieces of a batch. Fills in the probabilities of those that it has swept.
+
+        `factors` ends with an extra 1.
+        """
+        space = self._workspace(batch, factors)
+        kernels.expect_in_lanes(space, batch.programs[own], batch.pieces[own], weights, LEAST_RUN, probabilities)
+        self._spare.put(space.work)
+        return np.einsum("cl->c", space.counts[:-1])
+
+    def expect_replicates(
+        self, batch: Batch, own: slice, factors: Floats, weights: Floats, probabilities: Floats
+    ) -> Floats:
+        """The same where the factors, the weights, the probabilities and the counts have a last axis of LANES."""
+        space = self._workspace(batch, factors)
+        kernels.expect_replicates(space, batch.programs[own], batch.pieces[own], weights, probabilities)
+        self._spare.put(space.work)
+        return space.counts
+
+    def _workspace(self, batch: Batch, factors: Floats) -> Workspace:
+        try:
+            work = self._spare.get_nowait()
+        except Empty:
+            work = aligned_zeros(self.work + self.work // 2, LANES)  # with room for one more block
+        return Workspace(
+            sizes=self.graph.sizes,
+            code=batch.code,
+            inputs=batch.inputs,
+            factors=factors,
+            logs=np.zeros(0),
+            counts=aligned_zeros(len(factors), LANES),
+            work=work,
+            maps=np.empty(batch.maps, np.int32),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LaneSweeper, (self.graph, self.work)  # Dask may move an engine to another worker
+
+
+class RowLists(NamedTuple):
+    """The rows of a ClassSweeper that some pieces multiply."""
+
+    rows: Ints  # where each starts
+    rows_at: Ints  # [piece + 1]: the range of its rows
+
+
+class ClassSweeper:
+    """Sweeps the pieces that hold one variable alone, such as a latent class, with its states in the lanes.
+
+    Such a piece is only a list of unary factors, at most one from each of the variable's factors. A few neighbouring
+    factors make a *panel*, and each pass first multiplies out a *row* for every choice of unary factors from a panel.
+    Three observed items then cost one multiplication on the way in, and one addition on the way back.
+    """
+
+    def __init__(self, graph: Graph, variable: int, affordable_rows: float) -> None:
+        self.states = int(graph.sizes[variable])
+        self.width = LANES // 2 if self.states <= LANES // 2 else LANES * math.ceil(self.states / LANES)
+        self.no_cell = int(graph.mask_at[-1])  # stands in where a factor gives no unary factor
+        factors = _unaries_by_factor(graph, variable)
+        panels = _panels(factors, min(_MOST_ROWS, affordable_rows / len(factors)))
+
+        # By a unary factor's offset: where its panel's first row starts, and how far choosing it moves from there.
+        self.panel_at = np.zeros(self.no_cell, np.uint32)
+        self.shift = np.zeros(self.no_cell, np.uint32)
+        depth = max(map(len, panels))
+        cells = []
+        first_row = 0
+        for panel in panels:
+            choices = np.indices([1 + len(unaries) for unaries in panel]).reshape(len(panel), -1)
+            own = np.full((depth, choices.shape[1], self.states), self.no_cell, np.int64)
+            stride = choices.shape[1]
+            for member, unaries in enumerate(panel):
+                own[member] = np.vstack([np.full(self.states, self.no_cell), unaries])[choices[member]]
+                stride //= 1 + len(unaries)
+                self.panel_at[unaries[:, 0]] = self.width * first_row
+                self.shift[unaries[:, 0]] = self.width * stride * np.arange(1, 1 + len(unaries))
+            cells.append(own)
+            first_row += choices.shape[1]
+        self.cells = np.concatenate(cells, axis=1)  # [member of the panel, row, state]
+
+    def row_lists(self, inputs: Ints, pieces: Ints) -> RowLists:
+        """The rows that each of some pieces multiplies."""
+        rows = np.empty(inputs[pieces].sum() + len(pieces), np.uint32)
+        rows_at = np.zeros(len(pieces) + 1, np.int64)
+        kernels.list_class_rows(self.panel_at, self.shift, inputs, pieces, rows, rows_at)
+        return RowLists(rows[: rows_at[-1]].copy(), rows_at)
+
+    def lay_out(self, factors: Floats) -> Floats:
+        """[row, state]: the rows of one pass, padded with zeros. `factors` ends with an extra 1."""
+        rows = aligned_zeros(self.cells.shape[1], self.width)
+        rows[:, : self.states] = factors[self.cells].prod(axis=0)
+        return rows
+
+    def expect(self, rows: Floats, lists: RowLists, weights: Floats, probabilities: Floats, counts: Floats) -> None:
+        """Fill in the pieces' probabilities, which start at 0, and add to the counts."""
+        sums = aligned_zeros(*rows.shape)
+        joints = aligned_zeros(math.ceil(_CELLS_PER_ROUND / self.width), self.width)
+        kernels.expect_classes(rows, lists, weights, joints, probabilities, sums)
+        kernels.count_class_rows(sums, self.cells, counts)
+
+
+def _unaries_by_factor(graph: Graph, variable: int) -> list[Ints]:
+    """[unary factor, state]: the cells along the variable's axis, for the masks of its size, then for each factor."""
+    states = graph.sizes[variable]
+    masks = graph.mask_at[:-1][np.diff(graph.mask_at) == states]
+    factors = [masks[:, None] + np.arange(states)]
+    for touch in range(graph.touch_at[variable], graph.touch_at[variable + 1]):
+        factor = graph.touched[touch]
+        cells = np.arange(graph.factor_at[factor], graph.factor_at[factor + 1])
+        by_state = cells.reshape(-1, states, graph.touched_strides[touch])
+        factors.append(by_state.swapaxes(1, 2).reshape(-1, states))
+    return factors
+
+
+def _panels(factors: list[Ints], most_rows: float) -> list[list[Ints]]:
+    """Groups of neighbouring factors. Only a single factor may have more than `most_rows` choices."""
+    panels = [[factors[0]]]
+    for unaries in factors[1:]:
+        if math.prod(1 + len(member) for member in [*panels[-1], unaries]) <= most_rows:
+            panels[-1].append(unaries)
         else:
-            log_p = _collect_logs(machine, program, piece, boolean(False))
-        if log_p == -math.inf:
-            return len(weights), log_p
-        total += weight * log_p
-        _distribute(machine, program, piece, weight)
-    return len(weights), total
+            panels.append([unaries])
+    return panels
 
 
-@kernel
-def explain_pieces(
-    machine: Machine,
-    programs: Ints,
-    pieces: Ints,
-    task: int,
-    cases_at: Ints,  # [piece + 1]: the range of its cases in `cases`
-    cases: Ints,
-    log_evidence: Floats,  # [case], added to
-    state_at: Ints,  # [variable]: its first row in `marginals`
-    marginals: Floats,  # [state of a variable, case]
-    states: Ints,  # [variable, case * draws + draw]
-    uniforms: Floats,  # like `states`
-) -> None:
-    """Sweep each piece once, and hand its results to every case that holds it."""
-    loops_are_short()
-    code = machine.code
-    draws = states.shape[1] // len(log_evidence)
-    expanded = -1  # the program whose maps the machine holds
-    for index in range(len(pieces)):
-        program = programs[index]
-        piece = pieces[index]
-        if program != expanded:
-            expand_maps(machine, program)
-            expanded = program
-        log_p = _log_probability(machine, program, piece, task == MOST_PROBABLE)
-        if task == MARGINALS and log_p > -math.inf:
-            _distribute(machine, program, piece, 1.0)
-        for use in range(cases_at[index], cases_at[index + 1]):
-            case = cases[use]
-            log_evidence[case] += log_p
-            for draw in range(draws):
-                _trace_back(machine, program, states, uniforms, case * draws + draw)
-            if task == MARGINALS:
-                vector = 0
-                for position in range(code[program + STEPS]):
-                    variable = code[program + PROGRAM_HEADER + position]
-                    for state in range(machine.sizes[variable]):
-                        marginals[state_at[variable] + state, case] = machine.work[vector]
-                        vector += 1
+class LaidOut(NamedTuple):
+    """The factors of one pass, as the vector sweeps read them."""
+
+    factors: Floats  # with an extra 1
+    rows: dict[int, Floats]  # by variable: see `ClassSweeper.lay_out`
 
 
-@inlined
-def _log_probability(machine: Machine, program: int, piece: int, maximise: bool) -> float:
-    """Collect a piece, in logarithms only if that is needed."""
-    if not maximise:
-        probability = _collect(machine, program, piece)
-        if probability >= SAFE:
-            return math.log(probability)
-    return _collect_logs(machine, program, piece, maximise)
+class VectorSweeps:
+    """Sweeps the runs of a plan with vectors."""
 
+    def __init__(self, plan: Plan) -> None:
+        self.costs: dict[int | None, float] = defaultdict(float)  # by the runs' variable
+        for task in plan.tasks:
+            for run in task.runs:
+                self.costs[run.variable] += run.cost
+        self.lanes = LaneSweeper(plan.graph, plan.longest_work)
+        self.classes = {
+            variable: ClassSweeper(plan.graph, variable, cost / plan.thresholds.cost_per_row)
+            for variable, cost in self.costs.items()
+            if variable is not None
+        }
+        self.row_lists: Shelf[RowLists] = Shelf(int(plan.free_memory * _SHARE_OF_ROW_LISTS))
+        self._lists_at: dict[int, int] = {}  # by the number in the plan of a run's first piece
+        if self.classes:
+            for task, batch in plan.jobs():
+                self._keep_row_lists(task, batch)
 
-@subkernel
-def expand_maps(machine: Machine, program: int) -> None:
-    """Turn a program's strides into index maps: an operand's cell is inner[fast axes] + outer[other axes]."""
-    loops_are_short()
-    code = machine.code
-    maps = machine.maps
-    steps = code[program + STEPS]
-    for index in range(steps):
-        step = program + code[unsigned(program + PROGRAM_HEADER + steps + index)]
-        axes = code[unsigned(step + AXES)]
-        at = int64(code[unsigned(step + MAPS)])
-        for operand in range(code[unsigned(step + OPERANDS)]):
-            strides_at = step + STEP_HEADER + axes + operand * (1 + axes) + 1
-            axis = 0
-            for length_field in range(INNER, OUTER + 1):
-                # Each axis repeats the map so far, once for each of its states.
-                maps[unsigned(at)] = 0
-                filled = 1
-                while filled < code[unsigned(step + length_field)]:
-                    size = machine.sizes[unsigned(code[unsigned(step + STEP_HEADER + axis)])]
-                    stride = code[unsigned(strides_at + axis)]
-                    for cell in range(at, at + (size - 1) * filled):
-                        maps[unsigned(cell + filled)] = maps[unsigned(cell)] + stride
-                    filled *= size
-                    axis += 1
-                at += filled
+    @property
+    def uses_lanes(self) -> bool:
+        """Whether some run has several variables, and so puts a piece in each lane."""
+        return None in self.costs
 
+    def _keep_row_lists(self, task: Task, batch: Batch) -> None:
+        for run in task.runs:
+            if run.variable is not None:
+                pieces = batch.pieces[task.pieces][run.start : run.stop]
+                lists = self.classes[run.variable].row_lists(batch.inputs, pieces)
+                self._lists_at[task.weights.start + run.start] = len(self.row_lists)
+                self.row_lists.append(lists, lists.rows.nbytes + lists.rows_at.nbytes)
 
-@subkernel
-def _collect(machine: Machine, program: int, piece: int) -> float:
-    """The sum, over a piece's hidden states, of the product of its factors. Leaves each step's product and message."""
-    loops_are_short()
-    code = machine.code
-    inputs = machine.inputs
-    factors = machine.factors
-    work = machine.work
-    maps = machine.maps
-    steps = code[unsigned(program + STEPS)]
+    def lay_out(self, values: Floats) -> LaidOut:
+        """Prepare the factors and masks of a pass."""
+        factors = np.append(values, 1.0)
+        return LaidOut(factors, {variable: own.lay_out(factors) for variable, own in self.classes.items()})
 
-    # Multiply each variable's vectors into one.
-    at = piece + code[unsigned(program + JOINS)]
-    vector = 0
-    for index in range(steps):
-        states = machine.sizes[unsigned(code[unsigned(program + PROGRAM_HEADER + index)])]
-        count = inputs[unsigned(at)]
-        for state in range(states):
-            value = 1.0
-            for number in range(count):
-                pair = at + 1 + VECTOR_LENGTH * number
-                value *= factors[unsigned(inputs[unsigned(pair)] + state * inputs[unsigned(pair + 1)])]
-            work[unsigned(vector + state)] = value
-        at += 1 + VECTOR_LENGTH * count
-        vector += states
-
-    total = 1.0
-    for index in range(steps):
-        step = program + code[unsigned(program + PROGRAM_HEADER + steps + index)]
-        states = code[unsigned(step + STATES)]
-        rows = code[unsigned(step + ROWS)]
-        inner = code[unsigned(step + INNER)]
-        outer = code[unsigned(step + OUTER)]
-        axes = code[unsigned(step + AXES)]
-        operands = code[unsigned(step + OPERANDS)]
-        product = code[unsigned(step + PRODUCT)]
-        vector = code[unsigned(step + VECTOR)]
-
-        # Multiply the operands. The first overwrites what the last piece left.
-        for operand in range(operands):
-            source = code[unsigned(step + STEP_HEADER + axes + operand * (1 + axes))]
-            if source >= 0:
-                values = factors
-                base = int64(inputs[unsigned(piece + source)])
+    def expect(
+        self, laid_out: LaidOut, task: Task, batch: Batch, weights: Floats, counts: Floats
+    ) -> tuple[float, Floats]:
+        """Add a task's runs to `counts`. Returns their log-likelihood, and the weights of the pieces that are left."""
+        probabilities = np.zeros(len(weights))
+        for run in task.runs:
+            own = slice(run.start, run.stop)
+            if run.variable is None:
+                in_batch = slice(task.pieces.start + run.start, task.pieces.start + run.stop)
+                counts += self.lanes.expect_pieces(batch, in_batch, laid_out.factors, weights[own], probabilities[own])
             else:
-                values = work
-                base = -1 - source
-            at = code[unsigned(step + MAPS)] + operand * (inner + outer)
-            for slow in range(outer):
-                origin = base + maps[unsigned(at + inner + slow)]
-                target = product + slow * inner
-                for fast in range(inner):
-                    value = values[unsigned(origin + maps[unsigned(at + fast)])]
-                    work[unsigned(target + fast)] = value * work[unsigned(target + fast)] if operand > 0 else value
-
-        # Multiply by the variable's vector, and sum the variable out. The last step has one row: the result.
-        message = product + states * rows
-        posterior = message + rows
-        for row in range(rows):
-            total = 0.0
-            for state in range(states):
-                cell = unsigned(product + row * states + state)
-                value = work[unsigned(vector + state)] * (work[cell] if operands > 0 else 1.0)
-                work[cell] = value
-                total += value
-            work[unsigned(message + row)] = total
-            work[unsigned(posterior + row)] = 0.0
-    return total
-
-
-@subkernel
-def _collect_logs(machine: Machine, program: int, piece: int, maximise: bool) -> float:
-    """Like `_collect`, in logarithms; or with `maximise`, the log-probability of the best joint state.
-
-    Leaves each row of a product scaled to sum to 1, or to peak at 1, and each message as 1.
-    """
-    loops_are_short()
-    code = machine.code
-    inputs = machine.inputs
-    logs = machine.logs
-    work = machine.work
-    maps = machine.maps
-    steps = code[program + STEPS]
-
-    # Add each variable's vectors into one.
-    at = piece + code[program + JOINS]
-    vector = 0
-    for index in range(steps):
-        states = machine.sizes[code[program + PROGRAM_HEADER + index]]
-        count = inputs[at]
-        for state in range(states):
-            value = 0.0
-            for number in range(count):
-                pair = at + 1 + VECTOR_LENGTH * number
-                value += logs[inputs[pair] + state * inputs[pair + 1]]
-            work[vector + state] = value
-        at += 1 + VECTOR_LENGTH * count
-        vector += states
-
-    peak = 0.0
-    for index in range(steps):
-        step = program + code[program + PROGRAM_HEADER + steps + index]
-        states = code[step + STATES]
-        rows = code[step + ROWS]
-        inner = code[step + INNER]
-        outer = code[step + OUTER]
-        axes = code[step + AXES]
-        product = code[step + PRODUCT]
-
-        # Start each row from the variable's vector, and add the operands.
-        for row in range(rows):
-            for state in range(states):
-                work[unsigned(product + row * states + state)] = work[unsigned(code[step + VECTOR] + state)]
-        for operand in range(code[step + OPERANDS]):
-            source = code[step + STEP_HEADER + axes + operand * (1 + axes)]
-            if source >= 0:
-                values = logs
-                base = int64(inputs[piece + source])
-            else:
-                values = work
-                base = -1 - source
-            at = code[step + MAPS] + operand * (inner + outer)
-            for slow in range(outer):
-                origin = base + maps[at + inner + slow]
-                target = product + slow * inner
-                for fast in range(inner):
-                    work[unsigned(target + fast)] += values[unsigned(origin + maps[unsigned(at + fast)])]
-
-        # Take each row out of logarithms. What it is scaled by is the message.
-        for row in range(rows):
-            first = product + row * states
-            peak = -math.inf
-            for state in range(states):
-                if work[unsigned(first + state)] > peak:
-                    peak = work[unsigned(first + state)]
-            total = 0.0
-            for state in range(states):
-                value = math.exp(work[unsigned(first + state)] - peak) if peak > -math.inf else 0.0
-                work[unsigned(first + state)] = value
-                total += value
-            if total > 1 and not maximise:
-                peak += math.log(total)
-                for state in range(states):
-                    work[unsigned(first + state)] /= total
-            work[product + states * rows + row] = peak
-
-    # The rows are scaled already, so `_distribute` is to divide by 1.
-    for index in range(steps):
-        step = program + code[program + PROGRAM_HEADER + steps + index]
-        rows = code[step + ROWS]
-        message = code[step + PRODUCT] + code[step + STATES] * rows
-        posterior = message + rows
-        for row in range(rows):
-            work[message + row] = 1.0
-            work[posterior + row] = 0.0
-    return peak
-
-
-@subkernel
-def _distribute(machine: Machine, program: int, piece: int, weight: float) -> None:
-    """After collecting, add weight * posterior to the counts. Leaves each variable's in place of its vector."""
-    loops_are_short()
-    code = machine.code
-    inputs = machine.inputs
-    counts = machine.counts
-    work = machine.work
-    maps = machine.maps
-    steps = code[unsigned(program + STEPS)]
-    last_step_at = program + PROGRAM_HEADER + 2 * steps - 1
-    for from_last in range(steps):
-        step = program + code[unsigned(last_step_at - from_last)]
-        states = code[unsigned(step + STATES)]
-        rows = code[unsigned(step + ROWS)]
-        inner = code[unsigned(step + INNER)]
-        outer = code[unsigned(step + OUTER)]
-        axes = code[unsigned(step + AXES)]
-        product = code[unsigned(step + PRODUCT)]
-        vector = code[unsigned(step + VECTOR)]
-        message = product + states * rows
-        posterior = message + rows
-
-        # Scale each row of the product to sum to its posterior, and sum the rows into the variable's vector.
-        for row in range(rows):
-            share = work[unsigned(posterior + row)] if from_last > 0 else weight
-            scale = share / work[unsigned(message + row)] if share > 0 else 0.0
-            for state in range(states):
-                cell = unsigned(product + row * states + state)
-                value = work[cell] * scale
-                work[cell] = value
-                work[unsigned(vector + state)] = value + work[unsigned(vector + state)] if row > 0 else value
-
-        # Sum the product onto each operand: into a join's counts, or the posterior of a message.
-        for operand in range(code[unsigned(step + OPERANDS)]):
-            source = code[unsigned(step + STEP_HEADER + axes + operand * (1 + axes))]
-            at = code[unsigned(step + MAPS)] + operand * (inner + outer)
-            if source >= 0:
-                sums = counts
-                base = int64(inputs[unsigned(piece + source)])
-            else:  # the sender's posterior follows its message, whose last cell the maps end on
-                message_cells = maps[unsigned(at + inner - 1)] + maps[unsigned(at + inner + outer - 1)] + 1
-                sums = work
-                base = (-1 - source) + message_cells
-            for slow in range(outer):
-                origin = base + maps[unsigned(at + inner + slow)]
-                target = product + slow * inner
-                for fast in range(inner):
-                    sums[unsigned(origin + maps[unsigned(at + fast)])] += work[unsigned(target + fast)]
-
-    # Count each variable's posterior in every factor that was one of its vectors.
-    at = piece + code[unsigned(program + JOINS)]
-    vector = 0
-    for index in range(steps):
-        states = machine.sizes[unsigned(code[unsigned(program + PROGRAM_HEADER + index)])]
-        count = inputs[unsigned(at)]
-        for state in range(states):
-            value = work[unsigned(vector + state)]
-            for number in range(count):
-                pair = at + 1 + VECTOR_LENGTH * number
-                counts[unsigned(inputs[unsigned(pair)] + state * inputs[unsigned(pair + 1)])] += value
-        at += 1 + VECTOR_LENGTH * count
-        vector += states
-
-
-@subkernel
-def _trace_back(machine: Machine, program: int, states: Ints, uniforms: Floats, column: int) -> None:
-    """After collecting, choose each variable's state, last step first: by `uniforms`, or if it is empty, the best."""
-    loops_are_short()
-    code = machine.code
-    work = machine.work
-    steps = code[program + STEPS]
-    last_step_at = program + PROGRAM_HEADER + 2 * steps - 1
-    for from_last in range(steps):
-        step = program + code[last_step_at - from_last]
-        variable = code[step + STEP_HEADER]
-        size = code[step + STATES]
-
-        # Find the row of the product that the states chosen so far select.
-        first = int64(code[step + PRODUCT])
-        stride = int64(size)
-        for axis in range(1, code[step + AXES]):
-            other = code[step + STEP_HEADER + axis]
-            first += stride * states[other, column]
-            stride *= machine.sizes[other]
-
-        chosen = 0
-        total = 0.0
-        for state in range(size):
-            total += work[first + state]
-            if work[first + state] > work[first + chosen]:
-                chosen = state
-        if len(uniforms):
-            remaining = total * uniforms[variable, column]
-            for state in range(size):
-                if remaining >= 0 and work[first + state] > 0:
-                    chosen = state
-                remaining -= work[first + state]
-        states[variable, column] = chosen
+                lists = self.row_lists[self._lists_at[task.weights.start + run.start]]
+                rows = laid_out.rows[run.variable]
+                self.classes[run.variable].expect(rows, lists, weights[own], probabilities[own], counts)
+        log_likelihood, left = safe_part(probabilities, weights)
+        return float(log_likelihood), left

@@ -1,4 +1,6 @@
-"""Planning by keys, against the enumerated joint and against cutting every case."""
+"""Deduplicating pieces by their keys, against the enumerated joint and against cutting every case."""
+
+import math
 
 import numpy as np
 import pytest
@@ -7,21 +9,17 @@ from pytest import approx
 from bnem.data.cases import FIRST_SUBSET, Block, Cases, Subset
 from bnem.data.spill import Shelf
 from bnem.errors import BnemError
-from bnem.inference.compiled import plan
 from bnem.inference.compiled.engine import CompiledEngine
+from bnem.inference.compiled.plan import Thresholds
 from bnem.inference.structure import Structure, network_tables
 from bnem.threads import Resources
 from tests import oracle
-from tests.inference.test_vectors import assert_same, random_job
+from tests.random_jobs import assert_same, random_job
 
 
-@pytest.fixture
-def engine_for(monkeypatch):
-    def prepare(structure, cases, sifted, **resources):
-        monkeypatch.setattr(plan, "_LEAST_BLOCKS_TO_SIFT", 1 if sifted else 10**6)
-        return CompiledEngine(structure, cases, Resources(**resources), resampling=True)
-
-    return prepare
+def engine_for(structure, cases, by_keys, **resources):
+    thresholds = Thresholds(blocks_to_deduplicate=1 if by_keys else math.inf)
+    return CompiledEngine(structure, cases, Resources(**resources), resampling=True, thresholds=thresholds)
 
 
 def in_blocks(block, size, subsets=(), sources=()):
@@ -38,13 +36,13 @@ def sparse_parents(variables):
 
 
 @pytest.mark.parametrize("prune", [True, False])
-@pytest.mark.parametrize("seed", range(10))
-def test_sifted_pieces_equal_the_enumerated_joint(engine_for, seed, prune):
+@pytest.mark.parametrize(("seed", "partly"), list(enumerate([0, 0.1, 0.2] * 3 + [0])))
+def test_pieces_found_by_keys_equal_the_enumerated_joint(seed, partly, prune):
     network = oracle.random_network(seed)
-    frame = oracle.random_frame(network, seed, 70, blank=0.4, partly=0.1 * (seed % 3))
+    frame = oracle.random_frame(network, seed, 70, blank=0.4, partly=partly)
     weights = np.random.default_rng(seed).choice([0, 0.25, 1, 7], len(frame))
     prepared = engine_for(Structure.of_network(network, prune), oracle.as_cases(network, frame, weights), True)
-    assert prepared.plan.sieve
+    assert prepared.plan.deduplicator
     found = prepared.expect(network_tables(network))
     assert found.log_likelihood == approx(oracle.log_likelihood(network, frame, weights), abs=1e-9)
     assert found.counts == approx(oracle.expected_counts(network, frame, weights, prune), abs=1e-9)
@@ -55,28 +53,28 @@ def test_sifted_pieces_equal_the_enumerated_joint(engine_for, seed, prune):
     ("sizes", "fits"),
     [([2] * 64, True), ([2] * 65, False), ([3] * 42, True), ([3] * 43, False), ([1, 14, 15, 2, 6, 7] * 4, True)],
 )
-def test_sifting_finds_the_pieces_that_cutting_does(engine_for, sizes, fits, blank):
+def test_keys_find_the_pieces_that_cutting_does(sizes, fits, blank):
     structure, tables, block = random_job(sparse_parents(len(sizes)), sizes, [], 2700, blank)
-    sifted, plain = (engine_for(structure, in_blocks(block, 2300), own) for own in (True, False))
-    assert bool(sifted.plan.sieve) == fits
-    assert sifted.plan.pieces == plain.plan.pieces
-    assert_same(sifted.expect(tables), plain.expect(tables))
+    by_keys, plain = (engine_for(structure, in_blocks(block, 2300), own) for own in (True, False))
+    assert bool(by_keys.plan.deduplicator) == fits
+    assert by_keys.plan.pieces == plain.plan.pieces
+    assert_same(by_keys.expect(tables), plain.expect(tables))
     weights = block.weights[::-1].copy()
-    assert_same(sifted.reweighted(weights).expect(tables), plain.reweighted(weights).expect(tables))
+    assert_same(by_keys.reweighted(weights).expect(tables), plain.reweighted(weights).expect(tables))
 
 
 @pytest.mark.parametrize("subsets", [1, 2, 3, 4, 12])
-def test_partly_known_cells_keep_their_subsets(engine_for, subsets):
+def test_partly_known_cells_keep_their_subsets(subsets):
     structure, tables, block = random_job(sparse_parents(9), [3] * 9, [], 600, blank=0.3)
     masks = [Subset(number % 9, (0, 1, 2), (1, 0.5, 1 / (2 + number))) for number in range(subsets)]
     for number, mask in enumerate(masks):
         block.values[mask.variable, number::13] = FIRST_SUBSET - number
-    sifted, plain = (engine_for(structure, in_blocks(block, 250, masks), own) for own in (True, False))
-    assert sifted.plan.sieve
-    assert_same(sifted.expect(tables), plain.expect(tables))
+    by_keys, plain = (engine_for(structure, in_blocks(block, 250, masks), own) for own in (True, False))
+    assert by_keys.plan.deduplicator
+    assert_same(by_keys.expect(tables), plain.expect(tables))
 
 
-def test_threads_change_no_bit_and_little_memory_only_rounding(engine_for):
+def test_threads_change_no_bit_and_little_memory_only_rounding():
     structure, tables, block = random_job(sparse_parents(30), [3] * 30, [], 20_000, blank=0.3)
     one, three, tight = (
         engine_for(structure, in_blocks(block, 2000), True, **resources)
@@ -88,7 +86,7 @@ def test_threads_change_no_bit_and_little_memory_only_rounding(engine_for):
     assert_same(tight.expect(tables), expected)
 
 
-def test_the_case_that_is_too_wide_is_named(engine_for):
+def test_the_case_that_is_too_wide_is_named():
     structure, _, block = random_job([(), *(tuple(range(child)) for child in range(1, 11))], [3] * 11, [], 50, blank=0)
     block.values[0, :30] = -1  # so that the wide case is not the 41st piece
     block.values[:10, 40] = -1

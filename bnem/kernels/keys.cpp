@@ -1,0 +1,184 @@
+// Deduplicating pieces by their keys, before they are cut. See `Deduplicator` in inference/compiled/cutting.py.
+#include "boundary.h"
+#include "graph.h"
+
+namespace {
+
+using Set = uint64_t;  // of variables or of factors: a bit for each
+
+int lowest(Set members) { return __builtin_ctzll(members); }
+
+// The set of a piece's variables, and the cells of its case with all that it does not depend on blanked.
+struct Key {
+  Set variables;
+  uint64_t low, high;
+
+  static Key of(Array<const uint64_t> words) { return {words[0], words[1], words[2]}; }
+
+  Key operator|(Key other) const { return {variables | other.variables, low | other.low, high | other.high}; }
+  Key operator&(Key other) const { return {variables & other.variables, low & other.low, high & other.high}; }
+  bool operator==(Key other) const {
+    return !((variables ^ other.variables) | (low ^ other.low) | (high ^ other.high));
+  }
+
+  uint64_t hash() const {
+    auto mixed = [](uint64_t word) { return word * HASH_MULTIPLIER ^ word * HASH_MULTIPLIER >> 32; };
+    return mixed(mixed(mixed(variables) + low) + high);
+  }
+};
+
+// [variable]: where a key holds its cell.
+struct Fields {
+  Array<const uint64_t> word, shift, mask;
+};
+
+// Adds each case's cells to `words`, which is [word, case].
+void pack_cells(Fields fields, Array<const int16_t, 2> codes, Array<uint64_t, 2> words) {
+  for (Index variable = 0; variable < codes.size(); variable++) {
+    auto word = words[fields.word[variable]];
+    uint64_t shift = fields.shift[variable], mask = fields.mask[variable];
+    for (Index i = 0; i < word.size(); i++) word[i] |= ((codes[variable, i] - BLANK) & mask) << shift;
+  }
+}
+
+// From the words of some keys, [word, key], to their codes and the variables of their pieces, both [variable, key].
+void unpack_keys(Fields fields, Array<const int32_t> sizes, Array<const uint64_t, 2> words, Array<int16_t, 2> codes,
+                 Array<uint8_t, 2> in_piece) {
+  for (Index variable = 0; variable < codes.size(); variable++) {
+    auto word = words[fields.word[variable]];
+    int shift = fields.shift[variable], mask = fields.mask[variable], states = sizes[variable];
+    for (Index key = 0; key < word.size(); key++) {
+      int code = int(word[key] >> shift & mask) + BLANK;
+      codes[variable, key] = code < states ? code : code - (mask + 1);  // a code below BLANK has wrapped around
+      in_piece[variable, key] = words[0, key] >> variable & 1;
+    }
+  }
+}
+
+// Adds to each case's set the rows of `marks` that hold a 1. A byte at a time, since a vector holds more of those.
+void pack_marks(Array<const uint8_t, 2> marks, Array<uint8_t> bytes, Array<Set> sets) {
+  for (Index first = 0; first < marks.size(); first += 8) {
+    bytes.fill(0);
+    for (Index member = first; member < min(first + 8, marks.size()); member++) {
+      uint8_t bit = 1 << (member - first);
+      for (Index i = 0; i < sets.size(); i++) bytes[i] |= marks[member, i] ? bit : 0;
+    }
+    for (Index i = 0; i < sets.size(); i++) sets[i] |= Set{bytes[i]} << first;
+  }
+}
+
+// The bits of a key that some variables take up.
+struct Reach {
+  Array<const Set> touched;              // [variable]: its factors
+  Array<const uint64_t, 2> of_variable;  // [variable, word]
+  Array<const uint64_t, 2> of_factor;    // [factor, word]: those of its members
+};
+
+// The reach of the sets of factors that were met lately, by their hash. There are few such sets.
+class ReachMemo {
+ public:
+  Key of_factors(Set factors, const Reach &reach) {
+    Entry &entry = entries[factors * HASH_MULTIPLIER >> (64 - BITS)];
+    if (entry.factors != factors) [[unlikely]] {
+      entry = {factors, {}};
+      for (Set left = factors; left; left &= left - 1)
+        entry.reach = entry.reach | Key::of(reach.of_factor[lowest(left)]);
+    }
+    return entry.reach;
+  }
+
+ private:
+  static constexpr int BITS = 11;
+  struct Entry {
+    Set factors;
+    Key reach;
+  } entries[1 << BITS] = {};
+};
+
+struct PackedCases {
+  Array<const Set> pending;        // [case]: the variables that are hidden and not barren
+  Array<const Set> live;           // [case]: the factors that belong to no barren variable
+  Array<const uint64_t, 2> cells;  // [word, case]
+  Array<const double> weights;
+};
+
+// Writes the key and the case of each piece of the cases from `first` to `end`, and returns how many there are.
+// Where a piece ends is unpredictable. So its key is written after each variable, and kept if none is left to visit.
+Index list_keys(const Reach &reach, ReachMemo &memo, const PackedCases &packed, Index first, Index end, Array<Key> keys,
+                Array<int32_t> cases) {
+  Index count = 0;
+  for (Index row = first; row < end; row++) {
+    Key cells{~Set{}, packed.cells[1, row], packed.cells[2, row]}, piece{};
+    Set live = packed.live[row], unvisited = 0;
+    for (Set pending = packed.pending[row]; pending;) {
+      int variable = lowest(unvisited ? unvisited : pending);
+      Key own = Key::of(reach.of_variable[variable]), around = memo.of_factors(reach.touched[variable] & live, reach);
+      pending ^= Set{1} << variable;
+      unvisited = (unvisited | around.variables) & pending;
+      piece = piece | own | Key{0, around.low, around.high};
+      keys[count] = piece & cells;
+      cases[count] = row;
+
+      uint64_t goes_on = -uint64_t{unvisited != 0};
+      count += 1 + goes_on;
+      piece = piece & Key{goes_on, goes_on, goes_on};
+    }
+  }
+  return count;
+}
+
+struct DistinctKeys {
+  Array<uint64_t, 2> keys;  // [distinct piece, word]
+  Array<int32_t> cases;     // [distinct piece]: that of its first appearance
+  Array<double> weights;
+  Array<int32_t> slots;  // a hash table of 1 + a distinct piece, or 0. A taken slot sends a key to the next.
+
+  int32_t &slot_for(Key key) const {
+    Index last = slots.size() - 1, slot = key.hash() & last;
+    while (slots[slot] && Key::of(keys[slots[slot] - 1]) != key) slot = (slot + 1) & last;
+    return slots[slot];
+  }
+};
+
+// Fills `distinct`, and for every piece its case and the distinct piece that it equals. Returns how many pieces there
+// are.
+Index deduplicate_keys(Reach reach, PackedCases packed, DistinctKeys distinct, Array<int32_t> cases,
+                       Array<int32_t> which) {
+  constexpr Index CASES_AT_ONCE = 32;  // whose keys stay in the processor's cache until they are numbered
+  Key room[CASES_AT_ONCE * 64];
+  Array<Key> keys{room, {CASES_AT_ONCE * 64}};
+  ReachMemo memo;
+  Index count = 0, distinct_count = 0;
+  for (Index first = 0; first < packed.weights.size(); first += CASES_AT_ONCE) {
+    Index end = min(first + CASES_AT_ONCE, packed.weights.size());
+    for (Key key : keys.slice(0, list_keys(reach, memo, packed, first, end, keys, cases.from(count)))) {
+      int32_t &slot = distinct.slot_for(key);
+      if (!slot) {
+        auto words = distinct.keys[distinct_count];
+        words[0] = key.variables, words[1] = key.low, words[2] = key.high;
+        distinct.cases[distinct_count] = cases[count];
+        distinct.weights[distinct_count] = 0;
+        slot = ++distinct_count;
+      }
+      distinct.weights[slot - 1] += packed.weights[cases[count]];
+      which[count++] = slot - 1;
+    }
+  }
+  return count;
+}
+
+// The sum, over the variables of every key, of their `values`.
+Index total_over_keys(Array<const uint64_t, 2> keys, Array<const int64_t> values) {
+  Index total = 0;
+  for (Index key = 0; key < keys.size(); key++)
+    for (Set left = keys[key, 0]; left; left &= left - 1) total += values[lowest(left)];
+  return total;
+}
+
+}  // namespace
+
+KERNEL(pack_cells)
+KERNEL(unpack_keys)
+KERNEL(pack_marks)
+KERNEL(deduplicate_keys)
+KERNEL(total_over_keys)
