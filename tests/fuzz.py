@@ -14,81 +14,14 @@ import warnings
 from pathlib import Path
 
 import bnem
-import bnem.data.sources.csv_source
-from bnem.display.page import page
-from bnem.display.show import model_text
-from bnem.display.terminal import Screen
-from bnem.options.diff import DiffJob
-from bnem.options.init import InitJob
-from bnem.tasks.diff import diff
-from bnem.tasks.init import init
 
 ROOT = Path(__file__).parent.parent
 PIECES = [
-    "0",
-    "1",
-    "-1",
-    "2",
-    "0.5",
-    "1e308",
-    "1e-320",
-    "1e999",
-    "99999999999999999999",
-    ".nan",
-    "nan",
-    "inf",
-    "null",
-    "~",
-    "true",
-    "[]",
-    "{}",
-    "[[]]",
-    "[1]",
-    "{a:1}",
-    "''",
-    '""',
-    "*",
-    "*a",
-    "&a",
-    "<<",
-    "!",
-    "|",
-    ",",
-    ";",
-    ":",
-    "(",
-    ")",
-    "[",
-    "]",
-    "{",
-    "}",
-    '"',
-    "'",
-    "<",
-    ">",
-    "%",
-    "//",
-    "/*",
-    "\\",
-    "\\ud800",
-    "é",
-    "\ufeff",
-    "\x00",
-    "NA",
-    "fixed:true",
-    "table",
-    "default",
-] + [
-    " ",
-    "\n",
-    "\r",
-    "\t",
-    ": ",
-    ", latent: true",
-    ", tie: A",
-    ", bins: [1]",
-    ", fixed: true",
-    ", states: 1",
+    *("0", "1", "-1", "2", "0.5", "1e308", "1e-320", "1e999", "99999999999999999999", ".nan", "nan", "inf"),
+    *("null", "~", "true", "[]", "{}", "[[]]", "[1]", "{a:1}", "''", '""', "*", "*a", "&a", "<<"),
+    *"!|,;:()[]{}\"'<>%",
+    *("//", "/*", "\\", "\\ud800", "é", "\ufeff", "\x00", "NA", "fixed:true", "table", "default"),
+    *(" ", "\n", "\r", "\t", ": ", ", latent: true", ", tie: A", ", bins: [1]", ", fixed: true", ", states: 1"),
 ]
 MATRIX_FORM = """kind: gaussian
 prior: {variables: [a, b], mean: [1, 0], covariance: [[1, 0.5], [0.5, 2]]}
@@ -96,8 +29,8 @@ observation: {variables: [y], matrix: [[1, 1]], covariance: [[1]]}"""
 
 
 def seeds(folder):
-    paths = [*(ROOT / "tests" / "fixtures").iterdir(), *(ROOT / "sample_data").glob("[lhg]*.true.yaml")]
-    for suffix in ("bif", "net", "xmlbif", "xdsl"):
+    paths = [*(ROOT / "tests" / "fixtures").glob("format-*"), *(ROOT / "sample_data").glob("[lhg]*.true.yaml")]
+    for suffix in ("bif", "net", "xmlbif", "xdsl", "dne"):
         bnem.save(bnem.load(ROOT / "sample_data" / "lawn.true.yaml"), folder / f"seed.{suffix}")
     (folder / "seed.yaml").write_text(MATRIX_FORM)
     found = []
@@ -122,21 +55,18 @@ def mutated(text, choose):
 
 def exercise(model_path, data_path, choose):
     with contextlib.suppress(bnem.BnemError):
-        init(data_path, InitJob())
+        bnem.init(data_path)
     model, folder = bnem.load(model_path), model_path.parent
     options = {"weight": choose.choice([None, "w"]), "unknown": choose.choice(["error", "missing"])}
-    engine = {} if model.kind == "gaussian" else {"engine": "compiled"}
     actions = [
         lambda: bnem.save(model, folder / choose.choice(["out.json", "out.yaml", "out.bif", "out.csv", "out.xmlbif"])),
-        lambda: bnem.save(bnem.fit(model, data_path, max_iter=8, restarts=1, **engine, **options), folder / "fit.json"),
+        lambda: bnem.save(
+            bnem.fit(model, data_path, max_iter=8, restarts=1, engine="compiled", **options), folder / "fit.json"
+        ),
         lambda: bnem.impute(model, data_path, probabilities=True, draws=choose.choice([None, 2])),
         lambda: bnem.score(model, data_path, **options),
-        lambda: (
-            bnem.query(model),
-            model_text(model, [], Screen(40)),
-            diff(model, model, DiffJob.of({"memory": "100MB"})),
-        ),
-        lambda: choose.random() < 0.02 and page(model, None),
+        lambda: (bnem.query(model), bnem.show(model), bnem.diff(model, model, memory="100MB")),
+        lambda: choose.random() < 0.02 and bnem.report(model),
     ]
     for action in actions:
         with contextlib.suppress(bnem.BnemError):
@@ -155,7 +85,6 @@ def main(seconds, seed=0):
         in_model = choose.random() < 0.6
         model_path.write_bytes(mutated(model, choose) if in_model else model.encode())
         data_path.write_bytes(data.encode() if in_model else mutated(data, choose))
-        bnem.data.sources.csv_source.SCAN_FROM = choose.choice([0, 10**9])
         try:
             exercise(model_path, data_path, choose)
         except bnem.BnemError:

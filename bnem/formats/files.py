@@ -24,7 +24,7 @@ from bnem.formats.reading import read_network
 from bnem.formats.vendor import Format
 from bnem.formats.writing import holdable_network, lost_extras, network_text
 from bnem.model.base import Model
-from bnem.modelfile.emitter import emit
+from bnem.modelfile.documents import emit
 from bnem.modelfile.output import STANDARD_OUTPUT, is_stream
 from bnem.modelfile.reader import parse_model_with_notices
 from bnem.modelfile.writer import model_document

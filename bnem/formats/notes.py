@@ -10,6 +10,7 @@ from urllib.parse import quote_plus, unquote_plus
 from bnem.errors import BnemError
 from bnem.formats.parsed import Node, floats
 from bnem.model.base import SequenceKeys
+from bnem.modelfile.network import PERIODS
 from bnem.variable import Variable
 
 NOTE_KEY = "bnem"  # the name of the property
@@ -59,7 +60,7 @@ class Note:
     def sequence(self) -> SequenceKeys:
         """The id and time columns of a model of sequences, which each node's note repeats."""
         keys = SequenceKeys(*(self._last(f"sequence.{key}") for key in SequenceKeys._fields))
-        if keys.every not in (None, "day", "week", "month"):
+        if keys.every not in (None, *PERIODS):
             raise BnemError(f"the property `bnem` of {self._node.name} is damaged. Remove it.", line=self._node.line)
         return keys
 

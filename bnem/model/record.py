@@ -1,4 +1,4 @@
-"""The record of a fit."""
+"""The record of a fit: the `fit` key of a model file, and `model.fit` in Python."""
 
 from collections.abc import Iterable
 from typing import NotRequired, TypedDict
@@ -58,7 +58,7 @@ class RecordedOptions(TypedDict, total=False):
     edge_bootstrap: int | None
     identifiability: str  # how it was checked, if the model is too large for the full check
     version: str
-    batches: list[str]  # the fingerprints that --update will refuse; here, where every release accepts any key
+    batches: list[str]  # the fingerprints that --update will refuse
 
 
 class SweepRow(TypedDict, total=False):

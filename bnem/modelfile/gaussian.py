@@ -1,17 +1,23 @@
-"""`kind: gaussian`: a Bayesian network whose variables are Gaussian unless they say otherwise, or two normals."""
+"""`kind: gaussian`, which is a short way to write a Bayesian network.
+
+A variable's `family` is `gaussian` unless it says otherwise, and its `n` is left out where that is all the cases of the
+fit. Or the network is given by matrices, as a normal `prior` and a linear `observation` of it.
+"""
 
 import contextlib
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from bnem.arrays import Floats
 from bnem.errors import InvalidModel, Problem, invalid, refuse
+from bnem.families.base import Family
 from bnem.families.gaussian import Gaussian
 from bnem.model.network import BayesianNetwork
+from bnem.model.record import FitRecord
 from bnem.modelfile import fields, network
 from bnem.modelfile.fields import Fields
-from bnem.modelfile.variables import parents_from_edges
 from bnem.variable import Variable, repeated
 
 KEYS = (*network.KEYS, "prior", "observation")
@@ -21,40 +27,53 @@ _MOST_ASYMMETRY = 1e-9
 _LEAST_PIVOT = 3e-8  # of the Cholesky factor: any less is rounding on a singular matrix
 
 
-def read_gaussian(document: Fields, faults: list[Problem]) -> BayesianNetwork:
-    """The network that a document describes. Any `faults` found so far are raised together with its own."""
+def read_gaussian(document: Fields, problems: list[Problem]) -> BayesianNetwork:
+    """The network that a document describes. Any `problems` found so far are raised together with its own."""
     if "prior" in document or "observation" in document:
-        refuse(faults)
-        return replace(_matrix_form(document), spelling="gaussian")
-    found = network.read_network({**document, "variables": _with_families(document)}, faults)
-    return replace(_with_cases_behind(found, document), spelling="gaussian")
+        refuse(problems)
+        found = _matrix_form(document)
+    else:
+        found = network.read_network({**document, "variables": _with_implied_family(document)}, problems)
+    return replace(found, spelling="gaussian", families=_with_implied_n(found, document))
 
 
-def _with_families(document: Fields) -> Fields:
-    """The document's variables, and those that only `edges` names, with the family that the kind implies."""
+def _with_implied_family(document: Fields) -> Fields:
+    """The document's variables, and those that only `edges` names, with `family: gaussian` where it is implied."""
     variables = dict(fields.mapping(document.get("variables"), ("variables",)))
-    for name in parents_from_edges(document, faults=[]):
+    for name in network.parents_from_edges(document, problems=[]):
         variables.setdefault(name, None)
     for name, value in variables.items():
-        with contextlib.suppress(InvalidModel):  # the reader of networks reports it with the other faults
+        with contextlib.suppress(InvalidModel):  # `read_network` meets it again, and reports it with the others
             given = fields.mapping(value, ("variables", name))
             if not fields.flag(given, "covariate", ("variables", name)):
                 variables[name] = {"family": "gaussian", **given}
     return variables
 
 
-def _with_cases_behind(found: BayesianNetwork, document: Fields) -> BayesianNetwork:
-    """This kind leaves out a variable's `n` where that is all the cases of the fit."""
+def _with_implied_n(found: BayesianNetwork, document: Fields) -> dict[str, Family]:
+    """The network's families, in which a regression that has no `n` has the fit's cases."""
+    families = dict(found.families)
     record = fields.mapping(document.get("fit"), ("fit",))
-    if "cases" not in record:
-        return found
-    n = np.array([fields.number(record["cases"], ("fit", "cases"))])
-    families = {
-        name: replace(family, n=n)
-        for name, family in found.families.items()
-        if isinstance(family, Gaussian) and family.n is None and len(family.rows) == 1
-    }
-    return replace(found, families={**found.families, **families})
+    if "cases" in record:
+        cases = fields.number(record["cases"], ("fit", "cases"))
+        for name, family in found.families.items():
+            if (
+                isinstance(family, Gaussian)
+                and family.complete
+                and family.n is None
+                and not found.discrete_parents(name)
+            ):
+                families[name] = replace(family, n=np.array([cases]))
+    return families
+
+
+def without_implied_keys(entries: dict[str, object], record: FitRecord | None) -> dict[str, object]:
+    """A variable's keys as this kind writes them, which is without those that reading supplies."""
+    if entries.get("family") != "gaussian":
+        return entries
+    n, cases = entries.get("n"), (record or {}).get("cases", math.nan)
+    implied = ("family", "n") if isinstance(n, float) and math.isclose(n, cases) else ("family",)
+    return {key: value for key, value in entries.items() if key not in implied}
 
 
 def _matrix_form(document: Fields) -> BayesianNetwork:
@@ -64,7 +83,7 @@ def _matrix_form(document: Fields) -> BayesianNetwork:
             raise invalid((key,), f"`{key}` cannot stand beside `prior` and `observation`. Use one form of the model.")
     prior = fields.mapping(fields.required(document, "prior", ()), ("prior",), ("variables", "mean", "covariance"))
     x_names = _names(prior, "prior", taken=())
-    found = _chain(
+    found = _regressions(
         x_names,
         inputs=(),
         mean=_array(prior, "prior", "mean", (len(x_names),)),
@@ -74,7 +93,7 @@ def _matrix_form(document: Fields) -> BayesianNetwork:
     if "observation" in document:
         given = fields.mapping(document["observation"], ("observation",), ("variables", "matrix", "covariance"))
         y_names = _names(given, "observation", taken=x_names)
-        found |= _chain(
+        found |= _regressions(
             y_names,
             inputs=x_names,
             mean=np.zeros(len(y_names)),
@@ -122,7 +141,7 @@ def _covariance_root(given: Fields, part: str, size: int) -> Floats:
     )
 
 
-def _chain(
+def _regressions(
     names: tuple[str, ...], inputs: tuple[str, ...], mean: Floats, matrix: Floats, root: Floats
 ) -> dict[str, tuple[Variable, Gaussian]]:
     """One regression for each name, on the inputs and the earlier names: N(mean + matrix inputs, root root')."""

@@ -1,4 +1,4 @@
-"""Reading a Markov random field from a document of kind markov."""
+"""Reading a document of `kind: markov`: the cliques of a Markov random field, with their features and potentials."""
 
 import math
 from dataclasses import replace
@@ -10,7 +10,7 @@ from bnem.errors import KeyPath, Problem, counted, invalid, refuse
 from bnem.model.field import Clique, Feature, MarkovField
 from bnem.modelfile import fields
 from bnem.modelfile.fields import Fields, RowIndex
-from bnem.modelfile.variables import DISCRETE_KEYS, read_variables
+from bnem.modelfile.network import DISCRETE_KEYS, read_variables
 from bnem.variable import Variable
 
 KEYS = ("variables", "cliques")
@@ -18,9 +18,9 @@ _LARGEST = 1e100  # for features and their weights, so that products stay finite
 _NARROWEST = 1e-50  # so that a fitted weight stays under that
 
 
-def read_field(document: Fields, faults: list[Problem]) -> MarkovField:
-    """The field that a document describes. Any `faults` found so far are raised together with its own."""
-    variables, _ = read_variables(document, DISCRETE_KEYS, faults)
+def read_field(document: Fields, problems: list[Problem]) -> MarkovField:
+    """The field that a document describes. Any `problems` found so far are raised together with its own."""
+    variables, _ = read_variables(document, DISCRETE_KEYS, problems)
     entries = []
     scopes = []
     for index, value in enumerate(fields.items(document.get("cliques"), ("cliques",))):
@@ -31,15 +31,15 @@ def read_field(document: Fields, faults: list[Problem]) -> MarkovField:
         scopes.append(scope)
         variables |= {name: Variable(name) for name in scope if name not in variables}
 
-    # The structure is checked first, because the cliques' numbers are read against its states.
-    with fields.gathering(faults):
+    # The structure is checked first, because the cliques' parameters are read against its states.
+    with fields.gathering(problems):
         field = MarkovField(variables=variables, cliques=tuple(map(Clique, scopes)))
-    refuse(faults)
+    refuse(problems)
     cliques: list[Clique] = []
     for index, (scope, entry) in enumerate(zip(scopes, entries)):
-        with fields.gathering(faults):
+        with fields.gathering(problems):
             cliques.append(_clique(field, scope, entry, ("cliques", index)))
-    refuse(faults)
+    refuse(problems)
     return replace(field, cliques=tuple(cliques))
 
 

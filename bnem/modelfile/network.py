@@ -1,7 +1,10 @@
-"""A document of kind bayesian."""
+"""Reading a document of `kind: bayesian`: its variables and edges, their families, and the keys of sequences."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,71 +12,85 @@ from bnem.data.states import share_declared_states
 from bnem.errors import InvalidModel, KeyPath, Problem, invalid, listing, quoted, refuse, with_article
 from bnem.families.base import Family
 from bnem.families.covariate import Covariate
+from bnem.model.base import SequenceKeys
 from bnem.model.network import BayesianNetwork
+from bnem.model.sequence import Carried, initial, lagged, sequence_faults, with_stand_ins
 from bnem.modelfile import fields
 from bnem.modelfile.families import FAMILY_NAMES, family_file
 from bnem.modelfile.fields import Fields
-from bnem.modelfile.variables import DATA_KEYS, DISCRETE_KEYS, read_variables
-from bnem.variable import Variable
+from bnem.variable import MAX_POSITION, MAX_STATES, Variable, interval_names, numbered_states
 
 KEYS = ("variables", "edges", "sequence")
+DATA_KEYS = ("latent", "column", "missing", "label", "description", "position")  # any variable may have these
+DISCRETE_KEYS = ("states", *DATA_KEYS, "values", "bins", "blank_risk")
+PERIODS = ("day", "week", "month")
+_SETTINGS = ("family", "shared", "ridge", "absent")  # hold for a variable's first step as for the others
+NOT_UNDER_INITIAL = (*_SETTINGS, "states", "parents", "latent", "log", "fixed", "alpha", "prior_weight", "tie")
+
+_MAX_NUMBERED_STATES = 1_000_000
+_COUNT = re.compile(r"[0-9]{1,8}")
+
+KeysOfVariable = Callable[[Fields, KeyPath], Collection[str]]  # for a model in which they differ by variable
 
 
-def read_network(document: Fields, faults: list[Problem]) -> BayesianNetwork:
-    """The structure is read and checked first, since the shape of each variable's numbers follows from it."""
-    variables, settings = read_variables(document, _variable_keys, faults)
+def read_network(document: Fields, problems: list[Problem]) -> BayesianNetwork:
+    """The network that a document describes. Any `problems` found so far are raised together with its own.
+
+    The structure is read and checked first, since the shape of each variable's parameters follows from it.
+    """
+    variables, settings = read_variables(document, _variable_keys, problems)
     for name, given in settings.items():
         if "initial" in given and not variables[name].previous:
             message = f"variable {name} has `initial`, but no `previous`, so its first step is like the others."
-            faults.append(Problem(f"{message} Keep only its own numbers.", path=("variables", name, "initial")))
+            problems.append(Problem(f"{message} Keep only its own numbers.", path=("variables", name, "initial")))
     if "sequence" in document or any(variable.static or variable.previous for variable in variables.values()):
-        return _read_template(document, variables, settings, faults)
-    return _network(variables, settings, {}, faults)
-
-
-def _read_template(
-    document: Fields, declared: dict[str, Variable], settings: dict[str, Fields], faults: list[Problem]
-) -> BayesianNetwork:
-    """A model of sequences, in which each variable's first step is read as a variable of its own."""
-    from bnem.model.sequence import Carried, initial, sequence_faults, with_stand_ins
-    from bnem.modelfile.sequence_keys import initial_settings, placed_under_initial, read_keys
-
-    keys = read_keys(document) if "sequence" in document else None
-    refuse([*faults, *sequence_faults(declared, keys)])
-    variables = with_stand_ins(declared)
-    for name, given in list(settings.items()):
-        if declared[name].previous:
-            family = _family_key(given, ("variables", name))
-            settings[initial(name)] = initial_settings(declared[name], given, family_file(family).keys(family))
-    carried: dict[str, Family] = {
-        name: Carried() for name, own in variables.items() if own.covariate and own.stands_for
-    }
-    with placed_under_initial(declared):
-        return replace(_network(variables, settings, carried, faults), sequence=keys)
+        return _read_template(document, variables, settings, problems)
+    return _network(variables, settings, {}, problems)
 
 
 def _network(
-    variables: dict[str, Variable], settings: dict[str, Fields], families: dict[str, Family], faults: list[Problem]
+    variables: dict[str, Variable], settings: dict[str, Fields], families: dict[str, Family], problems: list[Problem]
 ) -> BayesianNetwork:
+    """The network in which each variable has the family and the parameters that its settings give."""
     for name, given in settings.items():
         path = ("variables", name)
-        with fields.gathering(faults):
+        with fields.gathering(problems):
             key = _family_key(given, path)
             if declared := family_file(key).declare(key, given, path):
                 families[name] = declared
-    with fields.gathering(faults):
+    with fields.gathering(problems):
         network = BayesianNetwork(variables=variables, families=dict(families))
     for name, given in settings.items():
-        context = _sound_part(variables, families, settings, name) if faults else network
+        context = _local_network(variables, families, settings, name) if problems else network
         if context is None:
             continue
-        with fields.gathering(faults):
+        with fields.gathering(problems):
             if family := family_file(context.family(name).key).read(context, name, given):
                 families[name] = family
-    refuse(faults)
+    refuse(problems)
     network = _with_tied_rows(replace(network, families=families))
     refuse(network.unbacked_knowledge())
     return network
+
+
+def _local_network(
+    variables: dict[str, Variable], families: dict[str, Family], sound: Collection[str], name: str
+) -> BayesianNetwork | None:
+    """One variable of a faulty network with its parents, so that its parameters can be checked all the same."""
+    variable = variables[name]
+    if not all(parent in sound for parent in variable.parents):
+        return None
+    parents = {
+        parent: Variable(parent, variables[parent].states, numeric=variables[parent].numeric, covariate=True)
+        for parent in variable.parents
+    }
+    own: dict[str, Family] = dict.fromkeys(parents, Covariate())
+    if name in families:
+        own[name] = families[name]
+    try:
+        return BayesianNetwork(variables=parents | {name: replace(variable, tie=None)}, families=own)
+    except InvalidModel:
+        return None
 
 
 def _with_tied_rows(network: BayesianNetwork) -> BayesianNetwork:
@@ -94,6 +111,118 @@ def _with_tied_rows(network: BayesianNetwork) -> BayesianNetwork:
                 p[unset] = giver.p[unset]
             families[name] = replace(table, p=p)
     return replace(network, families=families)
+
+
+def read_variables(
+    document: Fields, keys: Collection[str] | KeysOfVariable, problems: list[Problem]
+) -> tuple[dict[str, Variable], dict[str, Fields]]:
+    """The variables, and the mapping that each sound one was read from. A faulty one stands in with no settings."""
+    variables: dict[str, Variable] = {}
+    settings: dict[str, Fields] = {}
+    numbered = 0
+    for name, value in fields.mapping(document.get("variables"), ("variables",)).items():
+        path = ("variables", fields.text(name, ("variables",)))
+        variables[name] = Variable(name)
+        with fields.gathering(problems):
+            given = fields.mapping(value, path)
+            fields.mapping(given, path, keys(given, path) if callable(keys) else keys)
+            variables[name] = _variable(name, given, path)
+            settings[name] = given
+        if variables[name].numbered:
+            numbered += len(variables[name].states)
+        if numbered > _MAX_NUMBERED_STATES:
+            raise invalid(path, f"the counts of states add up to more than the limit of {_MAX_NUMBERED_STATES:,}.")
+    for name, parents in parents_from_edges(document, problems).items():
+        variable = variables.get(name) or Variable(name)
+        extra = [parent for parent in dict.fromkeys(parents) if parent not in variable.parents]
+        variables[name] = replace(variable, parents=(*variable.parents, *extra))
+    return variables, settings
+
+
+def parents_from_edges(document: Fields, problems: list[Problem]) -> dict[str, list[str]]:
+    """Every name in `edges`, in order of appearance, with the parents that they give it."""
+    parents: dict[str, list[str]] = {}
+    for index, edge in enumerate(fields.items(document.get("edges"), ("edges",))):
+        with fields.gathering(problems):
+            if not isinstance(edge, list) or len(edge) != 2:
+                raise fields.wrong(edge, ("edges", index), "a pair of names, [parent, child]")
+            parent, child = fields.texts(edge, ("edges", index))
+            parents.setdefault(parent, [])
+            parents.setdefault(child, []).append(parent)
+    return parents
+
+
+def _variable(name: str, given: Fields, path: KeyPath) -> Variable:
+    edges = fields.items(given.get("bins"), (*path, "bins"))
+    bins = tuple(fields.number(edge, (*path, "bins", index)) for index, edge in enumerate(edges))
+    values = fields.mapping(given.get("values"), (*path, "values"))
+    risks = fields.mapping(given.get("blank_risk"), (*path, "blank_risk"))
+    states = given.get("states")
+    return Variable(
+        name=name,
+        states=_declared_states(states, (*path, "states")) or _implied_states(given, bins, path),
+        parents=_names(given, "parents", path),
+        latent=fields.flag(given, "latent", path),
+        numeric=given.get("family") == "gaussian" or fields.flag(given, "numeric", path),
+        log=fields.flag(given, "log", path),
+        static=fields.flag(given, "static", path),
+        previous=tuple(dict.fromkeys(_names(given, "previous", path))),
+        covariate=fields.flag(given, "covariate", path),
+        numbered=isinstance(states, str) and not fields.is_nothing(states),
+        column=fields.text(given["column"], (*path, "column")) if "column" in given else None,
+        values={state: fields.texts(texts, (*path, "values", state)) for state, texts in values.items()},
+        missing=fields.texts(given.get("missing"), (*path, "missing")),
+        bins=bins,
+        blank_risk={state: fields.number(risk, (*path, "blank_risk", state)) for state, risk in risks.items()},
+        alpha=fields.optional_number(given, "alpha", path),
+        fixed=fields.flag(given, "fixed", path),
+        prior_weight=fields.optional_number(given, "prior_weight", path),
+        tie=fields.text(given["tie"], (*path, "tie")) if "tie" in given else None,
+        label=_free_text(given, "label", path),
+        description=_free_text(given, "description", path),
+        position=_position(given.get("position"), (*path, "position")),
+    )
+
+
+def _names(given: Fields, key: str, path: KeyPath) -> tuple[str, ...]:
+    return () if fields.is_nothing(given.get(key)) else fields.texts(given[key], (*path, key))
+
+
+def _free_text(given: Fields, key: str, path: KeyPath) -> str | None:
+    return None if given.get(key) in (None, "") else fields.text(given[key], (*path, key))
+
+
+def _position(value: Any, path: KeyPath) -> tuple[float, float] | None:
+    if fields.is_nothing(value):
+        return None
+    if not isinstance(value, list) or len(value) != 2:
+        raise fields.wrong(value, path, "two numbers, [x, y]")
+    x, y = (fields.number(number, path) for number in value)
+    if max(abs(x), abs(y)) > MAX_POSITION:
+        raise invalid(path, f"{fields.label(path)} is past the limit of {MAX_POSITION:,.0f} pixels.")
+    return x, y
+
+
+def _declared_states(value: Any, path: KeyPath) -> tuple[str, ...]:
+    if value == []:
+        advice = "List the states, or leave the key out to take them from the data."
+        raise invalid(path, f"{fields.label(path)} is empty. {advice}")
+    if isinstance(value, list):
+        return fields.texts(value, path)
+    if fields.is_nothing(value):
+        return ()
+    if isinstance(value, str) and _COUNT.fullmatch(value) and 0 < int(value) <= MAX_STATES:
+        return numbered_states(int(value))
+    raise fields.wrong(value, path, f"a list of states such as [no, yes], or a count from 1 to {MAX_STATES:,}")
+
+
+def _implied_states(given: Fields, bins: tuple[float, ...], path: KeyPath) -> tuple[str, ...]:
+    """The states that bins make, or that a table written as `cpt: {no: 0.8, yes: 0.2}` names."""
+    if bins:
+        return interval_names(bins)
+    if isinstance(given.get("cpt"), dict):
+        return fields.texts(list(given["cpt"]), (*path, "cpt"))
+    return ()
 
 
 def _family_key(given: Fields, path: KeyPath) -> str:
@@ -138,21 +267,70 @@ def _refuse_key_of_another_family(key: str, family: str, path: KeyPath) -> None:
     )
 
 
-def _sound_part(
-    variables: dict[str, Variable], families: dict[str, Family], sound: Collection[str], name: str
-) -> BayesianNetwork | None:
-    """Enough of a faulty network to check one variable's numbers, so that their faults are reported with the others."""
-    variable = variables[name]
-    if not all(parent in sound for parent in variable.parents):
-        return None
-    parents = {
-        parent: Variable(parent, variables[parent].states, numeric=variables[parent].numeric, covariate=True)
-        for parent in variable.parents
+def _read_template(
+    document: Fields, declared: dict[str, Variable], settings: dict[str, Fields], problems: list[Problem]
+) -> BayesianNetwork:
+    """A model of sequences, in which each variable's first step is read as a variable of its own."""
+    keys = _sequence_keys(document) if "sequence" in document else None
+    refuse([*problems, *sequence_faults(declared, keys)])
+    variables = with_stand_ins(declared)
+    for name, given in list(settings.items()):
+        if declared[name].previous:
+            family = _family_key(given, ("variables", name))
+            settings[initial(name)] = _initial_settings(declared[name], given, family_file(family).keys(family))
+    carried: dict[str, Family] = {
+        name: Carried() for name, own in variables.items() if own.covariate and own.stands_for
     }
-    own: dict[str, Family] = dict.fromkeys(parents, Covariate())
-    if name in families:
-        own[name] = families[name]
+    with _placed_under_initial(declared):
+        return replace(_network(variables, settings, carried, problems), sequence=keys)
+
+
+def _sequence_keys(document: Fields) -> SequenceKeys:
+    given = fields.mapping(document["sequence"], ("sequence",), ("id", "time", "every"))
+    texts = {key: fields.text(value, ("sequence", key)) for key, value in given.items() if not fields.is_nothing(value)}
+    keys = SequenceKeys(**texts)
+    if keys.every is not None and keys.every not in PERIODS:
+        raise invalid(("sequence", "every"), f"sequence.every is {quoted(keys.every)}. Use one of: {listing(PERIODS)}.")
+    if keys.every is not None and keys.time is None:
+        raise invalid(("sequence", "every"), "sequence.every says how far apart dates are, so it needs `time`.")
+    if keys.id is not None and keys.id == keys.time:
+        raise invalid(("sequence", "time"), "sequence.id and sequence.time name the same column.")
+    return keys
+
+
+def _initial_settings(variable: Variable, given: Fields, family_keys: tuple[str, ...]) -> Fields:
+    """The keys of a variable's first step, as if that were a variable of its own."""
+    path = ("variables", variable.name, "initial")
+    settings = {key: given[key] for key in _SETTINGS if key in given}
+    if isinstance(settings.get("absent"), dict):
+        from_before = set(map(lagged, variable.previous))
+        settings["absent"] = {
+            initial(name) if name == variable.name else name: state
+            for name, state in settings["absent"].items()
+            if name not in from_before
+        }
+    if given.get("family", "table") == "table":
+        return settings | {"cpt": given.get("initial")}
+    legal = [key for key in family_keys if key not in NOT_UNDER_INITIAL]
+    return settings | fields.mapping(given.get("initial"), path, legal)
+
+
+@contextmanager
+def _placed_under_initial(variables: Mapping[str, Variable]) -> Iterator[None]:
+    """Move the problems of a variable's first step to `initial`, where the user wrote its parameters."""
     try:
-        return BayesianNetwork(variables=parents | {name: replace(variable, tie=None)}, families=own)
-    except InvalidModel:
-        return None
+        yield
+    except InvalidModel as error:
+        raise InvalidModel.of([_under_initial(problem, variables) for problem in error.problems]) from None
+
+
+def _under_initial(problem: Problem, variables: Mapping[str, Variable]) -> Problem:
+    for name, variable in variables.items():
+        if variable.previous and problem.path[:2] == ("variables", initial(name)):
+            rest = problem.path[3:] if problem.path[2:3] == ("cpt",) else problem.path[2:]
+            message = problem.message.replace(f"variables.{initial(name)}.cpt", f"variables.{name}.initial")
+            message = message.replace(f"variables.{initial(name)}", f"variables.{name}.initial")
+            return Problem(
+                message.replace("its `cpt`", f"the `initial` of {name}"), path=("variables", name, "initial", *rest)
+            )
+    return problem

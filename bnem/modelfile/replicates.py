@@ -21,6 +21,7 @@ _PROBABILITY_DIGITS = 9  # a noisy-OR's 1 - p does not read back to the last bit
 
 
 def written_replicates(model: Model) -> dict[str, object]:
+    """The value of the key `replicates`, for a model that has them."""
     entries: dict[str, object] = {"checksum": _checksum(model, model.unidentified, _lines(model))}
     if model.unidentified:
         entries["unidentified"] = list(model.unidentified)
@@ -38,7 +39,7 @@ def with_replicates(model: Model, value: Any) -> Model | None:
         return None
     packed = [base64.b64decode(line) for line in lines]
     precision = _DOUBLE if len(packed[0]) == model.numbers().nbytes else _SINGLE
-    replicates = np.array([np.frombuffer(numbers, precision) for numbers in packed], float)
+    replicates = np.array([np.frombuffer(parameters, precision) for parameters in packed], float)
     return replace(model, replicates=replicates, unidentified=unidentified)
 
 
@@ -47,23 +48,22 @@ def _lines(model: Model) -> Iterator[str]:
     with np.errstate(over="ignore"):
         single_is_exact = np.array_equal(model.replicates.astype(_SINGLE), model.replicates)
     precision = _SINGLE if single_is_exact else _DOUBLE
-    for numbers in model.replicates:
-        yield base64.b64encode(numbers.astype(precision).tobytes()).decode()
+    for parameters in model.replicates:
+        yield base64.b64encode(parameters.astype(precision).tobytes()).decode()
 
 
-def _checksum(model: Model, unidentified: tuple[str, ...], lines: Iterable[str]) -> str:
-    """Of the model's numbers, of all that gives them their meaning, and of the replicates."""
-    network = model
+def _checksum(network: Model, unidentified: tuple[str, ...], lines: Iterable[str]) -> str:
+    """A digest of the parameters, of all that gives them their meaning, and of the replicates."""
     assert isinstance(network, BayesianNetwork)
     digest = hashlib.sha256(json.dumps(unidentified).encode())
     for name, variable in network.variables.items():
         family = network.family(name)
         digest.update(json.dumps([name, family.key, variable.states, variable.parents, variable.log]).encode())
-        numbers = family.numbers()
+        parameters = family.numbers()
         if family.key.startswith("noisy"):
             digest.update(json.dumps([term.given for term in family.terms(network, name)]).encode())
-            numbers = np.round(numbers, _PROBABILITY_DIGITS)
-        digest.update((numbers + 0.0).astype(_DOUBLE).tobytes())  # adding 0 turns -0 into 0
+            parameters = np.round(parameters, _PROBABILITY_DIGITS)
+        digest.update((parameters + 0.0).astype(_DOUBLE).tobytes())  # adding 0 turns -0 into 0
     for line in lines:
         digest.update(line.encode() + b"\n")
     return f"sha256:{digest.hexdigest()}"

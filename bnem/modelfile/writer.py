@@ -1,6 +1,6 @@
-"""A model as the mappings and lists of its file."""
+"""A model as a document: the mappings and lists of its file."""
 
-import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -8,7 +8,11 @@ from bnem.model.base import Model
 from bnem.model.field import Clique, MarkovField
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import tidy
+from bnem.model.sequence import initial
 from bnem.modelfile.families import family_file
+from bnem.modelfile.gaussian import without_implied_keys
+from bnem.modelfile.network import NOT_UNDER_INITIAL
+from bnem.modelfile.replicates import written_replicates
 from bnem.variable import Variable
 
 FORMAT = 2
@@ -17,37 +21,39 @@ Entries = dict[str, object]
 
 
 def model_document(model: Model) -> Entries:
-    """What the emitter writes. Long lists are iterators, so that a large model is never held twice."""
+    """The document for `emit` to write. Long lists are iterators, so that a large model is never held twice."""
     document: Entries = {"format": FORMAT}
     if model.name is not None:
         document["name"] = model.name
-    if model.kind != "bayesian":
-        document["kind"] = model.kind
-    elif model.spelling is not None:
-        document["kind"] = model.spelling
-    variables = {name: _settings(model, variable) | _numbers(model, name) for name, variable in model.variables.items()}
+    if (kind := model.spelling or model.kind) != "bayesian":
+        document["kind"] = kind
+    variables = {name: _variable(model, variable) for name, variable in model.variables.items()}
     if model.sequence is not None:
-        from bnem.modelfile.sequence_keys import as_declared
-
         document["sequence"] = _present(model.sequence._asdict())
-        variables = as_declared(model.variables, variables)
+        variables = _as_declared(model.variables, variables)
     document["variables"] = variables
     if isinstance(model, MarkovField):
         document["cliques"] = [_clique(model, clique) for clique in model.cliques]
     if model.fit:
         document["fit"] = model.fit
     if model.replicates is not None:
-        from bnem.modelfile.replicates import written_replicates
-
         document["replicates"] = written_replicates(model)
     return document
 
 
+def _variable(model: Model, variable: Variable) -> Entries:
+    entries = _settings(model, variable)
+    if isinstance(model, BayesianNetwork):
+        entries |= family_file(model.family(variable.name).key).write(model, variable.name)
+    return without_implied_keys(entries, model.fit) if model.spelling == "gaussian" else entries
+
+
 def _family_name(model: Model, variable: Variable) -> str | None:
+    """The value of `family`, which a table needs only where the kind implies another family."""
     if not isinstance(model, BayesianNetwork) or variable.covariate:
         return None
     key = model.family(variable.name).key
-    return None if key == (model.spelling or "table") else key
+    return None if key == "table" and model.spelling is None else key
 
 
 def _settings(model: Model, variable: Variable) -> Entries:
@@ -77,21 +83,33 @@ def _settings(model: Model, variable: Variable) -> Entries:
 
 
 def _states(model: Model, variable: Variable) -> int | list[str] | None:
-    """States that were given as a count stay a count until they have numbers, so that a fit may still order them."""
-    has_numbers = isinstance(model, BayesianNetwork) and not np.isnan(model.family(variable.name).numbers()).all()
-    if variable.numbered and not model.fit and not has_numbers:
+    """States that were given as a count stay a count until they have parameters, so that a fit may order them."""
+    has_parameters = isinstance(model, BayesianNetwork) and not np.isnan(model.family(variable.name).numbers()).all()
+    if variable.numbered and not model.fit and not has_parameters:
         return len(variable.states)
     return list(variable.states) or None
 
 
-def _numbers(model: Model, name: str) -> Entries:
-    if not isinstance(model, BayesianNetwork):
-        return {}
-    entries = family_file(model.family(name).key).write(model, name)
-    n, cases = entries.get("n"), (model.fit or {}).get("cases", 0)
-    if model.spelling == "gaussian" and isinstance(n, float) and math.isclose(n, cases):
-        del entries["n"]  # that kind gives it only where it is not all the cases
-    return entries
+def _as_declared(variables: Mapping[str, Variable], written: dict[str, Entries]) -> dict[str, Entries]:
+    """The keys of the declared variables of a model of sequences, from those of its template's variables."""
+    declared = {}
+    for name, variable in variables.items():
+        if variable.stands_for is not None:
+            continue
+        entries: Entries = {}
+        for key, value in written[name].items():
+            entries[key] = value
+            if key == "parents" and variable.previous:
+                entries["parents"] = list(variables[initial(name)].parents)
+                entries["previous"] = list(variable.previous)
+        if variable.static:
+            entries = {"static": True} | entries
+        if variable.previous:
+            parameters = {key: value for key, value in written[initial(name)].items() if key not in NOT_UNDER_INITIAL}
+            if parameters:
+                entries["initial"] = parameters.get("cpt", parameters)
+        declared[name] = entries
+    return declared
 
 
 def _clique(field: MarkovField, clique: Clique) -> Entries:
