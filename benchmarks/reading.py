@@ -11,7 +11,7 @@ import bnem
 from benchmarks import jobs
 from benchmarks.timing import table
 from bnem.data.loading import load_here
-from bnem.data.options import ReadOptions
+from bnem.options import ReadOptions
 from bnem.threads import Resources
 
 ROWS = 1_000_000

@@ -1,1 +1,6 @@
-"""From text cells to coded cases, by one path for files and DataFrames."""
+"""From DATA to coded cases, and from rows back to CSV.
+
+A source (sources/) gives blocks of text. Its columns are matched to the model (matching.py), and its cells are coded
+(reading.py, coders.py) as blocks of cases (cases.py). loading.py makes a data set of those (dataset.py), and runs the
+checks on it (checks.py).
+"""

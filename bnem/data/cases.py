@@ -1,15 +1,19 @@
-"""Coded cases, held in blocks."""
+"""Coded cases, held in blocks, and the spill file that takes the blocks for which memory has no room."""
 
+import os
+import pickle
+import tempfile
+import threading
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import IO, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bnem.arrays import Bools, Floats, Ints
-from bnem.data.spill import Shelf
-from bnem.errors import Place
+from bnem.errors import Place, SystemFailure
 
 # A discrete cell is the index of its state, or one of these.
 BLANK = -1
@@ -19,6 +23,8 @@ FIRST_SUBSET = -3  # partly known: subset i has the code FIRST_SUBSET - i
 Values = NDArray[Any]  # cells as above: int16
 
 LINE_BITS = 40  # an origin holds the line in its low bits, and the source's position above them
+
+Item = TypeVar("Item")
 
 
 class Subset(NamedTuple):
@@ -30,32 +36,32 @@ class Subset(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Many coded cases, in arrays."""
+    """A block of cases, coded and held in arrays."""
 
     values: Values  # [variable, case]
     weights: Floats  # [case]
     origins: Ints  # [case]: where it was read, for `place_of`
-    # [numeric variable, case]. Such a variable's code is 0, or BLANK beside a NaN.
-    numbers: Floats | None = None
+    continuous: Floats  # [continuous variable, case]. In `values`, such a variable has 0, or BLANK beside a NaN.
     clusters: Ints | None = None  # [case]: with --cluster, a number that is the same for the same label
 
     @classmethod
-    def unweighted(cls, values: Values, numbers: Floats | None = None) -> "Block":
+    def unweighted(cls, values: Values, continuous: Floats | None = None) -> "Block":
         """Cases of weight 1 that come from no file."""
         size = values.shape[1]
-        return cls(np.ascontiguousarray(values), np.ones(size), np.zeros(size, np.int64), numbers)
+        if continuous is None:
+            continuous = np.zeros((0, size))
+        return cls(np.ascontiguousarray(values), np.ones(size), np.zeros(size, np.int64), continuous)
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"], room: Values | None = None) -> "Block":
         """The cases of several blocks, in order. Their values go into `room`, if it is given."""
         values = np.concatenate([block.values for block in blocks], axis=1, out=room)
-        numbers = [block.numbers for block in blocks if block.numbers is not None]
         clusters = [block.clusters for block in blocks if block.clusters is not None]
         return cls(
             values=np.ascontiguousarray(values),
             weights=np.concatenate([block.weights for block in blocks]),
             origins=np.concatenate([block.origins for block in blocks]),
-            numbers=np.concatenate(numbers, axis=1) if numbers else None,
+            continuous=np.concatenate([block.continuous for block in blocks], axis=1),
             clusters=np.concatenate(clusters) if clusters else None,
         )
 
@@ -70,9 +76,12 @@ class Block(NamedTuple):
         return sum(array.nbytes for array in self if array is not None)
 
     @property
-    def measurements(self) -> Floats:
-        """The cells of the numeric variables, as [numeric variable, case]."""
-        return np.zeros((0, self.size)) if self.numbers is None else self.numbers
+    def measurements(self) -> Floats:  # TEMP: continuous
+        return self.continuous
+
+    @property
+    def numbers(self) -> Floats | None:  # TEMP: continuous, which is never None
+        return self.continuous if len(self.continuous) else None
 
     def padded(self, variables: int) -> "Block":
         """With blank cells for an engine's helper variables, up to so many variables in all."""
@@ -88,9 +97,34 @@ class Block(NamedTuple):
 
     def select(self, cases: slice | Ints | Bools) -> "Block":
         """The cases that a slice, some indices or a mask picks."""
-        numbers = None if self.numbers is None else self.numbers[:, cases]
         clusters = None if self.clusters is None else self.clusters[cases]
-        return Block(self.values[:, cases], self.weights[cases], self.origins[cases], numbers, clusters)
+        return Block(
+            self.values[:, cases], self.weights[cases], self.origins[cases], self.continuous[:, cases], clusters
+        )
+
+
+def _allow_numbers_and_none() -> None:  # TEMP: pass `continuous`, an array, to Block(...) and to _replace
+    block: Any = Block
+    new, replace = block.__new__, block._replace
+
+    def lenient_new(
+        cls: Any, values: Any, weights: Any, origins: Any, continuous: Any = None, clusters: Any = None
+    ) -> Any:
+        return new(
+            cls, values, weights, origins, np.zeros((0, len(weights))) if continuous is None else continuous, clusters
+        )
+
+    def lenient_replace(self: Any, **changes: Any) -> Any:
+        if "numbers" in changes:
+            changes["continuous"] = changes.pop("numbers")
+        if changes.get("continuous", self.continuous) is None:
+            changes["continuous"] = np.zeros((0, len(changes.get("weights", self.weights))))
+        return replace(self, **changes)
+
+    block.__new__, block._replace = lenient_new, lenient_replace
+
+
+_allow_numbers_and_none()  # TEMP
 
 
 def origins_of(position: int, lines: Ints) -> Ints:
@@ -106,11 +140,78 @@ def place_of(origin: int, sources: Sequence[str]) -> Place | None:
     return Place(position, sources[position], line)
 
 
+class _Spilled(NamedTuple):
+    """Where an item starts in the temporary file."""
+
+    position: int
+
+
+class SpillFile(Generic[Item]):
+    """A list that holds `budget` bytes of its items in memory, and the rest in a temporary file."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.held = 0
+        self.sizes: list[int] = []
+        self._items: list[Item | _Spilled] = []
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def append(self, item: Item, size: int) -> None:
+        """Add an item that takes `size` bytes."""
+        if self.held + size <= self.budget:
+            self._items.append(item)
+            self.held += size
+        else:
+            self._items.append(self._spill(item))
+        self.sizes.append(size)
+
+    def _spill(self, item: Item) -> _Spilled:
+        try:
+            with self._lock:
+                if self._file is None:
+                    self._file = tempfile.TemporaryFile()  # noqa: SIM115 - nameless, so that a kill leaves nothing
+                    weakref.finalize(self, self._file.close)
+                position = self._file.seek(0, os.SEEK_END)
+                pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+                self._file.flush()
+        except OSError as error:
+            raise SystemFailure(
+                f"Cannot write a temporary file: {error.strerror}. Point TMPDIR at a larger disk, or raise --memory."
+            ) from None
+        return _Spilled(position)
+
+    def __getitem__(self, index: int) -> Item:
+        item = self._items[index]
+        if not isinstance(item, _Spilled):
+            return item
+        assert self._file is not None
+        with self._lock:
+            self._file.seek(item.position)
+            return pickle.load(self._file)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[Item]:
+        return (self[index] for index in range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _refill, (self.budget, list(self), self.sizes)  # Dask may move it to another worker
+
+
+def _refill(budget: int, items: list[Item], sizes: list[int]) -> SpillFile[Item]:
+    spill_file: SpillFile[Item] = SpillFile(budget)
+    for item, size in zip(items, sizes):
+        spill_file.append(item, size)
+    return spill_file
+
+
 @dataclass
 class Cases:
-    """A sequence of blocks, with what is needed to read their codes and origins."""
+    """The cases of a data set, as blocks in order, with what is needed to read their codes and origins."""
 
-    blocks: Shelf[Block]
+    blocks: SpillFile[Block]
     subsets: Sequence[Subset] = ()
     sources: Sequence[str] = ()  # their names, by position
     # For variables whose states came from the data: from order of appearance to final order, then BLANK.
@@ -123,7 +224,7 @@ class Cases:
     @classmethod
     def of(cls, block: Block, subsets: Sequence[Subset] = (), sources: Sequence[str] = ()) -> "Cases":
         """The cases of a single block."""
-        blocks: Shelf[Block] = Shelf(block.nbytes)
+        blocks: SpillFile[Block] = SpillFile(block.nbytes)
         blocks.append(block, block.nbytes)
         return cls(blocks, subsets, sources)
 

@@ -1,4 +1,7 @@
-"""What all coders share. A text is a value, a token that means missing, or is rejected."""
+"""Coders, which turn the texts of one column into state codes or values.
+
+A text is a value, or a token that means missing, or is rejected. `coder_for` chooses the coder of a variable.
+"""
 
 import bisect
 import hashlib
@@ -6,7 +9,7 @@ import math
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
 from typing import NamedTuple
 
@@ -14,12 +17,11 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import BLANK, FIRST_SUBSET, Subset, Values
+from bnem.data.checks import SENTINEL_CODES, is_sentinel_word
 from bnem.data.decimal_marks import NAME_THE_MARK, is_ambiguous, readings, respelled
-from bnem.data.number_checks import USUAL_CODES
-from bnem.data.state_checks import is_word_for_blank
-from bnem.data.text import Matcher, exact_value, matcher_of, numeral, state_name, trimmed, unguarded
 from bnem.errors import listing
 from bnem.model.base import Model
+from bnem.text import Matcher, exact_value, matcher_of, numeral, state_name, trimmed, unguarded
 from bnem.variable import Variable
 
 OR_MISSING = "pass --unknown missing."
@@ -73,8 +75,13 @@ class Coder(ABC):
 
     def code(self, texts: Sequence[str], decimal_comma: bool) -> Coded:
         """The meaning of each text. With `decimal_comma`, 1,5 is a number as well as 1.5."""
-        coded = Coded(np.full(len(texts), self.blank, self.dtype), tokens={}, rejections={})
-        for index, text in enumerate(texts):
+        return self._code_each(texts, range(len(texts)), decimal_comma, np.empty(len(texts), self.dtype))
+
+    def _code_each(self, texts: Sequence[str], indices: Iterable[int], decimal_comma: bool, values: Values) -> Coded:
+        """Interpret the texts at these indices one by one. `values` has those of the others already."""
+        coded = Coded(values, tokens={}, rejections={})
+        for index in indices:
+            text = texts[index]
             meaning = self._remembered.get((text, decimal_comma))
             if meaning is None:
                 meaning = self._interpret(text, decimal_comma)
@@ -82,10 +89,12 @@ class Coder(ABC):
                     self._remembered[text, decimal_comma] = meaning
             if isinstance(meaning, Token):
                 coded.tokens[index] = meaning.text
+                values[index] = self.blank
             elif isinstance(meaning, Rejection):
                 coded.rejections[index] = meaning
+                values[index] = self.blank
             else:
-                coded.values[index] = meaning
+                values[index] = meaning
         return coded
 
     def respelled(self, text: str, decimal: str) -> str:
@@ -124,6 +133,7 @@ class DeclaredStates(Coder):
         self._spellings = {text for text, _ in spellings(variable)}
 
     def respelled(self, text: str, decimal: str) -> str:
+        """As for any coder, but the name of a state stays as it is."""
         plain = super().respelled(text, decimal)
         is_a_name = trimmed(text) in self._spellings and not self._states.find(plain)
         return text if is_a_name else plain
@@ -193,14 +203,14 @@ class DeclaredStates(Coder):
         denial = "neither a number nor" if self.variable.bins else "not"
         legal = listing(self.variable.states, most=20)
         fix = f"Add it to the states, or {OR_MISSING}"
-        if is_word_for_blank(trimmed(text)) or _is_usual_code(text):
+        if is_sentinel_word(trimmed(text)) or _is_sentinel_code(text):
             fix = f"If it stands for a blank, name it with --missing. {fix}"
         return Rejection(f"which is {denial} one of: {legal}", fix)
 
 
-def _is_usual_code(text: str) -> bool:
+def _is_sentinel_code(text: str) -> bool:
     number = numeral(text)
-    return number is not None and float(number) in USUAL_CODES
+    return number is not None and float(number) in SENTINEL_CODES
 
 
 def spellings(variable: Variable) -> Iterator[tuple[str, int]]:
@@ -249,14 +259,14 @@ _TOO_MANY_STATES = Rejection(
 )
 
 
-# The coders of measurements and weights.
+# The coders of continuous variables and weights.
 
 MAX_WEIGHT = 1e18
 MAX_MAGNITUDE = 1e150  # so that squares stay finite
 
 
-class Numbers(Coder):
-    """Codes a numeric variable. A blank is NaN."""
+class ContinuousValues(Coder):
+    """Codes a continuous variable. A blank is NaN."""
 
     blank = math.nan
     dtype = np.float64
@@ -267,16 +277,9 @@ class Numbers(Coder):
         self._numeric_tokens = [float(number) for number in map(numeral, tokens) if number is not None]
 
     def code(self, texts: Sequence[str], decimal_comma: bool) -> Coded:
-        """The meaning of each text. Numbers seldom repeat, so the plain ones are converted all at once."""
+        """The meaning of each text. Values seldom repeat, so the plain ones are converted all at once."""
         values = np.fromiter(map(_plain_float, texts), float, len(texts))
-        others = np.flatnonzero(~self.is_plain(values)).tolist()
-        coded = super().code([texts[index] for index in others], decimal_comma)
-        values[others] = coded.values
-        return Coded(
-            values,
-            tokens={others[index]: token for index, token in coded.tokens.items()},
-            rejections={others[index]: rejection for index, rejection in coded.rejections.items()},
-        )
+        return self._code_each(texts, np.flatnonzero(~self.is_plain(values)).tolist(), decimal_comma, values)
 
     def is_plain(self, values: Floats) -> Bools:
         """Whether each value stands for itself, being neither out of range nor a token."""
@@ -298,8 +301,8 @@ class Numbers(Coder):
         return Rejection(reason, f"Correct it, name it with --missing, or {OR_MISSING}")
 
 
-class PositiveNumbers(Numbers):
-    """Codes a numeric variable whose logarithm the model describes."""
+class PositiveValues(ContinuousValues):
+    """Codes a continuous variable whose logarithm the model describes."""
 
     def _in_range(self, values: Floats | float) -> Bools:
         return (values > 0) & (values <= MAX_MAGNITUDE)
@@ -313,7 +316,7 @@ class PositiveNumbers(Numbers):
         return meaning
 
 
-class Weights(Numbers):
+class Weights(ContinuousValues):
     """Codes the column of weights, which may be neither blank nor negative."""
 
     def __init__(self) -> None:
@@ -332,7 +335,7 @@ class Weights(Numbers):
         return Rejection("which is not a weight", fix, may_be_missing=False)
 
 
-def measurements(texts: Sequence[str], decimal_comma: bool) -> Floats:
+def plain_values(texts: Sequence[str], decimal_comma: bool) -> Floats:
     """The number that each text spells, or NaN."""
     if decimal_comma:
         texts = [text.replace(",", ".") for text in texts]
@@ -371,12 +374,13 @@ class Clusters(Coder):
 
 
 def label_number(text: str, decimal_comma: bool = False) -> int:
+    """A 64-bit hash of a label, which is the same for 7 and 7.0."""
     label = state_name(unguarded(trimmed(text)), decimal_comma)
     digest = hashlib.blake2b(label.encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
 
 
-# The coders of a sequence's id and time, which are read as numeric columns beside the variables.
+# The coders of a sequence's id and time, which are read as continuous columns beside the variables.
 
 _MOST_DIGITS = 15  # a float holds any such number exactly
 _MONTH_ALONE = re.compile(r"[0-9]{4}-[0-9]{2}")
@@ -400,17 +404,11 @@ class _Keys(Coder):
     dtype = np.float64
 
     def code(self, texts: Sequence[str], decimal_comma: bool) -> Coded:
+        """The meaning of each text."""
         plain = np.fromiter(map(_is_digits, texts), bool, len(texts))
         values = np.full(len(texts), math.nan)
         values[plain] = self._code_digits([text for text, is_plain in zip(texts, plain.tolist()) if is_plain])
-        others = np.flatnonzero(np.isnan(values)).tolist()
-        coded = super().code([texts[index] for index in others], decimal_comma)
-        values[others] = coded.values
-        return Coded(
-            values,
-            tokens={others[index]: token for index, token in coded.tokens.items()},
-            rejections={others[index]: rejection for index, rejection in coded.rejections.items()},
-        )
+        return self._code_each(texts, np.flatnonzero(np.isnan(values)).tolist(), decimal_comma, values)
 
     @abstractmethod
     def _code_digits(self, texts: Sequence[str]) -> Floats:
@@ -493,20 +491,15 @@ class Times(_Keys):
         return None if is_mere_number else day
 
 
-# Coders, which turn the texts of one column into state codes or numbers, and the choice of one for a variable.
-
-__all__ = ["MAX_FOUND_STATES", "Coder", "DeclaredStates", "FoundStates", "Numbers", "coder_for"]
-
-
 def coder_for(model: Model, variable: Variable, tokens: Sequence[str], subsets: dict[Subset, int]) -> Coder:
     """The coder of a variable's column. `tokens` mean missing in every column; all coders share `subsets`."""
     tokens = (*tokens, *variable.missing)
     if model.sequence is not None and variable.name in (model.sequence.id, model.sequence.time):
         return SequenceIds(tokens) if variable.name == model.sequence.id else Times(tokens, model.sequence.every)
     if variable.log:
-        return PositiveNumbers(tokens)
+        return PositiveValues(tokens)
     if variable.numeric:
-        return Numbers(tokens)
+        return ContinuousValues(tokens)
     if variable.states:
         return DeclaredStates(variable, model.position[variable.name], tokens, subsets)
     return FoundStates(tokens)

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from bnem.arrays import Ints
-from bnem.data.text import TextColumn, numeral, trimmed
-from bnem.errors import Notice, Place, Problems, quoted
+from bnem.data.sources.base import TextColumn
+from bnem.errors import Notice, Place, Problem, Problems, quoted
+from bnem.text import numeral, trimmed
 
 OTHER_MARK = {".": ",", ",": "."}
 NAME_THE_MARK = "Name the decimal mark with `--decimal .` or `--decimal ,`. The other mark then groups thousands."
@@ -64,18 +64,13 @@ def is_ambiguous(text: str) -> bool:
     return any(re.match(pattern, text) for pattern in _AMBIGUOUS.values())
 
 
-class MarkedCell(NamedTuple):
-    place: Place
-    text: str
-
-
 @dataclass
-class Marks:
+class DecimalMarks:
     """How the numbers in one column of one file are written."""
 
     column: str
     measured: bool  # it holds measurements, which unlike codes such as 1,2 show the habit of the whole file
-    ambiguous: dict[str, MarkedCell] = field(default_factory=dict)  # by mark: the first cell such as 1,200
+    ambiguous: dict[str, tuple[Place, str]] = field(default_factory=dict)  # by mark: the first cell such as 1,200
     decimal: set[str] = field(default_factory=set)  # the marks seen where they can only be decimal
     unmarked: bool = False  # some number has no mark
 
@@ -99,10 +94,10 @@ class Marks:
         row = min(first_rows[index] for index, text in enumerate(cells.texts) if re.search(_AMBIGUOUS[mark], text))
         if row < len(lines):  # otherwise no row holds the text
             text = cells.texts[cells.which[row]]
-            self.ambiguous[mark] = MarkedCell(place._replace(line=int(lines[row])), text.strip())
+            self.ambiguous[mark] = (place._replace(line=int(lines[row])), text.strip())
 
-    def __add__(self, later: "Marks") -> "Marks":
-        return Marks(
+    def __add__(self, later: "DecimalMarks") -> "DecimalMarks":
+        return DecimalMarks(
             column=self.column,
             measured=self.measured,
             ambiguous=later.ambiguous | self.ambiguous,
@@ -111,50 +106,34 @@ class Marks:
         )
 
 
-class _Unproved(NamedTuple):
-    """A cell whose mark nothing proves to be decimal."""
+def ambiguous_numbers(marks: Mapping[tuple[int, int], DecimalMarks]) -> Iterator[Problem | Notice]:
+    """What is found in each column with a cell such as 1,200 whose mark nothing proves to be decimal.
 
-    column: str
-    cell: MarkedCell
-    has_rival: bool  # other numbers suggest that the mark groups thousands
-
-
-def _unproved(columns: Sequence[Marks]) -> Iterator[_Unproved]:
-    """The cells in doubt, among the columns of one file."""
-    in_file = {mark for marks in columns if marks.measured for mark in marks.decimal}
-    for marks in columns:
-        for mark, cell in marks.ambiguous.items():
+    It is a Problem if other numbers suggest that the mark groups thousands, and else a Notice. Keys are (file, column).
+    """
+    proved_in: dict[int, set[str]] = defaultdict(set)  # by file
+    for (file, _), own in marks.items():
+        if own.measured:
+            proved_in[file] |= own.decimal
+    for (file, _), own in marks.items():
+        for mark, (place, text) in own.ambiguous.items():
             other = OTHER_MARK[mark]
-            if mark in marks.decimal:
+            other_in_column = other in own.decimal or other in own.ambiguous
+            if mark in own.decimal or (proved_in[file] == {mark} and not other_in_column):
                 continue
-            other_in_column = other in marks.decimal or other in marks.ambiguous
-            if in_file == {mark} and not other_in_column:
-                continue
-            yield _Unproved(marks.column, cell, other_in_column or other in in_file or marks.unmarked)
+            if other_in_column or other in proved_in[file] or own.unmarked:
+                message = f"in column {own.column}, {quoted(text)} may be a fraction or thousands.\n{NAME_THE_MARK}"
+                yield Problem.at(message, place, column=own.column)
+            else:
+                message = (
+                    f"every number in column {own.column} has three places, as {quoted(text)} has. "
+                    "They were read as fractions, but may be thousands."
+                )
+                yield Notice("ambiguous-number", message, place=place, advice=NAME_THE_MARK, column=own.column)
 
 
-def _all_unproved(marks: dict[tuple[int, int], Marks]) -> Iterator[_Unproved]:
-    by_file = defaultdict(list)
-    for (file, _), of_column in marks.items():
-        by_file[file].append(of_column)
-    for columns in by_file.values():
-        yield from _unproved(columns)
-
-
-def refuse_ambiguous_marks(marks: dict[tuple[int, int], Marks], problems: Problems) -> None:
+def refuse_ambiguous_marks(marks: Mapping[tuple[int, int], DecimalMarks], problems: Problems) -> None:
     """Report each column with a 1,200 beside numbers that are written otherwise. Keys are (file, column)."""
-    for column, cell, has_rival in _all_unproved(marks):
-        if has_rival:
-            message = f"in column {column}, {quoted(cell.text)} may be a fraction or thousands.\n{NAME_THE_MARK}"
-            problems.report(message, cell.place, column=column)
-
-
-def three_places(marks: dict[tuple[int, int], Marks]) -> Iterator[Notice]:
-    """A warning for each column in which every number is like 1,200. Keys are (file, column)."""
-    for column, cell, has_rival in _all_unproved(marks):
-        if not has_rival:
-            message = (
-                f"every number in column {column} has three places, as {quoted(cell.text)} has. "
-                "They were read as fractions, but may be thousands."
-            )
-            yield Notice("ambiguous-number", message, place=cell.place, advice=NAME_THE_MARK, column=column)
+    for found in ambiguous_numbers(marks):
+        if isinstance(found, Problem):
+            problems.report(found.message, found.file, found.line, found.column)

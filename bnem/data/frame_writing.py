@@ -1,4 +1,4 @@
-"""Amended rows as a DataFrame."""
+"""Rows for output, as a DataFrame."""
 
 import contextlib
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from bnem.arrays import Bools
+from bnem.data.sources.base import TextColumn
 from bnem.data.sources.frames import texts_of
-from bnem.data.text import Matcher, TextColumn
 from bnem.data.writing import Amended, Fill, RowStream, text_column
+from bnem.text import Matcher
 
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float")  # as pandas' infer_dtype names them
 

@@ -1,10 +1,8 @@
-"""From DATA to a data set that learners can use."""
+"""Loading DATA as a data set: its parts are read, their states are agreed, and the whole is checked and summarised."""
 
-import copy
 import functools
-import math
+import importlib
 import operator
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -13,27 +11,17 @@ from typing import Any
 import numpy as np
 
 from bnem.arrays import Ints
-from bnem.data.cases import Cases
-from bnem.data.columns import headers_to_find
+from bnem.data.cases import Cases, SpillFile
+from bnem.data.checks import Tally, count_states, first_place, rows_of_lone_values, suspect_states
+from bnem.data.dataset import Dataset, LocalParts, Parts, observable_scopes, summarise
 from bnem.data.decimal_marks import refuse_ambiguous_marks
-from bnem.data.options import ReadOptions
-from bnem.data.reading import MatchedSource, Reading, match_sources, open_matched, read_cases
-from bnem.data.row_checks import count_states, first_place, stray_rows
-from bnem.data.sequences import Assembler, RowModel, SequenceCases
-from bnem.data.sources.csv_source import CsvSource
-from bnem.data.sources.opening import Kind, Source, check_options, expanded, open_source
-from bnem.data.spill import Shelf
-from bnem.data.state_checks import doubts_about
-from bnem.data.states import Found, agree_states
-from bnem.data.streams import is_pipe
-from bnem.data.summary import summarise
-from bnem.data.tally import Tally
+from bnem.data.matching import Found, agree_states
+from bnem.data.reading import Reading, open_matched, read_cases
+from bnem.data.sequences import RowModel, SequenceAssembler, SequenceCases
 from bnem.errors import BnemError, Notice, Problems, listing
-from bnem.inference.cluster import Cluster
-from bnem.inference.shards import Dataset, Here, Spread
-from bnem.learning.outcome import observable_scopes
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
+from bnem.options import ReadOptions
 from bnem.threads import Resources
 
 _MOST_STRAY_ROWS = 10
@@ -41,6 +29,8 @@ _MOST_STRAY_ROWS = 10
 
 @dataclass
 class Loaded:
+    """A data set, with what reading it has found."""
+
     model: Model  # with the states that the data gave it
     data: Dataset
     tally: Tally
@@ -60,20 +50,16 @@ def load_here(
     keep_going: bool = False,
     numba_needed: bool = False,  # TEMP
 ) -> Loaded:
-    """Read the data on this machine. With `keep_going`, an error lists every problem and not only the first."""
+    """The data set, read on this machine. With `keep_going`, an error lists every problem and not only the first."""
     if isinstance(model, BayesianNetwork) and model.sequence is not None:
-        return in_sequences(model, load_rows(RowModel.of(model), data, options, resources, keep_going))
-    return load_rows(model, data, options, resources, keep_going)
+        return _in_sequences(model, _load_rows(RowModel.of(model), data, options, resources, keep_going))
+    return _load_rows(model, data, options, resources, keep_going)
 
 
-def load_rows(
-    model: Model,
-    data: Sequence[object],
-    options: ReadOptions,
-    resources: Resources,
-    keep_going: bool,
+def _load_rows(
+    model: Model, data: Sequence[object], options: ReadOptions, resources: Resources, keep_going: bool
 ) -> Loaded:
-    """Each row as a case."""
+    """The data set in which each row is a case."""
     problems = Problems(keep_going)
     with ExitStack() as stack:
         try:
@@ -82,12 +68,12 @@ def load_rows(
             reading = read_cases(model, sources, names, options, resources, problems)
         except BnemError as error:
             raise problems.followed_by(error) from None
-    return combine(model, Here([reading]), names, notices, resources, problems)
+    return combine(model, LocalParts([reading]), names, notices, resources, problems)
 
 
 def combine(
     model: Model,
-    readings: Spread[Reading],
+    readings: Parts[Reading],
     names: Sequence[str],
     notices: list[Notice],
     resources: Resources,
@@ -98,7 +84,7 @@ def combine(
     found_states, levels = zip(*readings.collect(lambda reading: (reading.found, reading.levels)))
     block_counts = readings.collect(lambda reading: len(reading.cases))
     options = readings.collect(lambda reading: reading.options)[0]
-    refuse_ambiguous_marks(tally.marks, problems)
+    refuse_ambiguous_marks(tally.decimal_marks, problems)
     files = listing(names, 3)
     if not any(block_counts):
         problems.raise_any()
@@ -116,12 +102,12 @@ def combine(
 
     notices = [*notices, *tally.notices()]
     if found_states[0]:  # every part has an entry for each variable that declares no states
-        notices += _doubts_about_found_states(completed, parts, levels, len(names))
+        notices += _check_found_states(completed, parts, levels, len(names))
     data = Dataset(parts, summaries, resources, survey_weighted=options.survey_weight is not None)
     return Loaded(completed, data, tally, notices, options)
 
 
-def _with_mean_weight_one(parts: Spread[Cases]) -> Spread[Cases]:
+def _with_mean_weight_one(parts: Parts[Cases]) -> Parts[Cases]:
     """The cases with weights that sum to their number, since a survey weight is not so many cases."""
 
     def size_and_weight(cases: Cases) -> tuple[int, float]:
@@ -133,7 +119,7 @@ def _with_mean_weight_one(parts: Spread[Cases]) -> Spread[Cases]:
     return parts.derive(lambda cases: replace(cases, weight_scale=scale))
 
 
-def _doubts_about_found_states(model: Model, parts: Spread[Cases], levels: Sequence[Found], files: int) -> list[Notice]:
+def _check_found_states(model: Model, parts: Parts[Cases], levels: Sequence[Found], files: int) -> list[Notice]:
     """Warnings about the states that came from the data, judged by how often each occurs in all the parts.
 
     `levels` has, for each part, an entry for each variable that declared no states.
@@ -141,24 +127,25 @@ def _doubts_about_found_states(model: Model, parts: Spread[Cases], levels: Seque
     sizes = model.shape(model.variables)
     counts_by_part = parts.collect(lambda cases: count_states(cases, sizes))
     counts = [functools.reduce(operator.add, of_variable) for of_variable in zip(*counts_by_part)]
-    notices = _stray_rows(model, parts, counts, files)
+    notices = _rows_that_are_no_cases(model, parts, counts, files)
     for name in levels[0]:
         variable = model.variables[name]
         position = model.position[name]
         categorical = any(of_part[name] for of_part in levels)
-        for doubt in doubts_about(name, dict(zip(variable.states, counts[position].tolist())), categorical):
-            state = variable.states.index(doubt.state)
-            places = parts.collect(functools.partial(first_place, variable=position, state=state))
+        for state, notice in suspect_states(name, dict(zip(variable.states, counts[position].tolist())), categorical):
+            places = parts.collect(
+                functools.partial(first_place, variable=position, state=variable.states.index(state))
+            )
             place = min(place for place in places if place is not None)
-            notices.append(replace(doubt.notice, place=place, column=variable.header))
+            notices.append(replace(notice, place=place, column=variable.header))
     return notices
 
 
-def _stray_rows(model: Model, parts: Spread[Cases], counts: Sequence[Ints], files: int) -> list[Notice]:
+def _rows_that_are_no_cases(model: Model, parts: Parts[Cases], counts: Sequence[Ints], files: int) -> list[Notice]:
     """Warnings about rows that look like no data: one of a kind, or one at the top of every file."""
 
     def with_copies(copies: int) -> list[Notice]:
-        by_part = parts.collect(lambda cases: stray_rows(cases, model, counts, copies))
+        by_part = parts.collect(lambda cases: rows_of_lone_values(cases, model, counts, copies))
         return [notice for of_part in by_part for notice in of_part]
 
     notices = with_copies(1)
@@ -169,17 +156,14 @@ def _stray_rows(model: Model, parts: Spread[Cases], counts: Sequence[Ints], file
     return notices[:_MOST_STRAY_ROWS]
 
 
-# From long data to a data set of sequences.
-
-
-def in_sequences(template: BayesianNetwork, rows: Loaded) -> Loaded:
-    """`rows` were read for the template's `RowModel`. In the result a case is a sequence."""
+def _in_sequences(template: BayesianNetwork, rows: Loaded) -> Loaded:
+    """The data set in which each sequence is a case, from `rows` that were read for the template's `RowModel`."""
     assert isinstance(rows.model, RowModel) and rows.data.local is not None
     found = {name: rows.model.variables[own.stands_for or name].states for name, own in template.variables.items()}
     template = template.with_states(found)
     cases, memory = rows.data.local, rows.data.resources.memory
-    assembler = Assembler(template, cases.sources)
-    sequences = SequenceCases(Shelf(memory // 4), cases.subsets, cases.sources)
+    assembler = SequenceAssembler(template, cases.sources)
+    sequences = SequenceCases(SpillFile(memory // 4), cases.subsets, cases.sources)
     for steps in assembler.batches(cases, memory, pooled=True):
         sequences.blocks.append(steps.block, steps.block.nbytes)
         sequences.firsts.append(steps.first)
@@ -191,80 +175,13 @@ def in_sequences(template: BayesianNetwork, rows: Loaded) -> Loaded:
 
 
 def sequence_data(template: Model, sequences: SequenceCases, like: Dataset) -> Dataset:
+    """The data set of some sequences, with the resources and the kind of weights of `like`."""
     of_steps = summarise(sequences, len(template.variables), observable_scopes(template), like.resources.block_threads)
     declared = np.array([variable.stands_for is None for variable in template.variables.values()])
     weights = sequences.weights()
     summary = replace(of_steps, size=len(weights), weight=float(weights.sum()), blanks=of_steps.blanks * declared)
-    return replace(like, parts=Here([sequences]), summaries=[summary], steps=of_steps.weight)
+    return replace(like, parts=LocalParts([sequences]), summaries=[summary], steps=of_steps.weight)
 
 
-# Loading DATA on a cluster's workers. They read the files themselves, under the paths that the files have here.
-
-_SMALLEST_PART = 200_000  # bytes
-
-
-def load_on_cluster(
-    model: Model,
-    data: Sequence[object],
-    options: ReadOptions,
-    resources: Resources,
-    cluster: Cluster,
-    numba_needed: bool = False,  # TEMP
-) -> Loaded:
-    """Cut the files into about one part for each of the cluster's threads, and read each part on a worker."""
-    paths = [_shared_path(item) for item in data]
-    wanted = headers_to_find(model, options)
-    folder = os.getcwd()
-    (files,) = cluster.spread([paths]).collect(functools.partial(expanded, wanted=wanted, start=folder))
-    open_file = functools.partial(_open_on_worker, wanted, options, folder)
-    sources, kinds, sizes = zip(*cluster.spread(list(enumerate(files))).collect(open_file))
-    check_options(options, set(kinds))
-    whole_files, notices = match_sources(model, sources, options, Problems())
-    names = [source.header.place.name for source in sources]
-
-    bytes_per_part = max(_SMALLEST_PART, math.ceil(sum(sizes) / max(cluster.threads, 1)))
-    parts_by_file = cluster.spread(whole_files).collect(functools.partial(_split, bytes_per_part))
-    cut_files = [part for of_file in parts_by_file for part in of_file]
-
-    def load(parts: list[MatchedSource]) -> Loaded:
-        parts_per_worker = math.ceil(len(parts) / max(cluster.workers, 1))
-        share = Resources(jobs=1, memory=resources.memory // parts_per_worker)
-        readings = cluster.spread(parts).derive(
-            lambda part: read_cases(model, [part], names, options, share, Problems())
-        )
-        return combine(model, readings, names, notices, share, Problems())
-
-    try:
-        return load(cut_files)
-    except BnemError:
-        if len(cut_files) == len(whole_files):
-            raise
-        return load(whole_files)  # a cut may have fallen inside a quoted cell; a real fault is found again
-
-
-def _shared_path(item: object) -> str:
-    """The path of a file that the workers can open. It need not exist on this machine."""
-    if isinstance(item, str | os.PathLike) and not is_pipe(os.fspath(item)):
-        return os.fspath(item)
-    raise BnemError("--scheduler needs files that the workers can open, not a pipe or a DataFrame.")
-
-
-def _open_on_worker(
-    wanted: Sequence[str], options: ReadOptions, folder: str, numbered_file: tuple[int, Any]
-) -> tuple[Source, Kind, int]:
-    """A DataFile with its header read, its kind, and its size in bytes."""
-    position, file = numbered_file
-    with ExitStack() as stack:
-        source, kind = open_source(file, position, wanted, options, stack, folder)
-    return source, kind, os.path.getsize(os.path.join(folder, file.path))
-
-
-def _split(bytes_per_part: int, matched: MatchedSource) -> list[MatchedSource]:
-    if not isinstance(matched.source, CsvSource) or not matched.source.splittable:
-        return [matched]
-    parts = []
-    for span in matched.source.split(bytes_per_part):
-        source = copy.copy(matched.source)
-        source.span = span
-        parts.append(matched._replace(source=source))
-    return parts
+def load_on_cluster(*arguments: Any) -> Loaded:  # TEMP: bnem.data.cluster.load_on_cluster, without numba_needed
+    return importlib.import_module("bnem.data.cluster").load_on_cluster(*arguments[:5])

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints, starts_of
-from bnem.data.cases import BLANK, Block, Cases, place_of
+from bnem.data.cases import BLANK, Block, Cases, SpillFile, place_of
 from bnem.data.coders import id_numbers, without_leading_zeros
-from bnem.data.spill import Shelf
 from bnem.errors import BnemError, Notice
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import initial, interface_of, lagged
@@ -51,21 +50,24 @@ class SequenceCases(Cases):
     firsts: list[Ints] = field(default_factory=list)  # by block: `Steps.first`
 
     def weights(self) -> Floats:
+        """The weight of every sequence, in order."""
         return np.concatenate([block.weights[first[:-1]] for block, first in zip(self, self.firsts)])
 
     def clusters(self) -> Ints:
+        """The cluster of every sequence, in order. Without --cluster there are none."""
         own = [block.clusters[first[:-1]] for block, first in zip(self, self.firsts) if block.clusters is not None]
         return np.concatenate([np.zeros(0, np.int64), *own])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RowModel(BayesianNetwork):
-    """What a row of long data holds: the declared variables, and after them the id and the time as numbers."""
+    """What a row of long data holds: the declared variables, and after them the id and the time, as continuous."""
 
     shared_states: list[list[str]]
 
     @classmethod
     def of(cls, template: BayesianNetwork) -> "RowModel":
+        """The row model of a model of sequences."""
         keys = template.sequence
         assert keys is not None
         variables = {
@@ -77,6 +79,7 @@ class RowModel(BayesianNetwork):
         return cls(variables=variables, sequence=keys, shared_states=groups, fit=template.fit)
 
     def state_groups(self) -> list[list[str]]:
+        """The groups of variables that share their states, as in the template."""
         return self.shared_states
 
 
@@ -84,7 +87,7 @@ class _Rows(NamedTuple):
     """Some rows with their keys."""
 
     block: Block
-    numbers: Ints  # [row]: which of all the rows it is
+    indices: Ints  # [row]: which of all the rows it is
     ids: Ints
     times: Ints  # in steps
 
@@ -94,10 +97,10 @@ class _Rows(NamedTuple):
         return cls(Block.joined(blocks), *map(np.concatenate, arrays))
 
     def select(self, which: slice | Ints | Bools) -> "_Rows":
-        return _Rows(self.block.select(which), self.numbers[which], self.ids[which], self.times[which])
+        return _Rows(self.block.select(which), self.indices[which], self.ids[which], self.times[which])
 
 
-class Assembler:
+class SequenceAssembler:
     """Sorts rows into sequences, checks them, and fills in the steps that they skip."""
 
     def __init__(self, template: BayesianNetwork, sources: Sequence[str], ahead: int = 0) -> None:
@@ -115,7 +118,7 @@ class Assembler:
         self._similar_ids: Notice | None = None
 
     def batches(self, cases: Cases, memory: int, pooled: bool = False) -> Iterator[Steps]:
-        """The order of the sequences depends on their ids alone, and not on the order of the rows.
+        """The rows as batches of whole sequences, in an order that depends on their ids alone.
 
         With `pooled`, equal steps will share their work, as they do in learning, so a batch may hold more.
         """
@@ -136,7 +139,7 @@ class Assembler:
         """The rows by id and time. If they would not fit in memory, one range of ids is sorted at a time."""
         shares = max(1, math.ceil(_SORTING_COPIES * sum(cases.blocks.sizes) / memory)) if self.keys.id else 1
         bounds = np.array([2**64 * share // shares - 2**63 for share in range(1, shares)], np.int64)
-        pieces: Shelf[_Rows] = Shelf(memory if shares == 1 else 0)  # by block, and then by share
+        pieces: SpillFile[_Rows] = SpillFile(memory if shares == 1 else 0)  # by block, and then by share
         for rows in self._keyed(cases):
             share_of = np.searchsorted(bounds, rows.ids, side="right")
             by_share = np.argsort(share_of, kind="stable")
@@ -152,17 +155,17 @@ class Assembler:
     def _keyed(self, cases: Cases) -> Iterator[_Rows]:
         first = 0
         for block in cases:
-            numbers = np.arange(first, first + block.size)
+            indices = np.arange(first, first + block.size)
             first += block.size
-            ids, times = np.zeros(block.size, np.int64), numbers
+            ids, times = np.zeros(block.size, np.int64), indices
             if self.keys.id is not None:
                 ids = id_numbers(self._key(block, self.keys.id, "id"))
             if self.keys.time is not None:
                 times = step_numbers(self._key(block, self.keys.time, "time").astype(np.int64), self.keys.every)
-            yield _Rows(block, numbers, ids, times)
+            yield _Rows(block, indices, ids, times)
 
     def _key(self, block: Block, column: str, role: str) -> Floats:
-        values = block.measurements[self.rows.numeric.index(column)]
+        values = block.continuous[self.rows.numeric.index(column)]
         if np.isnan(values).any():
             message = f"column {column} is blank, but it is the sequence's {role}. Fill it in, or remove the row."
             raise BnemError(message, place_of(block.origins[np.isnan(values).argmax()], self.sources), column=column)
@@ -212,7 +215,7 @@ class Assembler:
             self._similar_ids = Notice("similar-ids", message, None, padded, advice, self.keys.id)
 
     def notices(self) -> Iterator[Notice]:
-        """Doubts about the rows of all the batches."""
+        """The warnings about the rows of all the batches."""
         if self._similar_ids is not None:
             yield self._similar_ids
         if self._spacing > 1 and self._gaps_seen >= _GAPS_TO_JUDGE:
@@ -234,7 +237,7 @@ class Assembler:
         # A skipped step takes its place in the file, its weight and its cluster from the row before it.
         row_of_step = np.full(first[-1], SKIPPED)
         row_of_step[step_of_row] = np.arange(len(step_of_row))
-        block = rows.block._replace(values=rows.block.values[:0], numbers=None)
+        block = rows.block._replace(values=rows.block.values[:0], continuous=rows.block.continuous[:0])
         block = block.select(np.maximum.accumulate(row_of_step))
 
         cells: dict[str, Floats | Ints] = {}
@@ -248,14 +251,14 @@ class Assembler:
             else:
                 cells[variable.name] = np.full(first[-1], blank, own.dtype)
                 cells[variable.name][step_of_row] = own
-        kept_rows = np.where(row_of_step == SKIPPED, SKIPPED, rows.numbers[row_of_step])
+        kept_rows = np.where(row_of_step == SKIPPED, SKIPPED, rows.indices[row_of_step])
         return Steps(with_template_cells(self.template, block, first, cells), first, kept_rows)
 
     def _cells(self, block: Block, variable: Variable) -> tuple[Floats | Ints, Bools, float]:
         """A variable's cells, which of them are not blank, and what a blank is."""
         codes = block.values[self.rows.position[variable.name]]
         if variable.numeric:
-            return block.measurements[self.rows.numeric.index(variable.name)], codes != BLANK, math.nan
+            return block.continuous[self.rows.numeric.index(variable.name)], codes != BLANK, math.nan
         return codes, codes != BLANK, BLANK
 
     def _require_constant(
@@ -283,7 +286,7 @@ class Assembler:
 
 
 def _steps_per_batch(template: BayesianNetwork, pooled: bool) -> int:
-    """It is bounded by the steps' cells, and by their links: the tables over the hidden states that join them."""
+    """The most steps in a batch. It must hold their cells, and the tables over the hidden states that link them."""
     steps = max(1, _CELLS_PER_BATCH // (len(template.variables) + 1))
     static, chained = interface_of(template)
     link_cells = math.prod(
@@ -298,7 +301,7 @@ def _steps_per_batch(template: BayesianNetwork, pooled: bool) -> int:
 
 
 def with_template_cells(template: BayesianNetwork, block: Block, first: Ints, cells: dict[str, Floats | Ints]) -> Block:
-    """The block with the declared variables' cells in each step, and those that follow for their stand-ins."""
+    """The block with the declared variables' `cells` in each step, and those of their lagged and initial copies."""
     starts = first[:-1]
     columns = dict(cells)
     for name, own in cells.items():
@@ -313,12 +316,14 @@ def with_template_cells(template: BayesianNetwork, block: Block, first: Ints, ce
     values = np.empty((len(template.variables), block.size), np.int16)
     for codes, (name, variable) in zip(values, template.variables.items()):
         codes[:] = np.where(np.isnan(columns[name]), BLANK, 0) if variable.numeric else columns[name]
-    numbers = np.array([columns[name] for name in template.numeric]) if template.numeric else None
-    return block._replace(values=values, numbers=numbers)
+    continuous = np.array([columns[name] for name in template.numeric], float).reshape(
+        len(template.numeric), block.size
+    )
+    return block._replace(values=values, continuous=continuous)
 
 
 def step_numbers(times: Ints, every: str | None) -> Ints:
-    """From whole numbers, or from the numbers of days, to numbers that rise by 1 in a step. Weeks start on Monday."""
+    """Times as numbers that rise by 1 in a step, from whole numbers or the numbers of days. Weeks start on Monday."""
     if every == "week":
         return (times - 1) // 7
     if every == "month":
@@ -331,3 +336,6 @@ def _by_id_and_time(ids: Ints, times: Ints) -> Ints:
     order = np.argsort(ids, kind="stable")
     in_order = (ids[order[1:]] != ids[order[:-1]]) | (times[order[1:]] >= times[order[:-1]])
     return order if in_order.all() else np.lexsort((times, ids))
+
+
+Assembler = SequenceAssembler  # TEMP

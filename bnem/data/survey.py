@@ -1,4 +1,4 @@
-"""What the columns of some files hold, before there is a model."""
+"""What the columns of some files hold, before there is a model. `init` writes one from it."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -7,24 +7,22 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bnem.arrays import Ints
+from bnem.data.checks import Tally, is_padded_code, is_sentinel_word, sentinel_notice, suspect_states, two_spellings
 from bnem.data.coders import MAX_FOUND_STATES
-from bnem.data.columns import Header
 from bnem.data.decimal_marks import NAME_THE_MARK, readings, respelled
 from bnem.data.loading import load_here
-from bnem.data.options import ReadOptions
-from bnem.data.sources.opening import Source
-from bnem.data.state_checks import code_for_blank, doubts_about, is_padded_code, is_word_for_blank, two_spellings
-from bnem.data.states import look_alikes, ordered_states
-from bnem.data.tally import Tally
-from bnem.data.text import TextColumn, folded, matcher_of, numeral, state_name, trimmed, unguarded
+from bnem.data.matching import look_alikes, ordered_states
+from bnem.data.sources.base import Header, Source, TextColumn
 from bnem.errors import BnemError, Notice, Place, Problems, listing, quoted
-from bnem.modelfile.emitter import yaml_text
-from bnem.modelfile.reader import parse_model
-from bnem.options.machine import MachineOptions
+from bnem.model.network import BayesianNetwork
+from bnem.options import ReadOptions
+from bnem.text import folded, matcher_of, numeral, state_name, trimmed, unguarded
+from bnem.threads import Resources
+from bnem.variable import Variable
 
 _MOST_NUMERIC_STATES = 12
 _MOST_SLIPS = 5  # texts among numbers, each met once in a file, such as a unit
-_STATES_NEVER_DOUBTED = 30
+_ALWAYS_PLAUSIBLE_STATES = 30
 _LEAST_CELLS_PER_STATE = 4  # on average, in a column with more states than that
 _LARGEST_EDGE = 1e300  # of a bin
 _IDENTIFIER_NAMES = ("id", "idnum", "rownames", "index", "key", "uuid")
@@ -60,7 +58,7 @@ class SurveyedColumn:
     def numeric(self) -> bool:
         """Whether it holds numbers, apart from words for a blank and a few slips."""
         numbers = self.numbers()
-        words = [state for state in self.counts if state not in numbers and not is_word_for_blank(state)]
+        words = [state for state in self.counts if state not in numbers and not is_sentinel_word(state)]
         if self.levels or not numbers:
             return False
         if not words:
@@ -70,6 +68,7 @@ class SurveyedColumn:
 
     @property
     def needs_bins(self) -> bool:
+        """Whether it has too many different numbers for them to be states."""
         return self.numeric and len(self.numbers()) > _MOST_NUMERIC_STATES
 
     @property
@@ -85,6 +84,7 @@ class SurveyedColumn:
 
     @property
     def is_identifier(self) -> bool:
+        """Whether its name, or values that never repeat, suggest that it only labels the rows."""
         distinct = len(self.counts)
         never_repeats = distinct > 1 and distinct == self.counts.total()
         if folded(self.name) in _IDENTIFIER_NAMES or self.name.endswith(_IDENTIFIER_ENDINGS):
@@ -93,7 +93,7 @@ class SurveyedColumn:
 
     def with_separators(self) -> list[str]:
         """The values that need --decimal to be read, if with that flag the column would be numeric."""
-        words = [state for state in self.counts if numeral(state) is None and not is_word_for_blank(state)]
+        words = [state for state in self.counts if numeral(state) is None and not is_sentinel_word(state)]
         return words if not self.levels and all(readings(word) for word in words) else []
 
     def objection(self) -> str | None:
@@ -106,7 +106,7 @@ class SurveyedColumn:
         many = f"over {MAX_FOUND_STATES:,}" if distinct > MAX_FOUND_STATES else distinct
         if self.needs_bins:
             return f"{many} different numbers: choose bins"
-        plausible = max(_STATES_NEVER_DOUBTED, len(self.levels), self.counts.total() / _LEAST_CELLS_PER_STATE)
+        plausible = max(_ALWAYS_PLAUSIBLE_STATES, len(self.levels), self.counts.total() / _LEAST_CELLS_PER_STATE)
         if distinct <= min(MAX_FOUND_STATES, plausible):
             return None
         if self.with_separators():
@@ -143,11 +143,13 @@ class _CellCounter:
         return state_name(unguarded(trimmed(text)), self._decimal_comma)
 
     def take_levels(self, texts: Sequence[str], column: SurveyedColumn) -> None:
+        """Add the levels of a categorical column, unless there are too many."""
         if len(texts) <= MAX_FOUND_STATES:
             states = (self.state(text, column) for text in texts)
             column.levels |= dict.fromkeys(state for state in states if state is not None)
 
     def count(self, cells: TextColumn, lines: Ints, column: SurveyedColumn) -> None:
+        """Add some rows, until the column has too many different values."""
         column.rows += len(lines)
         if len(column.counts) > MAX_FOUND_STATES:
             return
@@ -221,30 +223,25 @@ def _refuse_data_as_header(counter: _CellCounter, columns: list[SurveyedColumn])
         )
 
 
-# The doubts of init. It reads the data as a fit with no declared states would, so that both warn alike.
-
-
 def trial_notices(
     data: Sequence[object], discrete: Sequence[SurveyedColumn], numeric: Sequence[SurveyedColumn], options: ReadOptions
 ) -> list[Notice]:
-    """The warnings about some columns of the data, which is read once more for them."""
+    """The warnings about some columns. The data is read once more, as by a fit, so that `init` and `fit` warn alike."""
     notices = []
-    settings = {column.name: "family: gaussian" for column in numeric}
+    variables = {column.name: Variable(column.name, numeric=True) for column in numeric}
     for column in discrete:
-        settings[column.name] = ""
         pair = look_alikes(column.states())
-        if pair or not column.counts:  # a fit would refuse to take states from it
-            settings[column.name] = f"states: [{', '.join(map(yaml_text, column.states()))}]"
+        must_declare = pair or not column.counts  # a fit would refuse to take states from it
+        variables[column.name] = Variable(column.name, column.states() if must_declare else ())
         if pair and not column.levels:
-            doubt = two_spellings(column.name, pair, column.counts)
-            notices.append(replace(doubt.notice, place=column.first_places[doubt.state], column=column.name))
-    if not settings:
+            state, notice = two_spellings(column.name, pair, column.counts)
+            notices.append(replace(notice, place=column.first_places[state], column=column.name))
+    if not variables:
         return []
 
-    entries = [f"  {yaml_text(name)}: {{{keys}}}\n" for name, keys in settings.items()]
-    model = parse_model("variables:\n" + "".join(entries), "init")
+    model = BayesianNetwork(variables=variables)
     lenient = replace(options, unknown="missing", weight=None, survey_weight=None, cluster=None)
-    loaded = load_here(model, data, lenient, MachineOptions().resources)
+    loaded = load_here(model, data, lenient, Resources.of())
     notices += [notice for notice in loaded.notices if notice.code not in ("unknown-value", "many-states")]
     return [*notices, *_words_among_numbers(numeric, loaded.tally)]
 
@@ -253,8 +250,8 @@ def _words_among_numbers(numeric: Sequence[SurveyedColumn], tally: Tally) -> Ite
     for column in numeric:
         for cell, place in tally.unknown_examples.get(column.name, {}).items():
             text = cell.strip()
-            if is_word_for_blank(text):
-                yield replace(code_for_blank(column.name, text, None, place), column=column.name)
+            if is_sentinel_word(text):
+                yield replace(sentinel_notice(column.name, text, None, place), column=column.name)
             else:
                 message = f"{column.name} has {quoted(text)} among numbers."
                 advice = "Correct it, remove its row, or name it with --missing."
@@ -271,16 +268,19 @@ def unread_separators(columns: Iterable[SurveyedColumn]) -> Iterator[Notice]:
             yield Notice("ambiguous-number", message, column.name, place, NAME_THE_MARK, column=column.name)
 
 
-def doubted_states(column: SurveyedColumn, codes: Collection[str]) -> set[str]:
+def states_with_warnings(column: SurveyedColumn, codes: Collection[str]) -> set[str]:
     """The states of a discrete column that would silence a warning if they were declared.
 
     `codes` are those of the warnings about the column, and about whole rows.
     """
-    doubts = doubts_about(column.name, column.counts, categorical=bool(column.levels))
-    doubted = {doubt.state for doubt in doubts if doubt.notice.code in codes}
+    suspects = suspect_states(column.name, column.counts, categorical=bool(column.levels))
+    warned = {state for state, notice in suspects if notice.code in codes}
     pair = look_alikes(column.states())
     if pair and "similar-states" in codes:
-        doubted.add(two_spellings(column.name, pair, column.counts).state)
+        warned.add(two_spellings(column.name, pair, column.counts)[0])
     if "stray-row" in codes:
-        doubted.update(state for state, rows in column.counts.items() if rows in (1, column.files))
-    return doubted
+        warned.update(state for state, rows in column.counts.items() if rows in (1, column.files))
+    return warned
+
+
+doubted_states = states_with_warnings  # TEMP

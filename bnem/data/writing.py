@@ -1,22 +1,29 @@
-"""Writing CSV that is quoted only where needed and that a spreadsheet will not run."""
+"""Rows for output: those of the input with cells filled in and columns added, and their text as CSV.
+
+The CSV is quoted only where needed, and a spreadsheet will not run it.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
-from bnem.data.columns import Columns
 from bnem.data.decimal_marks import respelled
-from bnem.data.reading import MatchedSource
-from bnem.data.rows import RowReader, Slice
-from bnem.data.text import TextColumn, folded, guarded, numeral
+from bnem.data.matching import Columns
+from bnem.data.reading import MatchedSource, Rows
+from bnem.data.sources.base import TextColumn
+from bnem.model.base import Model
+from bnem.options import ReadOptions
+from bnem.text import folded, guarded, numeral
 
-# Rows of the input with some cells filled in and some columns added.
+_NEEDS_QUOTES = re.compile(r'["\r\n]')  # as does the delimiter
+_MAY_NEED_CARE = re.compile(r'["\r\n=@(|!]')  # without these or the delimiter, a text needs no quotes or guard
+_MOST_COMBINATIONS = 256  # distinct texts in a merged column
 
-NewCells = TextColumn | Floats | Ints  # among numbers, NaN is a blank
+NewCells = TextColumn | Floats | Ints  # among floats, NaN is a blank
 
 
 class Fill(NamedTuple):
@@ -44,9 +51,103 @@ class RowStream(NamedTuple):
     blocks: Iterator[Amended]
 
 
-_NEEDS_QUOTES = re.compile(r'["\r\n]')  # as does the delimiter
-_MAY_NEED_CARE = re.compile(r'["\r\n=@(|!]')  # without these or the delimiter, a text needs no quotes or guard
-_MOST_COMBINATIONS = 256  # distinct texts in a merged column
+class OutputHeader:
+    """The output's header: the files' columns in order of first appearance, and then new ones."""
+
+    def __init__(self, model: Model, reading: ReadOptions, sources: Sequence[MatchedSource]) -> None:
+        """`model` and `reading` are those with which the rows of the `sources` are read."""
+        self.names: list[str] = []
+        self.of_variable: dict[str, int] = {}  # for the variables that have a column in the input
+        self._model = model
+        self._reading = reading
+        self._by_identity: dict[str | tuple[str, int], int] = {}
+        self._of_file = [self._merge_header(matched) for matched in sources]
+        self.input_width = len(self.names)
+        self._input_names = {folded(name) for name in self.names}
+        self._all_names = set(self._input_names)
+
+    def _merge_header(self, matched: MatchedSource) -> list[int]:
+        """Take in one file's columns, and give the place of each in the output.
+
+        Columns of two files are the same if they hold the same variable, or else have the same name. If a file repeats
+        a name, its second column of that name goes with the other's second.
+        """
+        variable_at: dict[int, str] = {}
+        for name, position in matched.columns.variables.items():
+            variable_at.setdefault(position, name)  # if several variables read one column, the first is written
+        occurrences: Counter[str] = Counter()
+        places = []
+        for position, header in enumerate(matched.source.header.names):
+            occurrences[header] += 1
+            identity = variable_at.get(position) or (header, occurrences[header])
+            if identity not in self._by_identity:
+                self._by_identity[identity] = len(self.names)
+                self.names.append(header)
+            places.append(self._by_identity[identity])
+            if position in variable_at:
+                self.of_variable[variable_at[position]] = places[-1]
+        return places
+
+    def add(self, name: str) -> int:
+        """Add a column, and give its place. A name that the input already has gets a number."""
+        if folded(name) in self._input_names:
+            number = 2
+            while folded(f"{name}_{number}") in self._all_names:
+                number += 1
+            name = f"{name}_{number}"
+        self._all_names.add(folded(name))
+        self.names.append(name)
+        return len(self.names) - 1
+
+    def filled(self, rows: Rows, span: slice | Ints, fills: dict[int, Fill], repeats: int = 1) -> Amended:
+        """A span of the rows, each `repeats` times over, with some cells filled in."""
+        matched = rows.matched
+        text = rows.text
+        header = matched.source.header
+        chosen: slice | Ints = span
+        if repeats > 1:
+            chosen = np.repeat(np.arange(len(text.lines))[span], repeats)
+        kept = {}
+        for position, place in enumerate(self._of_file[header.place.position]):
+            texts, which = text.columns[position]
+            has_marks = header.decimal_comma or (self._reading.decimal is not None and not header.typed)
+            if has_marks and position in matched.columns.used:
+                texts = self._with_decimal_points(texts, matched.columns, position)
+            kept[place] = _without_unused_texts(TextColumn(texts, which[chosen]))
+        return Amended(text.lines[chosen], kept, fills)
+
+    def _with_decimal_points(self, texts: Sequence[str], columns: Columns, position: int) -> list[str]:
+        """A column's texts without decimal commas or separators, which would not read as numbers in the output."""
+        names = [name for name, own in columns.variables.items() if own == position]
+        names_kept = {state for name in names for state in self._model.variables[name].states}
+        names_kept.update(self._reading.tokens)
+        rewritten = []
+        for cell in texts:
+            if cell in names_kept:
+                rewritten.append(cell)
+            elif self._reading.decimal is not None:
+                rewritten.append(respelled(cell, self._reading.decimal))
+            elif "," in cell:
+                rewritten.append(numeral(cell, True) or cell)
+            else:
+                rewritten.append(cell)
+        return rewritten
+
+
+def _without_unused_texts(column: TextColumn) -> TextColumn:
+    """The same cells. A short slice should not carry every text of a long block."""
+    if len(column.texts) <= len(column.which):
+        return column
+    used, which = np.unique(column.which, return_inverse=True)
+    return TextColumn([column.texts[at] for at in used.tolist()], which)
+
+
+class OutputColumns(OutputHeader):  # TEMP: OutputHeader(model, reading, sources).filled(rows, span, fills, repeats)
+    def __init__(self, reader: Any) -> None:
+        super().__init__(reader.row_model, reader.reading, reader.sources)
+
+    def amended(self, part: Any, fills: dict[int, Fill], repeats: int = 1) -> Amended:
+        return self.filled(part.rows, part.span, fills, repeats)
 
 
 def csv_line(cells: Sequence[str], raw: bool, delimiter: str = ",") -> str:
@@ -125,96 +226,3 @@ def _escaped(texts: Sequence[str], raw: bool, delimiter: str) -> Sequence[str]:
 
 def _in_quotes(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
-
-
-# Where the input's columns go when its rows are written out again, with new cells and new columns.
-
-
-class OutputColumns:
-    """The output's header: the files' columns in order of first appearance, and then new ones."""
-
-    def __init__(self, reader: RowReader) -> None:
-        self.names: list[str] = []
-        self.of_variable: dict[str, int] = {}  # for the variables that have a column in the input
-        self._model = reader.row_model
-        self._reading = reader.reading
-        self._by_identity: dict[str | tuple[str, int], int] = {}
-        self._of_file = [self._merge_header(matched) for matched in reader.sources]
-        self.input_width = len(self.names)
-        self._input_names = {folded(name) for name in self.names}
-        self._all_names = set(self._input_names)
-
-    def _merge_header(self, matched: MatchedSource) -> list[int]:
-        """Take in one file's columns, and give the place of each in the output.
-
-        Columns of two files are the same if they hold the same variable, or else have the same name. If a file repeats
-        a name, its second column of that name goes with the other's second.
-        """
-        variable_at: dict[int, str] = {}
-        for name, position in matched.columns.variables.items():
-            variable_at.setdefault(position, name)  # if several variables read one column, the first is written
-        occurrences: Counter[str] = Counter()
-        places = []
-        for position, header in enumerate(matched.source.header.names):
-            occurrences[header] += 1
-            identity = variable_at.get(position) or (header, occurrences[header])
-            if identity not in self._by_identity:
-                self._by_identity[identity] = len(self.names)
-                self.names.append(header)
-            places.append(self._by_identity[identity])
-            if position in variable_at:
-                self.of_variable[variable_at[position]] = places[-1]
-        return places
-
-    def add(self, name: str) -> int:
-        """Add a column, and give its place. A name that the input already has gets a number."""
-        if folded(name) in self._input_names:
-            number = 2
-            while folded(f"{name}_{number}") in self._all_names:
-                number += 1
-            name = f"{name}_{number}"
-        self._all_names.add(folded(name))
-        self.names.append(name)
-        return len(self.names) - 1
-
-    def amended(self, part: Slice, fills: dict[int, Fill], repeats: int = 1) -> Amended:
-        """A slice's rows, each `repeats` times over, with some cells filled in."""
-        matched = part.rows.matched
-        text = part.rows.text
-        header = matched.source.header
-        chosen: slice | Ints = part.span
-        if repeats > 1:
-            chosen = np.repeat(np.arange(len(text.lines))[part.span], repeats)
-        kept = {}
-        for position, place in enumerate(self._of_file[header.place.position]):
-            texts, which = text.columns[position]
-            has_marks = header.decimal_comma or (self._reading.decimal is not None and not header.typed)
-            if has_marks and position in matched.columns.used:
-                texts = self._with_decimal_points(texts, matched.columns, position)
-            kept[place] = _without_unused_texts(TextColumn(texts, which[chosen]))
-        return Amended(text.lines[chosen], kept, fills)
-
-    def _with_decimal_points(self, texts: Sequence[str], columns: Columns, position: int) -> list[str]:
-        """A column's texts without decimal commas or separators, which would not read as numbers in the output."""
-        names = [name for name, own in columns.variables.items() if own == position]
-        names_kept = {state for name in names for state in self._model.variables[name].states}
-        names_kept.update(self._reading.tokens)
-        rewritten = []
-        for cell in texts:
-            if cell in names_kept:
-                rewritten.append(cell)
-            elif self._reading.decimal is not None:
-                rewritten.append(respelled(cell, self._reading.decimal))
-            elif "," in cell:
-                rewritten.append(numeral(cell, True) or cell)
-            else:
-                rewritten.append(cell)
-        return rewritten
-
-
-def _without_unused_texts(column: TextColumn) -> TextColumn:
-    """The same cells. A short slice should not carry every text of a long block."""
-    if len(column.texts) <= len(column.which):
-        return column
-    used, which = np.unique(column.which, return_inverse=True)
-    return TextColumn([column.texts[at] for at in used.tolist()], which)

@@ -1,75 +1,17 @@
-"""Cases that lie in parts, here or on a cluster. Counts add over parts, so learners cannot tell."""
+"""An engine over a data set that lies in several parts."""
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.data.cases import Cases, Subset
-from bnem.data.summary import Summary, total
+from bnem.data.cases import Subset
+from bnem.data.dataset import Dataset as Dataset  # TEMP
+from bnem.data.dataset import LocalParts as LocalParts  # TEMP
+from bnem.data.dataset import Parts as Parts  # TEMP
 from bnem.inference.engine import Cost, Engine, Expectation
-from bnem.threads import Resources
-
-Part = TypeVar("Part", covariant=True)
-Result = TypeVar("Result")
-
-
-class Spread(Protocol[Part]):
-    """Objects that stay where they are. Functions travel to them."""
-
-    def derive(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> "Spread[Result]":
-        """Keep function(part, its own item of each argument) beside each part."""
-
-    def collect(self, function: Callable[[Part], Result]) -> list[Result]:
-        """Bring back function(part) for each part, in order."""
-
-
-@dataclass(frozen=True)
-class Here(Generic[Part]):
-    """Parts that are in this process."""
-
-    parts: Sequence[Part]
-
-    def derive(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> Spread[Result]:
-        return Here(list(map(function, self.parts, *arguments)))
-
-    def collect(self, function: Callable[[Part], Result]) -> list[Result]:
-        return list(map(function, self.parts))
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """All the cases of a job, in one part or many."""
-
-    parts: Spread[Cases]
-    summaries: Sequence[Summary]  # of each part
-    resources: Resources  # of one part
-    survey_weighted: bool = False  # each row is one case, whatever its weight
-    steps: float | None = None  # if a case is a sequence: the weighted number of steps in all of them
-
-    @property
-    def observations(self) -> float:
-        """What the log-likelihood is a sum over, which is the measure for tolerances and for BIC."""
-        return self.summary.weight if self.steps is None else self.steps
-
-    @functools.cached_property
-    def summary(self) -> Summary:
-        return total(self.summaries)
-
-    @property
-    def local(self) -> Cases | None:
-        """The cases, if they are in one part and in this process."""
-        if isinstance(self.parts, Here) and len(self.summaries) == 1:
-            return self.parts.parts[0]
-        return None
-
-    def weights(self) -> Floats:
-        """[case]: the weights of all parts, one after another."""
-        return np.concatenate(self.parts.collect(lambda cases: cases.weights()))
 
 
 class SummedEngine:
@@ -77,7 +19,7 @@ class SummedEngine:
 
     most_threads: int = sys.maxsize
 
-    def __init__(self, engines: Spread[Engine], sizes: Sequence[int]) -> None:
+    def __init__(self, engines: Parts[Engine], sizes: Sequence[int]) -> None:
         self.engines = engines
         self.sizes = sizes  # [part]: its number of cases
         self.observed = functools.reduce(np.add, engines.collect(lambda engine: engine.observed))
@@ -99,3 +41,7 @@ class SummedEngine:
         by_part = np.split(weights, np.cumsum(self.sizes)[:-1])
         engines = self.engines.derive(lambda engine, own: engine.reweighted(own), by_part)
         return SummedEngine(engines, self.sizes)
+
+
+Here = LocalParts  # TEMP
+Spread = Parts  # TEMP

@@ -6,11 +6,10 @@ import pytest
 from pytest import approx
 
 import bnem
+from bnem.data.checks import ColumnTotal, SentinelCodes
 from bnem.data.loading import load_here
-from bnem.data.number_checks import Extremes
-from bnem.data.options import ReadOptions
 from bnem.errors import Place
-from bnem.options.machine import MachineOptions
+from bnem.options import MachineOptions, ReadOptions
 
 NUMBER = "{family: gaussian}"
 BINS = "{bins: [1000]}"
@@ -32,7 +31,7 @@ def read(load, write):
 
 
 def numbers(loaded):
-    return loaded.data.local[0].measurements[0].tolist()
+    return loaded.data.local[0].continuous[0].tolist()
 
 
 def warned(loaded):
@@ -119,16 +118,16 @@ def test_long_tails_are_seldom_taken_for_codes_or_totals():
     alarms = 0
     for _ in range(1000):
         values = random.lognormal(random.uniform(0, 6), random.uniform(0.5, 2), random.integers(20, 500)).round()
-        extremes = Extremes.of(values, np.arange(len(values)), Place(0, "d.csv"))
-        alarms += any(extremes.far_codes()) or extremes.ends_in_total
+        column = (values, np.arange(len(values)), Place(0, "d.csv"))
+        alarms += any(SentinelCodes.of(*column).far_codes()) or ColumnTotal.of(*column).ends_in_total
     assert alarms <= 3
 
 
-def test_the_extremes_of_parts_add_up():
+def test_the_sentinel_codes_of_parts_add_up():
     values = np.array([-999, 3, 99, np.nan, 150, 99, -999, 9999, 20])
     lines = np.arange(len(values))
     for cut in range(len(values)):
-        parts = [Extremes.of(values[rows], lines[rows], Place(0, "d")) for rows in (slice(cut), slice(cut, None))]
+        parts = [SentinelCodes.of(values[rows], lines[rows], Place(0, "d")) for rows in (slice(cut), slice(cut, None))]
         found = [(code, seen.place.line, seen.cells) for code, seen in (parts[0] + parts[1]).far_codes()]
         assert found == [(-999, 0, 2), (9999, 7, 1)]
 

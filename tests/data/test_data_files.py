@@ -12,11 +12,10 @@ import pyarrow
 import pytest
 
 import bnem
-from bnem.data.options import ReadOptions
 from bnem.data.reading import open_matched, read_cases
-from bnem.data.sources.parser import Dialect, parse
-from bnem.data.sources.scanner import scan
+from bnem.data.sources.csv_readers import Dialect, parse, scan
 from bnem.errors import Problems
+from bnem.options import ReadOptions
 from bnem.threads import Resources
 
 STATES = {
@@ -29,8 +28,8 @@ STATES = {
 @pytest.fixture(params=["standard library", "scanner"])
 def small_chunks(request, monkeypatch):
     def use(size):
-        monkeypatch.setattr("bnem.data.sources.chunks.CHUNK_BYTES", size)
-        monkeypatch.setattr("bnem.data.sources.chunks._SHORT_LINE", 3)  # so that some chunks end inside a line
+        monkeypatch.setattr("bnem.data.streams.CHUNK_BYTES", size)
+        monkeypatch.setattr("bnem.data.streams._SHORT_LINE", 3)  # so that some chunks end inside a line
         monkeypatch.setattr("bnem.data.sources.csv_source.HEADER_WINDOW", 4)
         if request.param != "scanner":
             monkeypatch.setattr("bnem.data.sources.csv_source.scan", lambda *arguments: None)

@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 
 import bnem
+from bnem.data.sources.csv_readers import Dialect, parse, scan
 from bnem.data.sources.frames import FrameSource
-from bnem.data.sources.parser import Dialect, parse
-from bnem.data.sources.scanner import scan
 from bnem.errors import Place, Problems
 
 ODD = [
@@ -49,7 +48,7 @@ def scanned(cells, width, end):
     text = (end if width > 1 else "").join(rows)  # with empty lines, where they are no rows
     dialect = Dialect(",", width, range(width), pad_short_rows=False)
     fast = scan(text, dialect, {width - 1: lambda values: np.isfinite(values) & (values != 7)})
-    return fast.numbers[width - 1], fast.columns[width - 1].cells(), parse(text, dialect).columns[width - 1].cells()
+    return fast.floats[width - 1], fast.columns[width - 1].cells(), parse(text, dialect).columns[width - 1].cells()
 
 
 @pytest.mark.parametrize(("width", "end"), [(1, "\n"), (1, "\r\n"), (3, "\n"), (2, "\r\n")])
@@ -76,10 +75,10 @@ def test_a_frames_numbers_are_those_that_its_texts_spell(dtype):
     column = pd.Series([None, -99, *(values.round() if dtype == "Int64" else values)], dtype=dtype)
     source = FrameSource(column.to_frame(), Place(0, "DataFrame"))
     (slow,) = source.blocks([0], 1, Problems())
-    (fast,) = source.blocks([0], 1, Problems(), numbers={0: lambda values: values >= 0})
+    (fast,) = source.blocks([0], 1, Problems(), float_tests={0: lambda values: values >= 0})
     assert fast.columns[0].cells() == slow.columns[0].cells()[:2] + [""] * 2000
-    assert np.isnan(fast.numbers[0][:2]).all()
-    assert fast.numbers[0][2:].tolist() == [float(cell) for cell in slow.columns[0].cells()[2:]]
+    assert np.isnan(fast.floats[0][:2]).all()
+    assert fast.floats[0][2:].tolist() == [float(cell) for cell in slow.columns[0].cells()[2:]]
 
 
 def test_a_fit_is_the_same_by_either_path(write, monkeypatch):

@@ -5,8 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from bnem.data.sources.parser import Dialect, parse
-from bnem.data.sources.scanner import scan
+from bnem.data.sources.csv_readers import Dialect, parse, scan
 
 CELLS = ["", "", "a", "é", "\ud800", "1234567", "12345678", "x" * 63, "y" * 130, "-1.5", "+.5e-7", "9" * 31, "9" * 32]
 DAMAGE = ['"', '""', '"\n"', "\n", "\r", "\r\n", "\n\n", "\0", " ", ",", "e", ".", "-"]
@@ -43,7 +42,7 @@ def test_the_scanner_agrees_with_the_strict_reader_or_gives_up(delimiter, faults
         assert not strict.faults and not strict.unfinished and strict.multiline is None
         assert (fast.lines.tolist(), fast.line_count) == (strict.lines.tolist(), strict.line_count)
         for field in wanted:
-            values = fast.numbers.get(field, np.full(len(fast.lines), np.nan))
+            values = fast.floats.get(field, np.full(len(fast.lines), np.nan))
             for value, cell, expected in zip(values, fast.columns[field].cells(), strict.columns[field].cells()):
                 assert cell == expected if np.isnan(value) else (cell, value) == ("", float(expected))
     if delimiter in ",\t":

@@ -15,9 +15,9 @@ import pyreadstat
 import pytest
 
 import bnem
-from bnem.data.options import ReadOptions
 from bnem.data.sources.opening import open_sources, replayable
 from bnem.errors import Problems
+from bnem.options import ReadOptions
 
 
 def opened(data, wanted=(), **options):
@@ -257,8 +257,8 @@ def test_narrow_floats_are_spelled_as_typed(narrow):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
 @pytest.mark.parametrize("chunk", [3, 16, 1000])
 def test_one_column_keeps_its_blank_rows(write, monkeypatch, scanner, end, chunk):
-    monkeypatch.setattr("bnem.data.sources.chunks.CHUNK_BYTES", chunk)
-    monkeypatch.setattr("bnem.data.sources.chunks._SHORT_LINE", 1)
+    monkeypatch.setattr("bnem.data.streams.CHUNK_BYTES", chunk)
+    monkeypatch.setattr("bnem.data.streams._SHORT_LINE", 1)
     monkeypatch.setattr("bnem.data.sources.csv_source.HEADER_WINDOW", 1)
     if not scanner:
         monkeypatch.setattr("bnem.data.sources.csv_source.scan", lambda *arguments: None)

@@ -3,16 +3,16 @@ import pickle
 import pytest
 
 from bnem import BnemError
-from bnem.data.spill import Shelf
+from bnem.data.cases import SpillFile
 from bnem.threads import Resources
 
 
 def test_what_is_spilled_comes_back_in_order_even_in_another_process():
-    shelf = Shelf(25)
+    spill_file = SpillFile(25)
     for number in range(5):
-        shelf.append([number], 10)
-    assert shelf.held == 20
-    assert list(shelf) == list(pickle.loads(pickle.dumps(shelf))) == [[0], [1], [2], [3], [4]]
+        spill_file.append([number], 10)
+    assert spill_file.held == 20
+    assert list(spill_file) == list(pickle.loads(pickle.dumps(spill_file))) == [[0], [1], [2], [3], [4]]
 
 
 def test_sizes():

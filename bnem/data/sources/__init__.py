@@ -1,1 +1,1 @@
-"""Reading data files and DataFrames as blocks of text, and writing CSV."""
+"""Sources: files of every format, and DataFrames, as blocks of text."""

@@ -1,19 +1,91 @@
-"""What every source of rows offers, and two sources that know no file format."""
+"""What every source offers: a header, and blocks of text cells. Three sources that know no file format."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bnem.data.columns import Header
-from bnem.data.spill import Shelf
-from bnem.data.text import NumberTests, TextBlock, TextColumn, folded
-from bnem.errors import Problems
+from bnem import kernels
+from bnem.arrays import Bools, Floats, Ints
+from bnem.data.cases import SpillFile, Values
+from bnem.errors import Place, Problems
+from bnem.text import folded
 
 _CELLS_PER_BLOCK = 2_000_000
 _EXTRA_CELLS_PER_ROW = 4  # an allowance for its line, weight and origin
 _FEWEST_ROWS_PER_BLOCK = 1000  # below this, the cost for each column outweighs that of the cells
+
+
+# By position: the columns that a source may give as floats, each with a test of which values need no text.
+FloatTests = Mapping[int, Callable[[Floats], Bools]]
+
+
+class Header(NamedTuple):
+    """The names of a source's columns, and where they stand."""
+
+    names: Sequence[str]
+    place: Place
+    decimal_comma: bool = False  # 1,5 is a number in this source
+    typed: bool = False  # it holds numbers as numbers, so a point in one is decimal whatever the options say
+    levels: Mapping[int, Sequence[str]] = {}  # by position: all the texts of a categorical column, in their order
+    weight: int | None = None  # the position of a column that the format itself defines as the weight
+
+
+class TextColumn(NamedTuple):
+    """A column of text cells. It holds each distinct text once, so that each is matched once."""
+
+    texts: Sequence[str]
+    which: Ints  # [row]: the index of its text
+
+    @classmethod
+    def of(cls, cells: Sequence[str]) -> "TextColumn":
+        """The column whose rows hold these cells."""
+        indices = {text: index for index, text in enumerate(dict.fromkeys(cells))}
+        return cls(list(indices), np.fromiter(map(indices.__getitem__, cells), np.int32, len(cells)))
+
+    def cells(self) -> list[str]:
+        """The text of each row."""
+        return np.array(self.texts, object)[self.which].tolist()
+
+    def look_up(self, values: Values, out: Values) -> None:
+        """Write into `out` the value of each row, given that of each text."""
+        if values.dtype == out.dtype == np.int16 and self.which.dtype == np.int32:  # states, as the readers give them
+            kernels.look_up_codes(values, self.which, out)
+        else:
+            values.take(self.which, out=out, mode="clip")  # the default mode would copy `out`
+
+    def uses(self) -> Ints:
+        """For each text, the number of rows that hold it."""
+        return np.bincount(self.which, minlength=len(self.texts))
+
+    def first_rows(self) -> Ints:
+        """For each text, the first row that holds it, or else the number of rows."""
+        rows = len(self.which)
+        first = np.full(len(self.texts), rows)
+        np.minimum.at(first, self.which, np.arange(rows))
+        return first
+
+    def replaced(self, text: str, where: Bools) -> "TextColumn":
+        """The column with `text` in the rows of a mask."""
+        return TextColumn([*self.texts, text], np.where(where, len(self.texts), self.which))
+
+    def spread(self, where: Bools) -> "TextColumn":
+        """A longer column, which has these cells in the rows of a mask and is empty elsewhere."""
+        which = np.full(len(where), len(self.texts), np.int32)
+        which[where] = self.which
+        return TextColumn([*self.texts, ""], which)
+
+
+@dataclass(frozen=True)
+class TextBlock:
+    """Consecutive rows of one source, as columns of text."""
+
+    columns: Mapping[int, TextColumn]  # by position in the header; those that were not asked for are left out
+    lines: Ints  # [row]: the physical line on which it starts
+    multiline: int = 0  # the line of the first row that spans lines; 0 if none does
+    # By position, [row]: the cells that were read straight as floats, which are empty in `columns`; NaN for the rest.
+    floats: Mapping[int, Floats] = field(default_factory=dict)
 
 
 class Source(Protocol):
@@ -22,21 +94,22 @@ class Source(Protocol):
     header: Header
 
     def blocks(
-        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
+        self, columns: Sequence[int], threads: int, problems: Problems, float_tests: FloatTests | None = None
     ) -> Iterator[TextBlock]:
         """The rows in order, with the columns at these positions. Malformed rows go to `problems`.
 
-        The source is free to give plain cells of the columns in `numbers` without their text. That and `threads`
-        may change the speed but never the result.
+        The source is free to give the plain numbers that pass the `float_tests` as floats, without their text. That
+        and `threads` may change the speed but never the result.
         """
 
 
 def rows_per_block(columns: Sequence[int]) -> int:
+    """How many rows of these columns a source gives at once."""
     return max(_FEWEST_ROWS_PER_BLOCK, _CELLS_PER_BLOCK // (len(columns) + _EXTRA_CELLS_PER_ROW))
 
 
-class HeldSource:
-    """Rows that were read whole, and are held in memory."""
+class InMemorySource:
+    """A source whose rows were read whole."""
 
     def __init__(self, header: Header, rows: Sequence[Sequence[str]], lines: Sequence[int]) -> None:
         """Each row has a cell for each name in the header, and a line."""
@@ -45,8 +118,9 @@ class HeldSource:
         self.lines = np.array(lines, np.int64)
 
     def blocks(
-        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
+        self, columns: Sequence[int], threads: int, problems: Problems, float_tests: FloatTests | None = None
     ) -> Iterator[TextBlock]:
+        """The rows in order, with the columns at these positions."""
         size = rows_per_block(columns)
         for start in range(0, len(self.rows), size):
             rows = self.rows[start : start + size]
@@ -65,10 +139,11 @@ class PartitionedSource:
         self._values = dict(enumerate(added.values(), start=len(file.header.names)))  # by position
 
     def blocks(
-        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
+        self, columns: Sequence[int], threads: int, problems: Problems, float_tests: FloatTests | None = None
     ) -> Iterator[TextBlock]:
+        """The file's rows, with the columns at these positions."""
         in_file = [position for position in columns if position not in self._values]
-        for block in self.file.blocks(in_file, threads, problems, numbers):
+        for block in self.file.blocks(in_file, threads, problems, float_tests):
             texts = dict(block.columns)
             for position in columns:
                 if position in self._values:
@@ -76,20 +151,21 @@ class PartitionedSource:
             yield replace(block, columns=texts)
 
 
-# A copy of the rows of a pipe, for jobs that read their data twice.
-
-
-class KeptSource:
-    """A source whose rows were read once and wait in a temporary file."""
+class SpilledSource:
+    """A source whose rows wait in a spill file, so that those of a pipe can be read twice."""
 
     def __init__(self, header: Header, rows: Iterable[TextBlock]) -> None:
         self.header = header
-        self._rows: Shelf[TextBlock] = Shelf(budget=0)
+        self._rows: SpillFile[TextBlock] = SpillFile(budget=0)
         for text in rows:
             self._rows.append(text, size=1)  # any size is past the budget
 
     def blocks(
-        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
+        self, columns: Sequence[int], threads: int, problems: Problems, float_tests: FloatTests | None = None
     ) -> Iterator[TextBlock]:
+        """The rows in order, with the columns at these positions."""
         for text in self._rows:
             yield replace(text, columns={position: text.columns[position] for position in columns})
+
+
+KeptSource = SpilledSource  # TEMP

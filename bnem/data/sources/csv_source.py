@@ -1,30 +1,30 @@
-"""A CSV file, or a range of its bytes, as blocks of text."""
+"""A CSV file, or a range of its bytes, as a source; and how its header and separator are found."""
 
 import io
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from bnem.data.columns import Header
-from bnem.data.options import ReadOptions
-from bnem.data.sources.chunks import (
+from bnem.data.matching import match_headers
+from bnem.data.sources.base import FloatTests, Header, TextBlock
+from bnem.data.sources.csv_readers import Dialect, Parsed, csv, parse, scan, unpadded
+from bnem.data.streams import (
     BYTE_ORDER_MARK,
     CHUNK_BYTES,
     MAX_ROW_LENGTH,
-    Broken,
     Chunks,
+    can_reopen,
     count_lines,
     line_chunks,
+    open_bytes,
     without_trailing_blanks,
 )
-from bnem.data.sources.layout import HEADER_WINDOW, find_layout
-from bnem.data.sources.parser import Dialect, Parsed, parse, unpadded
-from bnem.data.sources.scanner import scan
-from bnem.data.streams import can_reopen, open_bytes
-from bnem.data.text import NumberTests, TextBlock
-from bnem.errors import BnemError, Place, Problems
+from bnem.errors import BnemError, Place, Problem, Problems
+from bnem.options import ReadOptions
+from bnem.text import matcher_of
 from bnem.threads import ordered_map
 
 FLOATS_FROM = 1_000_000  # characters; in fewer, reading plain numbers straight as floats does not repay importing Arrow
@@ -69,8 +69,8 @@ class CsvSource:
         """Take enough text from the start of the chunks to hold the header."""
         head = ""
         for chunk in chunks:
-            if isinstance(chunk, Broken):
-                raise BnemError(chunk.reason, self.name, count_lines(head) + 1)
+            if isinstance(chunk, Problem):
+                raise BnemError(chunk.message, self.name, count_lines(head) + 1)
             head += chunk
             if len(head) > MAX_ROW_LENGTH or _has_lines(head, _head_lines()):
                 break
@@ -104,24 +104,25 @@ class CsvSource:
         return self.layout.lines_before_data + 1
 
     def blocks(
-        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
+        self, columns: Sequence[int], threads: int, problems: Problems, float_tests: FloatTests | None = None
     ) -> Iterator[TextBlock]:
         """The rows in order. A malformed one is reported and left out."""
         dialect = Dialect(self.layout.delimiter, len(self.layout.names), columns, self.options.pad_short_rows)
+        tests = float_tests if float_tests and self._is_large else {}
         line = self._first_data_line()  # then that of each chunk in turn
         with ExitStack() as stack:
             chunks = self._data_chunks(stack)
             if dialect.width == 1:
                 chunks = without_trailing_blanks(chunks)
-            for parsed in _parse_in_order(chunks, dialect, numbers if numbers and self._is_large else {}, threads):
-                if isinstance(parsed, Broken):
-                    problems.report(parsed.reason, self.name, line)
+            for parsed in _parse_in_order(chunks, dialect, tests, threads):
+                if isinstance(parsed, Problem):
+                    problems.report(parsed.message, self.name, line)
                     return
                 for fault in parsed.faults:
                     problems.report(fault.message, self.name, line + fault.line)
                 if len(parsed.lines):
                     multiline = 0 if parsed.multiline is None else line + parsed.multiline
-                    yield TextBlock(parsed.columns, parsed.lines + line, multiline, parsed.numbers)
+                    yield TextBlock(parsed.columns, parsed.lines + line, multiline, parsed.floats)
                 line += parsed.line_count
 
     def split(self, bytes_per_span: int) -> list[ByteRange]:
@@ -154,21 +155,21 @@ def _has_lines(text: str, count: int) -> bool:
     return len(text.split(line_end, maxsplit=count)) > count
 
 
-def _parse_in_order(chunks: Chunks, dialect: Dialect, tests: NumberTests, threads: int) -> Iterator[Parsed | Broken]:
+def _parse_in_order(chunks: Chunks, dialect: Dialect, tests: FloatTests, threads: int) -> Iterator[Parsed | Problem]:
     """Parse several chunks at once, as if each started a row. One that did not is parsed again with the row's start."""
 
     def parse_text(text: str) -> Parsed:
         text = unpadded(text, dialect.delimiter)
         return scan(text, dialect, tests) or parse(text, dialect)  # the scanner declines whatever is irregular
 
-    def parse_chunk(chunk: str | Broken) -> tuple[str, Parsed] | Broken:
-        if isinstance(chunk, Broken):
+    def parse_chunk(chunk: str | Problem) -> tuple[str, Parsed] | Problem:
+        if isinstance(chunk, Problem):
             return chunk
         return chunk, parse_text(chunk)
 
     unfinished = ""
     for result in ordered_map(parse_chunk, chunks, threads):
-        if isinstance(result, Broken):
+        if isinstance(result, Problem):
             yield result
             return
         text, parsed = result
@@ -179,4 +180,134 @@ def _parse_in_order(chunks: Chunks, dialect: Dialect, tests: NumberTests, thread
         if len(unfinished) > MAX_ROW_LENGTH:
             break
     if unfinished:
-        yield Broken("a quote opens in this row and is never closed. Close it, or double a quote that is text.")
+        yield Problem("a quote opens in this row and is never closed. Close it, or double a quote that is text.")
+
+
+# Finding the header and the separator.
+
+
+SEPARATORS = ",;\t|"
+HEADER_WINDOW = 50  # the header starts within this many lines
+
+
+class Layout(NamedTuple):
+    """A way to read a CSV file: the names of its columns, its separator, and where its data start."""
+
+    names: Sequence[str]
+    delimiter: str
+    line: int  # of the header; 0 if there is none
+    lines_before_data: int
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.names)
+
+
+class _RowShape(NamedTuple):
+    """What the rows of one table have in common."""
+
+    delimiter: str
+    width: int
+
+
+def find_layout(head: str, name: str, wanted: Sequence[str], options: ReadOptions) -> Layout:
+    """The layout of the file called `name`, whose text starts with `head`.
+
+    The header is the earliest line that names most of `wanted`, or else the first that looks like a row of a table.
+    """
+    # A header that starts in the window may run on past it, in a quoted name.
+    lines = list(itertools.islice(io.StringIO(head, newline=""), 2 * HEADER_WINDOW))
+    if lines and "\0" in lines[0]:
+        raise BnemError(f"this is not {options.encoding} text. If it is CSV, try --encoding utf-16-le.", name, line=1)
+    separators = options.delimiter or SEPARATORS
+    if options.columns:
+        delimiter = _delimiter_for_width(lines, separators, len(options.columns))
+        return Layout(options.columns, delimiter, line=0, lines_before_data=0)
+
+    by_names = _line_naming_most(_candidates(lines, separators), wanted)
+    if by_names is not None:
+        return by_names
+    candidates = list(_candidates(lines, separators))
+    if not candidates:
+        raise BnemError("the file is empty, so there are no cases.", name)
+    return _first_table_row(candidates)
+
+
+def header_row(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
+    """The index of the header among the rows of a sheet, found as it is among the lines of a CSV file."""
+    filled = ((index, row) for index, row in enumerate(rows) if any(row))
+    candidates = [[Layout(row, "", index + 1, index + 1)] for index, row in itertools.islice(filled, HEADER_WINDOW)]
+    if not candidates:
+        return 0
+    layout = _line_naming_most(candidates, wanted) or _first_table_row(candidates)
+    return layout.line - 1
+
+
+def _candidates(lines: list[str], separators: str) -> Iterator[list[Layout]]:
+    """For each line that is not empty, the layout that each separator gives if that line is the header."""
+    for index, line in enumerate(lines[:HEADER_WINDOW]):
+        if not line.strip():
+            continue
+        layouts = []
+        for separator in separators:
+            reader = csv.reader([unpadded(line, separator), *lines[index + 1 :]], delimiter=separator)
+            names = next(reader)
+            layouts.append(Layout(names, separator, line=index + 1, lines_before_data=index + reader.line_num))
+        yield layouts
+
+
+def _delimiter_for_width(lines: list[str], separators: str, width: int) -> str:
+    """For a file with no header: the separator that cuts its first row into `width` cells, or else into the most."""
+    layouts = next(_candidates(lines, separators), None)
+    if layouts is None:
+        return separators[0]
+    for layout in layouts:
+        if layout.width == width:
+            return layout.delimiter
+    return max(layouts, key=lambda layout: layout.width).delimiter
+
+
+def _line_naming_most(candidates: Iterable[list[Layout]], wanted: Sequence[str]) -> Layout | None:
+    """The earliest line that names most of `wanted`. Of two separators that do equally well, the wider wins."""
+    matcher = matcher_of(wanted)
+
+    def count_named(layout: Layout) -> int:
+        return len(match_headers(layout.names, matcher))
+
+    best = None
+    most_named = 0
+    for layouts in candidates:
+        layout = max(layouts, key=lambda layout: (count_named(layout), layout.width))
+        if count_named(layout) > most_named:
+            best = layout
+            most_named = count_named(layout)
+        if most_named == len(wanted):
+            break
+    return best
+
+
+def _first_table_row(candidates: list[list[Layout]]) -> Layout:
+    """The first line that has the table's shape and is mostly filled. This skips titles, even padded ones."""
+    by_shape: dict[_RowShape, list[Layout]] = defaultdict(list)
+    for layouts in candidates:
+        for layout in layouts:
+            by_shape[_RowShape(layout.delimiter, layout.width)].append(layout)
+
+    # A separator that never occurs gives every line one cell, so that shape is the last resort.
+    plausible = [shape for shape, rows in by_shape.items() if shape.width > 1 and len(rows) >= len(candidates) / 2]
+    commonest = max(plausible or by_shape, key=lambda shape: (len(by_shape[shape]), shape.width))
+
+    rows = by_shape[commonest]
+    without_hint = [row for row in rows if not row.names[0].lower().startswith("sep=")]  # Excel's first line
+    if without_hint:
+        rows = without_hint
+    most_filled = max(_filled_cells(row) for row in rows)
+    for row in rows:
+        if _filled_cells(row) > most_filled / 2:
+            return row
+    return rows[0]  # no cell is filled
+
+
+def _filled_cells(layout: Layout) -> int:
+    return sum(1 for cell in layout.names if cell.strip())

@@ -1,6 +1,11 @@
-"""DataFrames and Parquet files as blocks of text, so that they are matched exactly as a CSV file is."""
+"""Sources that pandas holds: DataFrames, and the files of Parquet, Stata and SPSS.
 
-from collections.abc import Iterator, Sequence
+Their cells become text, so that they are matched exactly as those of a CSV file are.
+"""
+
+import io
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
@@ -9,9 +14,7 @@ import pandas as pd
 import pyarrow
 
 from bnem.arrays import Floats
-from bnem.data.columns import Header
-from bnem.data.sources.base import rows_per_block
-from bnem.data.text import NumberTests, TextBlock, TextColumn
+from bnem.data.sources.base import FloatTests, Header, TextBlock, TextColumn, rows_per_block
 from bnem.errors import BnemError, Place, Problems
 
 if TYPE_CHECKING:
@@ -32,13 +35,15 @@ class FrameSource:
         self.header = Header([str(name) for name in frame.columns], place, typed=True, levels=levels)
 
     def blocks(
-        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
+        self, columns: Sequence[int], threads: int, problems: Problems, float_tests: FloatTests | None = None
     ) -> Iterator[TextBlock]:
         """The rows in order, with the columns at these positions."""
         rows = rows_per_block(columns)
         for start in range(0, len(self.frame), rows):
             part = self.frame.iloc[start : start + rows]
-            yield _block({position: part.iloc[:, position] for position in columns}, start, len(part), numbers or {})
+            yield _block(
+                {position: part.iloc[:, position] for position in columns}, start, len(part), float_tests or {}
+            )
 
 
 class ParquetSource:
@@ -61,7 +66,7 @@ class ParquetSource:
             raise BnemError(f"this Parquet file is truncated or damaged ({error}).", self.name) from None
 
     def blocks(
-        self, columns: Sequence[int], threads: int, problems: Problems, numbers: NumberTests | None = None
+        self, columns: Sequence[int], threads: int, problems: Problems, float_tests: FloatTests | None = None
     ) -> Iterator[TextBlock]:
         """The rows in order, with the columns at these positions."""
         names = {position: self.header.names[position] for position in columns}
@@ -69,7 +74,7 @@ class ParquetSource:
         with self._open() as parquet:
             for batch in parquet.iter_batches(rows_per_block(columns), columns=list(names.values())):
                 series = {position: _series(batch.column(name)) for position, name in names.items()}
-                yield _block(series, start, batch.num_rows, numbers or {})
+                yield _block(series, start, batch.num_rows, float_tests or {})
                 start += batch.num_rows
 
 
@@ -100,19 +105,19 @@ def _arrow_levels(array: pyarrow.Array | pyarrow.ChunkedArray) -> list[str]:
     return texts_of(_series(array.dictionary.drop_null()))
 
 
-def _block(columns: dict[int, pd.Series], start: int, rows: int, tests: NumberTests) -> TextBlock:
+def _block(columns: dict[int, pd.Series], start: int, rows: int, tests: FloatTests) -> TextBlock:
     """The block that follows `start` earlier rows. A row's number, counted from 1, serves as its line."""
     texts = {}
-    numbers = {}
+    floats = {}
     for position, column in columns.items():
         if position in tests and column.dtype.kind in "fiu":
             values = _as_floats(column)
             needs_text = ~tests[position](values) & column.notna().to_numpy()
-            numbers[position] = np.where(needs_text, np.nan, values)
+            floats[position] = np.where(needs_text, np.nan, values)
             texts[position] = _text_column(column[needs_text]).spread(needs_text)
         else:
             texts[position] = _text_column(column)
-    return TextBlock(texts, lines=np.arange(start + 1, start + rows + 1), numbers=numbers)
+    return TextBlock(texts, lines=np.arange(start + 1, start + rows + 1), floats=floats)
 
 
 def _as_floats(column: pd.Series) -> Floats:
@@ -169,3 +174,88 @@ def _cell_by_cell(column: pd.Series) -> TextColumn:
 
 def _text(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+# Stata and SPSS, which have their own missing values and value labels.
+
+
+_MOST_UNLABELLED_LEVELS = 12  # a column with more is a measurement with a few labelled codes, and has no levels
+_EXACT_BELOW = 2**53
+
+Code = float | str
+
+
+def read_stata(content: bytes, place: Place) -> FrameSource:
+    """The rows of a .dta file. The values . and .a to .z are blanks, and their labels are no levels."""
+    if content.startswith(b"<stata_dta>") and b"</stata_dta>" not in content:  # the labels come last
+        raise _unreadable(place, "Stata", "its end is missing")
+    frame, about = _read_labelled("Stata", content, place)
+    labels = {}
+    for name, of_column in about.variable_value_labels.items():
+        labels[name] = {code: label for code, label in of_column.items() if not isinstance(code, str)}
+    for name, kind in about.readstat_variable_types.items():
+        if kind == "float" and frame[name].dtype == np.float64:  # widened, its 0.1 would be 0.10000000149...
+            frame[name] = frame[name].astype(np.float32)
+    return _labelled_source(frame, labels, place)
+
+
+def read_spss(content: bytes, place: Place) -> FrameSource:
+    """The rows of a .sav or .zsav file. User-missing values are blanks, and their labels are no levels."""
+    frame, about = _read_labelled("SPSS", content, place)
+    labels = dict(about.variable_value_labels)
+    for name, ranges in about.missing_ranges.items():
+        missing = [code for code in frame[name].dropna().unique() if _is_within(code, ranges)]
+        frame[name] = frame[name].mask(frame[name].isin(missing))
+        labels[name] = {code: label for code, label in labels.get(name, {}).items() if not _is_within(code, ranges)}
+    return _labelled_source(frame, labels, place)
+
+
+def _read_labelled(program: str, content: bytes, place: Place) -> tuple[pd.DataFrame, Any]:
+    """The table in a file of Stata's or SPSS's, and what the file says about its columns."""
+    import pyreadstat
+
+    try:
+        if program == "Stata":
+            return pyreadstat.read_dta(io.BytesIO(content))
+        return pyreadstat.read_sav(io.BytesIO(content), user_missing=True)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
+        raise _unreadable(place, program, error) from None
+
+
+def _is_within(code: Any, ranges: Sequence[Mapping[str, Code]]) -> bool:
+    """Whether a number or a text lies in one of the ranges of its kind."""
+    return any(bounds["lo"] <= code <= bounds["hi"] for bounds in ranges)
+
+
+def _unreadable(place: Place, program: str, error: Exception | str) -> BnemError:
+    return BnemError(f"this {program} file is truncated or damaged ({error}). Save it again.", place)
+
+
+def _labelled_source(frame: pd.DataFrame, labels: Mapping[str, Mapping[Code, str]], place: Place) -> FrameSource:
+    columns = {}
+    for name, column in frame.items():
+        columns[name] = _with_labels(column, labels[name]) if labels.get(name) else _whole_if_possible(column)
+    return FrameSource(pd.DataFrame(columns), place)
+
+
+def _whole_if_possible(column: pd.Series) -> pd.Series:
+    """A column of whole numbers as integers, so that 2 is not written 2.0."""
+    if column.dtype != np.float64:
+        return column
+    known = column.dropna()
+    is_whole = (known.abs() < _EXACT_BELOW) & (known == known.round())
+    return column.astype("Int64") if is_whole.all() else column
+
+
+def _with_labels(column: pd.Series, labels: Mapping[Code, str]) -> pd.Series:
+    """A column with each code replaced by its label, as a categorical in the order of the codes."""
+    unlabelled = set(column.dropna().unique()) - {"", *labels}
+    texts = {code: code if isinstance(code, str) else str(code).removesuffix(".0") for code in [*unlabelled, *labels]}
+    uses = Counter([*labels.values(), *(texts[code] for code in unlabelled)])
+    for code, label in labels.items():
+        if label.strip():
+            texts[code] = label if uses[label] == 1 else f"{label} ({texts[code]})"  # two codes stay two states
+    labelled = column.map(texts)
+    if len(unlabelled) > _MOST_UNLABELLED_LEVELS:
+        return labelled
+    return labelled.astype(pd.CategoricalDtype(list(dict.fromkeys(texts[code] for code in sorted(texts)))))

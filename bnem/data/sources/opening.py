@@ -1,4 +1,4 @@
-"""Opening DATA, whatever it is."""
+"""Opening DATA, whatever it is: finding its files, telling their formats, and making a source of each."""
 
 import enum
 import glob
@@ -14,9 +14,9 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from bnem.data.options import ReadOptions
 from bnem.data.sources.base import PartitionedSource, Source
 from bnem.data.sources.csv_source import CsvSource
+from bnem.data.sources.other_formats import AS_JSON_LINES, JsonLinesSource, read_arff, read_case_file, read_workbook
 from bnem.data.streams import (
     FOLDER_SUFFIXES,
     READ_ERRORS,
@@ -30,13 +30,23 @@ from bnem.data.streams import (
     read_failure,
     seekable,
 )
-from bnem.data.text import folded
 from bnem.errors import BnemError, Notice, Place, listing
+from bnem.options import ReadOptions
+from bnem.text import folded
 
-# The files that a folder or a pattern stands for, and the columns that their paths spell.
 
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_VERSIONED_TABLES = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+class Kind(enum.Enum):
+    """The format of a source."""
+
+    CSV = enum.auto()
+    PARQUET = enum.auto()
+    WORKBOOK = enum.auto()
+    JSON_LINES = enum.auto()
+    ARFF = enum.auto()
+    STATA = enum.auto()
+    SPSS = enum.auto()
+    NETICA = enum.auto()
+    DATA_FRAME = enum.auto()
 
 
 class DataFile(NamedTuple):
@@ -45,6 +55,156 @@ class DataFile(NamedTuple):
     path: str
     name: str  # as the user wrote it; the path may be that of a copy
     partitions: dict[str, str]
+
+
+class Opened(NamedTuple):
+    """A source, and the kind of thing that it reads."""
+
+    source: Source
+    kind: Kind
+
+
+def open_sources(data: Sequence[object], wanted: Sequence[str], options: ReadOptions, stack: ExitStack) -> list[Source]:
+    """A source for each DataFrame and file, also those in folders. The `wanted` names help to find the headers."""
+    if not data:
+        raise BnemError("There is no data. Name at least one file.")
+    _refuse_second_standard_input(data)
+    items = expanded(data, wanted)
+    opened = [open_source(item, position, wanted, options, stack) for position, item in enumerate(items)]
+    check_options(options, {kind for _, kind in opened})
+    return [source for source, _ in opened]
+
+
+def open_source(
+    item: object, position: int, wanted: Sequence[str], options: ReadOptions, stack: ExitStack, folder: str = ""
+) -> Opened:
+    """The source for a DataFile or DataFrame that is at `position` in DATA. A relative path starts from `folder`."""
+    if not isinstance(item, DataFile):
+        return Opened(_open_frame(item, position), Kind.DATA_FRAME)
+    path = os.path.join(folder, item.path)
+    place = Place(position, display_name(item.name))
+    with ExitStack() as until_return:
+        # A file is closed now and opened again for its rows. A pipe has to stay open.
+        stream = open_bytes(path, until_return if can_reopen(path) else stack)
+        try:
+            kind = kind_of(item.name, stream)
+            source = _open_file(kind, path, place, stream, wanted, options, stack)
+        except READ_ERRORS as error:
+            raise BnemError(f"{read_failure(error)}", place) from None
+    if item.partitions:
+        source = PartitionedSource(source, item.partitions)
+    return Opened(source, kind)
+
+
+def _open_file(
+    kind: Kind,
+    path: str,
+    place: Place,
+    stream: io.BufferedReader,
+    wanted: Sequence[str],
+    options: ReadOptions,
+    stack: ExitStack,
+) -> Source:
+    """The source for an open file."""
+    match kind:
+        case Kind.PARQUET:
+            from bnem.data.sources.frames import ParquetSource  # it imports pandas
+
+            file = seekable(stream, stack)
+            return ParquetSource(path if file is stream and can_reopen(path) else file, place)
+        case Kind.JSON_LINES:
+            return JsonLinesSource(path if can_reopen(path) else seekable(stream, stack), place, options.encoding)
+        case Kind.WORKBOOK:
+            return read_workbook(io.BytesIO(stream.read()), place, wanted, options)
+        case Kind.STATA:
+            from bnem.data.sources.frames import read_stata
+
+            return read_stata(stream.read(), place)
+        case Kind.SPSS:
+            from bnem.data.sources.frames import read_spss
+
+            return read_spss(stream.read(), place)
+        case Kind.ARFF:
+            return read_arff(stream, place, options.encoding)
+        case Kind.NETICA:
+            return read_case_file(stream, place, options.encoding)
+    return CsvSource(path, place, stream, wanted, options)
+
+
+def _open_frame(item: Any, position: int) -> Source:
+    from bnem.data.sources.frames import FrameSource
+
+    if not hasattr(item, "iloc") or item.ndim != 2:  # another library's likeness of a DataFrame will do
+        raise BnemError(f"Data must be a pandas DataFrame or paths, not {type(item).__name__}.")
+    return FrameSource(item, Place(position, "DataFrame"))
+
+
+def check_options(options: ReadOptions, kinds: set[Kind]) -> None:
+    """Refuse an option that means nothing for any of these kinds of source."""
+    if options.sheet is not None and Kind.WORKBOOK not in kinds:
+        raise BnemError("--sheet applies only to workbooks, such as .xlsx files. Leave it out.")
+    if Kind.CSV in kinds:
+        return
+    if options.delimiter or options.decimal or options.pad_short_rows:
+        raise BnemError("--delimiter, --decimal and --pad-short-rows apply only to CSV files. Leave them out.")
+    if options.columns and Kind.WORKBOOK not in kinds:
+        raise BnemError("--columns can apply only to CSV files and workbooks. Leave it out.")
+    if not options.is_utf8 and not kinds & {Kind.JSON_LINES, Kind.ARFF, Kind.NETICA}:
+        raise BnemError("--encoding can apply only to CSV files and other text. Leave it out.")
+
+
+def repeated_files(items: Iterable[object]) -> list[Notice]:
+    """Warnings about the paths that lead to an earlier one's file. `items` is DATA, with its folders expanded."""
+    first_place: dict[tuple[int, int], Place] = {}
+    notices = []
+    for position, item in enumerate(items):
+        if not isinstance(item, str | os.PathLike) or not os.path.isfile(item):
+            continue
+        status = os.stat(item)
+        if status.st_ino == 0:  # a file system that does not number its files
+            continue
+        place = Place(position, os.fspath(item))
+        first = first_place.setdefault((status.st_dev, status.st_ino), place)
+        if first != place:
+            message = f"this is the same file as data file {first.position + 1}, so its rows count twice."
+            notices.append(Notice("repeated-file", message, place=place, advice="Name each file once."))
+    return notices
+
+
+def replayable(data: Sequence[object], stack: ExitStack) -> list[object]:
+    """DATA with each pipe replaced by a copy, which can be read many times and which `stack` deletes."""
+    _refuse_second_standard_input(data)
+    items: list[object] = []
+    for item in data:
+        if isinstance(item, str | os.PathLike) and is_pipe(os.fspath(item)):
+            items.append(_copy_of(os.fspath(item), stack))
+        else:
+            items.append(item)
+    return items
+
+
+def _copy_of(pipe: str, stack: ExitStack) -> DataFile:
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="bnem-"))
+    path = os.path.join(folder, "data")
+    try:
+        with open(path, "wb") as copy:
+            shutil.copyfileobj(open_bytes(pipe, stack), copy)
+    except READ_ERRORS as error:
+        raise BnemError(read_failure(error), display_name(pipe)) from None
+    return DataFile(path, name=pipe, partitions={})
+
+
+def _refuse_second_standard_input(data: Sequence[object]) -> None:
+    paths = [item for item in data if isinstance(item, str)]
+    if paths.count(STANDARD_INPUT) > 1:
+        raise BnemError("Standard input (-) can be read only once.")
+
+
+# The files that a folder or a pattern stands for, and the columns that their paths spell.
+
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_VERSIONED_TABLES = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 def expanded(data: Sequence[object], wanted: Sequence[str], start: str = "") -> list[object]:
@@ -151,22 +311,8 @@ def _partitions(path: str) -> dict[str, str]:
     return partitions
 
 
-# Telling what kind of data a file holds.
+# Telling a file's format.
 
-
-class Kind(enum.Enum):
-    CSV = enum.auto()
-    PARQUET = enum.auto()
-    WORKBOOK = enum.auto()
-    JSON_LINES = enum.auto()
-    ARFF = enum.auto()
-    STATA = enum.auto()
-    SPSS = enum.auto()
-    NETICA = enum.auto()
-    DATA_FRAME = enum.auto()
-
-
-AS_JSON_LINES = "Save one object on each line, as pandas does with to_json(orient='records', lines=True)."
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _BYTES_LOOKED_AT = 8192
@@ -204,160 +350,3 @@ def kind_of(path: str, stream: io.BufferedReader) -> Kind:
         if re.match(pattern, start):
             raise BnemError(f"this is {description}", display_name(path))
     return _SUFFIXES.get(format_suffix(path), Kind.CSV)
-
-
-__all__ = ["Opened", "Source", "check_options", "open_source", "open_sources", "replayable"]
-
-
-class Opened(NamedTuple):
-    """A source, and the kind of thing that it reads."""
-
-    source: Source
-    kind: Kind
-
-
-def open_sources(data: Sequence[object], wanted: Sequence[str], options: ReadOptions, stack: ExitStack) -> list[Source]:
-    """A source for each DataFrame and file, also those in folders. The `wanted` names help to find the headers."""
-    if not data:
-        raise BnemError("There is no data. Name at least one file.")
-    _refuse_second_standard_input(data)
-    items = expanded(data, wanted)
-    opened = [open_source(item, position, wanted, options, stack) for position, item in enumerate(items)]
-    check_options(options, {kind for _, kind in opened})
-    return [source for source, _ in opened]
-
-
-def replayable(data: Sequence[object], stack: ExitStack) -> list[object]:
-    """DATA with each pipe replaced by a copy, which can be read many times and which `stack` deletes."""
-    _refuse_second_standard_input(data)
-    items: list[object] = []
-    for item in data:
-        if isinstance(item, str | os.PathLike) and is_pipe(os.fspath(item)):
-            items.append(_copy_of(os.fspath(item), stack))
-        else:
-            items.append(item)
-    return items
-
-
-def _copy_of(pipe: str, stack: ExitStack) -> DataFile:
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="bnem-"))
-    path = os.path.join(folder, "data")
-    try:
-        with open(path, "wb") as copy:
-            shutil.copyfileobj(open_bytes(pipe, stack), copy)
-    except READ_ERRORS as error:
-        raise BnemError(read_failure(error), display_name(pipe)) from None
-    return DataFile(path, name=pipe, partitions={})
-
-
-def _refuse_second_standard_input(data: Sequence[object]) -> None:
-    paths = [item for item in data if isinstance(item, str)]
-    if paths.count(STANDARD_INPUT) > 1:
-        raise BnemError("Standard input (-) can be read only once.")
-
-
-def check_options(options: ReadOptions, kinds: set[Kind]) -> None:
-    """Refuse an option that means nothing for any of these kinds of source."""
-    if options.sheet is not None and Kind.WORKBOOK not in kinds:
-        raise BnemError("--sheet applies only to workbooks, such as .xlsx files. Leave it out.")
-    if Kind.CSV in kinds:
-        return
-    if options.delimiter or options.decimal or options.pad_short_rows:
-        raise BnemError("--delimiter, --decimal and --pad-short-rows apply only to CSV files. Leave them out.")
-    if options.columns and Kind.WORKBOOK not in kinds:
-        raise BnemError("--columns can apply only to CSV files and workbooks. Leave it out.")
-    if not options.is_utf8 and not kinds & {Kind.JSON_LINES, Kind.ARFF, Kind.NETICA}:
-        raise BnemError("--encoding can apply only to CSV files and other text. Leave it out.")
-
-
-def open_source(
-    item: object, position: int, wanted: Sequence[str], options: ReadOptions, stack: ExitStack, folder: str = ""
-) -> Opened:
-    """The source for a DataFile or DataFrame that is at `position` in DATA. A relative path starts from `folder`."""
-    if not isinstance(item, DataFile):
-        return Opened(_open_frame(item, position), Kind.DATA_FRAME)
-    path = os.path.join(folder, item.path)
-    place = Place(position, display_name(item.name))
-    with ExitStack() as until_return:
-        # A file is closed now and opened again for its rows. A pipe has to stay open.
-        stream = open_bytes(path, until_return if can_reopen(path) else stack)
-        try:
-            kind = kind_of(item.name, stream)
-            source = _open_file(kind, path, place, stream, wanted, options, stack)
-        except READ_ERRORS as error:
-            raise BnemError(f"{read_failure(error)}", place) from None
-    if item.partitions:
-        source = PartitionedSource(source, item.partitions)
-    return Opened(source, kind)
-
-
-def _open_file(
-    kind: Kind,
-    path: str,
-    place: Place,
-    stream: io.BufferedReader,
-    wanted: Sequence[str],
-    options: ReadOptions,
-    stack: ExitStack,
-) -> Source:
-    """The source for an open file. Each reader is imported only when it is needed."""
-    match kind:
-        case Kind.PARQUET:
-            from bnem.data.sources.frames import ParquetSource
-
-            file = seekable(stream, stack)
-            return ParquetSource(path if file is stream and can_reopen(path) else file, place)
-        case Kind.JSON_LINES:
-            from bnem.data.sources.json_lines import JsonLinesSource
-
-            return JsonLinesSource(path if can_reopen(path) else seekable(stream, stack), place, options.encoding)
-        case Kind.WORKBOOK:
-            from bnem.data.sources.workbook import read_workbook
-
-            return read_workbook(io.BytesIO(stream.read()), place, wanted, options)
-        case Kind.STATA:
-            from bnem.data.sources.labelled import read_stata
-
-            return read_stata(stream.read(), place)
-        case Kind.SPSS:
-            from bnem.data.sources.labelled import read_spss
-
-            return read_spss(stream.read(), place)
-        case Kind.ARFF:
-            from bnem.data.sources.weka import read_arff
-
-            return read_arff(stream, place, options.encoding)
-        case Kind.NETICA:
-            from bnem.data.sources.netica import read_case_file
-
-            return read_case_file(stream, place, options.encoding)
-    return CsvSource(path, place, stream, wanted, options)
-
-
-def _open_frame(item: Any, position: int) -> Source:
-    from bnem.data.sources.frames import FrameSource
-
-    if not hasattr(item, "iloc") or item.ndim != 2:  # another library's likeness of a DataFrame will do
-        raise BnemError(f"Data must be a pandas DataFrame or paths, not {type(item).__name__}.")
-    return FrameSource(item, Place(position, "DataFrame"))
-
-
-# The warning about a data file that is named twice.
-
-
-def repeated_files(items: Iterable[object]) -> list[Notice]:
-    """Warnings about the paths that lead to an earlier one's file. `items` is DATA, with its folders expanded."""
-    first_place: dict[tuple[int, int], Place] = {}
-    notices = []
-    for position, item in enumerate(items):
-        if not isinstance(item, str | os.PathLike) or not os.path.isfile(item):
-            continue
-        status = os.stat(item)
-        if status.st_ino == 0:  # a file system that does not number its files
-            continue
-        place = Place(position, os.fspath(item))
-        first = first_place.setdefault((status.st_dev, status.st_ino), place)
-        if first != place:
-            message = f"this is the same file as data file {first.position + 1}, so its rows count twice."
-            notices.append(Notice("repeated-file", message, place=place, advice="Name each file once."))
-    return notices

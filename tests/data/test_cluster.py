@@ -14,8 +14,8 @@ import pytest
 from pytest import approx
 
 import bnem
+from bnem.data.cluster import connect
 from bnem.errors import SystemFailure
-from bnem.inference.cluster import connect
 from bnem.progress import listening
 
 distributed = pytest.importorskip("distributed")
@@ -155,7 +155,7 @@ def test_a_dropped_job_names_the_versions_only_if_they_differ(cluster, monkeypat
 
 
 def test_a_worker_with_another_bnem_is_named(cluster, monkeypatch):
-    monkeypatch.setattr("bnem.inference.cluster.__version__", "0.0.0")
+    monkeypatch.setattr("bnem.data.cluster.__version__", "0.0.0")
     with pytest.raises(SystemFailure, match=r"worker tcp://\S+ does not have bnem 0.0.0"):
         bnem.fit("net.yaml", "data.csv", scheduler=cluster[0])
 

@@ -1,0 +1,226 @@
+"""A job's data set: its cases, in parts that lie here or on a cluster, and their summary.
+
+Counts add over parts, so a learner need not know where they are.
+"""
+
+import functools
+import operator
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from bnem.arrays import Bools, Floats, Ints
+from bnem.data.cases import FIRST_SUBSET, Block, Cases, Subset
+from bnem.model.base import Model
+from bnem.threads import Resources, ordered_map
+
+Part = TypeVar("Part", covariant=True)
+Result = TypeVar("Result")
+
+
+class Parts(Protocol[Part]):
+    """The parts of something, which lie in this process or on a cluster. Functions are sent to them."""
+
+    def derive(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> "Parts[Result]":
+        """Keep function(part, its own item of each argument) beside each part."""
+
+    def collect(self, function: Callable[[Part], Result]) -> list[Result]:
+        """Bring back function(part) for each part, in order."""
+
+
+@dataclass(frozen=True)
+class LocalParts(Generic[Part]):
+    """Parts that are in this process."""
+
+    parts: Sequence[Part]
+
+    def derive(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> Parts[Result]:
+        return LocalParts(list(map(function, self.parts, *arguments)))
+
+    def collect(self, function: Callable[[Part], Result]) -> list[Result]:
+        return list(map(function, self.parts))
+
+
+# Fitted models keep the fingerprints of their data, so these numbers must never change.
+_WORD = 2**64  # the hash works modulo this
+_BASE = 0x9E3779B97F4A7C15  # of the polynomial over cases: 2**64 divided by the golden ratio
+_CELL_MULTIPLIER = np.uint64(0x2545F4914F6CDD1D)  # of the polynomial over a case's cells; odd, so no bit is lost
+_WEIGHT_SHIFT = np.uint64(32)  # a product carries bits only upwards, so the high ones are also folded down
+_CASE_SHIFT = np.uint64(31)
+_SCRAMBLERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))  # the multipliers of SplitMix64
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The counts and the fingerprint of some cases. The summaries of consecutive parts of the data add up."""
+
+    size: int  # the number of cases
+    weight: float
+    blanks: Floats  # [variable]: the weight of the cases that leave it blank
+    seen: Bools  # [variable]: some case observes it
+    together: Bools  # [group]: some case observes all of it
+    digest: int  # a polynomial hash of the cases in order, which does not depend on where blocks end
+    unordered_digest: int  # the sum of the cases' hashes
+
+    @property
+    def fingerprint(self) -> str:
+        """The digest as text, by which a fitted model recognises its data."""
+        return f"{self.digest:016x}"
+
+    @property
+    def unordered_fingerprint(self) -> str:
+        """Like `fingerprint`, but the same for the rows in any order."""
+        return f"{self.unordered_digest:016x}"
+
+    def matches(self, fingerprint: str) -> bool:
+        """Whether a fingerprint of either kind is that of these cases."""
+        return fingerprint in (self.fingerprint, self.unordered_fingerprint)
+
+    def __add__(self, later: "Summary") -> "Summary":
+        return Summary(
+            size=self.size + later.size,
+            weight=self.weight + later.weight,
+            blanks=self.blanks + later.blanks,
+            seen=self.seen | later.seen,
+            together=self.together | later.together,
+            digest=(self.digest + pow(_BASE, self.size, _WORD) * later.digest) % _WORD,
+            unordered_digest=(self.unordered_digest + later.unordered_digest) % _WORD,
+        )
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """All the cases of a job, in one part or many."""
+
+    parts: Parts[Cases]
+    summaries: Sequence[Summary]  # of each part
+    resources: Resources  # of one part
+    survey_weighted: bool = False  # each row is one case, whatever its weight
+    steps: float | None = None  # if a case is a sequence: the weighted number of steps in all of them
+
+    @property
+    def observations(self) -> float:
+        """What the log-likelihood is a sum over, which is the measure for tolerances and for BIC."""
+        return self.summary.weight if self.steps is None else self.steps
+
+    @functools.cached_property
+    def summary(self) -> Summary:
+        """The summary of all the parts."""
+        return total(self.summaries)
+
+    @property
+    def local(self) -> Cases | None:
+        """The cases, if they are in one part and in this process."""
+        if isinstance(self.parts, LocalParts) and len(self.summaries) == 1:
+            return self.parts.parts[0]
+        return None
+
+    def weights(self) -> Floats:
+        """[case]: the weights of all parts, one after another."""
+        return np.concatenate(self.parts.collect(lambda cases: cases.weights()))
+
+
+def total(summaries: Iterable[Summary]) -> Summary:
+    """The summary of consecutive parts of the data, of which there is at least one."""
+    return functools.reduce(operator.add, summaries)
+
+
+def observable_scopes(model: Model) -> list[list[int]]:
+    """For each variable, the positions of itself and of its parents that are not latent."""
+    scopes = []
+    for name, variable in model.variables.items():
+        parents = [parent for parent in variable.parents if not model.variables[parent].latent]
+        scopes.append([model.position[member] for member in (*parents, name)])
+    return scopes
+
+
+def summarise(
+    cases: Cases, variables: int, groups: Sequence[Sequence[int]], threads: int = 1, hash_codes: bool = True
+) -> Summary:
+    """The summary of some cases. Each of the `groups` lists positions of variables, for `Summary.together`.
+
+    Without `hash_codes`, the fingerprints are of the continuous values alone, as files of `kind: gaussian` have them.
+    """
+    empty = Summary(
+        size=0,
+        weight=0.0,
+        blanks=np.zeros(variables),
+        seen=np.zeros(variables, bool),
+        together=np.zeros(len(groups), bool),
+        digest=0,
+        unordered_digest=0,
+    )
+    of_blocks = ordered_map(
+        lambda index: _summarise_block(cases, index, groups, hash_codes), range(len(cases)), threads
+    )
+    return total([empty, *of_blocks])
+
+
+def _summarise_block(cases: Cases, index: int, groups: Sequence[Sequence[int]], hash_codes: bool) -> Summary:
+    block = cases[index]
+    blank = block.blank
+    observed = np.packbits(~blank, axis=1)  # [variable, byte]: eight cases to a byte, for speed
+    together = [np.bitwise_and.reduce(observed[list(group)]).any() for group in groups]
+    if (block.weights == 1).all():
+        blanks = (block.size - np.bitwise_count(observed).sum(axis=1)).astype(float)
+    else:
+        blanks = np.einsum("vc,c->v", blank, block.weights)
+    if not hash_codes:
+        block = block._replace(values=block.values[:0])
+    hashes = _case_hashes(block)
+    order_free = block
+    if cases.subsets:
+        order_free = _with_lasting_codes(order_free, cases.subsets)
+    if cases.weight_scale != 1:  # the scale is a sum, whose rounding depends on the order
+        order_free = order_free._replace(weights=cases.blocks[index].weights)
+    order_free_hashes = hashes if order_free is block else _case_hashes(order_free)
+    return Summary(
+        size=block.size,
+        weight=float(block.weights.sum()),
+        blanks=blanks,
+        seen=observed.any(axis=1),
+        together=np.array(together, bool),
+        digest=_digest(hashes),
+        unordered_digest=_unordered_digest(order_free_hashes),
+    )
+
+
+def _with_lasting_codes(block: Block, subsets: Sequence[Subset]) -> Block:
+    """The block with partly known cells coded by the states that they list, and not in order of appearance."""
+    checksums = np.array([zlib.crc32(np.array(sorted(subset.states), "<i4").tobytes()) for subset in subsets], np.int64)
+    partly_known = block.values <= FIRST_SUBSET
+    values = block.values.astype(np.uint16).astype(np.int64)  # the other cells hash as they did
+    values[partly_known] = FIRST_SUBSET - checksums[FIRST_SUBSET - block.values[partly_known]]
+    return block._replace(values=values)
+
+
+def _case_hashes(block: Block) -> Ints:
+    """[case]: a hash of its weight and its cells."""
+    weight_bits = block.weights.view(np.uint64)
+    value_bits = block.values.view(f"u{block.values.itemsize}")
+    number_bits = block.continuous.view(np.uint64)
+    powers = np.cumprod(np.array([1] + len(value_bits) * [_CELL_MULTIPLIER], np.uint64))[::-1]
+    hashes = powers[0] * (weight_bits ^ (weight_bits >> _WEIGHT_SHIFT))  # [case]
+    hashes += np.einsum("v,vc->c", powers[1:], value_bits)  # in one call, so that threads seldom wait for each other
+    for cells in number_bits:
+        hashes *= _CELL_MULTIPLIER
+        hashes += cells
+    hashes ^= hashes >> _CASE_SHIFT
+    return hashes
+
+
+def _digest(hashes: Ints) -> int:
+    """The sum over cases i = 1, 2, ... of hash(case i) * _BASE**i, modulo _WORD."""
+    powers = np.cumprod(np.full(len(hashes), _BASE, np.uint64))
+    return int((hashes * powers).sum(dtype=np.uint64))
+
+
+def _unordered_digest(hashes: Ints) -> int:
+    """The sum of the hashes, modulo _WORD. They are scrambled first, so that swapping two cases' cells changes it."""
+    for multiplier in _SCRAMBLERS:
+        hashes = hashes * multiplier
+        hashes ^= hashes >> _CASE_SHIFT
+    return int(hashes.sum(dtype=np.uint64))

@@ -1,0 +1,248 @@
+"""Two readers that cut a chunk of CSV text into columns.
+
+`parse` is the standard library's strict reader. `scan` is the fast one, in kernels/scanner.cpp. It gives up on anything
+irregular (a wrong width, a cell that spans lines, a stray quote, a lone carriage return), and `parse` then reads that
+chunk or says what is wrong with it.
+"""
+
+import importlib.util
+import io
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from bnem import kernels
+from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.data.sources.base import FloatTests, TextColumn
+from bnem.data.streams import FILLER
+from bnem.errors import Problem, counted
+
+
+def _private_csv_module() -> ModuleType:
+    """A second instance of the module behind `csv`. Its limit on a cell's length is not shared with other code."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2**31 - 1)  # rows have a limit of their own, which is reported with its line
+    return module
+
+
+csv = _private_csv_module()
+
+
+class Dialect(NamedTuple):
+    """How to cut a file's rows into cells, and which of them to keep."""
+
+    delimiter: str
+    width: int  # the number of cells in a row
+    columns: Sequence[int]  # those wanted
+    pad_short_rows: bool
+
+
+@dataclass
+class Parsed:
+    """The rows of one chunk, as columns. Lines count from 0 at the start of the chunk."""
+
+    columns: dict[int, TextColumn]
+    lines: Ints  # [row]: the line on which it starts
+    line_count: int
+    multiline: int | None = None  # the line of the first row that spans lines
+    faults: list[Problem] = field(default_factory=list)
+    unfinished: str = ""  # a last row whose quote is still open; `line_count` leaves it out
+    floats: dict[int, Floats] = field(default_factory=dict)  # as in a TextBlock
+
+
+def unpadded(text: str, delimiter: str) -> str:
+    """The text without spaces around quoted cells. Other cells keep theirs, so that they can be written back."""
+    if delimiter == " " or '"' not in text:
+        return text
+    if ' "' not in text and '" ' not in text:
+        return text
+    boundary = re.escape(delimiter) + r"\r\n"
+    leading_spaces = rf"(?<![^{boundary}]) *+"
+    quoted_cell = r'"(?:[^"]++|"")*+(?:"|\Z)'  # it may still be open where the text ends
+    trailing_spaces = rf" ++(?![^{boundary}])"
+    return re.sub(f"{leading_spaces}({quoted_cell})(?:{trailing_spaces})?", r"\1", text)
+
+
+def parse(text: str, dialect: Dialect) -> Parsed:
+    """The rows of a chunk, by the strict reader. Malformed ones are listed as faults.
+
+    An empty line is a row only if there is one column.
+    """
+    lines = io.StringIO(text, newline="").readlines()
+    reader = csv.reader(lines, delimiter=dialect.delimiter, strict=True)
+    rows: list[list[str]] = []
+    starts: list[int] = []
+    faults: list[Problem] = []
+    multiline = None
+    line_count = len(lines)
+    while reader.line_num < len(lines):
+        start = reader.line_num
+        try:
+            row = next(reader)
+        except csv.Error as error:
+            if "unexpected end of data" in str(error):  # the next chunk may close the quote
+                line_count = start
+                break
+            faults.append(Problem(_bad_quote(spans_lines=reader.line_num > start + 1), line=start))
+            continue
+        if reader.line_num > start + 1 and multiline is None:
+            multiline = start
+        if not row and dialect.width == 1:
+            row = [""]
+        if len(row) != dialect.width:
+            if not "".join(row).strip(FILLER):
+                continue
+            if len(row) > dialect.width or not dialect.pad_short_rows:
+                faults.append(Problem(_bad_width(len(row), dialect.width), line=start))
+                continue
+            row += [""] * (dialect.width - len(row))
+        rows.append(row)
+        starts.append(start)
+    return Parsed(
+        columns=_columns_of(rows, dialect.columns),
+        lines=np.array(starts, np.int64),
+        line_count=line_count,
+        multiline=multiline,
+        faults=faults,
+        unfinished="".join(lines[line_count:]),
+    )
+
+
+def _columns_of(rows: list[list[str]], wanted: Sequence[int]) -> dict[int, TextColumn]:
+    if not rows:
+        return {position: TextColumn.of([]) for position in wanted}
+    columns = list(zip(*rows))
+    return {position: TextColumn.of(columns[position]) for position in wanted}
+
+
+def _bad_quote(spans_lines: bool) -> str:
+    if spans_lines:
+        return "a quote opens in this row and is not closed properly. Close it, or double a quote that is text."
+    return "a cell goes on after its closing quote. Quote the whole cell, and double a quote that is text."
+
+
+def _bad_width(found: int, width: int) -> str:
+    if found > width:
+        fix = "Quote a cell that holds the separator, remove stray separators, or check --delimiter."
+    else:
+        fix = "Remove a footer, and export a cut-off file again. If trailing blanks are dropped, pass --pad-short-rows."
+    return f"this row has {counted(found, 'field')}, but the header has {width}.\n{fix}"
+
+
+# The fast reader.
+
+
+_IRREGULAR, _TABLE_FULL = -1, -2  # in place of a number of rows
+_SLOT_FIELDS = 4
+_WINDOW = 64  # bytes that a kernel may write at once
+_EXPECTED_STATES = 16  # in a column; the hash table starts with room for these
+_GROWTH = 32  # a full table means scanning again, so it grows in large steps
+
+
+class _DistinctCells(NamedTuple):
+    """A hash table of the distinct cells of some columns."""
+
+    slots: Ints
+    found: Ints  # [distinct cell, 3]: its column, start and end
+    counts: Ints  # [column]: its distinct cells
+    total: int = 0
+
+    @classmethod
+    def empty(cls, columns: int, room: int) -> "_DistinctCells":
+        slots = np.zeros((2 << room.bit_length(), _SLOT_FIELDS), np.uint64)  # at most half will be filled
+        return cls(slots, np.empty((room, 3), np.int32), np.zeros(columns, np.int32))
+
+    def texts(self, raw: bytes) -> list[list[str]]:
+        """[column]: its distinct cells, in order of appearance."""
+        found = self.found[: self.counts.sum()]
+        spans = np.ascontiguousarray(found[np.argsort(found[:, 0], kind="stable"), 1:])
+        joined = np.empty(np.diff(spans).sum() + len(spans), np.uint8)
+        size = kernels.join_cells(raw, spans, joined)
+        texts = joined[:size].tobytes().decode(errors="surrogatepass").split("\n")
+        return [texts[start:end] for start, end in pairwise(starts_of(self.counts).tolist())]
+
+
+def scan(text: str, dialect: Dialect, tests: FloatTests | None = None) -> Parsed | None:
+    """The rows of a chunk, by the fast reader, or None if the chunk is irregular.
+
+    In the columns that have one of the `tests`, the plain numbers that pass it are given as floats. The first of each
+    *shape*, such as 1.5 or 12.500, stays text, so that the check of decimal marks sees every way of writing them.
+    """
+    if not dialect.delimiter.isascii() or dialect.delimiter.isdigit() or dialect.delimiter == "\0" or not text:
+        return None
+    tests = tests or {}
+    raw = text.encode(errors="surrogatepass")
+    if not raw.endswith(b"\n"):
+        raw += b"\n"
+    line_count = kernels.count_newlines(raw)
+    most_rows = min(line_count, len(raw) // dialect.width) | 1  # columns a power of two apart would share cache lines
+    as_text = [position for position in dialect.columns if position not in tests]
+    as_floats = [position for position in dialect.columns if position in tests]
+    which = np.empty((len(as_text), most_rows), np.int32)
+    spans = np.empty((len(as_floats), most_rows, 2), np.int32)
+    lines = np.empty(most_rows, np.int64)
+    columns = (_places_among(as_text, dialect.width), _places_among(as_floats, dialect.width), which, spans)
+
+    rows, distinct = _deduplicated(
+        lambda table: kernels.scan_rows(raw, ord(dialect.delimiter), columns, table, lines), *which.shape
+    )
+    if rows == _IRREGULAR:
+        return None
+    parsed = Parsed({}, lines[:rows], line_count)
+    for position, texts, own in zip(as_text, distinct.texts(raw), which):
+        parsed.columns[position] = TextColumn(texts, own[:rows])
+    for position, own in zip(as_floats, spans):
+        parsed.columns[position], parsed.floats[position] = _continuous_column(raw, own[:rows], tests[position])
+    return parsed
+
+
+def _places_among(fields: list[int], width: int) -> Ints:
+    """For each field of a row, its place among `fields`, or -1."""
+    columns = np.full(width, -1, np.int32)
+    columns[fields] = np.arange(len(fields))
+    return columns
+
+
+def _deduplicated(fill: Callable[[_DistinctCells], int], columns: int, rows: int) -> tuple[int, _DistinctCells]:
+    """The result of a kernel that fills a hash table, and that table. It is run again until the table is big enough."""
+    room = _EXPECTED_STATES * columns
+    while (result := fill(table := _DistinctCells.empty(columns, room))) == _TABLE_FULL:
+        room = min(_GROWTH * room, columns * rows)
+    return result, table
+
+
+def _continuous_column(raw: bytes, spans: Ints, test: Callable[[Floats], Bools]) -> tuple[TextColumn, Floats]:
+    """The cells that stay text, with the others empty, and the values of those others, with NaN for the rest."""
+    lengths = spans[:, 1] - spans[:, 0]
+    values, shapes = _plain_numbers(raw, spans, int(lengths.sum()))
+    needs_text = ~test(values) & (lengths > 0)
+    kernels.mark_first_of_each_shape(shapes, needs_text)
+
+    rows = np.flatnonzero(needs_text)
+    which = np.empty(len(rows), np.int32)
+    _, distinct = _deduplicated(lambda table: kernels.deduplicate_cells(raw, spans[rows], table, which), 1, len(rows))
+    values[rows] = np.nan
+    return TextColumn(distinct.texts(raw)[0], which).spread(needs_text), values
+
+
+def _plain_numbers(raw: bytes, spans: Ints, size: int) -> tuple[Floats, Ints]:
+    """The float nearest to each cell that is a plain number, or else NaN, and its shape. `size` is their bytes."""
+    import pyarrow
+
+    rows = len(spans)
+    shapes = np.empty(rows, np.int16)
+    offsets = np.empty(rows + 1, np.int32)
+    digits = np.empty(size + rows * len("nan") + _WINDOW, np.uint8)
+    kernels.gather_numbers(raw, spans, shapes, offsets, digits)
+    floats = pyarrow.StringArray.from_buffers(rows, pyarrow.py_buffer(offsets), pyarrow.py_buffer(digits)).cast(
+        "double"
+    )
+    return np.from_dlpack(floats).copy(), shapes  # `to_numpy` would import pandas
