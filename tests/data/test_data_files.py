@@ -127,12 +127,12 @@ def test_the_scanner_grows_its_table():
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        (b"a0\n", "1 field.*\n.*--pad-short-rows"),
+        (b"a0\n", "1 field.*\n.*pad_short_rows"),
         (b"a0,b0,x,y\n", "4 fields"),
         (b'a0,b0,"open\n', "never closed"),
         (b'a0,b0,"open\na0,b0,"next"\n', "not closed properly"),
         (b'a0,"b0"x,\n', "after its closing quote"),
-        (b"a0,b0,caf\xe9\n", "--encoding"),
+        (b"a0,b0,caf\xe9\n", "`encoding"),
         (b"a0,maybe,\n", "maybe"),
     ],
 )

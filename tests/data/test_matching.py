@@ -133,7 +133,7 @@ def test_a_footer_or_a_row_of_units_draws_a_warning(load, write, stray):
         ),
         (["Smoker,Cough,Smoker\ny,n,y\n"], "0.csv:1: columns 1 and 3"),
         (["smoker,Cough,SMOKER\ny,n,y\n"], "columns 1 and 3"),
-        (["y,n\nn,y\n"], "--columns"),
+        (["y,n\nn,y\n"], "`columns`"),
         (["Smoker,Cough\ny,n\nSmoker,Cough\nn,y\n"], "0.csv:3: this row repeats the header"),
         (["Smoker,Cough\n,n\n"], "no value to take states from"),
     ],
