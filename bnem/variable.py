@@ -1,32 +1,37 @@
-"""One variable: its states, its parents, and how the data spells it."""
+"""One variable: its states, its parents, and how the data spells it. A node is a variable with its parents."""
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import cached_property
 
-from bnem.errors import Problem, listing, quoted, suggestion
+import numpy as np
+
+from bnem.arrays import Ints
+from bnem.errors import KeyPath, Problem, listing, quoted, suggestion
 
 MAX_STATES = 30_000
+MAX_TABLE_VARIABLES = 32
 MAX_PSEUDO_COUNT = 1e18
 MAX_POSITION = 1e9
 
 
 @dataclass(frozen=True)
 class Variable:
-    """What a model file says of a variable, apart from its numbers."""
+    """What a model file says of a variable, apart from its family and parameters."""
 
     name: str
-    states: tuple[str, ...] = ()  # none: taken from the data, or the variable is Gaussian
+    states: tuple[str, ...] = ()  # none: taken from the data, or the variable is continuous
     parents: tuple[str, ...] = ()
     latent: bool = False
-    numeric: bool = False  # in a Bayesian network: a number, with no states
-    log: bool = False  # the model describes the logarithm of that number
+    continuous: bool = False  # it has values, and no states
+    log: bool = False  # the model describes the logarithm of its values
     covariate: bool = False  # it has no distribution, and every case must observe it
     static: bool = False  # it has one value in a sequence
     previous: tuple[str, ...] = ()  # its parents in the step before
-    stands_for: str | None = None  # see sequence.py
+    stands_for: str | None = None  # in a model of sequences, the variable that it is in another step
     numbered: bool = field(default=False, compare=False)  # the states were given as a count
     column: str | None = None  # its header in the data, if that is not its name
     values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # other spellings of its states
@@ -43,14 +48,20 @@ class Variable:
 
     @property
     def header(self) -> str:
+        """The name of its column in the data."""
         return self.name if self.column is None else self.column
 
     @property
     def needs_states(self) -> bool:
         """Whether the data has yet to give its states."""
-        return not self.states and not self.numeric
+        return not self.states and not self.continuous
+
+    @property
+    def numeric(self) -> bool:  # TEMP: continuous
+        return self.continuous
 
     def faults(self) -> Iterator[Problem]:
+        """What is wrong with its own keys."""
         found = (*self._name_faults(), *self._spelling_faults(), *self._number_faults(), *self._risk_faults())
         for key, message in found:
             yield Problem(f"variable {self.name} {message}", path=("variables", self.name, key))
@@ -79,12 +90,12 @@ class Variable:
             yield "missing", f"has {quoted(text)} both as a state and as a missing token. Keep one."
 
     def _number_faults(self) -> Iterator[tuple[str, str]]:
-        if self.log and not self.numeric:
+        if self.log and not self.continuous:
             yield "log", "has `log`, which is for a number. Add `numeric: true`."
         for key, value in (("alpha", self.alpha), ("prior_weight", self.prior_weight)):
             if value is not None and not 0 <= value <= MAX_PSEUDO_COUNT:
                 yield key, f"has {key} {value:g}, which must be between 0 and {MAX_PSEUDO_COUNT:g}."
-        if not all(map(math.isfinite, self.bins)) or any(low >= high for low, high in pairwise(self.bins)):
+        if not all(map(math.isfinite, self.bins)) or any(low >= high for low, high in itertools.pairwise(self.bins)):
             yield "bins", f"has the bins {list(self.bins)}, which must be finite and rising."
         elif self.bins and len(self.states) != len(self.bins) + 1:
             yield "bins", f"has {len(self.states)} states, but its bins make {len(self.bins) + 1} intervals."
@@ -106,16 +117,137 @@ class Variable:
             yield "blank_risk", "has the blank_risk 0 for every state, so a blank could hide none. Raise one."
 
 
+_init = Variable.__init__  # TEMP: takes numeric= for continuous=
+Variable.__init__ = lambda self, *args, numeric=None, **keys: _init(  # type: ignore  # TEMP
+    self, *args, **(keys if numeric is None else keys | {"continuous": numeric})
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A variable with its parents: all that a family knows of its network.
+
+    A *row* is one joint state of the discrete parents. Rows are numbered with the last parent varying fastest.
+    """
+
+    variable: Variable
+    parents: tuple[Variable, ...] = ()
+    is_leaf: bool = True  # it has no children
+
+    @property
+    def name(self) -> str:
+        """The variable's name."""
+        return self.variable.name
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        """The variable's states."""
+        return self.variable.states
+
+    @property
+    def path(self) -> KeyPath:
+        """Where the variable stands in a model file."""
+        return ("variables", self.variable.name)
+
+    @property
+    def scope(self) -> tuple[str, ...]:
+        """The names of the parents, and then its own."""
+        return (*self.variable.parents, self.variable.name)
+
+    @property
+    def members(self) -> tuple[Variable, ...]:
+        """The variables of its scope."""
+        return (*self.parents, self.variable)
+
+    @cached_property
+    def discrete(self) -> tuple[Variable, ...]:
+        """The discrete parents."""
+        return tuple(parent for parent in self.parents if not parent.continuous)
+
+    @property
+    def discrete_parents(self) -> tuple[str, ...]:
+        """The names of the discrete parents."""
+        return tuple(parent.name for parent in self.parents if not parent.continuous)
+
+    @property
+    def continuous_parents(self) -> tuple[str, ...]:
+        """The names of the continuous parents."""
+        return tuple(parent.name for parent in self.parents if parent.continuous)
+
+    @property
+    def rows(self) -> int:
+        """How many rows there are."""
+        return math.prod(len(parent.states) for parent in self.parents if not parent.continuous)
+
+    def combinations(self) -> Iterator[tuple[str, ...]]:
+        """The discrete parents' states in each row."""
+        return itertools.product(*(parent.states for parent in self.discrete))
+
+    def every_row(self) -> dict[str, Ints]:
+        """By discrete parent: the index of its state in each row."""
+        states = np.indices([len(parent.states) for parent in self.discrete], np.int16).reshape(-1, self.rows)
+        return dict(zip(self.discrete_parents, states))
+
+    def row_of(self, states: Mapping[str, Ints], cases: int) -> Ints:
+        """[case]: its row, from the index of each discrete parent's state."""
+        rows = np.zeros(cases, np.int64)
+        for parent in self.discrete:
+            rows = rows * len(parent.states) + states[parent.name]
+        return rows
+
+    def row_label(self, row: int) -> str:
+        """A row as people name it, such as `Wet | Rain=yes`."""
+        return f"{self.name} | {assignment(self.discrete, row)}" if self.discrete else self.name
+
+    def reordered_rows(self, orders: Mapping[str, Ints]) -> Ints:
+        """The old row that each row is, once some parents' states have changed places."""
+        rows = np.arange(self.rows).reshape([len(parent.states) for parent in self.discrete])
+        for axis, parent in enumerate(self.discrete):
+            if parent.name in orders:
+                rows = rows.take(orders[parent.name], axis)
+        return rows.ravel()
+
+    def too_large(self, most_cells: int) -> bool:
+        """Whether its table would be too large. States that the data will give count as one."""
+        cells = math.prod(len(member.states) or 1 for member in self.members)
+        return len(self.members) > MAX_TABLE_VARIABLES or cells > most_cells
+
+
+def assignment(variables: Sequence[Variable], cell: int) -> str:
+    """One joint state of some variables as people write it, such as `Rain=yes, Sprinkler=off`."""
+    states = np.unravel_index(cell, [len(variable.states) for variable in variables])
+    return ", ".join(f"{variable.name}={variable.states[at]}" for variable, at in zip(variables, states))
+
+
+def connected(names: Iterable[str], links: Iterable[tuple[str, str]]) -> list[list[str]]:
+    """The names, grouped where a chain of links joins them. Groups and their members keep the names' order."""
+    leader = {name: name for name in names}
+
+    def find(name: str) -> str:
+        while leader[name] != name:
+            leader[name] = leader[leader[name]]
+            name = leader[name]
+        return name
+
+    for left, right in links:
+        leader[find(left)] = find(right)
+    groups: dict[str, list[str]] = {}
+    for name in leader:
+        groups.setdefault(find(name), []).append(name)
+    return list(groups.values())
+
+
 def repeated(items: Iterable[str]) -> list[str]:
     """The items that occur more than once."""
     return sorted(item for item, count in Counter(items).items() if count > 1)
 
 
 def numbered_states(count: int) -> tuple[str, ...]:
+    """The states of a variable that gives only their count: 1, 2 and so on."""
     return tuple(str(number) for number in range(1, count + 1))
 
 
 def interval_names(bins: tuple[float, ...]) -> tuple[str, ...]:
     """The states of a variable with bins, unless it names its own."""
     edges = [repr(edge).removesuffix(".0") for edge in bins]
-    return (f"<{edges[0]}", *(f"{low}-{high}" for low, high in pairwise(edges)), f">={edges[-1]}")
+    return (f"<{edges[0]}", *(f"{low}-{high}" for low, high in itertools.pairwise(edges)), f">={edges[-1]}")

@@ -1,37 +1,23 @@
-"""How much data stands behind a model's numbers."""
+"""How much data stands behind a model's parameters."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.families.gaussian import Gaussian
-from bnem.families.noisy_max import NoisyMax
-from bnem.families.regression import StateRegression
-from bnem.families.table import Table, row_weights
+from bnem.families.table import Table
 from bnem.model.network import BayesianNetwork
 
-_NEXT_TO_NOTHING = 1e-12  # the share of a row that is spread over its states, where a zero is meant
 _UNSEEN_CASES = 0.5  # spread over a row that was learned, where a zero only says that no case was seen
 _ROUNDING = 1e-3  # in a probability that was read from a file
 
 
 def cases_behind(network: BayesianNetwork, name: str) -> Floats:
-    """[row]: the cases that a variable's numbers were learned from. Infinite where they are exact.
+    """[row]: the cases that a variable's parameters were learned from. Infinite where they are exact.
 
     A table or a Gaussian variable has a row for each state of its discrete parents. Other families have one row.
     """
-    family = network.family(name)
-    if isinstance(family, Table):
-        n = np.where(family.fixed, np.nan, family.n + row_weights(network, name))
-    elif isinstance(family, Gaussian):
-        n = np.full(len(family.rows), np.nan) if family.n is None else family.n
-    elif isinstance(family, StateRegression) and family.counts is not None:
-        n = family.counts.sum(keepdims=True)
-    elif isinstance(family, NoisyMax) and family.n is not None:
-        n = family.n[:1]  # every case bears on the leak
-    else:
-        n = np.full(1, np.nan)
+    n = network.family(name).cases_behind()
     return np.where(np.isnan(n) | network.variables[name].fixed, np.inf, n)
 
 
@@ -52,21 +38,10 @@ def unsmoothed(table: Table) -> Floats:
 
 def without_zeros(network: BayesianNetwork, unseen_cases: float = _UNSEEN_CASES) -> BayesianNetwork:
     """The network with every case possible, so that even one that it rules out can be completed, and then counted."""
-    families = dict(network.families)
-    for name, family in network.families.items():
-        if isinstance(family, Table):
-            rows = family.p
-        elif isinstance(family, NoisyMax):
-            rows = family.rows
-        else:
-            continue
-        spread = unseen_cases / (cases_behind(network, name)[:, None] + 1)
-        spread = np.where(rows == 0, np.maximum(spread, _NEXT_TO_NOTHING), 0)
-        if isinstance(family, Table):
-            spread[family.impossible] = _NEXT_TO_NOTHING
-            family = replace(family, impossible=np.zeros(rows.shape, bool))
-        lifted = rows + spread / rows.shape[1]
-        families[name] = family.with_numbers((lifted / lifted.sum(axis=1, keepdims=True)).ravel())
+    families = {
+        name: family.without_zeros(unseen_cases / (cases_behind(network, name) + 1))
+        for name, family in network.families.items()
+    }
     return replace(network, families=families, replicates=None)
 
 

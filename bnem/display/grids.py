@@ -1,4 +1,4 @@
-"""A model's numbers as grids, which the terminal and the HTML page both draw."""
+"""A model's parameters as grids, which the terminal and the HTML page both draw."""
 
 import itertools
 import math
@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats
 from bnem.display.figures import amount, probability, real
 from bnem.errors import listing
-from bnem.families.table import Table
+from bnem.families.base import Family, Figure, Summary
 from bnem.model.base import Model
 from bnem.model.field import Clique, MarkovField
 from bnem.model.network import BayesianNetwork
@@ -23,7 +22,7 @@ _INTERVAL_DIGITS = 4
 
 
 class Cell(NamedTuple):
-    """One number, as text."""
+    """One figure, as text."""
 
     text: str
     p: float | None = None  # for a heat map
@@ -31,7 +30,7 @@ class Cell(NamedTuple):
 
 
 class Row(NamedTuple):
-    """One line of a grid: the texts that name it, and then its numbers."""
+    """One line of a grid: the texts that name it, and then its figures."""
 
     labels: Sequence[str]
     cells: list[Cell]
@@ -40,7 +39,7 @@ class Row(NamedTuple):
 
 @dataclass
 class Grid:
-    """The numbers of one variable or clique, under a title."""
+    """The parameters of one variable or clique, under a title."""
 
     title: str
     variable: str | None = None
@@ -57,28 +56,36 @@ def grids(model: Model, names: Sequence[str] = (), most_rows: int | None = None)
     if isinstance(model, MarkovField):
         yield from _field_grids(model, names, most_rows)
         return
+    assert isinstance(model, BayesianNetwork)
     guessed = undirected_edges(model.fit, model.edges())
     for name in names:
-        variable = model.variables[name]
-        title = f"P({name} | {', '.join(variable.parents)})" if variable.parents else f"P({name})"
-        grid = Grid(title, name, _notes(variable))
+        family = model.family(name)
+        grid = Grid(_title(family.node.variable), name, _notes(family.node.variable))
         if unknown := [f"{parent} -- {name}" for parent, child in guessed if child == name]:
             grid.notes.append(f"direction unknown: {', '.join(unknown)}")
-        if isinstance(model, BayesianNetwork) and name in model.tables:
-            _fill_table(model.tables[name], grid, model, variable, most_rows)
-        elif isinstance(model, BayesianNetwork) and name in model.families:
-            from bnem.display.family_grids import fill_family
-
-            fill_family(grid, model, name, most_rows)
+        if name in model.tables:
+            _fill(grid, family.summary(), family.node.variable.fixed, most_rows)
+        elif name in model.families:
+            _describe(grid, family, most_rows)
         else:
-            grid.notes.append(f"no table yet; states: {listing(variable.states) or 'from the data'}")
+            grid.notes.append(f"no table yet; {_states_note(family.node.variable)}")
         yield grid
 
 
 def _with_first_steps(model: Model, names: Sequence[str]) -> list[str]:
-    """The names, each after the variable that holds its numbers for a sequence's first step, if it has one."""
+    """The names, each after the variable that holds its parameters for a sequence's first step, if it has one."""
     firsts = {own.stands_for: name for name, own in model.variables.items() if own.stands_for and not own.covariate}
     return [shown for name in names for shown in (firsts.get(name), name) if shown is not None]
+
+
+def _title(variable: Variable) -> str:
+    if variable.covariate:
+        return variable.name
+    return f"P({variable.name} | {', '.join(variable.parents)})" if variable.parents else f"P({variable.name})"
+
+
+def _states_note(variable: Variable) -> str:
+    return "a number" if variable.continuous else f"states: {listing(variable.states) or 'from the data'}"
 
 
 def _notes(variable: Variable) -> list[str]:
@@ -96,41 +103,47 @@ def _notes(variable: Variable) -> list[str]:
     return notes
 
 
-def _fill_table(table: Table, grid: Grid, model: Model, variable: Variable, most_rows: int | None) -> None:
-    has_counts = not np.isnan(table.n).all()
-    grid.labels = variable.parents
-    grid.columns = [*variable.states, "n"] if has_counts else variable.states
-    for row, given in enumerate(itertools.islice(model.combinations(variable.parents), most_rows)):
-        cells = _probability_cells(table, row)
-        if has_counts:
-            cells.append(Cell(amount(table.n[row])))
-        learned = not (variable.fixed or table.fixed[row])
-        grid.rows.append(Row(given, cells, thin=learned and bool(table.n[row] < THIN)))
-    grid.omitted = len(table.p) - len(grid.rows)
+def _describe(grid: Grid, family: Family, most_rows: int | None) -> None:
+    """Name a family other than the table, and show whatever it has."""
+    variable = family.node.variable
+    grid.notes.insert(0, family.key)
+    if variable.log:
+        grid.notes.append("on the log scale")
+    if variable.covariate:
+        grid.notes.append(_states_note(variable))
+    elif np.isnan(family.parameters()).all():
+        grid.notes.append("no numbers yet")
+    else:
+        _fill(grid, family.summary(), variable.fixed, most_rows)
 
 
-def _probability_cells(table: Table, row: int) -> list[Cell]:
-    cells = []
-    for state, p in enumerate(table.p[row].tolist()):
-        interval = "" if table.ci is None else _interval(*table.ci[row, state].tolist())
-        cells.append(Cell(probability(p), None if math.isnan(p) else p, interval))
-    return cells
+def _fill(grid: Grid, summary: Summary, fixed: bool, most_rows: int | None) -> None:
+    grid.notes += summary.notes
+    if summary.n is not None:
+        grid.notes.append(f"n = {amount(summary.n)}")
+    grid.labels = summary.labels
+    grid.columns = [*summary.columns, "n"] if summary.shows_n else summary.columns
+    for line in itertools.islice(summary.lines, most_rows):
+        cells = [Cell(cell) if isinstance(cell, str) else _figure_cell(cell) for cell in line.cells]
+        if summary.shows_n:
+            cells.append(Cell(amount(line.n)))
+        grid.rows.append(Row(line.labels, cells, thin=bool(line.n < THIN) and not (fixed or line.fixed)))
+    grid.omitted = summary.length - len(grid.rows)
 
 
-def _interval(low: float, high: float) -> str:
-    return "" if math.isnan(low) else f"{low:.3f}-{high:.3f}"
-
-
-def estimate(value: float | None, ends: Floats) -> Cell:
-    """A number that is no probability, with its interval unless that is NaN."""
-    if value is None or math.isnan(value):
+def _figure_cell(figure: Figure) -> Cell:
+    value, low, high, is_probability = figure
+    has_interval = not (math.isnan(low) or math.isnan(high))
+    if math.isnan(value):
         return Cell(real(None))
-    if np.isnan(ends).any():
+    if is_probability:
+        return Cell(probability(value), value, f"{low:.3f}-{high:.3f}" if has_interval else "")
+    if not has_interval:
         return Cell(real(value))
     digits = _INTERVAL_DIGITS
-    if ends[1] > ends[0] and value:  # a large number with a narrow interval needs more
-        digits = max(digits, 2 + math.ceil(math.log10(abs(value) / (ends[1] - ends[0]))))
-    return Cell(f"{value:.{digits}g}", interval=f"{ends[0]:.{digits}g} to {ends[1]:.{digits}g}")
+    if high > low and value:  # a large value with a narrow interval needs more
+        digits = max(digits, 2 + math.ceil(math.log10(abs(value) / (high - low))))
+    return Cell(f"{value:.{digits}g}", interval=f"{low:.{digits}g} to {high:.{digits}g}")
 
 
 def _field_grids(markov: MarkovField, names: Sequence[str], most_rows: int | None) -> Iterator[Grid]:

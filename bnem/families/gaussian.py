@@ -1,64 +1,322 @@
-"""The Gaussian family: a number that is normal about a linear function of its numeric parents."""
+"""The Gaussian family: a continuous variable that is normal about a linear function of its continuous parents.
+
+Each row, a joint state of the discrete parents, has a regression of its own. A model file lists them under
+`regressions`, or with no discrete parent gives the one regression's keys directly.
+"""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from bnem import fields
 from bnem.arrays import Bools, Floats, Ints
-from bnem.errors import DegenerateFit, Notice, Problem, counted, listing
+from bnem.errors import DegenerateFit, KeyPath, Notice, Problem, counted, invalid, listing, quoted, suggestion
 from bnem.families.base import (
+    NO_DATA,
+    EmptyRow,
     Family,
     FamilyParameters,
     FamilyStart,
+    Figure,
+    Line,
     Orders,
     Prior,
-    Scope,
+    Summary,
     Suspicion,
     Term,
     Unit,
     Units,
     centres_and_scales,
 )
+from bnem.fields import ESTIMATE, INTERVAL, Ends, Fields, RowIndex
+from bnem.variable import Node, assignment
 
-if TYPE_CHECKING:
-    from bnem.model.network import BayesianNetwork
+# A row holds the weights of the continuous parents, and then these two.
+WEIGHTS = slice(None, -2)
+INTERCEPT = -2
+VARIANCE = -1
 
+MAX_STATISTICS = 10**7  # of one variable
 
-# The M-step of one Gaussian variable: a weighted regression for each combination of its discrete parents.
-#
-# It regresses the current *residual* on the parents and adds the result to the current numbers, so that a variance far
-# below the variable's own loses no digits.
+_PARAMETER_KEYS = ("intercept", "weights", "variance")
+_REGRESSION_KEYS = (*_PARAMETER_KEYS, "n", "ci")
+_SHAREABLE = ("weights", "variance")
+_SAME = 1e-9  # how closely, relatively, the rows of a file must agree on a shared parameter
 
 _COLLINEAR = 1e-13  # the share of a parent's variance that the other parents leave unexplained
 _INVOLVED = 1e-4  # a parent's part in a collinear combination of length 1
 _RESOLVED_IN_ONE_STEP = 1e-12  # of the residual's square. What is smaller, the next step finds from a smaller residual.
+_LONGEST_MOVE = 3.0  # in the log of a variance
+_NEGLIGIBLE = 1e-12  # of all cases; a row with less is left as it is
+_SUSPECT_VARIANCE = 0.02  # as a share of the variable's whole variance
+_TRIAL_FACTOR = 10  # by which a suspect variance is lowered, to see whether that fits as well
+# A variance has collapsed once it is no more than rounding in the values, or in the sums, could explain.
+LEAST_VARIANCE = 1e-24
+_VALUE_ROUNDING = 1e-15
+_SUM_ROUNDING = 1e-14
+# A latent class that has shrunk onto hardly more cases than it has parameters is no estimate either.
+_SPURIOUS_VARIANCE = 1e-3
 
 
-class ResidualSums(NamedTuple):
-    """Weighted sums over cases, for each row of a Gaussian variable."""
+@dataclass(frozen=True, eq=False)
+class Gaussian(Family):
+    """A linear regression with normal noise in each row. The rows may share their weights, or their variance."""
 
-    products: Floats  # [row, z, z]: E[z z'], with z = (numeric parents, 1, residual)
+    key: ClassVar[str] = "gaussian"
+    file_keys: ClassVar[tuple[str, ...]] = ("log", "shared", "fixed", "regressions", *_REGRESSION_KEYS)
+    continuous: ClassVar[bool] = True
+
+    shared_weights: bool = False
+    shared_variance: bool = False
+    rows: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # empty until the parents' states are known
+    n: Floats | None = None  # [row]: the expected number of cases behind it
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of `rows`, once they are known."""
+        return self.node.rows, len(self.node.continuous_parents) + 2
+
+    @property
+    def shared(self) -> list[str]:
+        """What the rows share, in the words of a model file."""
+        return [word for word, chosen in zip(_SHAREABLE, (self.shared_weights, self.shared_variance)) if chosen]
+
+    def parameters(self) -> Floats:
+        return self.rows.ravel()
+
+    def with_parameters(self, parameters: Floats) -> Self:
+        return replace(self, rows=parameters.reshape(self.rows.shape if self.rows.size else self.shape), ci=None)
+
+    def terms(self) -> list[Term]:
+        terms = []
+        for states in self.node.combinations():
+            given = dict(zip(self.node.discrete_parents, states))
+            terms += [Term("weight", given, parent=parent) for parent in self.node.continuous_parents]
+            terms += [Term("intercept", given), Term("variance", given)]
+        return terms
+
+    def distribution(self, values: Mapping[str, Floats], cases: int) -> Floats:
+        rows = self.rows[self.node.row_of(values, cases)]
+        means = rows[:, INTERCEPT].copy()
+        for weights, parent in zip(rows[:, WEIGHTS].T, self.node.continuous_parents):
+            means += weights * values[parent]
+        return np.array([means, rows[:, VARIANCE]])
+
+    def faults(self) -> Iterator[Problem]:
+        name, path = self.node.name, self.node.path
+        if self.statistics_size > MAX_STATISTICS:
+            message = f"variable {name} has a regression for each combination of its discrete parents, and that is"
+            yield Problem(f"{message} too many. Use fewer parents or states.", path=(*path, "parents"))
+        if self.rows.size and (self.rows[:, VARIANCE] <= 0).any():
+            lowest = np.nanmin(self.rows[:, VARIANCE])
+            yield Problem(f"variable {name} has the variance {lowest:g}, which must be positive.", path=path)
+
+    def orders_states(self, variable: str) -> bool:
+        return False
+
+    def relabelled(self, orders: Orders) -> Self:
+        rows = self.node.reordered_rows(orders)
+        return replace(self, rows=self.rows[rows], n=None if self.n is None else self.n[rows], ci=None)
+
+    @classmethod
+    def declared(cls, given: Fields, path: KeyPath) -> Self:
+        shared = fields.texts(given.get("shared"), (*path, "shared"))
+        for word in shared:
+            if word not in _SHAREABLE:
+                message = f"{fields.label((*path, 'shared'))} has {quoted(word)}.{suggestion(word, _SHAREABLE)}"
+                raise invalid((*path, "shared"), message)
+        return cls(shared_weights="weights" in shared, shared_variance="variance" in shared)
+
+    def read(self, given: Fields) -> Self | None:
+        regressions = list(_given_regressions(self.node, given))
+        if not regressions:
+            return None
+        parents = self.node.continuous_parents
+        rows = np.full(self.shape, np.nan)
+        n = np.full(len(rows), np.nan)
+        ci = np.full((*rows.shape, 2), np.nan)
+        for row, entries, path in regressions:
+            rows[row] = _read_row(entries, path, parents, ESTIMATE)
+            n[row] = fields.count(entries.get("n"), (*path, "n"))
+            intervals = fields.mapping(entries.get("ci"), (*path, "ci"), _PARAMETER_KEYS)
+            ci[row] = _read_row(intervals, (*path, "ci"), parents, INTERVAL)
+        if self.shared_weights:
+            rows[:, WEIGHTS] = _agreed(rows[:, WEIGHTS], self.node.name, "weights")
+        if self.shared_variance:
+            rows[:, VARIANCE:] = _agreed(rows[:, VARIANCE:], self.node.name, "variance")
+        return replace(self, rows=rows, n=fields.unless_empty(n), ci=fields.unless_empty(ci))
+
+    def written(self) -> dict[str, object]:
+        entries: dict[str, object] = {"shared": self.shared} if self.shared else {}
+        if not self.rows.size:
+            return entries
+        if not self.node.discrete:
+            return entries | self._written_regression(0)
+        entries["regressions"] = (
+            {"given": dict(zip(self.node.discrete_parents, states))} | self._written_regression(row)
+            for row, states in enumerate(self.node.combinations())
+        )
+        return entries
+
+    def _written_regression(self, row: int) -> dict[str, object]:
+        parents = self.node.continuous_parents
+        entries = _written_row(self.rows[row], parents)
+        if self.n is not None and not np.isnan(self.n[row]):
+            entries["n"] = float(self.n[row])
+        if self.ci is not None:
+            entries["ci"] = _written_row(self.ci.reshape(*self.rows.shape, 2)[row], parents)
+        return entries
+
+    @property
+    def by_case(self) -> bool:
+        return True
+
+    @property
+    def factors_size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def statistics_size(self) -> int:
+        return self.node.rows * GaussianStatistics.row_size(len(self.node.continuous_parents))
+
+    @classmethod
+    def learnable(cls, families: Sequence["Gaussian"], prior: Prior, units: Units) -> "GaussianParameters":
+        return GaussianParameters(families, units)
+
+    def unlearned(self) -> Self:
+        return type(self)(self.shared_weights, self.shared_variance, node=self.node)
+
+    @property
+    def has_edge_score(self) -> bool:
+        return not self.shared
+
+    def cases_behind(self) -> Floats:
+        return np.full(len(self.rows), np.nan) if self.n is None else self.n
+
+    def empty_rows(self, prior: Prior, tied: Sequence[Family], random: np.random.Generator) -> Iterator[EmptyRow]:
+        for row in np.flatnonzero(self.cases_behind() < NO_DATA).tolist():
+            others = self.rows[row].copy()
+            others[INTERCEPT] += math.sqrt(others[VARIANCE]) + abs(others[INTERCEPT])
+            yield EmptyRow(self.node.row_label(row), row * len(others), others)
+
+    def on_normal_scale(self) -> tuple[Floats, Floats]:
+        """The rows, with the log of the variance."""
+        rows, n = self.rows.copy(), self.cases_behind()
+        rows[:, VARIANCE] = np.log(rows[:, VARIANCE])
+        cases = np.repeat(n[:, None], rows.shape[1], axis=1)
+        if self.shared_weights:
+            cases[:, WEIGHTS] = n.sum()
+        if self.shared_variance:
+            cases[:, VARIANCE] = n.sum()
+        return rows, cases
+
+    def intervals(self, deviations: Floats, half_width: Callable[[int], Floats]) -> Floats:
+        rows, cases = self.on_normal_scale()
+        coefficients = 1 if self.shared_weights else rows.shape[1] - 1
+        half = np.where(deviations > 0, deviations, np.nan) * half_width(coefficients)
+        ends = np.stack([rows - half, rows + half], axis=-1)
+        # The fitted variance divides by n, and so is too small by the share that the coefficients use up.
+        used_up = coefficients * (len(rows) if self.shared_variance else 1)
+        n = cases[:, VARIANCE]
+        ends[:, VARIANCE] = np.exp(ends[:, VARIANCE]) * (n / np.where(n > used_up, n - used_up, np.nan))[:, None]
+        ends[:, VARIANCE, 0] = np.minimum(ends[:, VARIANCE, 0], self.rows[:, VARIANCE])
+        return ends.reshape(-1, 2)
+
+    def summary(self) -> Summary:
+        """A line for each row: the intercept, the weights and the standard deviation."""
+        node = self.node
+        slopes = [f"log {parent.name}" if parent.log else parent.name for parent in node.parents if parent.continuous]
+        columns = ["intercept", *slopes, "residual sd"] if slopes else ["mean", "sd"]
+        figures = self.figures().reshape(*self.rows.shape, 3)[:, [INTERCEPT, *range(len(slopes)), VARIANCE]]
+        figures[:, -1] = np.sqrt(np.maximum(figures[:, -1], 0))
+        lines = (
+            Line(states, [Figure(*figure) for figure in row.tolist()], n)
+            for states, row, n in zip(node.combinations(), figures, self.cases_behind())
+        )
+        notes = [f"shared {word}" for word in self.shared]
+        return Summary(notes, node.discrete_parents, columns, lines, len(self.rows), shows_n=self.n is not None)
+
+
+# The model file.
+
+
+def _given_regressions(node: Node, given: Fields) -> Iterator[tuple[int, Fields, KeyPath]]:
+    """Each row that the file gives: its number, its keys and where it stands."""
+    name, path, discrete = node.name, node.path, node.discrete
+    listed = fields.items(given.get("regressions"), (*path, "regressions"))
+    direct = [key for key in _REGRESSION_KEYS if key in given]
+    if direct and (discrete or listed):
+        message = (
+            f"variable {name} has a regression for each state of its discrete parents, so `{direct[0]}` belongs in "
+            "the rows of `regressions`, such as {given: {...}, intercept: 0, weights: {...}, variance: 1}."
+        )
+        raise invalid((*path, direct[0]), message)
+    if direct:
+        yield 0, given, path
+    if listed:
+        index = RowIndex(discrete, (*path, "regressions"), "given")
+        for position, value in enumerate(listed):
+            entries = fields.mapping(value, (*index.path, position), ("given", *_REGRESSION_KEYS))
+            yield index.find(entries, position), entries, (*index.path, position)
+
+
+def _read_row(entries: Fields, path: KeyPath, parents: tuple[str, ...], ends: Ends) -> Floats:
+    weights = fields.mapping(entries.get("weights"), (*path, "weights"), parents)
+    row = [fields.entry(weights.get(parent), (*path, "weights", parent), ends) for parent in parents]
+    return np.array([*row, *(fields.entry(entries.get(key), (*path, key), ends) for key in ("intercept", "variance"))])
+
+
+def _agreed(columns: Floats, name: str, what: str) -> Floats:
+    """The one value in each column, which any of the rows may give."""
+    low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
+    if (high - low > _SAME * np.abs(high)).any():
+        message = f"variable {name} has `shared: [{what}]`, but its rows disagree. Give the {what} in one row only."
+        raise invalid(("variables", name, "shared"), message)
+    return low
+
+
+def _written_row(row: Floats, parents: tuple[str, ...]) -> dict[str, object]:
+    return {
+        "intercept": fields.written_entry(row[INTERCEPT]),
+        "weights": {parent: fields.written_entry(weight) for parent, weight in zip(parents, row[WEIGHTS])},
+        "variance": fields.written_entry(row[VARIANCE]),
+    }
+
+
+# Learning. The M-step regresses the current *residual* on the parents and adds the result to the current parameters,
+# so that a variance far below the variable's own loses no digits.
+
+
+class GaussianStatistics(NamedTuple):
+    """The sufficient statistics of a Gaussian variable: weighted sums over the cases of each row."""
+
+    products: Floats  # [row, z, z]: E[z z'], with z = (continuous parents, 1, residual)
     rounding: Floats  # [row]: the size of the terms that cancel in the residual's posterior variance
 
     @staticmethod
     def row_size(parents: int) -> int:
+        """How many there are in a row, with so many continuous parents."""
         return (parents + 2) ** 2 + 1
 
     @classmethod
-    def of(cls, sums: Floats, parents: int) -> "ResidualSums":
-        """A view of the sums as an engine lays them out: for each row, the products and then the rounding."""
-        rows = sums.reshape(-1, cls.row_size(parents))
+    def of(cls, flat: Floats, parents: int) -> "GaussianStatistics":
+        """A view of the statistics as an engine lays them out: for each row, the products and then the rounding."""
+        rows = flat.reshape(-1, cls.row_size(parents))
         return cls(rows[:, :-1].reshape(-1, parents + 2, parents + 2), rows[:, -1])
 
     @property
     def cases(self) -> Floats:
+        """[row]: the expected number of cases."""
         return self.products[:, -2, -2]
 
 
-class Collinear(Exception):
+ResidualSums = GaussianStatistics  # TEMP
+
+
+class _Collinear(Exception):
     """Some parents determine each other in one row, or in all together if the weights are shared."""
 
     def __init__(self, row: int | None, parents: Bools) -> None:
@@ -66,16 +324,18 @@ class Collinear(Exception):
         self.parents = parents
 
 
-class Improvement(NamedTuple):
+class _Improvement(NamedTuple):
     weight_changes: Floats  # [row, parent]
     intercept_changes: Floats  # [row]
     variances: Floats  # [row]
 
 
-def regress(sums: ResidualSums, variances: Floats, shared_weights: bool, shared_variance: bool) -> Improvement:
+def _regress(
+    statistics: GaussianStatistics, variances: Floats, shared_weights: bool, shared_variance: bool
+) -> _Improvement:
     """Least squares for rows that all have cases. Rows that share weights count by their current precision."""
-    cases = sums.cases
-    moments = sums.products / cases[:, None, None]
+    cases = statistics.cases
+    moments = statistics.products / cases[:, None, None]
     means, mean_residual = moments[:, -2, :-2], moments[:, -1, -2]
     second = moments[:, :-2, :-2]
     covariance = second - means[:, :, None] * means[:, None, :]
@@ -98,7 +358,7 @@ def regress(sums: ResidualSums, variances: Floats, shared_weights: bool, shared_
     remaining = np.maximum(squares - mean_residual**2 - explained, _RESOLVED_IN_ONE_STEP * squares)
     if shared_variance:
         remaining = np.full(len(cases), np.average(remaining, weights=cases))
-    return Improvement(changes, mean_residual - np.einsum("rp,rp->r", changes, means), remaining)
+    return _Improvement(changes, mean_residual - np.einsum("rp,rp->r", changes, means), remaining)
 
 
 def _solve(covariance: Floats, sizes: Floats, along: Floats, pooled: bool) -> Floats:
@@ -110,129 +370,29 @@ def _solve(covariance: Floats, sizes: Floats, along: Floats, pooled: bool) -> Fl
     collinear = spread[:, 0] < _COLLINEAR
     if collinear.any():
         row = int(collinear.argmax())
-        raise Collinear(None if pooled else row, np.abs(directions[row, :, 0]) > _INVOLVED)
+        raise _Collinear(None if pooled else row, np.abs(directions[row, :, 0]) > _INVOLVED)
     rotated = np.einsum("rpd,rp->rd", directions, along / units)
     return np.einsum("rpd,rd->rp", directions, rotated / spread) / units
 
 
-# A row holds the weights of the numeric parents, and then these two.
-WEIGHTS = slice(None, -2)
-INTERCEPT = -2
-VARIANCE = -1
+class _Part:
+    """One variable's part of theta and of the statistics."""
 
-MAX_GAUSSIAN_SUMS = 10**7
-
-_RANDOM_START = 0.5  # the standard deviation of a number that starts at random
-_LONGEST_MOVE = 3.0  # in the log of a variance
-_NO_DATA = 0.01  # cases
-_NEGLIGIBLE = 1e-12  # of all cases; a row with less is left as it is
-_SUSPECT_VARIANCE = 0.02  # as a share of the variable's whole variance
-_PROBE_FACTOR = 10  # by which a suspect variance is lowered, to see whether that fits as well
-# A variance has collapsed once it is no more than rounding in the values, or in the sums, could explain.
-LEAST_VARIANCE = 1e-24
-_VALUE_ROUNDING = 1e-15
-_SUM_ROUNDING = 1e-14
-# A latent class that has shrunk onto hardly more cases than it has numbers is no estimate either.
-_SPURIOUS_VARIANCE = 1e-3
-
-
-@dataclass(frozen=True, eq=False)
-class Gaussian(Family):
-    """For each combination of the discrete parents, the last varying fastest, one row of numbers. NaN is not given."""
-
-    key: ClassVar[str] = "gaussian"
-
-    shared_weights: bool = False
-    shared_variance: bool = False
-    rows: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # empty until the parents' states are known
-    n: Floats | None = None  # [row]: the expected number of cases behind it
-    ci: Floats | None = None
-
-    @property
-    def complete(self) -> bool:
-        return bool(self.rows.size) and not np.isnan(self.rows).any()
-
-    def unlearned(self) -> "Gaussian":
-        return Gaussian(self.shared_weights, self.shared_variance)
-
-    def numbers(self) -> Floats:
-        return self.rows.ravel()
-
-    def with_numbers(self, numbers: Floats) -> "Gaussian":
-        return replace(self, rows=numbers.reshape(self.rows.shape), ci=None)
-
-    def terms(self, network: "BayesianNetwork", name: str) -> list[Term]:
-        terms = []
-        discrete = network.discrete_parents(name)
-        for states in network.combinations(discrete):
-            given = dict(zip(discrete, states))
-            terms += [Term("weight", given, parent=parent) for parent in network.numeric_parents(name)]
-            terms += [Term("intercept", given), Term("variance", given)]
-        return terms
-
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
-        if self.sums_size(network, name) > MAX_GAUSSIAN_SUMS:
-            message = f"variable {name} has a regression for each combination of its discrete parents, and that is"
-            yield Problem(f"{message} too many. Use fewer parents or states.", path=("variables", name, "parents"))
-        if self.rows.size and (self.rows[:, VARIANCE] <= 0).any():
-            lowest = np.nanmin(self.rows[:, VARIANCE])
-            yield Problem(
-                f"variable {name} has the variance {lowest:g}, which must be positive.", path=("variables", name)
-            )
-
-    def by_case(self, network: "BayesianNetwork", name: str) -> bool:
-        return True
-
-    def distribution(self, network: "BayesianNetwork", name: str, values: Mapping[str, Floats], cases: int) -> Floats:
-        rows = self.rows[network.cell_of(network.discrete_parents(name), values, cases)]
-        means = rows[:, INTERCEPT].copy()
-        for weights, parent in zip(rows[:, WEIGHTS].T, network.numeric_parents(name)):
-            means += weights * values[parent]
-        return np.array([means, rows[:, VARIANCE]])
-
-    def scopes(self, network: "BayesianNetwork", name: str) -> list[Scope]:
-        return []
-
-    def factors(self, network: "BayesianNetwork", name: str) -> Floats:
-        return self.rows.ravel()
-
-    def lowered_size(self, network: "BayesianNetwork", name: str) -> int:
-        return network.cells(network.discrete_parents(name)) * (len(network.numeric_parents(name)) + 2)
-
-    def sums_size(self, network: "BayesianNetwork", name: str) -> int:
-        return network.cells(network.discrete_parents(name)) * ResidualSums.row_size(len(network.numeric_parents(name)))
-
-    def relabelled(self, network: "BayesianNetwork", name: str, orders: Orders) -> "Gaussian":
-        rows = network.reordered_cells(network.discrete_parents(name), orders)
-        return replace(self, rows=self.rows[rows], n=None if self.n is None else self.n[rows], ci=None)
-
-    @classmethod
-    def parameters(
-        cls, network: "BayesianNetwork", names: Sequence[str], prior: Prior, units: Units
-    ) -> "GaussianParameters":
-        return GaussianParameters(network, names, units)
-
-
-class _Variable:
-    """One Gaussian variable's part of the point and of the sums."""
-
-    def __init__(self, network: "BayesianNetwork", name: str, units: Units, first: int, first_sum: int) -> None:
-        family = network.family(name)
-        assert isinstance(family, Gaussian)
-        self.network = network
-        self.name = name
+    def __init__(self, family: Gaussian, units: Units, first: int, first_statistic: int) -> None:
+        node = family.node
         self.family = family
-        self.fixed = network.variables[name].fixed
-        self.parents = network.numeric_parents(name)
-        self.discrete = network.discrete_parents(name)
-        self.has_classes = any(network.variables[parent].latent for parent in self.discrete)
-        self.unit = units.get(name, Unit())
+        self.name = node.name
+        self.fixed = node.variable.fixed
+        self.parents = node.continuous_parents
+        self.discrete = node.discrete
+        self.has_classes = any(parent.latent for parent in self.discrete)
+        self.unit = units.get(self.name, Unit())
         self.parent_centres, self.parent_scales = centres_and_scales(units, self.parents)
-        self.at = first + self._positions()  # [row, number]: where it lies in the point
-        self.sums_span = slice(first_sum, first_sum + family.sums_size(network, name))
+        self.at = first + self._positions()  # [row, parameter]: where it lies in theta
+        self.statistics_span = slice(first_statistic, first_statistic + family.statistics_size)
 
     def _positions(self) -> Ints:
-        shape = (self.network.cells(self.discrete), len(self.parents) + 2)
+        shape = self.family.shape
         positions = np.arange(math.prod(shape)).reshape(shape)
         if self.family.shared_weights:
             positions[:, WEIGHTS] = positions[0, WEIGHTS]
@@ -240,46 +400,46 @@ class _Variable:
             positions[:, VARIANCE] = positions[0, VARIANCE]
         return np.unique(positions, return_inverse=True)[1].reshape(shape)
 
-    def sums(self, counts: Floats) -> ResidualSums:
-        return ResidualSums.of(counts[self.sums_span], len(self.parents))
+    def own(self, statistics: Floats) -> GaussianStatistics:
+        return GaussianStatistics.of(statistics[self.statistics_span], len(self.parents))
 
     def standardised(self, family: Family) -> Floats:
-        """[row, number] in the units of learning, with the log of the variance. NaN where too little is given."""
-        if not family.numbers().size:
+        """[row, parameter] in the units of learning, with the log of the variance. NaN where too little is given."""
+        if not family.parameters().size:
             return np.full(self.at.shape, np.nan)
-        rows = family.numbers().reshape(self.at.shape)
+        rows = family.parameters().reshape(self.at.shape)
         centre, scale = self.unit
         weights = rows[:, WEIGHTS] * self.parent_scales / scale
         intercepts = (rows[:, INTERCEPT] + rows[:, WEIGHTS] @ self.parent_centres - centre) / scale
         return np.column_stack([weights, intercepts, np.log(rows[:, VARIANCE]) - 2 * np.log(scale)])
 
-    def in_users_units(self, point: Floats) -> Floats:
-        rows = point[self.at]
+    def in_users_units(self, theta: Floats) -> Floats:
+        rows = theta[self.at]
         centre, scale = self.unit
         weights = rows[:, WEIGHTS] * scale / self.parent_scales
         intercepts = centre + rows[:, INTERCEPT] * scale - weights @ self.parent_centres
         return np.column_stack([weights, intercepts, np.exp(rows[:, VARIANCE]) * scale**2])
 
-    def m_step(self, point: Floats, counts: Floats) -> Floats:
-        """[row, number]: the least-squares weights and intercept, and the mean square of what they leave."""
-        rows = point[self.at]
-        all_sums = self.sums(counts)
-        used = np.flatnonzero(all_sums.cases > _NEGLIGIBLE * all_sums.cases.sum())
+    def m_step(self, theta: Floats, statistics: Floats) -> Floats:
+        """[row, parameter]: the least-squares weights and intercept, and the mean square of what they leave."""
+        rows = theta[self.at]
+        of_all = self.own(statistics)
+        used = np.flatnonzero(of_all.cases > _NEGLIGIBLE * of_all.cases.sum())
         if not len(used):
             return rows
-        sums = ResidualSums(all_sums.products[used], all_sums.rounding[used])
+        of_used = GaussianStatistics(of_all.products[used], of_all.rounding[used])
         try:
-            better = regress(
-                sums, np.exp(rows[used, VARIANCE]), self.family.shared_weights, self.family.shared_variance
+            better = _regress(
+                of_used, np.exp(rows[used, VARIANCE]), self.family.shared_weights, self.family.shared_variance
             )
-        except Collinear as fault:
+        except _Collinear as fault:
             raise self._collinear(None if fault.row is None else int(used[fault.row]), fault.parents) from None
         if self.family.shared_weights:
             rows[:, WEIGHTS] += better.weight_changes[0]
         else:
             rows[used, WEIGHTS] += better.weight_changes
         rows[used, INTERCEPT] += better.intercept_changes
-        collapsed = self._has_collapsed(rows[used], better.variances, sums)
+        collapsed = self._has_collapsed(rows[used], better.variances, of_used)
         if collapsed.any():
             raise self._collapse(int(used[collapsed.argmax()]))
         if self.family.shared_variance:
@@ -288,20 +448,20 @@ class _Variable:
             rows[used, VARIANCE] = np.log(better.variances)
         return rows
 
-    def _has_collapsed(self, rows: Floats, variances: Floats, sums: ResidualSums) -> Bools:
+    def _has_collapsed(self, rows: Floats, variances: Floats, statistics: GaussianStatistics) -> Bools:
         own_coarseness = _VALUE_ROUNDING * (1 + abs(self.unit.centre / self.unit.scale))
         parents_coarseness = _VALUE_ROUNDING * (1 + np.abs(self.parent_centres / self.parent_scales))
         floor = LEAST_VARIANCE + (own_coarseness + np.abs(rows[:, WEIGHTS]) @ parents_coarseness) ** 2
-        collapsed = variances <= floor + _SUM_ROUNDING * sums.rounding / sums.cases
+        collapsed = variances <= floor + _SUM_ROUNDING * statistics.rounding / statistics.cases
         if self.has_classes and not self.family.shared_variance:
-            collapsed |= (sums.cases < rows.shape[1] + 1) & (variances < _SPURIOUS_VARIANCE)
+            collapsed |= (statistics.cases < rows.shape[1] + 1) & (variances < _SPURIOUS_VARIANCE)
         return collapsed
 
     def where(self, row: int | None) -> str:
         """Such as ` where Sex=female`."""
         if row is None or not self.discrete:
             return ""
-        return f" where {self.network.assignment(self.discrete, row)}"
+        return f" where {assignment(self.discrete, row)}"
 
     def _collinear(self, row: int | None, involved: Bools) -> DegenerateFit:
         guilty = [parent for parent, is_involved in zip(self.parents, involved) if is_involved]
@@ -326,31 +486,32 @@ class _Variable:
         )
 
     def score_positions(self) -> Ints:
-        """Where the gradient of each number finds its parts, as in `GaussianParameters.gradient`: [part, number]."""
-        sums = ResidualSums.of(np.arange(self.sums_span.start, self.sums_span.stop), len(self.parents))
-        parts = (self.at, self.at[:, [VARIANCE]], sums.products[:, -1], sums.cases[:, None])
-        return np.reshape(np.broadcast_arrays(*parts), (len(parts), -1))
+        """[term, parameter]: where `GaussianParameters.gradient` finds the terms of each parameter's score."""
+        places = GaussianStatistics.of(
+            np.arange(self.statistics_span.start, self.statistics_span.stop), len(self.parents)
+        )
+        terms = (self.at, self.at[:, [VARIANCE]], places.products[:, -1], places.cases[:, None])
+        return np.reshape(np.broadcast_arrays(*terms), (len(terms), -1))
 
     def near(self, hidden: Collection[str]) -> Bools:
-        """[row, number]: weights on edges that touch a hidden number, and intercepts under a hidden parent."""
+        """[row, parameter]: weights on edges that touch a hidden variable, and intercepts under a hidden parent."""
         near = np.zeros(self.at.shape, bool)
         near[:, WEIGHTS] = [self.name in hidden or parent in hidden for parent in self.parents]
-        near[:, INTERCEPT] = any(parent in hidden for parent in self.discrete)
+        near[:, INTERCEPT] = any(parent.name in hidden for parent in self.discrete)
         return near
 
 
 class GaussianParameters(FamilyParameters):
-    """Each variable's rows in standard units, with the log of the variance, and a shared number once."""
+    """Each variable's rows in standard units, with the log of the variance, and a shared parameter once."""
 
-    def __init__(self, network: "BayesianNetwork", names: Sequence[str], units: Units) -> None:
-        self.network = network
-        self.variables: list[_Variable] = []
-        self.size = first_sum = 0
-        for name in names:
-            variable = _Variable(network, name, units, self.size, first_sum)
+    def __init__(self, families: Sequence[Gaussian], units: Units) -> None:
+        self.variables: list[_Part] = []
+        self.size = first_statistic = 0
+        for family in families:
+            variable = _Part(family, units, self.size, first_statistic)
             self.variables.append(variable)
             self.size = int(variable.at.max()) + 1
-            first_sum = variable.sums_span.stop
+            first_statistic = variable.statistics_span.stop
         self.learned = [variable for variable in self.variables if not variable.fixed]
         self._lowered_at = np.concatenate([variable.at.ravel() for variable in self.variables])
         self._score_positions = np.hstack([variable.score_positions() for variable in self.variables])
@@ -361,36 +522,40 @@ class GaussianParameters(FamilyParameters):
             self.free[variable.at] = not variable.fixed
         self.count = int(self.free.sum())
 
-    def factors(self, point: Floats) -> Floats:
-        numbers = point.copy()
-        numbers[self._is_log_variance] = np.exp(point[self._is_log_variance])
-        return numbers[self._lowered_at]
+    def factors(self, theta: Floats) -> Floats:
+        natural = theta.copy()
+        natural[self._is_log_variance] = np.exp(theta[self._is_log_variance])
+        return natural[self._lowered_at]
 
-    def m_step(self, point: Floats, counts: Floats) -> Floats:
+    def m_step(self, theta: Floats, statistics: Floats) -> Floats:
         """For each variable and row: minimise Σᵢ wᵢ E[(x − b − w · parents)² | oᵢ], and let σ² be its mean."""
-        successor = point.copy()
+        next_theta = theta.copy()
         for variable in self.learned:
-            successor[variable.at] = variable.m_step(point, counts)
-        return successor
+            next_theta[variable.at] = variable.m_step(theta, statistics)
+        return next_theta
 
-    def fitted(self, point: Floats, counts: Floats, observed: Floats) -> dict[str, Gaussian]:
+    def fitted(self, theta: Floats, statistics: Floats, observed: Floats) -> dict[str, Gaussian]:
         families = {}
         for variable in self.variables:
-            rows = variable.family.rows if variable.fixed else variable.in_users_units(point)
-            families[variable.name] = replace(variable.family, rows=rows, n=variable.sums(counts).cases.copy(), ci=None)
+            rows = variable.family.rows if variable.fixed else variable.in_users_units(theta)
+            n = variable.own(statistics).cases.copy()
+            families[variable.name] = replace(variable.family, rows=rows, n=n, ci=None)
         return families
 
-    def point_of(self, families: Mapping[str, Family]) -> Floats:
-        point = np.full(self.size, np.nan)
+    def theta_of(self, families: Mapping[str, Family]) -> Floats:
+        theta = np.full(self.size, np.nan)
         for variable in self.variables:
             rows = variable.standardised(families[variable.name])
             given = ~np.isnan(rows)
-            point[variable.at[given]] = rows[given]
-        return point
+            theta[variable.at[given]] = rows[given]
+        return theta
+
+    def positions(self) -> dict[str, Ints]:
+        return {variable.name: np.unique(variable.at) for variable in self.learned}
 
     def start(self, observed: Floats, hidden: Collection[str], plain: bool) -> FamilyStart:
         """Independent columns where nothing is given. Next to a hidden variable that is a saddle point."""
-        given = self.point_of(self.network.families)
+        given = self.theta_of({variable.name: variable.family for variable in self.variables})
         base = np.nan_to_num(given)
         near_hidden = np.zeros(self.size, bool)
         tells_nothing = np.isnan(given)
@@ -402,43 +567,37 @@ class GaussianParameters(FamilyParameters):
         unguided = bool((near_hidden & np.isnan(given)).any())
         return FamilyStart(base, near_hidden & tells_nothing, near_hidden, self.free, unguided)
 
-    def draw(self, random: np.random.Generator) -> Floats:
-        return random.normal(0, _RANDOM_START, self.size)
-
-    def gradient(self, point: Floats, counts: Floats, successor: Floats) -> Floats:
+    def gradient(self, theta: Floats, statistics: Floats, next_theta: Floats) -> Floats:
         """Σ r z / σ² for a weight or intercept on z, where r is the residual, and Σ (r² / σ² − 1) / 2 for log σ²."""
         own, variance, by_residual, cases = self._score_positions
-        scaled = counts[by_residual] / np.exp(point[variance])
-        scores = np.where(own == variance, (scaled - counts[cases]) / 2, scaled)
+        scaled = statistics[by_residual] / np.exp(theta[variance])
+        scores = np.where(own == variance, (scaled - statistics[cases]) / 2, scaled)
         return np.where(self.free, np.bincount(own, scores, self.size), 0)
-
-    def point_at(self, coordinates: Floats, successor: Floats) -> Floats:
-        return np.where(self.free, coordinates, successor)
 
     def safe_share(self, move: Floats) -> float:
         return _LONGEST_MOVE / max(float(np.abs(move[self._is_log_variance]).max()), _LONGEST_MOVE)
 
-    def notices(self, point: Floats, counts: Floats) -> Iterator[Notice]:
+    def notices(self, theta: Floats, statistics: Floats) -> Iterator[Notice]:
         for variable in self.learned:
-            empty = variable.sums(counts).cases < _NO_DATA
+            empty = variable.own(statistics).cases < NO_DATA
             if variable.discrete and empty.any():
-                example = self.network.assignment(variable.discrete, int(empty.argmax()))
+                example = assignment(variable.discrete, int(empty.argmax()))
                 rows = counted(len(empty), "row")
                 message = f"{variable.name} has no data for {empty.sum():,} of its {rows}, such as {example}."
                 advice = "Such rows are not estimates. Merge states, or remove a parent."
                 yield Notice("no-data", message, variable.name, advice=advice)
 
-    def suspicions(self, point: Floats, counts: Floats) -> Iterator[Suspicion]:
+    def suspicions(self, theta: Floats, statistics: Floats) -> Iterator[Suspicion]:
         """EM nears a maximum at zero variance ever more slowly, so a far smaller variance is tried directly."""
         for variable in self.learned:
             at = variable.at[:, VARIANCE]
-            row = int(point[at].argmin())
-            if point[at[row]] < math.log(_SUSPECT_VARIANCE) and variable.sums(counts).cases[row] >= _NO_DATA:
-                probe = point.copy()
-                probe[at[row]] -= math.log(_PROBE_FACTOR)
+            row = int(theta[at].argmin())
+            if theta[at[row]] < math.log(_SUSPECT_VARIANCE) and variable.own(statistics).cases[row] >= NO_DATA:
+                lower = theta.copy()
+                lower[at[row]] -= math.log(_TRIAL_FACTOR)
                 where = "" if variable.family.shared_variance else variable.where(row)
                 message = (
                     f"the variance of {variable.name}{where} is collapsing to zero: a tenth of it fits just as well."
                 )
                 advice = "Simplify the model, or make it `fixed`."
-                yield Suspicion(probe, Notice("zero-variance", message, variable.name, advice=advice))
+                yield Suspicion(lower, Notice("zero-variance", message, variable.name, advice=advice))

@@ -1,23 +1,25 @@
 """The logistic family: log P(state) / P(first state) = intercept + weights · inputs."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
+from bnem import fields
 from bnem.arrays import Floats, Ints
-from bnem.families.base import Orders, Term
-from bnem.families.regression import Design, StateRegression, weight_term
-
-if TYPE_CHECKING:
-    from bnem.model.network import BayesianNetwork
+from bnem.errors import KeyPath
+from bnem.families.base import Orders, Summary, Term
+from bnem.families.regression import Design, StateRegression, against_first
+from bnem.fields import Ends, Fields
 
 
 @dataclass(frozen=True, eq=False)
 class Logistic(StateRegression):
-    """Each state but the first has an intercept and a row of weights."""
+    """Multinomial logistic regression. Each state but the first has an intercept and a row of weights."""
 
     key: ClassVar[str] = "logistic"
+    parameter_keys: ClassVar[tuple[str, ...]] = ("log_odds",)
+    file_keys: ClassVar[tuple[str, ...]] = ("ridge", "fixed", *parameter_keys, "counts", "no_data", "ci")
     weight_sign: ClassVar[int] = 1
 
     @staticmethod
@@ -47,14 +49,17 @@ class Logistic(StateRegression):
         square = information.reshape(gradient.size, gradient.size)
         return gradient.ravel()[intercepts_first], square[np.ix_(intercepts_first, intercepts_first)]
 
-    def terms(self, network: "BayesianNetwork", name: str) -> list[Term]:
-        states = network.variables[name].states[1:]
-        inputs = Design(network, name).inputs
-        intercepts = [Term("intercept", {}, state) for state in states]
-        return intercepts + [weight_term(own, state) for state in states for own in inputs]
+    def terms(self) -> list[Term]:
+        states, inputs = self.node.states[1:], Design(self.node).inputs
+        return [Term("intercept", {}, state) for state in states] + [
+            own.term(state) for state in states for own in inputs
+        ]
 
-    def relabelled(self, network: "BayesianNetwork", name: str, orders: Orders) -> Self:
-        family = super().relabelled(network, name, orders)
+    def orders_states(self, variable: str) -> bool:
+        return False
+
+    def relabelled(self, orders: Orders) -> Self:
+        family, name = super().relabelled(orders), self.node.name
         if name not in orders:
             return family
         rows = np.column_stack([family.intercepts, family.weights])
@@ -62,3 +67,36 @@ class Logistic(StateRegression):
         from_first = rows[1:] - rows[0]
         counts = None if family.counts is None else family.counts[orders[name]]
         return replace(family, intercepts=from_first[:, 0], weights=from_first[:, 1:], counts=counts)
+
+    def read_parameters(self, given: Fields, path: KeyPath, ends: Ends) -> list[Floats]:
+        path, design = (*path, "log_odds"), Design(self.node)
+        by_state = against_first(given.get("log_odds"), path, self.node.states)
+        intercepts, weights = [], []
+        for state in self.node.states[1:]:
+            entries = fields.mapping(by_state.get(state), (*path, state), ("intercept", "weights"))
+            intercepts.append(fields.entry(entries.get("intercept"), (*path, state, "intercept"), ends))
+            weights += design.read_weights(entries.get("weights"), (*path, state, "weights"), ends)
+        return intercepts + weights
+
+    def written_parameters(self, parameters: Floats) -> dict[str, object]:
+        states, design = self.node.states[1:], Design(self.node)
+        weights = parameters[len(states) :].reshape(*self.weights.shape, *parameters.shape[1:])
+        log_odds = {
+            state: {"intercept": fields.written_entry(intercept), "weights": design.written_weights(own)}
+            for state, intercept, own in zip(states, parameters, weights)
+        }
+        return {"log_odds": log_odds}
+
+    def summary(self) -> Summary:
+        """With more than two states, the lines are grouped by state."""
+        summary, states = super().summary(), self.node.states
+        if len(states) <= 2:
+            return summary._replace(notes=[f"log odds of {states[-1]} against {states[0]}", *summary.notes])
+        lines = [
+            line._replace(labels=[str(term.state), *line.labels]) for term, line in zip(self.terms(), summary.lines)
+        ]
+        return summary._replace(
+            notes=[f"log odds of each state against {states[0]}", *summary.notes],
+            labels=[self.node.name, *summary.labels],
+            lines=sorted(lines, key=lambda line: states.index(line.labels[0])),
+        )

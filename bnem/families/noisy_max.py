@@ -5,25 +5,50 @@ Each parent that is present raises the variable to a state of its own, independe
 
 It lowers to a chain. A hidden helper holds the highest state so far, and each parent has one small factor from one
 helper to the next. So no table grows with the number of parents.
+
+A model file has its `leak`, and under `strengths` each parent's states. For noisy-OR each is the probability of causing
+the variable. For noisy-MAX it is a probability for each state. `n` and `ci` repeat that layout.
 """
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints, weighted_log_sum
-from bnem.errors import Notice, Problem, listing, quoted, suggestion
-from bnem.families.base import Family, FamilyStart, Orders, Prior, Scope, Term, Units
-from bnem.families.rows import RaggedRows, RowParameters
-
-if TYPE_CHECKING:
-    from bnem.model.network import BayesianNetwork
+from bnem import fields
+from bnem.arrays import Floats, Ints
+from bnem.errors import KeyPath, Notice, Problem, invalid, listing, quoted, suggestion
+from bnem.families.base import (
+    NO_DATA,
+    EmptyRow,
+    Family,
+    FamilyStart,
+    Line,
+    Prior,
+    Scope,
+    Summary,
+    Term,
+    Units,
+)
+from bnem.families.rows import (
+    RowParameters,
+    continuous_parent_faults,
+    first_bad_row,
+    probability_figures,
+    renormalised,
+    unlike,
+    zeros_filled,
+)
+from bnem.fields import ESTIMATE, INTERVAL, Ends, Fields
+from bnem.variable import Variable
 
 MAX_LEVELS = 100
-_NO_DATA = 0.01  # cases
+
+_PARAMETER_KEYS = ("leak", "strengths")
 _START_OF_ALL_CAUSES = 0.7  # the chance of acting that a start spreads over the leak and the parents
+_FINGERPRINT_DIGITS = 9  # a noisy-OR's 1 - p does not read back to the last bit
 
 
 class Cause(NamedTuple):
@@ -38,131 +63,244 @@ class Cause(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NoisyMax(Family):
+    """The highest of the states that the leak and the causes would each bring about alone."""
+
     key: ClassVar[str] = "noisy-max"
+    file_keys: ClassVar[tuple[str, ...]] = ("absent", "alpha", "fixed", *_PARAMETER_KEYS, "n", "ci")
     takes_pseudo_counts: ClassVar[bool] = True
 
     absent: Mapping[str, str] = field(default_factory=dict)  # where that is not a variable's first state
     # [leak, then each cause; state]: where it alone would take the variable. Empty until the states are known.
     rows: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     n: Floats | None = None  # [row]: the expected number of cases behind it
-    ci: Floats | None = None
 
-    def absent_state(self, network: "BayesianNetwork", variable: str) -> int:
-        return network.variables[variable].states.index(self.absent[variable]) if variable in self.absent else 0
+    def absent_state(self, variable: Variable, *name: str) -> int:
+        """The index of the state in which a parent does nothing, or in which its own variable is left."""
+        variable = variable.variables[name[0]] if name else variable  # type: ignore  # TEMP: and drop `*name`
+        return variable.states.index(self.absent[variable.name]) if variable.name in self.absent else 0
 
-    def causes(self, network: "BayesianNetwork", name: str) -> list[Cause]:
+    def causes(self) -> list[Cause]:
+        """The cause of each row after the leak."""
         return [
-            Cause(parent, state)
-            for parent in network.variables[name].parents
-            for at, state in enumerate(network.variables[parent].states)
-            if at != self.absent_state(network, parent)
+            Cause(parent.name, state)
+            for parent in self.node.parents
+            for at, state in enumerate(parent.states)
+            if at != self.absent_state(parent)
         ]
 
-    @property
-    def complete(self) -> bool:
-        return bool(self.rows.size) and not np.isnan(self.rows).any()
-
-    def unlearned(self) -> Self:
-        return type(self)(self.absent)
-
-    def numbers(self) -> Floats:
+    def parameters(self) -> Floats:
         return self.rows.ravel()
 
-    def with_numbers(self, numbers: Floats) -> Self:
-        return replace(self, rows=numbers.reshape(self.rows.shape), ci=None)
+    def with_parameters(self, parameters: Floats) -> Self:
+        return replace(self, rows=parameters.reshape(self.rows.shape), ci=None)
 
-    def terms(self, network: "BayesianNetwork", name: str) -> list[Term]:
-        states = network.variables[name].states
-        terms = [Term("leak", {}, state) for state in states]
-        for parent, present in self.causes(network, name):
-            terms += [Term("strength", {parent: present}, state, parent) for state in states]
+    def terms(self) -> list[Term]:
+        terms = [Term("leak", {}, state) for state in self.node.states]
+        for parent, present in self.causes():
+            terms += [Term("strength", {parent: present}, state, parent) for state in self.node.states]
         return terms
 
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
-        states = network.variables[name].states
-        if numeric := network.numeric_parents(name):
-            message = f"variable {name} is {self.key}, which cannot have the numeric parent {numeric[0]}."
-            advice = f"Give {name} `family: logistic`, or make {numeric[0]} discrete with `bins`."
-            yield Problem(f"{message} {advice}", path=("variables", name, "parents"))
-        if len(states) > MAX_LEVELS:
-            yield Problem(
-                f"variable {name} is {self.key}, which has at most {MAX_LEVELS} states.",
-                path=("variables", name, "states"),
-            )
+    def distribution(self, values: Mapping[str, Floats], cases: int) -> Floats:
+        return _Chain(self).outcome(self.rows, [values[parent.name] for parent in self.node.parents], cases)
+
+    def faults(self) -> Iterator[Problem]:
+        node = self.node
+        yield from continuous_parent_faults(node, self.key)
+        if len(node.states) > MAX_LEVELS:
+            message = f"variable {node.name} is {self.key}, which has at most {MAX_LEVELS} states."
+            yield Problem(message, path=(*node.path, "states"))
         for variable, state in self.absent.items():
-            if objection := _objection_to_absent(network, name, variable, state):
-                yield Problem(f"`absent` of {name} {objection}", path=("variables", name, "absent"))
+            if objection := self._objection_to_absent(variable, state):
+                yield Problem(f"`absent` of {node.name} {objection}", path=(*node.path, "absent"))
 
-    def helpers(self, network: "BayesianNetwork", name: str) -> dict[str, int]:
-        variable = network.variables[name]
-        # No variable of a model can have a NUL in its name, since no header can.
-        return {f"{name}\0{step}": len(variable.states) for step in range(len(variable.parents))}
-
-    def distribution(self, network: "BayesianNetwork", name: str, values: Mapping[str, Floats], cases: int) -> Floats:
-        return Chain(network, name).outcome(self.rows, [values[own] for own in network.variables[name].parents], cases)
-
-    def scopes(self, network: "BayesianNetwork", name: str) -> list[Scope]:
-        chain = [*self.helpers(network, name), name]
-        return [(chain[0],), *zip(chain, network.variables[name].parents, chain[1:])]
-
-    def factors(self, network: "BayesianNetwork", name: str) -> Floats:
-        return Chain(network, name).factors(self.rows)
+    def _objection_to_absent(self, variable: str, state: str) -> str | None:
+        scope = self.node.scope
+        if variable not in scope:
+            return f"names {quoted(variable)}, which is neither it nor one of its parents.{suggestion(variable, scope)}"
+        states = self.node.members[scope.index(variable)].states
+        if states and state not in states:
+            return f"has {quoted(state)}, which is no state of {variable}.{suggestion(state, states)}"
+        if states and variable == self.node.name and state not in (states[0], states[-1]):
+            reason = "its own absent state must be the first or the last, since the rest rise from it"
+            return f"has {quoted(state)}, but {reason}."
+        return None
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         return replace(self, absent={names.get(variable, variable): state for variable, state in self.absent.items()})
 
-    def orders_states(self, name: str, variable: str) -> bool:
-        return True
+    @classmethod
+    def declared(cls, given: Fields, path: KeyPath) -> Self:
+        listed = fields.mapping(given.get("absent"), (*path, "absent"))
+        return cls({name: fields.text(state, (*path, "absent", name)) for name, state in listed.items()})
 
-    def relabelled(self, network: "BayesianNetwork", name: str, orders: Orders) -> Self:
-        return self
+    def read(self, given: Fields) -> Self | None:
+        path = self.node.path
+        if not given.keys() & _PARAMETER_KEYS:
+            return None
+        fields.require_states(self.node.members, path)
+        rows = self._read_rows(given, path, ESTIMATE)
+        counts = fields.mapping(given.get("n"), (*path, "n"), _PARAMETER_KEYS)
+        n = np.array([fields.count(value, own_path) for value, own_path in self._entries(counts, (*path, "n"))])
+        ci = self._read_rows(fields.mapping(given.get("ci"), (*path, "ci"), _PARAMETER_KEYS), (*path, "ci"), INTERVAL)
+        return replace(self, rows=rows, n=fields.unless_empty(n), ci=fields.unless_empty(ci))
+
+    def _present_states(self) -> dict[str, list[str]]:
+        present: dict[str, list[str]] = {parent.name: [] for parent in self.node.parents}
+        for parent, state in self.causes():
+            present[parent].append(state)
+        return present
+
+    def _entries(self, given: Fields, path: KeyPath) -> list[tuple[Any, KeyPath]]:
+        """What the file has for each row, and where. A parent with one state that acts need not name it."""
+        found = [(given.get("leak"), (*path, "leak"))]
+        present = self._present_states()
+        by_parent = fields.mapping(given.get("strengths"), (*path, "strengths"), present)
+        for parent, states in present.items():
+            value, own_path = by_parent.get(parent), (*path, "strengths", parent)
+            if len(states) == 1 and not isinstance(value, dict):
+                found.append((value, own_path))
+            else:
+                by_state = fields.mapping(value, own_path, states)
+                found += [(by_state.get(state), (*own_path, state)) for state in states]
+        return found
+
+    def _read_rows(self, given: Fields, path: KeyPath, ends: Ends) -> Floats:
+        nothing = np.full((len(self.node.states), *ends), np.nan)
+        entries = self._entries(given, path)
+        return np.array([nothing if fields.is_nothing(own) else self._read_row(own, at, ends) for own, at in entries])
+
+    def _read_row(self, value: Any, path: KeyPath, ends: Ends) -> Floats:
+        states = self.node.states
+        if isinstance(value, dict):
+            by_state = fields.mapping(value, path, states)
+            value = [by_state.get(state, "0" if ends == ESTIMATE else None) for state in states]
+        if not isinstance(value, list) or len(value) != len(states):
+            raise invalid(path, f"{fields.label(path)} must have one entry for each state: {listing(states)}.")
+        row = np.array([fields.entry(entry, path, ends) for entry in value])
+        if ends == INTERVAL:
+            return row
+        if bad := first_bad_row(row[None]):
+            raise invalid(path, f"{fields.label(path)} {bad.reason}")
+        return renormalised(row[None])[0]
+
+    def written(self) -> dict[str, object]:
+        entries: dict[str, object] = {"absent": dict(self.absent)} if self.absent else {}
+        if not self.rows.size:
+            return entries
+        entries |= self._nested(map(self._written_row, self.rows))
+        if self.n is not None:
+            entries["n"] = self._nested(map(fields.written_entry, self.n))
+        if self.ci is not None:
+            entries["ci"] = self._nested(map(self._written_row, self.ci.reshape(*self.rows.shape, 2)))
+        return entries
+
+    def _nested(self, rows: Iterator[object]) -> dict[str, object]:
+        leak = next(rows)
+        present = self._present_states()
+        strengths = {parent: {state: next(rows) for state in states} for parent, states in present.items()}
+        return {"leak": leak, "strengths": strengths}
+
+    def _written_row(self, row: Floats) -> object:
+        if np.isnan(row).all():
+            return None
+        return {state: fields.written_entry(entry) for state, entry in zip(self.node.states, row)}
+
+    def fingerprint(self) -> bytes:
+        causes = json.dumps([term.given for term in self.terms()]).encode()
+        return causes + Family.fingerprint(self.with_parameters(np.round(self.rows, _FINGERPRINT_DIGITS)))
+
+    def helpers(self) -> dict[str, int]:
+        # No variable of a model can have a NUL in its name, since no header can.
+        return {f"{self.node.name}\0{step}": len(self.node.states) for step in range(len(self.node.parents))}
+
+    def scopes(self) -> list[Scope]:
+        chain = [*self.helpers(), self.node.name]
+        return [(chain[0],), *zip(chain, self.node.variable.parents, chain[1:])]
+
+    def factors(self) -> Floats:
+        return _Chain(self).factors(self.rows)
+
+    @property
+    def factors_size(self) -> int:
+        states = len(self.node.states)
+        return states + states**2 * sum(len(parent.states) for parent in self.node.parents)
 
     @classmethod
-    def parameters(
-        cls, network: "BayesianNetwork", names: Sequence[str], prior: Prior, units: Units
-    ) -> "NoisyMaxParameters":
-        return NoisyMaxParameters(network, names, prior)
+    def learnable(cls, families: Sequence["NoisyMax"], prior: Prior, units: Units) -> "NoisyMaxParameters":
+        return NoisyMaxParameters(families, prior)
+
+    def unlearned(self) -> Self:
+        return type(self)(self.absent, node=self.node)
+
+    def cases_behind(self) -> Floats:
+        return super().cases_behind() if self.n is None else self.n[:1]  # every case bears on the leak
+
+    def empty_rows(self, prior: Prior, tied: Sequence[Family], random: np.random.Generator) -> Iterator[EmptyRow]:
+        if self.n is None or self.node.variable.alpha or prior.alpha or prior.ess:
+            return
+        name, states = self.node.name, len(self.node.states)
+        labels = [f"the leak of {name}", *(f"{name} | {cause}" for cause in self.causes())]
+        for row in np.flatnonzero(self.n < NO_DATA).tolist():
+            yield EmptyRow(labels[row], row * states, unlike(self.rows[row], np.ones(states, bool), random))
+
+    def without_zeros(self, share: Floats) -> Self:
+        return self.with_parameters(zeros_filled(self.rows, share))
+
+    def summary(self) -> Summary:
+        """A line for the leak and for each cause: where it alone would take the variable."""
+        shown = self._shown_states()
+        figures = self.figures().reshape(*self.rows.shape, 3)[:, shown]
+        cases = np.full(len(self.rows), np.nan) if self.n is None else self.n
+        lines = [
+            Line([label], probability_figures(row[:, 0], row[:, 1:]), n)
+            for label, row, n in zip(["leak", *map(str, self.causes())], figures, cases)
+        ]
+        columns = [self.node.states[at] for at in shown]
+        return Summary(["what each cause does alone"], ["cause"], columns, lines, len(lines), self.n is not None)
+
+    def _shown_states(self) -> list[int]:
+        return list(range(len(self.node.states)))
 
 
 @dataclass(frozen=True, eq=False)
 class NoisyOr(NoisyMax):
+    """A noisy-MAX of two states. People read and write each row as one probability, that the cause acts."""
+
     key: ClassVar[str] = "noisy-or"
 
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
-        yield from super().faults(network, name)
-        states = network.variables[name].states
-        if states and len(states) != 2:
-            message = f"variable {name} is noisy-or, which needs two states, and it has: {listing(states)}."
-            yield Problem(f"{message} Declare two `states`, or use `family: noisy-max`.", path=("variables", name))
+    def faults(self) -> Iterator[Problem]:
+        yield from super().faults()
+        node = self.node
+        if node.states and len(node.states) != 2:
+            message = f"variable {node.name} is noisy-or, which needs two states, and it has: {listing(node.states)}."
+            yield Problem(f"{message} Declare two `states`, or use `family: noisy-max`.", path=node.path)
+
+    def _read_row(self, value: Any, path: KeyPath, ends: Ends) -> Floats:
+        acts = fields.entry(value, path, ends)
+        if acts.min() < 0 or acts.max() > 1:
+            raise fields.wrong(value, path, "a probability, from 0 to 1")
+        row = np.array([acts, acts])
+        row[self.absent_state(self.node.variable)] = 1 - np.flip(acts)
+        return row
+
+    def _written_row(self, row: Floats) -> object:
+        return fields.written_entry(row[1 - self.absent_state(self.node.variable)])
+
+    def _shown_states(self) -> list[int]:
+        return [1 - self.absent_state(self.node.variable)]
 
 
-def _objection_to_absent(network: "BayesianNetwork", name: str, variable: str, state: str) -> str | None:
-    if variable not in network.scope(name):
-        hint = suggestion(variable, network.scope(name))
-        return f"names {quoted(variable)}, which is neither it nor one of its parents.{hint}"
-    states = network.variables[variable].states
-    if states and state not in states:
-        return f"has {quoted(state)}, which is no state of {variable}.{suggestion(state, states)}"
-    if states and variable == name and state not in (states[0], states[-1]):
-        return (
-            f"has {quoted(state)}, but its own absent state must be the first or the last, since the rest rise from it."
-        )
-    return None
-
-
-class Chain:
+class _Chain:
     """One variable's factors: P(highest after a parent | highest before it, that parent's state)."""
 
-    def __init__(self, network: "BayesianNetwork", name: str) -> None:
-        family = network.family(name)
-        assert isinstance(family, NoisyMax)
-        self.states = len(network.variables[name].states)
-        self.absent = family.absent_state(network, name)
+    def __init__(self, family: NoisyMax) -> None:
+        self.states = len(family.node.states)
+        self.absent = family.absent_state(family.node.variable)
         # For each parent, the row that each of its states takes. The absent one takes a last row, which does nothing.
         self.rows_of_parents = []
         self.rows = 1
-        for parent in network.variables[name].parents:
-            present = np.arange(len(network.variables[parent].states)) != family.absent_state(network, parent)
+        for parent in family.node.parents:
+            present = np.arange(len(parent.states)) != family.absent_state(parent)
             self.rows_of_parents.append(np.where(present, self.rows + np.cumsum(present) - 1, -1))
             self.rows += int(present.sum())
         states = np.arange(self.states)
@@ -177,6 +315,7 @@ class Chain:
         return np.einsum("xh,bha->bxa", rows, self.raised)
 
     def factors(self, rows: Floats) -> Floats:
+        """The cells of the leak's factor and of each parent's, end to end."""
         rows = self._with_idle_row(rows)
         return np.concatenate([rows[0], *(self._link(rows[own]).ravel() for own in self.rows_of_parents)])
 
@@ -203,100 +342,90 @@ class Chain:
 
 
 class _Effect(NamedTuple):
-    """One variable's part of the point and of the counts."""
+    """One variable's part of theta and of the statistics."""
 
-    name: str
     family: NoisyMax
-    chain: Chain
+    chain: _Chain
     span: slice
-    counts_span: slice
+    statistics_span: slice
 
-    def rows(self, point: Floats) -> Floats:
-        return point[self.span].reshape(self.chain.rows, self.chain.states)
+    def rows(self, theta: Floats) -> Floats:
+        return theta[self.span].reshape(self.chain.rows, self.chain.states)
 
-    def row_counts(self, point: Floats, counts: Floats) -> Floats:
-        return self.chain.row_counts(self.rows(point), counts[self.counts_span])
+    def row_counts(self, theta: Floats, statistics: Floats) -> Floats:
+        return self.chain.row_counts(self.rows(theta), statistics[self.statistics_span])
 
 
 class NoisyMaxParameters(RowParameters):
-    """Each variable's rows in turn. Arrays are [cell of the point]."""
+    """Each variable's rows in turn. The sufficient statistics are the expected counts of the chains' factors."""
 
-    def __init__(self, network: "BayesianNetwork", names: Sequence[str], prior: Prior) -> None:
-        self.network = network
-        self.effects: list[_Effect] = []
-        self.size = first_count = 0
+    def __init__(self, families: Sequence[NoisyMax], prior: Prior) -> None:
+        self.effects: dict[str, _Effect] = {}
+        span = statistics_span = slice(0, 0)
         lengths, learned, pseudo_counts = [], [], []
-        for name in names:
-            family, variable, chain = network.family(name), network.variables[name], Chain(network, name)
-            assert isinstance(family, NoisyMax)
+        for family in families:
+            variable, chain = family.node.variable, _Chain(family)
             cells = chain.rows * chain.states
-            counts_span = slice(first_count, first_count + family.sums_size(network, name))
-            self.effects.append(_Effect(name, family, chain, slice(self.size, self.size + cells), counts_span))
-            self.size, first_count = self.size + cells, counts_span.stop
+            span = slice(span.stop, span.stop + cells)
+            statistics_span = slice(statistics_span.stop, statistics_span.stop + family.statistics_size)
+            self.effects[variable.name] = _Effect(family, chain, span, statistics_span)
             alpha = prior.alpha + prior.ess / cells if variable.alpha is None else variable.alpha
             lengths.append(np.full(chain.rows, chain.states))
             learned.append(np.full(cells, not variable.fixed))
             pseudo_counts.append(np.full(cells, alpha))
-        self.rows = RaggedRows(np.concatenate(lengths))
-        self.allowed = np.ones(self.size, bool)
-        self.learned = np.concatenate(learned)
+        super().__init__(np.concatenate(lengths), np.concatenate(learned), allowed=np.ones(span.stop, bool))
         self.pseudo_counts = np.concatenate(pseudo_counts) * self.learned
-        self.count = int(self.learned.sum() - self.learned[self.rows.starts].sum())
 
-    def factors(self, point: Floats) -> Floats:
-        return np.concatenate([effect.chain.factors(effect.rows(point)) for effect in self.effects])
+    def cell_counts(self, theta: Floats, statistics: Floats) -> Floats:
+        return np.concatenate([effect.row_counts(theta, statistics).ravel() for effect in self.effects.values()])
 
-    def support(self, point: Floats, counts: Floats) -> Floats:
-        row_counts = np.concatenate([effect.row_counts(point, counts).ravel() for effect in self.effects])
-        return row_counts * self.learned + self.pseudo_counts
+    def factors(self, theta: Floats) -> Floats:
+        return np.concatenate([effect.chain.factors(effect.rows(theta)) for effect in self.effects.values()])
 
-    def m_step(self, point: Floats, counts: Floats) -> Floats:
+    def m_step(self, theta: Floats, statistics: Floats) -> Floats:
         """Normalise each cause's expected counts and pseudo-counts, as in a table."""
-        support = self.support(point, counts)
-        return np.where(self.rows.sums(support) > 0, self.rows.normalised(support), point)
+        counts = self.smoothed_counts(theta, statistics)
+        return np.where(self.rows.sums(counts) > 0, self.rows.normalised(counts), theta)
 
-    def log_prior(self, point: Floats) -> float:
-        return weighted_log_sum(self.pseudo_counts, point)
+    def fitted(self, theta: Floats, statistics: Floats, observed: Floats) -> dict[str, NoisyMax]:
+        families = {}
+        for name, effect in self.effects.items():
+            n = effect.row_counts(theta, statistics).sum(axis=1)
+            families[name] = replace(effect.family, rows=effect.rows(theta).copy(), n=n, ci=None)
+        return families
 
-    def fitted(self, point: Floats, counts: Floats, observed: Floats) -> dict[str, NoisyMax]:
-        return {
-            effect.name: replace(
-                effect.family, rows=effect.rows(point).copy(), n=effect.row_counts(point, counts).sum(axis=1), ci=None
-            )
-            for effect in self.effects
-        }
+    def theta_of(self, families: Mapping[str, Family]) -> Floats:
+        theta = np.full(self.size, np.nan)
+        for name, effect in self.effects.items():
+            if (rows := families[name].parameters()).size:
+                theta[effect.span] = rows
+        return theta
 
-    def point_of(self, families: Mapping[str, Family]) -> Floats:
-        point = np.full(self.size, np.nan)
-        for effect in self.effects:
-            if families[effect.name].numbers().size:
-                point[effect.span] = families[effect.name].numbers()
-        return point
+    def positions(self) -> dict[str, Ints]:
+        return {name: np.r_[effect.span][self.free[effect.span]] for name, effect in self.effects.items()}
 
     def start(self, observed: Floats, hidden: Collection[str], plain: bool) -> FamilyStart:
         """Where nothing is given, causes are so weak that even all of them together leave the outcome open."""
-        given = self.point_of(self.network.families)
+        given = self.theta_of({name: effect.family for name, effect in self.effects.items()})
         weak = np.empty(self.size)
         near_hidden = np.zeros(self.size, bool)
-        for effect in self.effects:
+        for effect in self.effects.values():
             chain = effect.chain
             acting = _START_OF_ALL_CAUSES / (1 + len(chain.rows_of_parents))
             effect.rows(weak)[:] = acting / max(chain.states - 1, 1)
             effect.rows(weak)[:, chain.absent] = 1 - acting
-            near_hidden[effect.span] = any(member in hidden for member in self.network.scope(effect.name))
+            near_hidden[effect.span] = any(member in hidden for member in effect.family.node.scope)
         near_hidden &= self.learned
         base = np.where(np.isnan(given), self.rows.normalised(weak), given)
         saddle = near_hidden & np.isnan(given)
         base = base if plain else self.with_zeros_lifted(base)
         return FamilyStart(base, saddle, near_hidden, self.learned, unguided=bool(saddle.any()))
 
-    def notices(self, point: Floats, counts: Floats) -> Iterator[Notice]:
-        unsupported = self.learned & (self.rows.sums(self.support(point, counts)) < _NO_DATA)
-        for effect in self.effects:
-            labels = ["the leak", *map(str, effect.family.causes(self.network, effect.name))]
+    def notices(self, theta: Floats, statistics: Floats) -> Iterator[Notice]:
+        unsupported = self.learned & (self.rows.sums(self.smoothed_counts(theta, statistics)) < NO_DATA)
+        for name, effect in self.effects.items():
+            labels = ["the leak", *map(str, effect.family.causes())]
             empty = [label for label, row in zip(labels, effect.rows(unsupported)) if row[0]]
             if empty:
                 advice = "Such strengths are not estimates. Smooth them with --alpha 1."
-                yield Notice(
-                    "no-data", f"{effect.name} has no data for {listing(empty, 4)}.", effect.name, advice=advice
-                )
+                yield Notice("no-data", f"{name} has no data for {listing(empty, 4)}.", name, advice=advice)

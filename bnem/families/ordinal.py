@@ -2,26 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
+from bnem import fields
 from bnem.arrays import Floats, Ints
-from bnem.errors import Problem
-from bnem.families.base import Term
-from bnem.families.regression import Design, StateRegression, weight_term
-
-if TYPE_CHECKING:
-    from bnem.model.network import BayesianNetwork
+from bnem.errors import KeyPath, Problem, invalid, listing
+from bnem.families.base import Summary, Term
+from bnem.families.regression import Design, StateRegression
+from bnem.fields import ESTIMATE, Ends, Fields
 
 _NARROWEST_GAP = 1e-12  # between cutpoints, so that they still rise after rounding when a state has no cases
 
 
 @dataclass(frozen=True, eq=False)
 class Ordinal(StateRegression):
-    """Its intercepts are the cutpoints, which rise. A positive weight favours the higher states."""
+    """Ordinal logistic regression. Its intercepts are rising cutpoints, and a positive weight favours higher states."""
 
     key: ClassVar[str] = "ordinal"
+    parameter_keys: ClassVar[tuple[str, ...]] = ("cutpoints", "weights")
+    file_keys: ClassVar[tuple[str, ...]] = ("ridge", "fixed", *parameter_keys, "counts", "no_data", "ci")
     weight_sign: ClassVar[int] = -1
 
     @staticmethod
@@ -61,7 +62,7 @@ class Ordinal(StateRegression):
         below_low = np.exp(_log_sigmoid(bounds[states] - predictor))
         narrowness = (1 / np.expm1(np.diff(bounds)))[states]
 
-        # [number, row]: how the upper bound, the lower bound and the width change with each number
+        # [parameter, row]: how the upper bound, the lower bound and the width change with each parameter
         cutpoints = np.arange(len(self.intercepts))[:, None]
         of_high = np.vstack([cutpoints == states, -inputs])
         of_low = np.vstack([cutpoints == states - 1, -inputs])
@@ -73,17 +74,45 @@ class Ordinal(StateRegression):
         information += (of_width * (cases * narrowness * (1 + narrowness))) @ of_width.T
         return gradient, information
 
-    def terms(self, network: "BayesianNetwork", name: str) -> list[Term]:
-        cutpoints = [Term("cutpoint", {}, state) for state in network.variables[name].states[:-1]]
-        return cutpoints + [weight_term(own) for own in Design(network, name).inputs]
+    def terms(self) -> list[Term]:
+        cutpoints = [Term("cutpoint", {}, state) for state in self.node.states[:-1]]
+        return cutpoints + [own.term() for own in Design(self.node).inputs]
 
-    def faults(self, network: "BayesianNetwork", name: str) -> Iterator[Problem]:
-        yield from super().faults(network, name)
+    def faults(self) -> Iterator[Problem]:
+        yield from super().faults()
         if (np.diff(self.intercepts) <= 0).any():
-            yield Problem(f"the cutpoints of {name} must rise.", path=("variables", name, "cutpoints"))
+            yield Problem(f"the cutpoints of {self.node.name} must rise.", path=(*self.node.path, "cutpoints"))
 
-    def orders_states(self, name: str, variable: str) -> bool:
-        return variable == name
+    def orders_states(self, variable: str) -> bool:
+        return variable == self.node.name
+
+    def read_parameters(self, given: Fields, path: KeyPath, ends: Ends) -> list[Floats]:
+        states, own_path = self.node.states, (*path, "cutpoints")
+        listed = fields.items(given.get("cutpoints"), own_path) or [None] * (len(states) - 1)
+        if len(listed) != len(states) - 1:
+            message = f"has {len(listed)} entries, but must have one after each state but the last: {listing(states)}."
+            raise invalid(own_path, f"{fields.label(own_path)} {message}")
+        cutpoints = [fields.entry(value, (*own_path, at), ends) for at, value in enumerate(listed)]
+        if ends == ESTIMATE and 0 < np.isnan(cutpoints).sum() < len(cutpoints):
+            raise invalid(own_path, f"{fields.label(own_path)} must give all the cutpoints, or none.")
+        return cutpoints + Design(self.node).read_weights(given.get("weights"), (*path, "weights"), ends)
+
+    def written_parameters(self, parameters: Floats) -> dict[str, object]:
+        cutpoints, weights = np.split(parameters, [len(self.intercepts)])
+        return {
+            "cutpoints": list(map(fields.written_entry, cutpoints)),
+            "weights": Design(self.node).written_weights(weights),
+        }
+
+    def summary(self) -> Summary:
+        summary = super().summary()
+        return summary._replace(notes=["log odds of a higher state", *summary.notes])
+
+    def _label(self, term: Term) -> str:
+        if term.parameter != "cutpoint":
+            return super()._label(term)
+        states = self.node.states
+        return f"cutpoint {term.state} | {states[states.index(str(term.state)) + 1]}"
 
 
 def _log_sigmoid(values: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What Bayesian networks and Markov fields share."""
+"""What Bayesian networks and Markov fields share: variables, edges and the record of a fit."""
 
 import graphlib
 import itertools
@@ -8,16 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
-import numpy as np
-
 from bnem.arrays import Floats
 from bnem.errors import BnemError, KeyPath, Problem, listing, quoted, refuse, suggestion
 from bnem.model.record import FitRecord
-from bnem.variable import Variable
+from bnem.variable import MAX_TABLE_VARIABLES, Variable, assignment
 
 MAX_TABLE_CELLS = 10**7
 MAX_MODEL_CELLS = 10**8
-MAX_TABLE_VARIABLES = 32
 _MOST_DIGITS_SHOWN = 18
 
 
@@ -30,40 +27,31 @@ class SequenceKeys(NamedTuple):
 
 
 class Original(NamedTuple):
-    """The file of another tool that a model was read from, kept so that new numbers can be written into it."""
+    """The file of another tool that a model was read from, kept so that new parameters can be written into it."""
 
     form: str
     data: bytes
     extras: tuple[str, ...]  # what it holds and the model does not, such as "the utility node Gain"
 
 
-class NamedScope(NamedTuple):
-    """The variables of a table, with where it stands in the model file and what a message calls it."""
-
-    path: KeyPath
-    label: str
-    variables: tuple[str, ...]
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model:
-    """Variables, and the numbers that say how they depend on each other. A model that exists is valid."""
+    """Variables, and the parameters that say how they depend on each other. A model that exists is valid."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # its name in a model file
+    directed: ClassVar[bool]
+
     variables: Mapping[str, Variable]
     name: str | None = None
     spelling: str | None = None  # the `kind` in its file, if that is another way to write this kind
-    sequence: SequenceKeys | None = None  # see sequence.py
+    sequence: SequenceKeys | None = None  # if it repeats at each step of a sequence: see sequence.py
     fit: FitRecord | None = None
     original: Original | None = None
-    replicates: Floats | None = None  # [replicate, number]: `numbers` as fitted to each resample of the bootstrap
-    unidentified: tuple[
-        str, ...
-    ] = ()  # the variables whose numbers are arbitrary, so that replicates say nothing of them
+    replicates: Floats | None = None  # [replicate, parameter]: as fitted to each resample of the bootstrap
+    unidentified: tuple[str, ...] = ()  # the variables whose parameters are arbitrary, even in the replicates
 
     def __post_init__(self) -> None:
         refuse(itertools.chain(self._variable_faults(), self._cycle_faults()))
-        refuse(self._faults())
 
     def __repr__(self) -> str:
         return f"<bnem {self.kind} model of {listing(self.variables, 6)}>"
@@ -80,21 +68,35 @@ class Model:
         """What still has to be learned before the model can be applied."""
         raise NotImplementedError
 
-    def numbers(self) -> Floats:
+    def parameters(self) -> Floats:
         """All that a fit learns, as one vector."""
         raise NotImplementedError
 
-    def with_numbers(self, numbers: Floats) -> Self:
-        """The inverse of `numbers`, for a model that has all of them."""
+    def with_parameters(self, parameters: Floats) -> Self:
+        """The inverse of `parameters`, for a model that has all of them."""
+        raise NotImplementedError
+
+    def numbers(self) -> Floats:  # TEMP: parameters
+        return self.parameters()
+
+    def with_numbers(self, numbers: Floats) -> Self:  # TEMP: with_parameters
+        return self.with_parameters(numbers)
+
+    def unlearned(self) -> Self:
+        """The model as it was before any fit, so that a refit owes nothing to the cases that it is tested on.
+
+        Learned parameters would not do even as a start: a row with no data stays at its start, and EM stays near it.
+        """
         raise NotImplementedError
 
     def unidentified_variables(self) -> set[str]:
-        """The variables whose numbers, the fit found, other numbers could replace."""
+        """The variables whose parameters the fit found that the data does not determine."""
         warnings = (self.fit or {}).get("warnings", [])
         warned = {warning.get("variable") for warning in warnings if warning["code"] == "unidentified"}
         return {name for name in self.variables if name in warned or name in self.unidentified}
 
     def require_parameters(self) -> None:
+        """Refuse a model that cannot be applied yet."""
         if unset := self.unset():
             raise BnemError(f"The model lacks the numbers for {listing(unset)}. Run `bnem fit` on it first.")
 
@@ -105,6 +107,40 @@ class Model:
             raise BnemError(f"{asked_by} {quoted(str(name))} is not a variable of the model.{hint}")
         return self.variables[name]
 
+    @property
+    def file_kind(self) -> str:
+        """The `kind` that its file has, and that messages name."""
+        return self.spelling or self.kind
+
+    @property
+    def has_sequences(self) -> bool:
+        """Whether its cases are sequences of steps."""
+        return self.sequence is not None
+
+    @property
+    def updatable(self) -> bool:
+        """Whether --update can add a batch to it, which needs every parameter to follow from counts."""
+        return False
+
+    @cached_property
+    def continuous(self) -> list[str]:
+        """The names of the continuous variables."""
+        return [name for name, variable in self.variables.items() if variable.continuous]
+
+    @property
+    def numeric(self) -> list[str]:  # TEMP: continuous
+        return self.continuous
+
+    @cached_property
+    def covariates(self) -> list[str]:
+        """The names of the variables that have no distribution."""
+        return [name for name, variable in self.variables.items() if variable.covariate]
+
+    @cached_property
+    def latent(self) -> list[str]:
+        """The names of the variables that no column holds."""
+        return [name for name, variable in self.variables.items() if variable.latent]
+
     @cached_property
     def declared(self) -> list[Variable]:
         """The variables, less those that stand for one of them in another step of a sequence."""
@@ -112,10 +148,12 @@ class Model:
 
     @cached_property
     def position(self) -> dict[str, int]:
+        """By name: the index of each variable."""
         return {name: index for index, name in enumerate(self.variables)}
 
     @cached_property
     def children(self) -> dict[str, list[str]]:
+        """By name: the children of each variable."""
         children: dict[str, list[str]] = {name: [] for name in self.variables}
         for variable in self.variables.values():
             for parent in variable.parents:
@@ -123,10 +161,12 @@ class Model:
         return children
 
     def parents_first(self) -> list[str]:
+        """The names in an order in which each comes after its parents."""
         parents = {name: variable.parents for name, variable in self.variables.items()}
         return list(graphlib.TopologicalSorter(parents).static_order())
 
     def edges(self) -> list[tuple[str, str]]:
+        """Each edge, as (parent, child)."""
         return [(parent, name) for name, variable in self.variables.items() for parent in variable.parents]
 
     def scope(self, name: str) -> tuple[str, ...]:
@@ -143,23 +183,20 @@ class Model:
 
     def assignment(self, names: Sequence[str], cell: int) -> str:
         """One of their joint states as people write it, such as `Rain=yes, Sprinkler=off`."""
-        states = np.unravel_index(cell, self.shape(names))
-        return ", ".join(f"{name}={self.variables[name].states[at]}" for name, at in zip(names, states))
+        return assignment([self.variables[name] for name in names], cell)
 
     def combinations(self, names: Iterable[str]) -> Iterator[tuple[str, ...]]:
         """Every joint state of some variables, the last varying fastest."""
         return itertools.product(*(self.variables[name].states for name in names))
 
     def with_states(self, states: Mapping[str, tuple[str, ...]]) -> Self:
+        """The model in which some variables have these states."""
         changed = {name: replace(self.variables[name], states=found) for name, found in states.items()}
         return replace(self, variables={**self.variables, **changed}) if changed else self
 
     def state_groups(self) -> list[list[str]]:
         """The variables, grouped where they must have the same states."""
         return [[name] for name in self.variables]
-
-    def _faults(self) -> Iterator[Problem]:
-        raise NotImplementedError
 
     def _variable_faults(self) -> Iterator[Problem]:
         if not self.variables:
@@ -183,6 +220,7 @@ class Model:
             yield Problem(message, path=("variables", cycle[-1], "parents"))
 
     def _size_faults(self, tables: Iterable[tuple[KeyPath, str, tuple[str, ...]]]) -> Iterator[Problem]:
+        """Tables that are too large. Each is its path in the file, what a message calls it, and its scope."""
         total = 0
         for path, label, scope in tables:
             cells = math.prod(size or 1 for size in self.shape(scope))  # states that the data will give count as 1

@@ -2,20 +2,20 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.errors import Problem, quoted, suggestion
+from bnem.errors import Problem, quoted, refuse, suggestion
 from bnem.model.base import Model
 from bnem.variable import repeated
 
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A number for each cell of a clique. Its weight is None until it is given or learned."""
+    """A value for each cell of a clique. Its weight is None until it is given or learned."""
 
     name: str
     values: Floats  # [cell]
@@ -33,6 +33,7 @@ class Clique:
 
     @property
     def label(self) -> str:
+        """What a message calls it."""
         return f"clique [{', '.join(self.variables)}]"
 
     def feature_values(self) -> Floats:
@@ -40,7 +41,7 @@ class Clique:
         return np.array([feature.values for feature in self.features])
 
     def log_potential(self) -> Floats | None:
-        """[cell]: the log of the potential, or None if numbers are lacking.
+        """[cell]: the log of the potential, or None if it is not known.
 
         With features, the weights define it, and `potential` only records what they give.
         """
@@ -60,7 +61,13 @@ class MarkovField(Model):
     """A distribution that is the normalised product of its cliques' potentials."""
 
     kind: ClassVar[str] = "markov"
+    directed: ClassVar[bool] = False
+
     cliques: tuple[Clique, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        refuse(self._faults())
 
     def edges(self) -> list[tuple[str, str]]:
         """Each pair of variables that share a clique, once."""
@@ -71,11 +78,18 @@ class MarkovField(Model):
         return list(dict.fromkeys(pairs))
 
     def unset(self) -> list[str]:
-        """The cliques that lack numbers or, if none does, the variables that lack states."""
+        """The cliques that lack parameters or, if none does, the variables that lack states."""
         cliques = [clique.label for clique in self.cliques if clique.log_potential() is None]
         if cliques:
             return cliques
         return [name for name, variable in self.variables.items() if not variable.states]
+
+    def unlearned(self) -> Self:
+        cliques = [
+            Clique(clique.variables, tuple(replace(feature, weight=None) for feature in clique.features))
+            for clique in self.cliques
+        ]
+        return replace(self, cliques=tuple(cliques), replicates=None)
 
     def _faults(self) -> Iterator[Problem]:
         for index, clique in enumerate(self.cliques):

@@ -1,20 +1,22 @@
-"""Bayesian networks."""
+"""Bayesian networks: a family for each variable."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
-from bnem.errors import BnemError, Problem
+from bnem.arrays import Floats, starts_of
+from bnem.errors import BnemError, Problem, quoted, refuse, suggestion
 from bnem.families.base import Family, Orders, Scope
-from bnem.families.table import Table, unbacked_knowledge
-from bnem.model.base import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES, Model, NamedScope
+from bnem.families.table import Table, objection_to_tie, tie_groups
+from bnem.model.base import MAX_TABLE_CELLS, Model
+from bnem.variable import MAX_TABLE_VARIABLES, Node, connected
 
-_NO_TABLE_YET = Table.unset(rows=1, states=1)
+_NO_TABLE_YET = Table.unset(rows=0, states=1)
 
 
 class FamilyGroup(NamedTuple):
@@ -27,13 +29,90 @@ class FamilyGroup(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BayesianNetwork(Model):
-    """A product of one conditional distribution for each variable, given its parents."""
+    """A product of one conditional distribution for each variable, given its parents.
+
+    Making a network binds each family to its node in that network, so families may come from anywhere.
+    """
 
     kind: ClassVar[str] = "bayesian"
+    directed: ClassVar[bool] = True
+
     families: Mapping[str, Family] = field(default_factory=dict)  # a variable that is left out is an unlearned table
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        bound = {name: self._bound(name, family) for name, family in self.families.items() if name in self.variables}
+        object.__setattr__(self, "families", bound)
+        refuse(self._faults())
+
+    def _bound(self, name: str, family: Family) -> Family:
+        variable, is_leaf = self.variables[name], not self.children[name]
+        parents = tuple(self.variables[parent] for parent in variable.parents)
+        node = family.node
+        if node.variable is variable and node.parents == parents and node.is_leaf == is_leaf:
+            return family
+        return replace(family, node=Node(variable, parents, is_leaf))
+
+    @cached_property
+    def _every_family(self) -> dict[str, Family]:
+        return {name: self.families.get(name) or self._bound(name, _NO_TABLE_YET) for name in self.variables}
+
     def family(self, name: str) -> Family:
-        return self.families.get(name, _NO_TABLE_YET)
+        """A variable's family."""
+        return self._every_family[name]
+
+    def continuous_parents(self, name: str) -> tuple[str, ...]:
+        """The names of a variable's continuous parents."""
+        return self.family(name).node.continuous_parents
+
+    numeric_parents = continuous_parents  # TEMP
+
+    def discrete_parents(self, name: str) -> tuple[str, ...]:
+        """The names of a variable's discrete parents."""
+        return self.family(name).node.discrete_parents
+
+    # Parameters.
+
+    @property
+    def updatable(self) -> bool:
+        return self.lowered == self.table_names
+
+    def unset(self) -> list[str]:
+        return [name for name in self.variables if not self.family(name).complete]
+
+    def parameters(self) -> Floats:
+        """Every family's parameters, end to end."""
+        return np.concatenate([self.family(name).parameters() for name in self.variables])
+
+    @cached_property
+    def parameter_spans(self) -> dict[str, slice]:
+        """By variable: where its own lie in `parameters`."""
+        starts = starts_of([len(self.family(name).parameters()) for name in self.variables]).tolist()
+        return {name: slice(starts[at], starts[at + 1]) for at, name in enumerate(self.variables)}
+
+    def with_parameters(self, parameters: Floats) -> Self:
+        """The inverse of `parameters`. Nothing is checked again, since a query does this for every replicate."""
+        families = {
+            name: self.family(name).with_parameters(parameters[at]) for name, at in self.parameter_spans.items()
+        }
+        network = copy.copy(self)
+        vars(network).update(families=families, _every_family=families)
+        vars(network).pop("tables", None)
+        return network
+
+    def unlearned(self) -> Self:
+        families = {name: own if own.node.variable.fixed else own.unlearned() for name, own in self.families.items()}
+        return replace(self, families=families, replicates=None)
+
+    def relabelled(self, orders: Orders) -> Self:
+        """The same distribution, with some variables' states in a new order."""
+        families = {
+            name: family.relabelled(orders) if orders.keys() & self.scope(name) else family
+            for name, family in self.families.items()
+        }
+        return replace(self, families=families)
+
+    # The factors that it lowers to.
 
     @cached_property
     def family_groups(self) -> list[FamilyGroup]:
@@ -45,16 +124,18 @@ class BayesianNetwork(Model):
         for name, variable in self.variables.items():
             if not variable.covariate:
                 family = self.family(name)
-                names.setdefault((type(family), family.by_case(self, name)), []).append(name)
+                names.setdefault((type(family), family.by_case), []).append(name)
         groups = [FamilyGroup(family, by_case, own) for (family, by_case), own in names.items()]
         return sorted(groups, key=lambda group: group.by_case)
 
     @property
     def table_names(self) -> list[str]:
+        """The variables whose family is the table."""
         return self.family_groups[0].names
 
     @property
     def only_tables(self) -> bool:
+        """Whether every variable is a table."""
         return len(self.table_names) == len(self.variables)
 
     @cached_property
@@ -68,50 +149,48 @@ class BayesianNetwork(Model):
         return [name for group in self.family_groups if group.by_case for name in group.names]
 
     @cached_property
-    def numeric(self) -> list[str]:
-        return [name for name, variable in self.variables.items() if variable.numeric]
-
-    @cached_property
-    def covariates(self) -> list[str]:
-        return [name for name, variable in self.variables.items() if variable.covariate]
-
-    @cached_property
     def helpers(self) -> dict[str, int]:
         """The hidden variables that families add, with their numbers of states."""
-        return {
-            helper: states
-            for name in self.variables
-            for helper, states in self.family(name).helpers(self, name).items()
-        }
+        return {helper: states for name in self.variables for helper, states in self.family(name).helpers().items()}
 
     def shape(self, names: Iterable[str]) -> tuple[int, ...]:
         return tuple(
             len(self.variables[name].states) if name in self.variables else self.helpers[name] for name in names
         )
 
-    def numeric_parents(self, name: str) -> tuple[str, ...]:
-        return tuple(parent for parent in self.variables[name].parents if self.variables[parent].numeric)
+    def factor_scopes(self) -> list[Scope]:
+        """The factors that the network lowers to."""
+        return [scope for name in self.lowered for scope in self.family(name).scopes()]
 
-    def discrete_parents(self, name: str) -> tuple[str, ...]:
-        return tuple(parent for parent in self.variables[name].parents if not self.variables[parent].numeric)
+    def factors(self) -> Floats:
+        """The cells of those factors, and then the parameters of what goes case by case, end to end."""
+        return np.concatenate([np.zeros(0), *(self.family(name).factors() for name in self.lowered)])
+
+    # Tables.
+
+    @cached_property
+    def tables(self) -> Mapping[str, Table]:
+        """The tables of which anything is given."""
+        return {name: family for name, family in self.families.items() if isinstance(family, Table)}
+
+    def table(self, name: str) -> Table:
+        """The variable's table, with every row unset if it has none."""
+        return self.tables.get(name) or replace(_NO_TABLE_YET, node=self.family(name).node).shaped()
+
+    def row_label(self, name: str, row: int) -> str:
+        """A row of a table as people name it, such as `Wet | Rain=yes`."""
+        return self.family(name).node.row_label(row)
 
     def too_large(self, scope: Scope, most_cells: int) -> bool:
-        """Whether a table over the scope would be. States that the data will give count as one."""
+        """Whether a table over the scope would be too large. States that the data will give count as one."""
         return len(scope) > MAX_TABLE_VARIABLES or math.prod(size or 1 for size in self.shape(scope)) > most_cells
-
-    def cell_of(self, scope: Scope, states: Mapping[str, Ints], cases: int) -> Ints:
-        """[case]: its cell in a table over the scope."""
-        cells = np.zeros(cases, np.int64)
-        for name in scope:
-            cells = cells * len(self.variables[name].states) + states[name]
-        return cells
 
     def require_tables(self, taker: str) -> None:
         """Refuse a network that cannot be written out as tables. `taker` starts the message."""
         if self.sequence is not None:
             raise BnemError(f"{taker} holds no sequences. Keep this model as YAML or JSON.")
         for name, variable in self.variables.items():
-            if variable.numeric or variable.covariate:
+            if variable.continuous or variable.covariate:
                 raise BnemError(
                     f"{taker} holds only tables, and {name} is {'a covariate' if variable.covariate else 'a number'}. "
                     "Keep this model as YAML or JSON."
@@ -122,77 +201,18 @@ class BayesianNetwork(Model):
                     "cells. Keep this model as YAML or JSON."
                 )
 
-    def as_tables(self) -> "BayesianNetwork":
+    def as_tables(self) -> Self:
         """The same distribution with every family written out as a table, if `require_tables` allows it."""
         return replace(self, families={name: self.as_table(name) for name in self.variables}, replicates=None)
 
     def as_table(self, name: str) -> Table:
         """One variable's distribution as a table. It and its parents must be discrete."""
-        if name in self.tables:
-            return self.tables[name]
-        parents = self.variables[name].parents
-        rows = self.cells(parents)
-        states = np.indices(self.shape(parents), np.int16).reshape(-1, rows)
-        return Table.of(self.family(name).distribution(self, name, dict(zip(parents, states)), rows).T.copy())
-
-    def reordered_cells(self, scope: Scope, orders: Orders) -> Ints:
-        """The old cell that each cell of a table over the scope is, once some variables' states have changed places."""
-        cells = np.arange(self.cells(scope)).reshape(self.shape(scope))
-        for axis, name in enumerate(scope):
-            if name in orders:
-                cells = cells.take(orders[name], axis)
-        return cells.ravel()
-
-    def relabelled(self, orders: Orders) -> "BayesianNetwork":
-        """The same distribution, with the numbers of some variables' states in a new order."""
-        families = {
-            name: family.relabelled(self, name, orders) if orders.keys() & self.scope(name) else family
-            for name, family in self.families.items()
-        }
-        return replace(self, families=families)
-
-    def numbers(self) -> Floats:
-        """Every family's own numbers, end to end."""
-        return np.concatenate([self.family(name).numbers() for name in self.variables])
-
-    def with_numbers(self, numbers: Floats) -> "BayesianNetwork":
-        """The inverse of `numbers`, for a network that has all of them."""
-        sizes = [len(self.family(name).numbers()) for name in self.variables]
-        parts = np.split(numbers, np.cumsum(sizes)[:-1])
-        families = {name: self.family(name).with_numbers(own) for name, own in zip(self.variables, parts)}
-        return replace(self, families=families)
-
-    def factor_scopes(self) -> list[Scope]:
-        """The factors that the network lowers to."""
-        return [scope for name in self.lowered for scope in self.family(name).scopes(self, name)]
-
-    def factors(self) -> Floats:
-        """The cells of those factors, and then the numbers of what goes case by case, end to end."""
-        return np.concatenate([np.zeros(0), *(self.family(name).factors(self, name) for name in self.lowered)])
-
-    def unset(self) -> list[str]:
-        return [name for name in self.variables if not self.family(name).complete]
-
-    @cached_property
-    def tables(self) -> Mapping[str, Table]:
-        """The families that are tables and have numbers."""
-        return {name: family for name, family in self.families.items() if isinstance(family, Table)}
-
-    def table(self, name: str) -> Table:
-        """The variable's table, with every row unset if it has none."""
-        if name in self.tables:
-            return self.tables[name]
-        *parents, states = self.shape(self.scope(name))
-        return Table.unset(math.prod(parents), states)
-
-    def row_label(self, name: str, row: int) -> str:
-        """A row of a table as people name it, such as `Wet | Rain=yes`."""
-        given = self.assignment(self.variables[name].parents, row)
-        return f"{name} | {given}" if given else name
+        family = self.family(name)
+        return self.tables.get(name) or replace(Table.of(family.probabilities()), node=family.node)
 
     def tie_groups(self) -> list[list[str]]:
         """The variables that are tables, grouped where they share one."""
-        return connected(self.table_names, self._ties())
+        return tie_groups([self.variables[name] for name in self.table_names])
 
     def state_groups(self) -> list[list[str]]:
         links = [pair for name, other in self._ties() for pair in zip(self.scope(name), self.scope(other))]
@@ -202,77 +222,89 @@ class BayesianNetwork(Model):
     def _ties(self) -> list[tuple[str, str]]:
         return [(name, variable.tie) for name, variable in self.variables.items() if variable.tie is not None]
 
+    # Checks.
+
     def unbacked_knowledge(self) -> Iterator[Problem]:
-        """Settings that ask to keep or trust numbers that are not there."""
-        yield from unbacked_knowledge(self)
+        """Settings that ask to keep or trust parameters that are not there."""
+        partners = {name: group for group in self.tie_groups() for name in group}
+        for name in self.table_names:
+            variable = self.variables[name]
+            if not (variable.fixed or variable.prior_weight):
+                continue
+            given = [self.tables[other].given for other in partners[name] if other in self.tables]
+            if variable.fixed and not (given and np.any(given, axis=0).all()):
+                message = f"variable {name} is fixed, so its `cpt` needs every row. Or mark single rows `fixed`."
+                yield Problem(message, path=("variables", name, "fixed"))
+            if variable.prior_weight and not np.any(given):
+                message = f"variable {name} has a prior_weight but no `cpt` to weigh."
+                yield Problem(message, path=("variables", name, "prior_weight"))
         for name, variable in self.variables.items():
-            family = self.family(name)
-            if variable.fixed and not isinstance(family, Table) and not family.complete:
-                yield Problem(
-                    f"variable {name} is fixed, so it needs all of its numbers.", path=("variables", name, "fixed")
-                )
+            if variable.fixed and name not in partners and not self.family(name).complete:
+                message = f"variable {name} is fixed, so it needs all of its numbers."
+                yield Problem(message, path=("variables", name, "fixed"))
 
     def _faults(self) -> Iterator[Problem]:
-        for name in self.variables:
-            yield from self.family(name).faults(self, name)
+        for name, variable in self.variables.items():
+            yield from self.family(name).faults()
+            if variable.tie is not None and (objection := self._objection_to_tie(name, variable.tie)):
+                yield Problem(f"variable {name} is tied to {objection}", path=("variables", name, "tie"))
         yield from self._size_faults(
-            NamedScope(("variables", name), name, scope)
-            for name in self.variables
-            for scope in self.family(name).scopes(self, name)
+            (("variables", name), name, scope) for name in self.variables for scope in self.family(name).scopes()
         )
 
-    def cpt(self, name: str, details: bool = False) -> Any:
+    def _objection_to_tie(self, name: str, other: str) -> str | None:
+        if other not in self.variables:
+            return f"{quoted(other)}, which is not declared.{suggestion(other, self.variables)}"
+        return objection_to_tie(self.family(name), self.family(other))
 
+    # As objects of pandas and pgmpy.
+
+    def cpt(self, name: str, details: bool = False) -> Any:
+        """One variable's parameters as a DataFrame.
+
+        A table has a row for each joint state of the parents, and a column for each state. Another family has a row
+        for each parameter. `details` adds any intervals, and to a table the column `n`.
+        """
         self.variable(name)
-        if not isinstance(self.family(name), Table) and self.family(name).complete:
-            return terms_frame(self, name, details)
-        if name not in self.tables:
+        if name in self.tables:
+            return _table_frame(self.tables[name], details)
+        if not self.family(name).complete:
             raise BnemError(f"Variable {name} has no table yet. Run `bnem.fit` first.")
-        return table_frame(self, name, details)
+        return _terms_frame(self.family(name), details)
 
     def to_pgmpy(self) -> Any:
-
+        """The model as a pgmpy DiscreteBayesianNetwork."""
         self.require_parameters()
         self.require_tables("A pgmpy network")
-        return pgmpy_network(self.as_tables())
+        from pgmpy.factors.discrete import TabularCPD
+        from pgmpy.models import DiscreteBayesianNetwork
+
+        result = DiscreteBayesianNetwork()
+        result.add_nodes_from(self.variables)
+        result.add_edges_from(self.edges())
+        result.latents = set(self.latent)
+        for name, variable in self.variables.items():
+            table = TabularCPD(
+                variable=name,
+                variable_card=len(variable.states),
+                values=self.family(name).probabilities().T.copy(),
+                evidence=list(variable.parents) or None,
+                evidence_card=list(self.shape(variable.parents)) or None,
+                state_names={member: list(self.variables[member].states) for member in self.scope(name)},
+            )
+            result.add_cpds(table)
+        return result
 
 
-def connected(names: Iterable[str], links: Iterable[tuple[str, str]]) -> list[list[str]]:
-    """The names, grouped where a chain of links joins them. Groups and their members keep the names' order."""
-    leader = {name: name for name in names}
-
-    def find(name: str) -> str:
-        while leader[name] != name:
-            leader[name] = leader[leader[name]]
-            name = leader[name]
-        return name
-
-    for left, right in links:
-        leader[find(left)] = find(right)
-    groups: dict[str, list[str]] = {}
-    for name in leader:
-        groups.setdefault(find(name), []).append(name)
-    return list(groups.values())
-
-
-# A network as objects of pandas and pgmpy, which are imported only here and only when asked for.
-
-
-def table_frame(network: "BayesianNetwork", name: str, details: bool = False) -> Any:
-    """One table as a DataFrame: a row for each state of the parents, a column for each state.
-
-    `details` adds the column `n`, and if the table has intervals, `STATE low` and `STATE high` for each state.
-    """
+def _table_frame(table: Table, details: bool) -> Any:
     import pandas as pd
 
-    variable = network.variables[name]
+    variable = table.node.variable
     index = None
     if variable.parents:
-        states = [network.variables[parent].states for parent in variable.parents]
-        index = pd.MultiIndex.from_product(states, names=variable.parents)
+        index = pd.MultiIndex.from_product([parent.states for parent in table.node.parents], names=variable.parents)
         if len(variable.parents) == 1:
             index = index.get_level_values(0)
-    table = network.tables[name]
     columns = list(zip(variable.states, table.p.T))
     if details:
         columns.append(("n", table.n))
@@ -284,46 +316,20 @@ def table_frame(network: "BayesianNetwork", name: str, details: bool = False) ->
         while label in by_label:  # a state may be called n
             label += "_"
         by_label[label] = values
-    return pd.DataFrame(by_label, index=index).rename_axis(columns=name)
+    return pd.DataFrame(by_label, index=index).rename_axis(columns=variable.name)
 
 
-def pgmpy_network(network: "BayesianNetwork") -> Any:
-    from bnem.runtime.pgmpy_names import DiscreteBayesianNetwork, TabularCPD
-
-    result = DiscreteBayesianNetwork()
-    result.add_nodes_from(network.variables)
-    result.latents = {name for name, variable in network.variables.items() if variable.latent}
-    for name, variable in network.variables.items():
-        parents = list(variable.parents)
-        result.add_edges_from([(parent, name) for parent in parents])
-        table = TabularCPD(
-            variable=name,
-            variable_card=len(variable.states),
-            values=network.tables[name].p.T.copy(),
-            evidence=parents or None,
-            evidence_card=list(network.shape(parents)) or None,
-            state_names={member: list(network.variables[member].states) for member in network.scope(name)},
-        )
-        result.add_cpds(table)
-    return result
-
-
-# A family's own numbers as a DataFrame.
-
-
-def terms_frame(network: "BayesianNetwork", name: str, details: bool) -> Any:
-    """One row for each number, with its interval if `details` and there is one."""
+def _terms_frame(family: Family, details: bool) -> Any:
     import pandas as pd
 
-    family = network.family(name)
-    terms = family.terms(network, name)
+    terms = family.terms()
     frame = pd.DataFrame(
         {
             "parameter": [term.parameter for term in terms],
             "parent": [term.parent for term in terms],
             "given": ["; ".join(f"{parent}={state}" for parent, state in term.given.items()) for term in terms],
             "state": [term.state for term in terms],
-            "value": family.numbers().copy(),
+            "value": family.parameters().copy(),
         }
     )
     if details and family.ci is not None:

@@ -65,7 +65,7 @@ class Carried(Covariate):
 
     key: ClassVar[str] = "covariate"
 
-    def faults(self, network: BayesianNetwork, name: str) -> Iterator[Problem]:
+    def faults(self) -> Iterator[Problem]:
         return iter(())
 
 
