@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 import os
 import re
 import textwrap
@@ -10,12 +11,14 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from bnem.api.dict_models import model_from_dict
+import numpy as np
+
 from bnem.data.writing import RowStream
-from bnem.errors import BnemError, Notice
+from bnem.errors import BnemError, Notice, Problem
 from bnem.formats.files import read_model
 from bnem.model.base import Model
-from bnem.options import Option, Options, flag_name, grouped
+from bnem.modelfile.reader import parse_model_with_notices
+from bnem.options import Option, Options, as_label, flag_name, grouped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,13 +120,56 @@ def open_model(model: ModelLike) -> tuple[Model, list[Notice]]:
     if isinstance(model, Model):
         return model, []
     if isinstance(model, Mapping):
-        return model_from_dict(model)
+        return _model_from_dict(model)
     if not isinstance(model, str | os.PathLike):
         raise BnemError(
             "A model is a path or a dict, or comes from bnem.load or bnem.from_pgmpy. "
             f"This is of type {type(model).__name__}."
         )
     return read_model(os.fspath(model))
+
+
+def _model_from_dict(document: Mapping[str, object]) -> tuple[Model, list[Notice]]:
+    """The model in a dict with the keys of a model file. It is read as JSON, so that it meets the same checks."""
+    try:
+        text = json.dumps({str(key): _plain(value, in_record=key == "fit") for key, value in document.items()})
+    except RecursionError:
+        raise BnemError("The model's dict contains itself.") from None
+    try:
+        return parse_model_with_notices(text, "the model")
+    except BnemError as error:  # without the place, since there is no file
+        raise BnemError.of(Problem(problem.message) for problem in error.problems) from None
+
+
+def _plain(value: object, in_record: bool) -> object:
+    """A value in JSON's types. Outside the fit record True is "True", which suits a state as well as a switch."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value) if in_record else str(value)
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, int | np.integer):
+        return int(value)
+    if isinstance(value, float | np.floating):
+        return float(str(value))  # by its shortest spelling, so that float32's 0.1 is 0.1
+    if isinstance(value, Mapping):
+        return _plain_mapping(value, in_record)
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return _plain(value[()], in_record)
+    if isinstance(value, set | frozenset):
+        raise BnemError("The model's dict holds a set, which has no order. Use a list.")
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
+        return [_plain(item, in_record) for item in value]
+    return as_label("A value in the model's dict", value)
+
+
+def _plain_mapping(mapping: Mapping[object, object], in_record: bool) -> dict[str, object]:
+    plain: dict[str, object] = {}
+    for key, item in mapping.items():
+        name = as_label("A key of the model's dict", key)
+        if name in plain:
+            raise BnemError(f"Two keys of the model's dict are both {name} as text. Rename one.")
+        plain[name] = _plain(item, in_record)
+    return plain
 
 
 def data_items(data: object) -> list[object]:

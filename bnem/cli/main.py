@@ -48,7 +48,7 @@ def command(
 
     `formats` are those that the suffix of -o may name, and `writing` is the OutputOptions that the command takes.
     """
-    declared = kind.declared() | {keyword: options.OutputOptions.declared()[keyword] for keyword in writing}
+    declared = {**kind.declared(), **{keyword: options.OutputOptions.declared()[keyword] for keyword in writing}}
     declared |= {keyword: declared.pop(keyword) for keyword in options.Policy.declared()}  # to list them last
     names = [str(parameter.name) for parameter in inputs]
     flags = [flag_for(keyword, option) for keyword, option in declared.items() if keyword not in names]
@@ -161,8 +161,7 @@ def _write_fitted(session: "Session", fitted: "Fitted", *summary: str) -> None:
         outlook = "Pass -o FILE, and `bnem fit` can go on from it."
     else:
         chunks, losses = model_text(fitted.model, form or "yaml")
-        session.notices += losses
-        session.notices += history_lost(output, fitted.model)
+        session.notices += [*losses, *history_lost(output, fitted.model)]
         session.write(chunks)
         lines += "".join(sweep_text(fitted, Screen())).splitlines()
         outlook = "The model was written, and `bnem fit` can go on from it."

@@ -11,6 +11,7 @@ The field's name is the keyword, and with dashes it is the flag.
 
 import csv
 import datetime
+import functools
 import math
 import numbers
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
@@ -63,7 +64,8 @@ class Options:
         """Refuse values that are each legal, but do not go together."""
 
     @classmethod
-    def declared(cls) -> dict[str, Option]:
+    @functools.cache
+    def declared(cls) -> Mapping[str, Option]:
         """The options by keyword, with those of the groups among them. Inherited ones come last."""
 
         def generations(member: Field[object]) -> int:

@@ -1,6 +1,7 @@
 """A command and its Python function take the same options, and check them alike."""
 
 import dataclasses
+import inspect
 import warnings
 from pathlib import Path
 
@@ -107,3 +108,46 @@ def test_strict_and_allow_cover_the_warnings_of_saving(load):
 def test_the_other_functions_check_their_arguments(call, message):
     with pytest.raises(bnem.BnemError, match=message):
         call()
+
+
+@pytest.mark.parametrize("command", cli.commands)
+def test_the_function_shows_each_keyword_with_its_help(command):
+    function = getattr(bnem, command)
+    parameters = inspect.signature(function).parameters
+    flags = {flag.name for flag in cli.commands[command].params} - {"config", "log_format", "output", "quiet"}
+    assert flags - set(parameters) <= {"format", "raw"}
+    assert all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values())
+    assert all(f"\n{keyword} : " in function.__doc__ for keyword in job_of(command).declared())
+    assert "--" not in function.__doc__.replace("-------", "")
+
+
+def test_the_defaults_in_the_signature_are_the_defaults():
+    parameters = list(inspect.signature(bnem.fit).parameters.values())
+    defaults = {parameter.name: parameter.default for parameter in parameters[2:]}
+    assert (defaults["max_iter"], defaults["unknown"], defaults["memory"]) == (10_000, "error", "2GB")
+    assert FitJob.of(defaults) == FitJob()
+
+
+def test_python_is_told_keywords_and_the_command_flags(run, write):
+    write("a--seed.csv", "A,B\n--plain,b0\n")
+    assert "pass --unknown missing." in run("fit net.yaml a--seed.csv", exit=2).stderr
+    with pytest.raises(bnem.BnemError, match='(?s)^a--seed.csv:2: .* "--plain".*pass `unknown="missing"`') as caught:
+        bnem.fit("net.yaml", "a--seed.csv")
+    assert "--unknown" not in caught.value.problems[0].message
+    with pytest.raises(bnem.BnemError, match="^`keep_replicates` stores .* `bootstrap`. Add `bootstrap=200`.$"):
+        bnem.fit("net.yaml", "data.csv", keep_replicates=True)
+
+
+def test_a_warning_names_the_keyword_and_the_callers_line():
+    with pytest.warns(UserWarning, match="reached `max_iter` after") as caught:
+        bnem.fit("net.yaml", "data.csv", engine="compiled", max_iter=1)
+    assert caught[-1].filename == __file__
+
+
+def test_a_list_of_names_may_quote_one_with_a_comma(run, write):
+    write("d.csv", '"Pay, net",B,C\n' + "x,x,x\ny,y,y\n" * 10)
+    listed = '"Pay, net", B'
+    assert list(run("init d.csv --only", listed).document["variables"]) == ["Pay, net", "B"]
+    assert list(run("init d.csv --only", "Pay, net").document["variables"]) == ["Pay, net"]
+    learned = bnem.learn("d.csv", only=listed, forbid=listed, alpha=1)
+    assert learned.edges() == [("B", "Pay, net")]
