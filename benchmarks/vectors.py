@@ -16,7 +16,7 @@ from benchmarks import jobs
 from benchmarks.timing import table
 from bnem.data.cases import BLANK, Block, Cases
 from bnem.inference.compiled.engine import CompiledEngine
-from bnem.inference.structure import Structure, network_tables
+from bnem.inference.structure import Structure
 from bnem.kernels import LANES
 from bnem.model.network import BayesianNetwork
 from bnem.threads import Resources
@@ -70,12 +70,12 @@ def _sampled(name: str, rows: int, blank: float) -> tuple[BayesianNetwork, np.nd
 def _pigs() -> float:
     network, codes = _sampled("pigs", 128, 0)
     codes[[network.position[name] for name, children in network.children.items() if children]] = BLANK
-    return _gain_in_a_pass(_engine(Structure.of_network(network), codes), network_tables(network), 1)
+    return _gain_in_a_pass(_engine(Structure.of_network(network), codes), network.factors(), 1)
 
 
 def _replicates() -> float:
     network, codes = _sampled("alarm", 20_000, 0.2)
-    engine, factors = _engine(Structure.of_network(network), codes), network_tables(network)
+    engine, factors = _engine(Structure.of_network(network), codes), network.factors()
     weights = list(np.random.default_rng(0).poisson(1, (LANES, 20_000)).astype(float))
     singles = [engine.reweighted(own) for own in weights]
     bundle = engine.batching(200).make(weights)

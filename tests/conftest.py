@@ -12,9 +12,6 @@ from click.testing import CliRunner
 import bnem
 from bnem.cli.main import cli
 
-# Test data is small, so kernels would otherwise run as Python. tests/runtime/test_interpreter.py compares the two.
-os.environ["BNEM_COMPILE"] = "always"
-
 ROOT = Path(__file__).parent.parent
 NET = "variables:\n  A: {states: [a0, a1]}\n  B: {states: [b0, b1], parents: [A]}\n"
 # Dropping the incomplete rows gives P(a0) = 3/7. The maximum is at P(a0) = 0.5, P(b1 | a0) = 0.8, P(b1 | a1) = 0.4.

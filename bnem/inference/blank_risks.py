@@ -1,21 +1,18 @@
-"""Blanks that are not random.
+"""Blanks that are not missing at random: the chance of a blank depends on the state that it hides.
 
-If P(X is blank | everything) = risk(x) * g(what is observed), then g does not depend on the model's numbers, and what
+If P(X is blank | everything) = risk(x) * g(what is observed), then g does not depend on the parameters, and what
 is left of the likelihood takes a blank X as a partly known cell in which state x weighs risk(x). So such blanks are
 given the code of a weighted `Subset`, and the engines need know nothing else.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bnem.data.cases import BLANK, FIRST_SUBSET, LINE_BITS, Block, Cases, Subset
+from bnem.inference.posterior import Evidence
 from bnem.model.base import Model
-
-if TYPE_CHECKING:
-    from bnem.inference.posterior import Evidence
 
 
 def blank_risks(model: Model) -> tuple[Subset, ...]:
@@ -33,13 +30,13 @@ def risk_subset(variable: int, risks: Sequence[float]) -> Subset:
     return Subset(variable, tuple(range(len(risks))), tuple(risk / highest for risk in risks))
 
 
-def with_blank_risks(evidence: "Evidence", risks: Sequence[Subset], absent: Collection[int] = ()) -> "Evidence":
+def with_blank_risks(evidence: Evidence, risks: Sequence[Subset], absent: Collection[int] = ()) -> Evidence:
     """The evidence of some rows of one file, in which the `absent` variables have no column and so no blanks."""
     present = [risk for risk in risks if risk.variable not in absent]
     if not present:
         return evidence
     block = _recoded(evidence.block, present, len(evidence.subsets), absent={})
-    return evidence._replace(block=block, subsets=[*evidence.subsets, *present])
+    return replace(evidence, block=block, subsets=[*evidence.subsets, *present])
 
 
 def weighing_blanks(cases: Cases, risks: Sequence[Subset]) -> Cases:

@@ -1,4 +1,4 @@
-"""Which engine runs. The rule looks at sizes, never at a clock."""
+"""Choosing the engine for a model and its data, and preparing it. The rule looks at sizes, never at a clock."""
 
 import functools
 from collections.abc import Callable
@@ -12,19 +12,31 @@ from bnem.data.cases import BLANK, Block, Cases, distinct_cases
 from bnem.errors import BnemError
 from bnem.families.base import Units
 from bnem.inference.blank_risks import weighing_blanks
+from bnem.inference.compiled.engine import CompiledEngine
+from bnem.inference.compiled.plan import count_wide_cases
+from bnem.inference.compiled.programs import TooWide as TooWide  # TEMP
 from bnem.inference.engine import CountingEngine, Engine
+from bnem.inference.mixed.engine import MixedEngine
+from bnem.inference.pgmpy_engine import PgmpyEngine
+from bnem.inference.sequence.engine import sequence_engine
 from bnem.inference.shards import Dataset, SummedEngine
 from bnem.inference.structure import Structure
+from bnem.model.base import Model
+from bnem.model.field import MarkovField
 from bnem.model.network import BayesianNetwork
 from bnem.threads import Resources
 
+# A job within both limits is small, and goes to pgmpy.
 MOST_QUERIES = 100
 MOST_HIDDEN_CELLS = 100_000
+
 _FIRST_LOOK = 2000  # cases; enough to rule out most jobs without sorting them all
 _BYTES_PER_CELL = 8
 
 
 class Prepared(NamedTuple):
+    """An engine, and the name that a fit records for it."""
+
     name: str
     engine: Engine
 
@@ -44,11 +56,8 @@ def prepare_network(
     if network.sequence is not None:
         if asked == "pgmpy":
             raise BnemError("--engine pgmpy does not take sequences. Leave --engine out.")
-        from bnem.inference.sequence.methods import sequence_engine
-
-        return Prepared(
-            "compiled", _over_parts(functools.partial(sequence_engine, network, units, data.resources), data)
-        )
+        for_sequences = functools.partial(sequence_engine, network, units, data.resources)
+        return Prepared("compiled", _over_parts(for_sequences, data))
     if not network.by_case:
         return prepare(structure, data, asked, resampling)
     if asked == "pgmpy":
@@ -56,15 +65,26 @@ def prepare_network(
         raise BnemError(
             f"--engine pgmpy takes only tables, and {name} ({network.family(name).key}) has none. Leave --engine out."
         )
+    name = "compiled"
     if asked == "auto" and len(network.numeric) == len(network.lowered) == len(network.variables):
-        from bnem.inference.gaussian_engine import GaussianEngine
-
         name = "gaussian" if data.summary.blanks.any() else "none"
-        return Prepared(name, _over_parts(functools.partial(GaussianEngine, network, units, data.resources), data))
-    from bnem.inference.mixed.engine import MixedEngine
-
     build = functools.partial(MixedEngine, network, structure, units, data.resources)
-    return Prepared("compiled", _over_parts(build, _with_risks(structure, data)))
+    return Prepared(name, _over_parts(build, _with_risks(structure, data)))
+
+
+def count_too_wide(model: Model, data: Dataset) -> int:
+    """How many rows planning would refuse as TooWide. It is 0 unless the model is all tables or potentials."""
+    if isinstance(model, MarkovField):
+        structure = Structure.of_field(model)
+    elif isinstance(model, BayesianNetwork) and model.sequence is None and not model.by_case:
+        structure = Structure.of_network(model)
+    else:
+        return 0
+    return sum(_with_risks(structure, data).parts.collect(functools.partial(_count_wide, structure, data.resources)))
+
+
+def _count_wide(structure: Structure, resources: Resources, cases: Cases) -> int:
+    return count_wide_cases(structure, _padded(structure, cases), resources)
 
 
 def _with_risks(structure: Structure, data: Dataset) -> Dataset:
@@ -82,18 +102,15 @@ def _over_parts(build: Callable[[Cases], Engine], data: Dataset) -> Engine:
 def build_engine(
     name: str, structure: Structure, cases: Cases, resources: Resources, resampling: bool = False
 ) -> Engine:
+    """The engine of that name, for cases that are in this process."""
     cases = _padded(structure, cases)
     if name == "none" or not len(cases):
         return CountingEngine(structure, cases)
     if name == "compiled":
-        from bnem.inference.compiled.engine import CompiledEngine
-
         return CompiledEngine(structure, cases, resources, resampling)
     most_cells = resources.memory / _BYTES_PER_CELL
     if any(_log_hidden_cells(structure, block.values).max() > np.log(most_cells) for block in cases):
         build_engine("compiled", structure, cases, resources)  # pgmpy cannot say what is too wide; planning can
-    from bnem.inference.pgmpy_engine import PgmpyEngine
-
     return PgmpyEngine(structure, cases)
 
 

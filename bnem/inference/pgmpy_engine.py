@@ -3,6 +3,7 @@
 import copy
 import math
 import sys
+import warnings
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -15,13 +16,14 @@ from bnem.errors import BnemError
 from bnem.inference.blank_risks import with_other_risks
 from bnem.inference.engine import Cost, Engine, Expectation
 from bnem.inference.structure import Structure
-from bnem.runtime import pgmpy_elimination
+from bnem.threads import check_time
 
 _SMALLEST_TRUSTED = 1e-250  # a smaller sum may have lost terms to underflow, and counts as zero
-_PGMPY_BYTES = 30_000_000  # roughly what importing pgmpy takes
+_PGMPY_BYTES = 150_000_000  # roughly what importing pgmpy takes
 _OUT_OF_RANGE = "The pgmpy engine does not rescale, and a case's probability left its range. Use --engine compiled."
 
-_PGMPY = pgmpy_elimination.load()
+# Importing pgmpy warns of deprecated names that only pgmpy itself uses.
+warnings.filterwarnings("ignore", category=FutureWarning, module=r"pgmpy\.estimators")
 
 Scope = tuple[int, ...]
 
@@ -39,7 +41,7 @@ class _LogPotential(NamedTuple):
 
 
 class PgmpyEngine:
-    """The engine that the compiled one is checked against."""
+    """The engine for small jobs, and the one that the compiled engine is checked against."""
 
     most_threads: int = sys.maxsize
 
@@ -64,16 +66,19 @@ class PgmpyEngine:
         return Cost(float(queries @ open_cells), _PGMPY_BYTES)
 
     def reweighted(self, weights: Floats) -> Engine:
+        """The same distinct cases with other weights."""
         other = copy.copy(self)
         other._set_weights(weights)
         return other
 
     def with_risks(self, risks: Sequence[Subset]) -> Engine:
+        """The same cases with other blank risks."""
         other = copy.copy(self)
         other.subsets = with_other_risks(self.subsets, risks)
         return other
 
     def expect(self, tables: Floats) -> Expectation:
+        """Make one pass, with a query for each distinct case and each factor that it leaves open."""
         with np.errstate(divide="ignore"):
             logs = np.log(tables)
         structure = self.structure
@@ -83,6 +88,7 @@ class PgmpyEngine:
         for codes, barren, weight in zip(self.codes.T, structure.barren(self.codes).T, self.weights):
             if weight == 0:
                 continue
+            check_time()
             reduced = [_reduce(cells[kept], structure.scopes[kept], codes) for kept in _kept_factors(structure, barren)]
             potentials = [_LogPotential(factor.hidden, logs[factor.cells]) for factor in reduced]
             log_p, posteriors = _eliminate(potentials + _masks(codes, self.subsets, structure))
@@ -131,7 +137,7 @@ def _eliminate(potentials: list[_LogPotential]) -> tuple[float, dict[Scope, Floa
         return log_scale, posteriors
 
     # On a Markov network, `query` does not normalise: its values sum to the probability of the evidence.
-    elimination = _PGMPY.algorithm(_scaled_network(merged))
+    elimination = _variable_elimination(merged)
     for scope in merged:
         with np.errstate(all="ignore"):
             values = elimination.query(list(scope), show_progress=False).values
@@ -144,11 +150,15 @@ def _eliminate(potentials: list[_LogPotential]) -> tuple[float, dict[Scope, Floa
     return log_scale + math.log(total), posteriors
 
 
-def _scaled_network(log_potentials: dict[Scope, Floats]) -> Any:
-    """The potentials as pgmpy's model, each scaled to peak at 1."""
-    network = _PGMPY.network()
+def _variable_elimination(log_potentials: dict[Scope, Floats]) -> Any:
+    """pgmpy's algorithm on a Markov network of the potentials, each scaled to peak at 1."""
+    from pgmpy.factors.discrete import DiscreteFactor
+    from pgmpy.inference import VariableElimination
+    from pgmpy.models import DiscreteMarkovNetwork
+
+    network = DiscreteMarkovNetwork()
     for scope, logs in log_potentials.items():
         network.add_nodes_from(scope)
         network.add_edges_from(combinations(scope, 2))
-        network.add_factors(_PGMPY.factor(list(scope), logs.shape, np.exp(logs - logs.max())))
-    return network
+        network.add_factors(DiscreteFactor(list(scope), logs.shape, np.exp(logs - logs.max())))
+    return VariableElimination(network)

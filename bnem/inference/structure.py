@@ -38,7 +38,7 @@ class Structure:
 
     @classmethod
     def of_network(cls, network: BayesianNetwork, prune: bool = True) -> "Structure":
-        """The model's variables, where a number counts as having one state, and then its families' helpers."""
+        """A network's variables, where a continuous one counts as having one state, and then its families' helpers."""
         names = [*network.variables, *network.helpers]
         position = {name: at for at, name in enumerate(names)}
         scopes = tuple(tuple(position[name] for name in scope) for scope in network.factor_scopes())
@@ -66,10 +66,12 @@ class Structure:
 
     @property
     def directed(self) -> bool:
+        """Whether it is that of a network, and not of a field."""
         return bool(self.own_factor)
 
     @cached_property
     def shapes(self) -> list[tuple[int, ...]]:
+        """[factor]: the shape of its table."""
         return [tuple(self.sizes[variable] for variable in scope) for scope in self.scopes]
 
     @cached_property
@@ -79,9 +81,11 @@ class Structure:
 
     @property
     def cells(self) -> int:
+        """The length of the vector."""
         return int(self.starts[-1])
 
     def span(self, factor: int) -> slice:
+        """A factor's cells in the vector."""
         return slice(self.starts[factor], self.starts[factor + 1])
 
     def split(self, factors: Floats) -> list[Floats]:
@@ -89,6 +93,7 @@ class Structure:
         return [factors[self.span(index)].reshape(shape) for index, shape in enumerate(self.shapes)]
 
     def parents(self, variable: int) -> tuple[int, ...]:
+        """The other members of a variable's own factor."""
         factor = self.own_factor[variable]
         return () if factor == NO_FACTOR else self.scopes[factor][:-1]
 
@@ -109,6 +114,7 @@ class Structure:
         return (codes < 0) & ~self.barren(codes)
 
     def observed_cells(self, codes: Ints) -> Iterator[ObservedCells]:
+        """Where some cases fall in each factor in turn."""
         known = codes >= 0
         states = np.maximum(codes, 0)
         for index, scope in enumerate(self.scopes):
@@ -126,7 +132,7 @@ class Structure:
         return counts
 
 
-def network_tables(network: BayesianNetwork) -> Floats:
+def network_tables(network: BayesianNetwork) -> Floats:  # TEMP: network.factors()
     """The cells of a network's factors, as an engine takes them."""
     return network.factors()
 

@@ -1,1 +1,1 @@
-"""Threads, memory, compilation and progress: what every layer runs on."""
+"""TEMP"""  # TEMP

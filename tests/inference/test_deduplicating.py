@@ -11,7 +11,7 @@ from bnem.data.spill import Shelf
 from bnem.errors import BnemError
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.compiled.plan import Thresholds
-from bnem.inference.structure import Structure, network_tables
+from bnem.inference.structure import Structure
 from bnem.threads import Resources
 from tests import oracle
 from tests.random_jobs import assert_same, random_job
@@ -43,7 +43,7 @@ def test_pieces_found_by_keys_equal_the_enumerated_joint(seed, partly, prune):
     weights = np.random.default_rng(seed).choice([0, 0.25, 1, 7], len(frame))
     prepared = engine_for(Structure.of_network(network, prune), oracle.as_cases(network, frame, weights), True)
     assert prepared.plan.deduplicator
-    found = prepared.expect(network_tables(network))
+    found = prepared.expect(network.factors())
     assert found.log_likelihood == approx(oracle.log_likelihood(network, frame, weights), abs=1e-9)
     assert found.counts == approx(oracle.expected_counts(network, frame, weights, prune), abs=1e-9)
 

@@ -8,11 +8,14 @@ from pytest import approx
 
 import bnem
 from bnem.data.cases import Block, Cases
-from bnem.inference.choice import build_engine
+from bnem.inference.choice import build_engine, count_too_wide
+from bnem.inference.compiled.programs import TooWide
 from bnem.inference.compiled.records import Records
-from bnem.inference.structure import Structure, field_tables, network_tables
-from bnem.threads import Resources
+from bnem.inference.shards import Dataset, Here
+from bnem.inference.structure import Structure, field_tables
+from bnem.threads import OutOfTime, Resources, stopping_at
 from tests import oracle
+from tests.random_jobs import random_job
 
 ENGINES = ["pgmpy", "compiled"]
 
@@ -33,7 +36,7 @@ def test_likelihood_and_counts_equal_the_enumerated_joint(engine, prune, blank, 
     weights = np.random.default_rng(seed).choice([0, 0.25, 1, 7], len(frame))
     prepared = engine_for(engine, Structure.of_network(network, prune), oracle.as_cases(network, frame, weights))
     for found, own in ((prepared, weights), (prepared.reweighted(weights[::-1].copy()), weights[::-1])):
-        log_likelihood, counts = found.expect(network_tables(network))
+        log_likelihood, counts = found.expect(network.factors())
         assert log_likelihood == approx(oracle.log_likelihood(network, frame, own), abs=1e-9)
         assert counts == approx(oracle.expected_counts(network, frame, own, prune), abs=1e-9)
 
@@ -53,7 +56,7 @@ def shuffled(structure, factors, seed):
 def test_factors_may_come_in_any_order(engine, seed):
     network = oracle.random_network(seed)
     frame, weights = oracle.random_frame(network, seed, 12, blank=0.5, partly=0.2), np.ones(12)
-    structure, factors, cells = shuffled(Structure.of_network(network), network_tables(network), seed)
+    structure, factors, cells = shuffled(Structure.of_network(network), network.factors(), seed)
     found = engine_for(engine, structure, oracle.as_cases(network, frame, weights)).expect(factors)
     assert found.log_likelihood == approx(oracle.log_likelihood(network, frame), abs=1e-9)
     assert found.counts == approx(oracle.expected_counts(network, frame, weights, True)[cells], abs=1e-9)
@@ -69,7 +72,7 @@ def test_an_observed_covariate_needs_no_factor(seed):
     kept = np.delete(np.arange(whole.cells), whole.span(gone))
     own_factor = tuple(-1 if factor == gone else factor - (factor > gone) for factor in whole.own_factor)
     structure = replace(whole, scopes=whole.scopes[:gone] + whole.scopes[gone + 1 :], own_factor=own_factor)
-    structure, factors, cells = shuffled(structure, network_tables(network)[kept], seed)
+    structure, factors, cells = shuffled(structure, network.factors()[kept], seed)
     found = engine_for("compiled", structure, oracle.as_cases(network, frame, weights)).expect(factors)
     of_covariate = oracle.log_likelihood(network, frame[["v0"]])
     assert found.log_likelihood == approx(oracle.log_likelihood(network, frame) - of_covariate, abs=1e-9)
@@ -83,7 +86,7 @@ def test_a_factor_that_nobody_owns_keeps_its_variables_from_being_barren(seed):
     extra = np.random.default_rng(seed).dirichlet(np.ones(math.prod(network.shape(names))))
     whole = Structure.of_network(network)
     structure = replace(whole, scopes=(*whole.scopes, (0, 1)))
-    structure, factors, cells = shuffled(structure, np.append(network_tables(network), extra), seed)
+    structure, factors, cells = shuffled(structure, np.append(network.factors(), extra), seed)
     found = engine_for("compiled", structure, oracle.as_cases(network, frame, np.ones(12))).expect(factors)
     product = oracle.joint(network) * oracle.product(network, [(names, extra)])
     sums = [
@@ -98,7 +101,7 @@ def test_wide_pieces_equal_the_enumerated_joint(seed):
     network = oracle.random_network(seed, size=13, least_states=2)
     frame, weights = oracle.random_frame(network, seed, 4, blank=0.9), np.ones(4)
     prepared = engine_for("compiled", Structure.of_network(network, False), oracle.as_cases(network, frame, weights))
-    counts = prepared.expect(network_tables(network)).counts
+    counts = prepared.expect(network.factors()).counts
     assert counts == approx(oracle.expected_counts(network, frame, weights, False), abs=1e-9)
 
 
@@ -182,7 +185,7 @@ def test_the_engines_agree_on_alarm(standard):
     network = bnem.load(standard("alarm"))
     frame = bnem.sample(network, 15, blank=0.4)
     slow, fast = (bnem.fit(network, frame, plain=True, max_iter=1, engine=engine) for engine in ENGINES)
-    assert network_tables(slow) == approx(network_tables(fast), abs=1e-9)
+    assert slow.factors() == approx(fast.factors(), abs=1e-9)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -213,3 +216,45 @@ def test_auto_looks_at_sizes(samples):
     assert chosen("net.yaml", pd.DataFrame({"A": ["a0", "a1"], "B": ["b0", None]})) == "none"
     assert chosen("net.yaml", "data.csv", latent="A") == "compiled"
     assert chosen(samples / "clinic.yaml", samples / "clinic.csv") == "compiled"
+
+
+def test_the_rows_that_are_too_wide_are_counted():
+    parents = {f"v{child}": [f"v{parent}" for parent in range(child)] for child in range(11)}
+    network = bnem.load({"variables": {name: {"states": 3, "parents": own} for name, own in parents.items()}})
+    codes = np.zeros((11, 50), np.int16)
+    codes[:10, [3, 40, 41]] = -1  # 3**10 cells
+    codes[:9, [5, 6]] = -1  # 3**9 cells, and as many again in the later products and the messages
+    codes[:4, 20:30] = -1
+    cases = Cases.of(Block.unweighted(codes))
+
+    def count(memory):
+        return count_too_wide(network, Dataset(Here([cases]), [], Resources(1, memory)))
+
+    assert [count(memory) for memory in (10**9, 1_000_000, 300_000)] == [0, 3, 5]
+    with pytest.raises(TooWide):
+        build_engine("compiled", Structure.of_network(network), cases, Resources(1, 1_000_000))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_pass_stops_at_a_deadline_and_leaves_the_engine_whole(engine):
+    network = oracle.random_network(1)
+    frame = oracle.random_frame(network, 1, 12, blank=0.5)
+    prepared = engine_for(engine, Structure.of_network(network), oracle.as_cases(network, frame, np.ones(12)))
+    with stopping_at(-math.inf), pytest.raises(OutOfTime):
+        prepared.expect(network.factors())
+    assert prepared.expect(network.factors()).log_likelihood == approx(oracle.log_likelihood(network, frame))
+
+
+def test_planning_stops_at_a_deadline():
+    structure, _, block = random_job([(), (0,)], [2, 2], [0], 10)
+    with stopping_at(-math.inf), pytest.raises(OutOfTime):
+        engine_for("compiled", structure, Cases.of(block))
+
+
+def test_a_long_pass_comes_in_short_tasks():
+    parents = [tuple(range(child)) for child in range(12)] + [(child % 12,) for child in range(20)]
+    structure, _, block = random_job(parents, [3] * 32, list(range(12)), 5000, blank=0)
+    prepared = engine_for("compiled", structure, Cases.of(block))
+    assert prepared.cost().seconds > 2
+    most_pieces = max(task.pieces.stop - task.pieces.start for task in prepared.plan.tasks)
+    assert most_pieces / prepared.plan.pieces * prepared.cost().work < 4e8

@@ -11,7 +11,7 @@ import bnem
 from bnem.data.cases import FIRST_SUBSET, Cases, Subset
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.compiled.plan import Thresholds
-from bnem.inference.structure import Structure, network_tables
+from bnem.inference.structure import Structure
 from bnem.threads import Resources
 from tests import oracle
 from tests.random_jobs import assert_same, random_job
@@ -67,7 +67,7 @@ def test_runs_equal_the_enumerated_joint(latent, seed):
     cases = oracle.as_cases(network, frame, weights)
     prepared = CompiledEngine(Structure.of_network(network, False), cases, Resources(1), thresholds=EAGER)
     assert prepared.vectors
-    found = prepared.expect(network_tables(network))
+    found = prepared.expect(network.factors())
     assert found.log_likelihood == approx(oracle.log_likelihood(network, frame, weights), abs=1e-9)
     assert found.counts == approx(oracle.expected_counts(network, frame, weights, False), abs=1e-9)
 
@@ -79,7 +79,7 @@ def test_each_copy_in_a_batch_equals_the_enumerated_joint(seed):
     weights = np.random.default_rng(seed).choice([0, 0.25, 1, 7], (3, len(frame)))
     cases = oracle.as_cases(network, frame, np.ones(12))
     prepared = CompiledEngine(Structure.of_network(network), cases, Resources(1), resampling=True, thresholds=EAGER)
-    found = prepared.batching(8).make(list(weights)).expect(dict.fromkeys([0, 2], network_tables(network)))
+    found = prepared.batching(8).make(list(weights)).expect(dict.fromkeys([0, 2], network.factors()))
     assert list(found) == [0, 2]
     for lane, own in found.items():
         assert own.log_likelihood == approx(oracle.log_likelihood(network, frame, weights[lane]), abs=1e-9)
