@@ -9,17 +9,17 @@ import numpy as np
 
 from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, Block, Cases, distinct_cases
+from bnem.data.dataset import Dataset
 from bnem.errors import BnemError
 from bnem.families.base import Units
 from bnem.inference.blank_risks import weighing_blanks
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.compiled.plan import count_wide_cases
 from bnem.inference.compiled.programs import TooWide as TooWide  # TEMP
-from bnem.inference.engine import CountingEngine, Engine
+from bnem.inference.engine import CountingEngine, Engine, SummedEngine
 from bnem.inference.mixed.engine import MixedEngine
 from bnem.inference.pgmpy_engine import PgmpyEngine
 from bnem.inference.sequence.engine import sequence_engine
-from bnem.inference.shards import Dataset, SummedEngine
 from bnem.inference.structure import Structure
 from bnem.model.base import Model
 from bnem.model.field import MarkovField

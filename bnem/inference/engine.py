@@ -1,5 +1,6 @@
 """What learning asks of inference: an *engine*, which does the E-step."""
 
+import functools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,9 +11,10 @@ import numpy as np
 
 from bnem.arrays import Floats, weighted_log_sum
 from bnem.data.cases import Cases, Subset
+from bnem.data.dataset import Parts
 from bnem.inference.structure import Structure
 
-_MULTIPLICATIONS_PER_SECOND = 4e8  # on one core, with all that goes with each in a pass
+_MULTIPLICATIONS_PER_SECOND = 5e8  # on one core, with all that goes with each in a pass
 
 
 class Expectation(NamedTuple):
@@ -123,3 +125,36 @@ class CountingEngine:
     def with_risks(self, risks: Sequence[Subset]) -> Engine:
         """This engine, since a blank with a risk would have needed inference."""
         return self
+
+
+class SummedEngine:
+    """An engine for each part of the cases, such as those on a cluster's workers, with their answers added up."""
+
+    most_threads: int = sys.maxsize
+
+    def __init__(self, engines: Parts[Engine], sizes: Sequence[int]) -> None:
+        self.engines = engines
+        self.sizes = sizes  # [part]: its number of cases
+        self.observed = functools.reduce(np.add, engines.collect(lambda engine: engine.observed))
+
+    def expect(self, factors: Floats) -> Expectation:
+        """Make one pass over every part."""
+        parts = self.engines.collect(lambda engine: engine.expect(factors))
+        log_likelihood = sum(part.log_likelihood for part in parts)
+        counts = functools.reduce(np.add, (part.counts for part in parts))
+        return Expectation(log_likelihood, counts)
+
+    def cost(self) -> Cost:
+        """The total over the parts."""
+        costs = self.engines.collect(lambda engine: engine.cost())
+        return Cost(work=sum(cost.work for cost in costs), memory=sum(cost.memory for cost in costs))
+
+    def reweighted(self, weights: Floats) -> Engine:
+        """Each part's engine with its own share of the weights."""
+        by_part = np.split(weights, np.cumsum(self.sizes)[:-1])
+        engines = self.engines.derive(lambda engine, own: engine.reweighted(own), by_part)
+        return SummedEngine(engines, self.sizes)
+
+    def with_risks(self, risks: Sequence[Subset]) -> Engine:
+        """Each part's engine with other blank risks."""
+        return SummedEngine(self.engines.derive(lambda engine: engine.with_risks(risks)), self.sizes)

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from bnem.data.cases import FIRST_SUBSET, Block, Cases, Subset
-from bnem.data.spill import Shelf
+from bnem.data.cases import FIRST_SUBSET, Block, Cases, SpillFile, Subset
 from bnem.errors import BnemError
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.compiled.plan import Thresholds
@@ -23,7 +22,7 @@ def engine_for(structure, cases, by_keys, **resources):
 
 
 def in_blocks(block, size, subsets=(), sources=()):
-    blocks = Shelf(10**9)
+    blocks = SpillFile(10**9)
     for first in range(0, block.size, size):
         part = Block.joined([block.select(slice(first, first + size))])
         blocks.append(part, part.nbytes)

@@ -8,10 +8,10 @@ from pytest import approx
 
 import bnem
 from bnem.data.cases import Block, Cases
+from bnem.data.dataset import Dataset, LocalParts
 from bnem.inference.choice import build_engine, count_too_wide
 from bnem.inference.compiled.programs import TooWide
 from bnem.inference.compiled.records import Records
-from bnem.inference.shards import Dataset, Here
 from bnem.inference.structure import Structure, field_tables
 from bnem.threads import OutOfTime, Resources, stopping_at
 from tests import oracle
@@ -228,7 +228,7 @@ def test_the_rows_that_are_too_wide_are_counted():
     cases = Cases.of(Block.unweighted(codes))
 
     def count(memory):
-        return count_too_wide(network, Dataset(Here([cases]), [], Resources(1, memory)))
+        return count_too_wide(network, Dataset(LocalParts([cases]), [], Resources(1, memory)))
 
     assert [count(memory) for memory in (10**9, 1_000_000, 300_000)] == [0, 3, 5]
     with pytest.raises(TooWide):

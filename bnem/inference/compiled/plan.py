@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats, Ints, starts_of
-from bnem.data.cases import Block, Cases, place_of
-from bnem.data.spill import Shelf
+from bnem.data.cases import Block, Cases, SpillFile, place_of
 from bnem.inference.compiled.cutting import PARTS, Deduplicator, cut, cut_distinct, locate, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.programs import (
@@ -139,8 +138,8 @@ class Plan:
         self.resources = resources
         self.keep_links = keep_links
         self.thresholds = thresholds
-        self.batches: Shelf[Batch] = Shelf(self._budget(_SHARE_OF_BATCHES))
-        self.links: Shelf[Link] = Shelf(self._budget(_SHARE_OF_LINKS))  # [block]
+        self.batches: SpillFile[Batch] = SpillFile(self._budget(_SHARE_OF_BATCHES))
+        self.links: SpillFile[Link] = SpillFile(self._budget(_SHARE_OF_LINKS))  # [block]
         self.tasks: list[Task] = []
         self.observed = np.zeros(self.cells)  # the counts that need no inference
         self.case_count = 0

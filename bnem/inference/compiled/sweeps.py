@@ -16,7 +16,7 @@ import numpy as np
 
 from bnem import kernels
 from bnem.arrays import Floats, Ints
-from bnem.data.spill import Shelf
+from bnem.data.cases import SpillFile
 from bnem.inference.compiled.graph import Graph
 from bnem.inference.compiled.plan import LEAST_RUN, Plan, Task
 from bnem.inference.compiled.programs import Batch, Workspace
@@ -203,7 +203,7 @@ class VectorSweeps:
             for variable, cost in self.costs.items()
             if variable is not None
         }
-        self.row_lists: Shelf[RowLists] = Shelf(int(plan.free_memory * _SHARE_OF_ROW_LISTS))
+        self.row_lists: SpillFile[RowLists] = SpillFile(int(plan.free_memory * _SHARE_OF_ROW_LISTS))
         self._lists_at: dict[int, int] = {}  # by the number in the plan of a run's first piece
         if self.classes:
             for task, batch in plan.jobs():
