@@ -1,12 +1,15 @@
-// Splitting regular CSV into cells, and deduplicating each column's cells. See data/sources/scanner.py.
+// Splitting regular CSV into cells, and deduplicating each column's cells. See data/sources/csv_readers.py.
 #include "boundary.h"
 
 namespace {
 
 using Text = Array<const uint8_t>;
 
-constexpr Index IRREGULAR = -1, TABLE_FULL = -2;  // in place of a position or a count, as in scanner.py
+constexpr Index IRREGULAR = -1, TABLE_FULL = -2;  // in place of a position or a count, as in csv_readers.py
 constexpr Index WORD = 8, WINDOW = 64;            // bytes that are read at once
+
+constexpr Index RECENT_BITS = 7, RECENT = 1 << RECENT_BITS;  // as in csv_readers.py
+constexpr uint64_t MULTIPLIER = 0x2545F4914F6CDD1D;          // odd and well mixed; a hash is a product's high bits
 
 template <int Count> using Bytes = uint8_t __attribute__((ext_vector_type(Count)));
 
@@ -38,7 +41,7 @@ uint64_t stops(Text text, Index at, uint8_t wanted) {
 struct Separators {
   Text text;
   uint8_t delimiter;
-  Index window = -WINDOW;
+  Index window;        // the last that was read
   uint64_t ahead = 0;  // those of the window that have not been given
 
   Index next() {
@@ -63,6 +66,12 @@ struct Cell {
   Index length() const { return end - start; }
 };
 
+// Up to a word of a cell's bytes, from `offset` on.
+uint64_t word_of(Text text, Cell cell, Index offset = 0) {
+  Index spare_bits = 8 * max<Index>(WORD - (cell.length() - offset), 0);
+  return spare_bits < 64 ? read<uint64_t>(text, cell.start + offset) & ~0ULL >> spare_bits : 0;
+}
+
 // The distinct cells of some columns, in one hash table. A taken slot sends a cell to the next.
 struct DistinctCells {
   Array<uint64_t> slots;    // a power of two of them, each with the fields below
@@ -74,19 +83,15 @@ struct DistinctCells {
   enum { HEAD, KEY, START, INDEX, FIELDS };
 
   // The index of a cell among the distinct ones of its column, or TABLE_FULL.
-  [[gnu::always_inline]] Index index_of(Text text, Cell cell, Index column) {
-    constexpr uint64_t MULTIPLIER = 0x2545F4914F6CDD1D;  // odd, with well mixed bits
-    uint64_t head = word_of(text, cell, 0), key = cell.length() << 32 | (column + 1);
-    uint64_t hash = (head + (key << 24 | key >> 32)) * MULTIPLIER;
-    if (cell.length() > WORD) [[unlikely]]
-      for (Index at = WORD; at < cell.length(); at += WORD)
-        hash = (hash ^ hash >> 32 ^ word_of(text, cell, at)) * MULTIPLIER;
+  [[gnu::noinline]] Index index_of(Text text, Cell cell, Index column) {
+    uint64_t head = word_of(text, cell), key = cell.length() << 32 | (column + 1);
+    uint64_t hash = (head ^ key * MULTIPLIER) * MULTIPLIER;
+    for (Index at = WORD; at < cell.length(); at += WORD)
+      hash = (hash ^ hash >> 32 ^ word_of(text, cell, at)) * MULTIPLIER;
 
-    int unused_bits = __builtin_clzll(slots.size() - 1);  // a product's high bits are its best
-    for (Index at = hash >> unused_bits & -FIELDS;; at = (at + FIELDS) & (slots.size() - 1)) {
+    for (Index at = hash >> __builtin_clzll(slots.size() - 1) & -FIELDS;; at = (at + FIELDS) & (slots.size() - 1)) {
       Array<uint64_t> slot = slots.slice(at, at + FIELDS);
-      if (slot[KEY] == key && slot[HEAD] == head && same_tail(text, cell, slot[START])) [[likely]]
-        return slot[INDEX];
+      if (slot[KEY] == key && slot[HEAD] == head && same_tail(text, cell, slot[START])) return slot[INDEX];
       if (slot[KEY]) continue;
       if (total == found.size()) return TABLE_FULL;
       found[total, 0] = column, found[total, 1] = cell.start, found[total, 2] = cell.end;
@@ -96,74 +101,150 @@ struct DistinctCells {
     }
   }
 
-  // Up to a word of a cell's bytes, from `offset` on.
-  static uint64_t word_of(Text text, Cell cell, Index offset) {
-    static constexpr uint64_t FIRST_BYTES[] = {
-        0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF, 0xFFFFFFFFFF, 0xFFFFFFFFFFFF, 0xFFFFFFFFFFFFFF, ~0ULL};
-    return read<uint64_t>(text, cell.start + offset) & FIRST_BYTES[min(cell.length() - offset, WORD)];
-  }
-
   // Whether the cell, after its first word, equals the one of the same length at `other`.
   static bool same_tail(Text text, Cell cell, Index other) {
-    for (Index at = WORD; at < cell.length(); at += WORD) [[unlikely]]
+    for (Index at = WORD; at < cell.length(); at += WORD)
       if (word_of(text, cell, at) != word_of(text, {other, other + cell.length()}, at)) return false;
     return true;
   }
 };
 
-// What is wanted of each field of a row, and where it goes.
-struct Columns {
-  Array<const int32_t> as_text;    // [field]: its column in `which`, or -1
-  Array<const int32_t> as_number;  // [field]: its column in `spans`, or -1
-  Array<int32_t, 2> which;         // [column, row]: the index of the cell among the column's distinct ones
-  Array<int32_t, 3> spans;         // [column, row]: the cell's start and end
+// Where the cells of some rows lie: cell i is between the positions before[i] and after[i].
+struct Bounds {
+  Array<int32_t> before, after;
+
+  Cell operator[](Index i) const { return {before[i] + 1, after[i]}; }
 };
 
-// Reads the rows of a text that ends in a newline. Returns their number, or IRREGULAR, or TABLE_FULL.
-// A quoted cell is taken without its quotes, unless it holds others. `lines` receives each row's line, from 0.
-Index scan_rows(Text text, uint8_t delimiter, Columns columns, DistinctCells distinct, Array<int64_t> lines) {
-  Separators separators{text, delimiter};
-  Index last_field = columns.as_text.size() - 1, row = 0;
-  for (Index at = 0, line = 0; at < text.size(); line++) {
-    Index end_of_empty = at + (text[at] == '\r');
-    if (last_field > 0 && text[end_of_empty] == '\n') {  // with one column, an empty line is a row
-      while (separators.next() < end_of_empty) continue;
-      at = end_of_empty + 1;
-      continue;
-    }
-    if (row == lines.size()) return IRREGULAR;
-
-    for (Index field = 0; field <= last_field; field++) {
-      Index end = separators.next();
-      Cell cell{at, end};
-      if (text[at] == '"') [[unlikely]] {
-        Index closed = at, pairs = 0;
-        for (; text[closed] == '"'; closed++, pairs++)  // a doubled quote closes the cell and opens it again
-          if ((closed = next_quote(text, closed + 1)) == IRREGULAR) return IRREGULAR;
-        while (end < closed) end = separators.next();
-        if (end != closed) return IRREGULAR;
-        cell = pairs == 1 ? Cell{at + 1, end - 1} : Cell{at, end};
-      }
-      if (field < last_field) {
-        if (text[end] != delimiter) return IRREGULAR;
-      } else if (text[end] != '\n') {
-        if (text[end] != '\r' || text[end + 1] != '\n') return IRREGULAR;
-        end = separators.next();
-      }
-      at = end + 1;
-
-      if (Index column = columns.as_text[field]; column >= 0) {
-        Index index = distinct.index_of(text, cell, column);
-        if (index == TABLE_FULL) return TABLE_FULL;
-        columns.which[column, row] = index;
-      } else if (column = columns.as_number[field]; column >= 0) {
-        columns.spans[column, row, 0] = cell.start;
-        columns.spans[column, row, 1] = cell.end;
+// Finds the index of each cell of one column among its distinct ones. Returns false if the table is full.
+// `recent` is a cache of cells shorter than a word, and then their indices, which spares most the hash table.
+[[gnu::noinline]] bool deduplicate(Text text, Bounds bounds, Index field, Index width, Index column,
+                                   DistinctCells &distinct, Array<uint64_t> recent, Array<int32_t> which) {
+  for (Index row = 0, i = field; row < which.size(); row++, i += width) {
+    Cell cell = bounds[i];
+    uint64_t packed = 0, place = 0;  // the cell with a 1 in the byte behind it, and its place in the cache
+    if (cell.length() < WORD) [[likely]] {
+      uint64_t behind = 1ULL << 8 * cell.length();
+      packed = (read<uint64_t>(text, cell.start) & (behind - 1)) | behind;
+      place = packed * MULTIPLIER >> (64 - RECENT_BITS);
+      if (recent[place] == packed) [[likely]] {
+        which[row] = recent[RECENT + place];
+        continue;
       }
     }
-    lines[row++] = line;
+    if ((which[row] = distinct.index_of(text, cell, column)) == TABLE_FULL) return false;
+    if (packed) recent[place] = packed, recent[RECENT + place] = which[row];
   }
-  return row;
+  return true;
+}
+
+// Cuts a text that ends in a newline into rows of `width` cells, a few rows at a time.
+struct Splitter {
+  Text text;
+  uint8_t delimiter;
+  Index width;
+  Index at = 0, line = 0;  // where the next row starts
+
+  // Splits rows for as long as they have no quote or carriage return, until `lines` is full. Returns their number.
+  // It lists the separators into `ends`, which has room for a window more.
+  [[gnu::noinline]] Index split_plain(Array<int32_t> ends, Array<int64_t> lines) {
+    Index count = 0, newlines = 0;
+    for (Index window = at; count < lines.size() * width && window < text.size(); window += WINDOW) {
+      auto bytes = read<Bytes<WINDOW>>(text, window);
+      if (bits_of((bytes == uint8_t('"')) | (bytes == uint8_t('\r')))) break;
+      uint64_t line_ends = bits_of(bytes == uint8_t('\n')), found = line_ends | bits_of(bytes == delimiter);
+      newlines += __builtin_popcountll(line_ends);
+      Index end = count + __builtin_popcountll(found);
+      for (; count < end; count += 16)  // a loop over just those of the window would end unpredictably
+        for (int i = 0; i < 16; i++, found &= found - 1) ends[count + i] = window + __builtin_ctzg(found, 64);
+      count = end;
+    }
+    Index rows = min(count / width, lines.size());
+    for (Index i = rows * width; i < count; i++) newlines -= text[ends[i]] == '\n';
+    if (newlines != rows) return 0;
+    for (Index row = 0; row < rows; row++)
+      if (text[ends[row * width + width - 1]] != '\n') return 0;
+    for (Index row = 0; row < rows; row++) lines[row] = line++;
+    if (rows) at = ends[rows * width - 1] + 1;
+    return rows;
+  }
+
+  // Splits any regular rows, until `lines` is full. Returns their number, or IRREGULAR.
+  // A quoted cell is taken without its quotes, unless it holds others.
+  [[gnu::noinline]] Index split(Bounds bounds, Array<int64_t> lines) {
+    Separators separators{text, delimiter, at - WINDOW};
+    Index rows = 0, start = at;
+    for (; start < text.size() && rows < lines.size(); line++) {
+      Index end_of_empty = start + (text[start] == '\r');
+      if (width > 1 && text[end_of_empty] == '\n') {  // with one column, an empty line is a row
+        while (separators.next() < end_of_empty) continue;
+        start = end_of_empty + 1;
+        continue;
+      }
+      for (Index i = rows * width, last = i + width - 1; i <= last; i++) {
+        Index end = separators.next(), pairs = 0;  // of quotes
+        if (text[start] == '"') {
+          Index closed = start;
+          for (; text[closed] == '"'; closed++, pairs++)  // a doubled quote closes the cell and opens it again
+            if ((closed = next_quote(text, closed + 1)) == IRREGULAR) return IRREGULAR;
+          while (end < closed) end = separators.next();
+          if (end != closed) return IRREGULAR;
+        }
+        bounds.before[i] = start - 1 + (pairs == 1);
+        bounds.after[i] = end - (pairs == 1);
+        if (i == last && text[end] == '\r' && text[end + 1] == '\n') end = separators.next();
+        if (text[end] != (i == last ? '\n' : delimiter)) return IRREGULAR;
+        start = end + 1;
+      }
+      lines[rows++] = line;
+    }
+    at = start;
+    return rows;
+  }
+};
+
+// What is wanted of the rows, and where it goes.
+struct Columns {
+  Array<const int64_t> as_text, as_floats;  // [column]: its field in a row
+  Array<int32_t, 2> which;                  // [text column, row]: the index of the cell among the distinct ones
+  Array<int32_t, 3> spans;                  // [float column, row]: the cell's start and end
+  Array<int64_t> lines;                     // [row]: its line, from 0
+};
+
+// Room for the bounds of a few rows, whose text then stays in the processor's cache while each column is read.
+struct Scratch {
+  Index rows;
+  Array<int32_t> before, after;
+  Array<uint64_t, 2> recent;  // [text column]
+};
+
+// Reads a text that ends in a newline. Returns the number of rows, or IRREGULAR, or TABLE_FULL.
+Index scan_rows(Text text, uint8_t delimiter, Index width, Columns columns, Scratch scratch, DistinctCells distinct) {
+  Splitter splitter{text, delimiter, width};
+  Index first = 0;
+  while (splitter.at < text.size()) {
+    Array<int64_t> lines = columns.lines.slice(first, min(first + scratch.rows, columns.lines.size()));
+    if (!lines.size()) return IRREGULAR;
+    Bounds bounds{scratch.before, scratch.before.from(1)};
+    bounds.before[0] = splitter.at - 1;
+    Index rows = splitter.split_plain(bounds.after, lines);
+    if (!rows) rows = splitter.split(bounds = {scratch.before, scratch.after}, lines);
+    if (rows == IRREGULAR) return IRREGULAR;
+
+    for (Index column = 0; column < columns.as_text.size(); column++) {
+      Array<int32_t> which = columns.which[column].slice(first, first + rows);
+      if (!deduplicate(text, bounds, columns.as_text[column], width, column, distinct, scratch.recent[column], which))
+        return TABLE_FULL;
+    }
+    for (Index column = 0; column < columns.as_floats.size(); column++)
+      for (Index row = 0; row < rows; row++) {
+        Cell cell = bounds[row * width + columns.as_floats[column]];
+        columns.spans[column, first + row, 0] = cell.start;
+        columns.spans[column, first + row, 1] = cell.end;
+      }
+    first += rows;
+  }
+  return first;
 }
 
 Index count_newlines(Text text) {

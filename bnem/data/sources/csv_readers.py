@@ -142,6 +142,8 @@ def _bad_width(found: int, width: int) -> str:
 
 _IRREGULAR, _TABLE_FULL = -1, -2  # in place of a number of rows
 _SLOT_FIELDS = 4
+_RECENT = 128  # cells in each column's cache
+_ROWS_AT_ONCE = 64
 _WINDOW = 64  # bytes that a kernel may write at once
 _EXPECTED_STATES = 16  # in a column; the hash table starts with room for these
 _GROWTH = 32  # a full table means scanning again, so it grows in large steps
@@ -183,32 +185,29 @@ def scan(text: str, dialect: Dialect, tests: FloatTests | None = None) -> Parsed
     if not raw.endswith(b"\n"):
         raw += b"\n"
     line_count = kernels.count_newlines(raw)
-    most_rows = min(line_count, len(raw) // dialect.width) | 1  # columns a power of two apart would share cache lines
-    as_text = [position for position in dialect.columns if position not in tests]
-    as_floats = [position for position in dialect.columns if position in tests]
+    most_rows = (min(line_count, len(raw) // dialect.width) + 1) | 1  # odd, or the columns would compete for the cache
+    as_text = np.array([position for position in dialect.columns if position not in tests], np.int64)
+    as_floats = np.array([position for position in dialect.columns if position in tests], np.int64)
     which = np.empty((len(as_text), most_rows), np.int32)
     spans = np.empty((len(as_floats), most_rows, 2), np.int32)
     lines = np.empty(most_rows, np.int64)
-    columns = (_places_among(as_text, dialect.width), _places_among(as_floats, dialect.width), which, spans)
+    rows_at_once = min(_ROWS_AT_ONCE, most_rows)
+    bounds = np.empty((2, 1 + rows_at_once * dialect.width + 2 * _WINDOW), np.int32)
 
-    rows, distinct = _deduplicated(
-        lambda table: kernels.scan_rows(raw, ord(dialect.delimiter), columns, table, lines), *which.shape
-    )
+    def scan_rows(table: _DistinctCells) -> int:
+        columns = (as_text, as_floats, which, spans, lines)
+        scratch = (rows_at_once, *bounds, np.zeros((len(as_text), 2 * _RECENT), np.uint64))
+        return kernels.scan_rows(raw, ord(dialect.delimiter), dialect.width, columns, scratch, table)
+
+    rows, distinct = _deduplicated(scan_rows, *which.shape)
     if rows == _IRREGULAR:
         return None
     parsed = Parsed({}, lines[:rows], line_count)
-    for position, texts, own in zip(as_text, distinct.texts(raw), which):
+    for position, texts, own in zip(as_text.tolist(), distinct.texts(raw), which):
         parsed.columns[position] = TextColumn(texts, own[:rows])
-    for position, own in zip(as_floats, spans):
+    for position, own in zip(as_floats.tolist(), spans):
         parsed.columns[position], parsed.floats[position] = _continuous_column(raw, own[:rows], tests[position])
     return parsed
-
-
-def _places_among(fields: list[int], width: int) -> Ints:
-    """For each field of a row, its place among `fields`, or -1."""
-    columns = np.full(width, -1, np.int32)
-    columns[fields] = np.arange(len(fields))
-    return columns
 
 
 def _deduplicated(fill: Callable[[_DistinctCells], int], columns: int, rows: int) -> tuple[int, _DistinctCells]:
