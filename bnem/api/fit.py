@@ -7,10 +7,10 @@ from contextlib import ExitStack
 
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.refusals import as_network, require_served
-from bnem.data.loading import Loaded, load_here, load_on_cluster
+from bnem.data.cluster import connect, load_on_cluster
+from bnem.data.loading import Loaded, load_here
 from bnem.errors import BnemError, Notice, Place
 from bnem.formats.files import read_model, read_text
-from bnem.inference.cluster import connect
 from bnem.learning.batches import was_updated
 from bnem.learning.bayesian.learner import require_counts
 from bnem.learning.fitted import Fitted, deadline_of, fit_loaded

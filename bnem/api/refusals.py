@@ -34,7 +34,7 @@ _REFUSALS = {  # by the job or the flag, and by the model's kind or "sequence"
 
 def require_served(model: Model, by: str) -> None:
     """Refuse a model of a kind that a job or a flag does not serve."""
-    kind = model.kind if model.sequence is None else "sequence"
+    kind = "sequence" if model.has_sequences else model.kind
     if message := _REFUSALS.get((by, kind)):
         raise BnemError(message)
 

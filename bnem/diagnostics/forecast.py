@@ -48,9 +48,7 @@ def model_findings(model: Model) -> Findings:
     """The findings that need no data."""
     declared = {variable.name for variable in model.declared}
     edges = sum(child in declared for _, child in model.edges())
-    return Findings(
-        kind=model.spelling or model.kind, variables=len(model.declared), edges=edges, complete=not model.unset()
-    )
+    return Findings(kind=model.file_kind, variables=len(model.declared), edges=edges, complete=not model.unset())
 
 
 def data_findings(loaded: Loaded, options: FitOptions) -> Findings:

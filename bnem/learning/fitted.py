@@ -14,7 +14,6 @@ from bnem.learning.outcome import local_optimum, never_observed
 from bnem.learning.record import fit_record, recorded_options
 from bnem.learning.sweep import best_count
 from bnem.model.base import Model
-from bnem.model.network import BayesianNetwork
 from bnem.model.record import FitRecord, RecordedOptions
 from bnem.options import FitJob, FitOptions, Withheld, flag_name
 
@@ -59,7 +58,7 @@ def fit_loaded(loaded: Loaded, job: FitJob, deadline: float, notices: Sequence[N
         outcome = learner_for(model, loaded.data, options, deadline).learn()
 
     settings = recorded_options(outcome, options, loaded.reading)
-    if isinstance(model, BayesianNetwork) and model.lowered == model.table_names:  # no other model can be updated
+    if model.updatable:
         settings["batches"] = batches_after(model, loaded.data.summary, options.update)
     kept = job.policy.judge(
         [

@@ -127,7 +127,7 @@ def check_question(model: Model, job: SensitivityJob) -> None:
         model.variable(name, "--given")
     for name in job.vary:
         variable = model.variable(name, "--vary")
-        if variable.numeric:
+        if variable.continuous:
             raise BnemError(f"--vary {name} is a number, and risks are by state. Cut it into states with `bins`.")
         if variable.latent or variable.covariate:
             kind = "latent" if variable.latent else "a covariate"
