@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent
 SOURCES = ROOT / "bnem" / "kernels"
-CACHE = Path(os.environ.get("BNEM_BUILD_CACHE") or ROOT / "build" / "kernels").resolve()
+CACHE = ROOT / "build" / "kernels"  # unless the environment variable BNEM_BUILD_CACHE names another folder
 
 
 class Platform(NamedTuple):
@@ -74,34 +74,36 @@ def shipped_variants(for_platform: Platform) -> list[str]:
     return ["baseline", "x86-64-v3", "x86-64-v4"] if "x86_64" in for_platform.wheel_tag else ["baseline"]
 
 
-def build(for_platform: Platform, variants: list[str], folder: Path, strict: bool = False) -> None:
+def build(for_platform: Platform, variants: list[str], folder: Path, cache: Path, strict: bool = False) -> None:
     """Put a library for each variant into a folder, and the one that chooses between them."""
     common = ["-target", for_platform.target, *COMMON_FLAGS, *(["-Werror"] if strict else [])]
     kernels = sorted(SOURCES.glob("*.cpp"))
     libraries = {name: (["c++", *common, *CPP_FLAGS, *VARIANTS[name]], kernels) for name in variants}
     libraries["processor"] = (["cc", *common, *VARIANTS["baseline"]], [SOURCES / "processor.c"])
 
+    cache = Path(os.environ.get("BNEM_BUILD_CACHE") or cache).resolve()
+    cache.mkdir(parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = {
-            name: [pool.submit(_compiled, command, source) for source in sources]
+            name: [pool.submit(_compiled, command, source, cache) for source in sources]
             for name, (command, sources) in libraries.items()
         }
         for name, compiling in objects.items():
-            library = _linked(for_platform, [future.result() for future in compiling])
+            library = _linked(for_platform, [future.result() for future in compiling], cache)
             _install(library, folder / f"{name}{for_platform.suffix}")
 
 
-def _compiled(command: list[str], source: Path) -> Path:
+def _compiled(command: list[str], source: Path, cache: Path) -> Path:
     own_flags = re.findall(r"^//.* compile with: (.+)", source.read_text(encoding="utf-8"), re.MULTILINE)
-    return _made([*command, *" ".join(own_flags).split(), "-c", source.name], _text_with_headers(source), ".o")
+    return _made([*command, *" ".join(own_flags).split(), "-c", source.name], _text_with_headers(source), ".o", cache)
 
 
-def _linked(for_platform: Platform, objects: list[Path]) -> Path:
+def _linked(for_platform: Platform, objects: list[Path], cache: Path) -> Path:
     command = ["cc", "-target", for_platform.target, "-mcpu=baseline", "-O2", "-shared", "-s"]
     if for_platform.suffix == ".so":
         command.append("-Wl,-z,defs")  # a missing function is an error here, and not when the library is loaded
-    return _made([*command, *map(str, objects)], "", for_platform.suffix)
+    return _made([*command, *map(str, objects)], "", for_platform.suffix, cache)
 
 
 def _text_with_headers(source: Path) -> str:
@@ -109,15 +111,14 @@ def _text_with_headers(source: Path) -> str:
     return text + "".join(_text_with_headers(SOURCES / name) for name in re.findall(r'#include "(.+)"', text))
 
 
-def _made(command: list[str], inputs: str, suffix: str) -> Path:
+def _made(command: list[str], inputs: str, suffix: str, cache: Path) -> Path:
     """The file that a command of Zig's makes from some inputs. The command is run only if the cache lacks it."""
     key = repr([importlib.metadata.version("ziglang"), command, inputs])
-    path = CACHE / (hashlib.sha256(key.encode()).hexdigest()[:32] + suffix)
+    path = cache / (hashlib.sha256(key.encode()).hexdigest()[:32] + suffix)
     if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
             output = Path(scratch) / f"kernels{suffix}"
-            caches = {"ZIG_GLOBAL_CACHE_DIR": str(CACHE / "zig"), "ZIG_LOCAL_CACHE_DIR": scratch}
+            caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache / "zig"), "ZIG_LOCAL_CACHE_DIR": scratch}
             zig = [sys.executable, "-m", "ziglang", *command, "-o", str(output)]
             if subprocess.run(zig, cwd=SOURCES, env=os.environ | caches).returncode:
                 sys.exit(f"Could not build the kernels: the compiler failed on {command[-1]}.")
@@ -139,7 +140,8 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.variants) - set(VARIANTS):
         parser.error(f"there is no variant {unknown.pop()}")
-    build(this_platform(), options.variants or shipped_variants(this_platform()), SOURCES / "lib", options.strict)
+    variants = options.variants or shipped_variants(this_platform())
+    build(this_platform(), variants, SOURCES / "lib", CACHE, options.strict)
 
 
 if __name__ == "__main__":

@@ -20,11 +20,11 @@ class KernelsHook(BuildHookInterface):
         name = os.environ.get("BNEM_PLATFORM")
         platform = build_kernels.PLATFORMS[name] if name else build_kernels.this_platform()
         if version == "editable":
-            folder = build_kernels.SOURCES / "lib"
+            folder, cache = build_kernels.SOURCES / "lib", build_kernels.CACHE
         else:
             self.scratch = tempfile.TemporaryDirectory()  # lasts as long as the hook
-            folder = Path(self.scratch.name)
+            folder, cache = Path(self.scratch.name, "lib"), Path(self.scratch.name, "cache")
             build_data["force_include"][str(folder)] = "bnem/kernels/lib"
-        build_kernels.build(platform, build_kernels.shipped_variants(platform), folder)
+        build_kernels.build(platform, build_kernels.shipped_variants(platform), folder, cache)
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{platform.wheel_tag}"

@@ -11,7 +11,11 @@
 
 #include "array.h"
 
+#ifdef _WIN32
+#define EXPORTED extern "C" __declspec(dllexport)
+#else
 #define EXPORTED extern "C" __attribute__((visibility("default")))
+#endif
 
 #define KERNEL(name) KERNEL_NAMED(name, name)
 

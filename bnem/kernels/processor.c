@@ -1,5 +1,11 @@
 // Which variants of the kernels this processor can run. It is a library of its own, so that any processor can ask.
 
+#ifdef _WIN32
+#define EXPORTED __declspec(dllexport)
+#else
+#define EXPORTED __attribute__((visibility("default")))
+#endif
+
 #ifdef __x86_64__
 #include <cpuid.h>
 
@@ -9,7 +15,7 @@ enum { AVX_STATE = 0x06, AVX512_STATE = 0xe6 };
 static int has(unsigned features, unsigned wanted) { return (features & wanted) == wanted; }
 
 // The level of x86-64: 4 with AVX-512, 3 with AVX2, or else 1.
-__attribute__((visibility("default"))) int processor_level(void) {
+EXPORTED int processor_level(void) {
   unsigned eax, ebx, ecx, edx, state;
   if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx)) return 1;
   if (!has(ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE | bit_POPCNT)) return 1;
@@ -21,5 +27,5 @@ __attribute__((visibility("default"))) int processor_level(void) {
   return has(state, AVX512_STATE) && has(ebx, avx512) ? 4 : 3;
 }
 #else
-__attribute__((visibility("default"))) int processor_level(void) { return 1; }
+EXPORTED int processor_level(void) { return 1; }
 #endif
