@@ -1,26 +1,28 @@
-"""How far the numbers of a model moved, in total variation, for each kind of model.
+"""How far the parameters of a model moved, in total variation.
 
 The labels of a latent variable are arbitrary, so the new model's are first matched to the old one's.
+
+Tables are compared row by row. Another family has no such rows: its distance is that between its old and its new
+distribution, averaged over parents that are drawn, with a fixed seed, from the old model.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NotRequired, TypedDict
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.special import ndtr
 
 from bnem.arrays import Floats, Ints
+from bnem.families.base import Unit
 from bnem.families.covariate import Covariate
 from bnem.families.gaussian import Gaussian
 from bnem.families.table import Table
 from bnem.inference.choice import blank_case, build_engine
-from bnem.inference.measures import Measures
-from bnem.inference.mixed.posterior import MixedPosterior
-from bnem.inference.posterior import Evidence, Posterior
-from bnem.inference.structure import Structure
-from bnem.learning.bayesian.labels import Groups, alignment, label_groups, relabelled
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.mixed.gaussian import Standardiser
+from bnem.inference.posterior import Evidence
+from bnem.inference.row_posteriors import DiscretePosterior
+from bnem.learning.labels import Labels, Profile, label_groups, matching
 from bnem.model.base import Model
 from bnem.model.field import MarkovField
 from bnem.model.network import BayesianNetwork
@@ -28,11 +30,17 @@ from bnem.questions.given import empty_case
 from bnem.threads import Resources
 
 MOVES_SHOWN = 20
-_MARGINAL_ROUNDING = 1e-14  # two marginals this close are the same
+
+_DRAWS = 4000
+_ROUNDING = 1e-12  # two distributions this close are the same
+_MARGINAL_ROUNDING = 1e-14  # and so are two marginals of a field
+_SAME_VARIANCE = 1e-9  # relatively; two normals then cross once
+
+Values = Mapping[str, Floats]  # by variable and draw: the index of its old state, or its value as its children see it
 
 
 class Move(TypedDict):
-    """How far one thing moved: a row of a table, a clique of a field, or a Gaussian variable."""
+    """How far one thing moved: a row of a table, a clique of a field, or a variable of another family."""
 
     variable: NotRequired[str]
     clique: NotRequired[list[str]]
@@ -47,42 +55,11 @@ class Move(TypedDict):
 def network_moves(old: BayesianNetwork, new: BayesianNetwork, min_n: float, memory: int) -> list[Move]:
     """The rows that moved most in each table, and each other variable. One whose scope changed has not moved."""
     comparable = [name for name in old.lowered if _comparable(old, new, name)]
-    if old.only_tables and new.only_tables:
-        return _table_moves(old, new, comparable, min_n, label_groups(old, _latent_in_both(old, new)))
-
-    comparison = FamilyComparison(old, new, comparable, memory)
     tables = [name for name in comparable if name in old.tables and name in new.tables]
-    others = [Move(variable=name, distance=comparison.distance(name)) for name in comparable if name not in tables]
-    return _table_moves(old, comparison.new, tables, min_n, []) + others
-
-
-def _table_moves(
-    old: BayesianNetwork, new: BayesianNetwork, names: list[str], min_n: float, latent_groups: Groups
-) -> list[Move]:
-    structure = Structure.of_network(old)
-    spans = {name: structure.span(structure.own_factor[old.position[name]]) for name in names}
-    old_p = old.factors()[: structure.cells]
-
-    # The new model's probabilities, and the n of each cell's row, laid out as the old model's are.
-    new_p = old_p.copy()
-    new_n = np.full(len(old_p), np.nan)
-    for name, span in spans.items():
-        table = new.tables[name]
-        n_of_cells = np.repeat(table.n, table.p.shape[1])
-        new_p[span] = _in_old_order(table.p, old, old.scope(name), new, new.scope(name))
-        new_n[span] = _in_old_order(n_of_cells, old, old.scope(name), new, new.scope(name))
-    if orders := alignment(structure, old_p, new_p, latent_groups):
-        new_p = relabelled(structure, new_p, orders)
-        new_n = relabelled(structure, new_n, orders)
-
-    moves: list[Move] = []
-    for name in old.variables:
-        if name in spans:
-            shape = old.tables[name].p.shape
-            p = new_p[spans[name]].reshape(shape)
-            n = new_n[spans[name]].reshape(shape)[:, 0]
-            moves += _row_moves(old, name, p, n, min_n)
-    return moves
+    others = [name for name in comparable if name not in old.tables or name not in new.tables]
+    pair = _MatchedNetworks(old, new, comparable, _drawn(old, memory) if others else {})
+    moves = [move for name in tables for move in _row_moves(old, pair.new, name, min_n)]
+    return moves + [Move(variable=name, distance=pair.distance(name)) for name in others]
 
 
 def _comparable(old: BayesianNetwork, new: BayesianNetwork, name: str) -> bool:
@@ -93,10 +70,80 @@ def _comparable(old: BayesianNetwork, new: BayesianNetwork, name: str) -> bool:
     return all(set(before.states) == set(after.states) and before.log == after.log for before, after in pairs)
 
 
-def _row_moves(old: BayesianNetwork, name: str, new_p: Floats, new_n: Floats, min_n: float) -> Iterator[Move]:
-    """The rows of one table that moved most. `new_p` is [row, state] and `new_n` is [row]."""
-    variable = old.variables[name]
-    old_p = old.tables[name].p
+class _MatchedNetworks:
+    """Two networks, of which `new` has been given the latent labels of the old one."""
+
+    def __init__(self, old: BayesianNetwork, new: BayesianNetwork, comparable: list[str], values: Values) -> None:
+        self.old = old
+        self.new = new
+        self.values = values
+        self.flipped: set[str] = set()  # continuous latent variables whose sign is the other way round in `new`
+        latent = _latent_in_both(old, new)
+        factors = [name for name in latent if old.variables[name].continuous]
+        factors = [name for name in factors if set(comparable).issuperset([name, *old.children[name]])]
+        self._match_signs(factors)
+        if self._match_labels([name for name in latent if not old.variables[name].continuous], comparable):
+            self._match_signs(factors)
+
+    def _match_signs(self, names: list[str]) -> None:
+        for name in names:
+            children = self.old.children[name]
+            as_it_is = sum(map(self.distance, children))
+            self.flipped ^= {name}
+            if sum(map(self.distance, children)) >= as_it_is:
+                self.flipped ^= {name}
+
+    def _match_labels(self, names: list[str], comparable: list[str]) -> bool:
+        """Relabel `new`, and say whether any label changed."""
+        old, new = self.old, self.new
+        unordered = [
+            name
+            for name in names
+            if set(old.variables[name].states) == set(new.variables[name].states)
+            and not any(new.family(member).orders_states(name) for member in (name, *new.children[name]))
+        ]
+        continuous = [name for name in old.continuous if name in self.values]
+        units = {name: Unit(self.values[name].mean(), self.values[name].std()) for name in continuous}
+        labels = Labels([old.family(name) for name in comparable], label_groups(old, unordered), units)
+        in_new_terms = {}
+        for name, order in labels.matching(self._new_distribution).items():
+            states = _new_states(old, new, name)
+            in_new_terms[name] = states[order][np.argsort(states)]
+        if in_new_terms:
+            self.new = new.relabelled(in_new_terms)
+        return bool(in_new_terms)
+
+    def distance(self, name: str) -> float:
+        """The total variation between a variable's two distributions, averaged over the draws."""
+        before = self.old.family(name).distribution(self.values, _DRAWS)
+        after = self._new_distribution(name, self.values, _DRAWS)
+        if self.old.variables[name].continuous:
+            distance = float(_between_normals(before, after).mean())
+        else:
+            distance = float(np.abs(before - after).sum(axis=0).mean() / 2)
+        return distance if distance > _ROUNDING else 0.0
+
+    def _new_distribution(self, name: str, values: Values, cases: int) -> Floats:
+        """`Family.distribution` in the new network, with the old one's signs and order of states."""
+        parents = {parent: self._in_new_terms(parent, values[parent]) for parent in self.new.variables[name].parents}
+        distribution = self.new.family(name).distribution(parents, cases)
+        if not self.old.variables[name].continuous:
+            return distribution[_new_states(self.old, self.new, name)]
+        if name in self.flipped:
+            distribution[0] *= -1
+        return distribution
+
+    def _in_new_terms(self, name: str, values: Floats) -> Floats:
+        if self.old.variables[name].continuous:
+            return -values if name in self.flipped else values
+        return _new_states(self.old, self.new, name)[values]
+
+
+def _row_moves(old: BayesianNetwork, new: BayesianNetwork, name: str, min_n: float) -> Iterator[Move]:
+    """The rows of one table that moved most."""
+    variable, old_p, table = old.variables[name], old.tables[name].p, new.tables[name]
+    new_p = _in_old_order(table.p, old, old.scope(name), new, new.scope(name)).reshape(old_p.shape)
+    new_n = _in_old_order(table.n, old, variable.parents, new, new.variables[name].parents).ravel()
     n = np.fmin(old.tables[name].n, new_n)
     distances = np.abs(old_p - new_p).sum(axis=1) / 2
     distances[n < min_n] = 0
@@ -114,142 +161,70 @@ def _row_moves(old: BayesianNetwork, name: str, new_p: Floats, new_n: Floats, mi
 
 def field_moves(old: MarkovField, new: MarkovField, memory: int) -> list[Move]:
     """The distance between each clique's marginals. Potentials can differ without the distribution differing."""
-    structure, old_marginals = _clique_marginals(old, memory)
-    new_structure, in_new_order = _clique_marginals(new, memory)
-    new_factor = {frozenset(clique.variables): factor for factor, clique in enumerate(new.cliques)}
-
-    new_marginals = old_marginals.copy()
-    for factor, clique in enumerate(old.cliques):
-        twin = new_factor[frozenset(clique.variables)]
-        marginal = in_new_order[new_structure.span(twin)]
-        new_scope = new.cliques[twin].variables
-        new_marginals[structure.span(factor)] = _in_old_order(marginal, old, clique.variables, new, new_scope)
-    groups = [[old.position[name]] for name in _latent_in_both(old, new)]
-    orders = alignment(structure, old_marginals, new_marginals, groups)
-    new_marginals = relabelled(structure, new_marginals, orders)
-
-    distances = np.add.reduceat(np.abs(old_marginals - new_marginals), structure.starts[:-1]) / 2
-    distances[distances <= _MARGINAL_ROUNDING] = 0
-    return [
-        Move(clique=list(clique.variables), distance=float(distance))
-        for clique, distance in zip(old.cliques, distances)
-    ]
+    before = _clique_marginals(old, memory)
+    of_new = {frozenset(marginal.scope): marginal for marginal in _clique_marginals(new, memory)}
+    after = []
+    for scope, _ in before:
+        twin = of_new[frozenset(scope)]
+        after.append(Profile(scope, _in_old_order(twin.values, old, scope, new, twin.scope)))
+    orders = matching(before, after, label_groups(old, _latent_in_both(old, new)))
+    moves = []
+    for was, now in zip(before, after):
+        distance = float(np.abs(was.values - now.relabelled(orders).values).sum() / 2)
+        moves.append(Move(clique=list(was.scope), distance=distance if distance > _MARGINAL_ROUNDING else 0.0))
+    return moves
 
 
-def _clique_marginals(field: MarkovField, memory: int) -> tuple[Structure, Floats]:
-    """The marginals of all cliques, end to end: the expected counts of one case that observes nothing."""
-    posterior = Posterior.of(field, memory)
+def _clique_marginals(field: MarkovField, memory: int) -> list[Profile]:
+    """The marginal of each clique: the expected counts of one case that observes nothing."""
+    posterior = DiscretePosterior(field, memory)
     structure = posterior.structure
     engine = build_engine("compiled", structure, blank_case(structure), Resources(jobs=1, memory=memory))
-    return structure, engine.expect(posterior.tables).counts
+    marginals = structure.split(engine.expect(posterior.factors).counts)
+    return [Profile(clique.variables, marginal) for clique, marginal in zip(field.cliques, marginals)]
 
 
 def _in_old_order(
     values: Floats, old: Model, old_scope: tuple[str, ...], new: Model, new_scope: tuple[str, ...]
 ) -> Floats:
-    """The cells of one of the new model's factors, flat, with its variables and states in the old model's order."""
+    """An array of the new model, with an axis for each variable, and the old model's order of variables and states."""
     axes = [new_scope.index(name) for name in old_scope]
-    codes = [[new.variables[name].states.index(state) for state in old.variables[name].states] for name in old_scope]
-    return values.reshape(new.shape(new_scope)).transpose(axes)[np.ix_(*codes)].ravel()
+    states = [_new_states(old, new, name) for name in old_scope]
+    return values.reshape(new.shape(new_scope)).transpose(axes)[np.ix_(*states)]
+
+
+def _new_states(old: Model, new: Model, name: str) -> Ints:
+    """[old state]: its index in the new model."""
+    position = {state: at for at, state in enumerate(new.variables[name].states)}
+    return np.array([position[state] for state in old.variables[name].states])
 
 
 def _latent_in_both(old: Model, new: Model) -> list[str]:
-    latent_in_new = {name for name, variable in new.variables.items() if variable.latent}
-    return [name for name, variable in old.variables.items() if variable.latent and name in latent_in_new]
-
-
-# How far a network moved when it has other families than tables.
-#
-# Such a variable has no rows to compare. Its distance is the total variation between its old and its new distribution,
-# averaged over parents that are drawn, with a fixed seed, from the old model.
-
-_DRAWS = 4000
-_SAME_VARIANCE = 1e-9  # relatively; two normals then cross once
-_ROUNDING = 1e-12
-
-Values = dict[str, Floats]  # by variable and draw: the index of its old state, or its number as its children see it
-
-
-class FamilyComparison:
-    """`new` is the new network with its latent labels matched to the old one's."""
-
-    def __init__(self, old: BayesianNetwork, new: BayesianNetwork, comparable: list[str], memory: int) -> None:
-        self.old = old
-        self.new = new
-        self.comparable = comparable
-        self.values = _drawn(old, memory)
-        self.flipped: set[str] = set()  # latent numbers whose sign is the other way round in the new network
-        for variable in old.declared:
-            name = variable.name
-            around = [name, *old.children[name]]
-            if variable.latent and all(member in comparable for member in around) and new.variables[name].latent:
-                self._align(name)
-
-    def distance(self, name: str) -> float:
-        distance = self._distance(name, self.values, self.values)
-        return distance if distance > _ROUNDING else 0.0
-
-    def _distance(self, name: str, old_values: Values, new_values: Values) -> float:
-        old, new = self.old, self.new
-        before = old.family(name).distribution(old, name, old_values, _DRAWS)
-        parents = {parent: self._in_new_terms(parent, new_values[parent]) for parent in new.variables[name].parents}
-        after = new.family(name).distribution(new, name, parents, _DRAWS)
-        if not old.variables[name].numeric:
-            return float(np.abs(before - after[self._new_states(name)]).sum(axis=0).mean() / 2)
-        if name in self.flipped:
-            after[0] *= -1
-        return float(_between_normals(before, after).mean())
-
-    def _new_states(self, name: str) -> Ints:
-        """[old state]: its index in the new network."""
-        position = {state: at for at, state in enumerate(self.new.variables[name].states)}
-        return np.array([position[state] for state in self.old.variables[name].states])
-
-    def _in_new_terms(self, name: str, values: Floats) -> Floats:
-        if self.old.variables[name].numeric:
-            return -values if name in self.flipped else values
-        return self._new_states(name)[values]
-
-    def _align(self, name: str) -> None:
-        children = self.old.children[name]
-        if self.old.variables[name].numeric:
-            as_it_is = sum(map(self.distance, children))
-            self.flipped.add(name)
-            if sum(map(self.distance, children)) >= as_it_is:
-                self.flipped.remove(name)
-            return
-        if any(self.new.family(member).orders_states(member, name) for member in (name, *children)):
-            return
-        states = range(len(self.old.variables[name].states))
-        in_all_steps = [name, *(other for other, own in self.old.variables.items() if own.stands_for == name)]
-        held = [self.values | dict.fromkeys(in_all_steps, np.full(_DRAWS, state)) for state in states]
-        costs = [[sum(self._distance(child, was, now) for child in children) for now in held] for was in held]
-        _, best = linear_sum_assignment(np.array(costs))
-        order = np.empty(len(states), int)
-        order[self._new_states(name)] = self._new_states(name)[best]
-        self.new = self.new.relabelled(dict.fromkeys(in_all_steps, order))
+    return [name for name in old.latent if name in new.variables and new.variables[name].latent]
 
 
 def _drawn(network: BayesianNetwork, memory: int) -> Values:
-    """A covariate has no distribution, so here its states are equally likely, and its numbers normal as in the data."""
+    """Draws of every variable. A covariate's states are taken as equally likely, or its values as normal."""
     families = dict(network.families)
     for name in network.covariates:
         covariate, states = network.family(name), len(network.variables[name].states)
         assert isinstance(covariate, Covariate)
-        if network.variables[name].numeric:
+        if network.variables[name].continuous:
             families[name] = Gaussian(rows=np.array([[covariate.mean or 0, (covariate.sd or 1) ** 2]]))
         else:
             families[name] = Table.of(np.full((1, states), 1 / states))
     variables = {name: replace(variable, covariate=False) for name, variable in network.variables.items()}
     whole = replace(network, variables=variables, families=families, sequence=None)
-    block, _ = MixedPosterior(whole, memory).completed(Evidence(empty_case(whole)), _DRAWS, np.random.default_rng(0))
-    numbers = Measures.of(whole).standardised(block)
-    return dict(zip(whole.variables, block.values)) | dict(zip(whole.numeric, numbers))
+    block = posterior_for(whole, memory).sample(Evidence(empty_case(whole)), _DRAWS, np.random.default_rng(0))
+    values = Standardiser.of(whole).standardised(block)
+    return dict(zip(whole.variables, block.values)) | dict(zip(whole.continuous, values))
 
 
 @np.errstate(all="ignore")
 def _between_normals(first: Floats, second: Floats) -> Floats:
     """The total variation between normals given as [mean and variance, pair], from where their densities cross."""
+    from scipy.special import ndtr
+
     shift = (second[0] - first[0]) / np.sqrt(first[1])
     ratio = second[1] / first[1]
     reach = np.sqrt(ratio * (shift**2 + (ratio - 1) * np.log(ratio)))
