@@ -12,7 +12,7 @@ from benchmarks.timing import table
 from bnem.learning.forgetting import without_learned_numbers
 from bnem.model.base import Model
 from bnem.options.query import QueryJob
-from bnem.tasks.query import findings_of
+from bnem.questions.findings import findings_of
 
 _SAMPLES = ROOT / "sample_data"
 _COVERAGE_JOBS = (

@@ -9,10 +9,9 @@ from bnem.arrays import Floats
 from bnem.display.figures import difference, interval, probability, real, rough
 from bnem.display.terminal import Screen
 from bnem.errors import listing
-from bnem.questions.explanation import JointCell
-from bnem.questions.findings import Contrast, QueryFindings
+from bnem.questions.findings import Contrast, Estimates, QueryFindings
 from bnem.questions.information import Ranked
-from bnem.questions.intervals import Estimates
+from bnem.questions.solver import JointCell
 
 Shown = Callable[[float], str]
 Quantity = Mapping[str, str | None]  # see QueryFindings.quantities
@@ -32,7 +31,7 @@ def query_text(findings: QueryFindings, screen: Screen) -> Iterator[str]:
         yield screen.paragraph(_finding(findings, quantities)) + "\n"
         yield from _table(findings, quantities, screen)
         yield "\n"
-        if len(findings.question.numeric) > 1 and not job.by and not job.versus:
+        if len(findings.question.continuous) > 1 and not job.by and not job.versus:
             yield from _covariance_table(findings, screen)
     if remarks := " ".join(_remarks(findings)):
         yield screen.paragraph(remarks)
@@ -190,15 +189,15 @@ def _figures(findings: QueryFindings, group: int, index: int, quantity: Quantity
         return
     yield from columns(heading, side.estimates, level)
     if _is_mean(quantity):
-        at = question.numeric.index(min(quantity))
+        at = question.continuous.index(min(quantity))
         variance = side.covariance[group, at, at]
         yield "sd", "-" if math.isnan(variance) else real(math.sqrt(variance))
-    elif question.numeric:
+    elif question.continuous:
         yield "sd", ""
 
 
 def _covariance_table(findings: QueryFindings, screen: Screen) -> Iterator[str]:
-    names = findings.question.numeric
+    names = findings.question.continuous
     rows = [[name, *map(real, row)] for name, row in zip(names, findings.side.covariance[0].tolist())]
     yield from screen.table(["covariance", *names], rows, labels=1)
     yield "\n"

@@ -6,8 +6,7 @@ from typing import cast
 from bnem.display.figures import amount, interval, percent, probability, rough
 from bnem.display.terminal import Screen
 from bnem.errors import counted
-from bnem.scoring.classification import Classification
-from bnem.scoring.regression import RegressionFigures
+from bnem.scoring.predictions import Classification, RegressionFigures
 from bnem.tasks.score import Score
 
 

@@ -29,6 +29,12 @@ class Evidence:
         """[case]: how many times it counts."""
         return self.block.weights if self.boundaries is None else self.block.weights[self.boundaries[:-1]]
 
+    def log_totals(self, by_row: Floats) -> Floats:
+        """[case]: the sum of its rows' log-probabilities."""
+        if self.boundaries is None:
+            return by_row
+        return np.add.reduceat(np.where(np.isnan(by_row), -np.inf, by_row), self.boundaries[:-1])
+
     def with_block(self, block: Block) -> "Evidence":
         """Other rows from the same files."""
         return replace(self, block=block)
@@ -127,6 +133,11 @@ class Posterior(ABC):
         from bnem.inference.old_posterior import Posterior
 
         return Posterior.of(model, memory)
+
+
+def continuous_cells(model: Model, block: Block) -> dict[str, Floats]:
+    """Each continuous variable's values in a block. They are views, and NaN is a blank."""
+    return dict(zip((name for name, variable in model.variables.items() if variable.numeric), block.measurements))
 
 
 def require_possible(evidence: Evidence, log_evidence_by_row: Floats) -> None:

@@ -1,16 +1,74 @@
 """All that a query finds, as arrays. Keys, CSV and text are made from this."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bnem.arrays import Floats
-from bnem.errors import Notice
+import numpy as np
+
+from bnem.arrays import Bools, Floats
+from bnem.errors import BnemError, Notice, listing
 from bnem.model.base import Model
-from bnem.questions.explanation import JointCell
-from bnem.questions.information import Ranked
-from bnem.questions.intervals import Estimates
-from bnem.questions.question import Question
+from bnem.model.network import BayesianNetwork
+from bnem.options.query import QueryJob
+from bnem.progress import announce
+from bnem.questions.bearing import deciding_edges, reach, undirected_edges
+from bnem.questions.empty_rows import rests_on_no_data
+from bnem.questions.information import Ranked, rank
+from bnem.questions.question import Question, question_of, unrolled_for
+from bnem.questions.solver import JointCell, Solver
+
+# 95% intervals for an answer: the question is put to each replicate, and the middle 95% of the answers are kept.
+
+_ENDS = (0.025, 0.975)
+_MOST_NUMBERS = 20_000_000  # replicates * scenarios * quantities
+_LEAST_USABLE = 0.5  # the share of the replicates that must have an answer
+_ANNOUNCE_EVERY = 50
+
+
+class Estimates(NamedTuple):
+    """Some figures with their intervals. NaN stands for what is not defined."""
+
+    values: Floats  # [group, quantity]
+    ends: Floats | None  # [group, quantity, low and high]; None if the model has no replicates
+
+
+def replicated(solver: Solver, replicates: Floats, size: int) -> Floats:
+    """[replicate, scenario, quantity]. `size` is the number of figures in one answer."""
+    if len(replicates) * size > _MOST_NUMBERS:
+        raise BnemError(
+            f"Intervals for {size:,} figures from {len(replicates):,} replicates would take more than "
+            f"{_MOST_NUMBERS:,} numbers. Name fewer variables with --target, or fewer with --by."
+        )
+    answers = []
+    for index, numbers in enumerate(replicates):
+        if index % _ANNOUNCE_EVERY == 0:
+            announce("intervals", f"replicate {index + 1:,} of {len(replicates):,}")
+        answers.append(solver.with_parameters(numbers.astype(float)).quantities())
+    return np.array(answers)
+
+
+def with_intervals(values: Floats, samples: Floats | None) -> Estimates:
+    """`samples` has one more axis in front, for the replicates.
+
+    Each interval is widened to hold its estimate, since one of 0 or 1 lies just outside all its replicates.
+    """
+    if samples is None:
+        return Estimates(values, None)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of figures that no replicate has
+        # Of B values, those of rank 0.025 (B + 1) and 0.975 (B + 1) hold a further one with probability 0.95.
+        low, high = np.nanquantile(samples, _ENDS, axis=0, method="weibull")
+    ends = np.stack([np.minimum(low, values), np.maximum(high, values)], axis=-1)
+    ends[np.isnan(samples).mean(axis=0) > 1 - _LEAST_USABLE] = np.nan
+    return Estimates(values, ends)
+
+
+def ratio(first: Floats, second: Floats) -> Floats:
+    """NaN where the second is 0, or so small that the ratio overflows."""
+    with np.errstate(all="ignore"):
+        ratios = first / second
+    return np.where(np.isfinite(ratios), ratios, np.nan)
 
 
 class Side(NamedTuple):
@@ -49,3 +107,117 @@ class QueryFindings:
         for name in question.targets:
             for state in self.model.variables[name].states or (None,):
                 yield {name: state}
+
+
+# The job of query: the posterior of some variables, given others.
+
+
+def findings_of(model: Model, job: QueryJob) -> QueryFindings:
+    model.require_parameters()
+    if model.sequence is not None:
+        model = unrolled_for(model, job)
+    question = question_of(model, job)
+    solver = Solver.of(model, question)
+    log_evidence = solver.log_evidence()
+    _require_possible(question, log_evidence)
+    values = solver.quantities()
+    explanation = solver.most_probable() if job.most_probable else None
+    ranking = rank(solver) if job.rank else None
+
+    samples = None
+    if model.replicates is not None:
+        samples = replicated(solver, model.replicates, values.size)
+        samples[:, :, _unidentified_quantities(model, question)] = np.nan
+
+    def side(scenarios: slice) -> Side:
+        estimates = with_intervals(values[scenarios], None if samples is None else samples[:, scenarios])
+        return Side(log_evidence[scenarios], estimates, _covariances(solver, question, log_evidence, scenarios))
+
+    groups = len(question.groups)
+    versus = _comparison(side(slice(groups, None)), values, samples) if job.versus else None
+    notices = [*_unidentified(model, question), *_no_data(model, solver), *_undirected_edges(model, question)]
+    return QueryFindings(model, question, side(slice(groups)), versus, explanation, ranking, notices)
+
+
+def _require_possible(question: Question, log_evidence: Floats) -> None:
+    """Some groups of --by may be impossible, but not all."""
+    job = question.job
+    stated = {**job.given, **job.do}
+    for values, logs in zip((stated, {**stated, **job.versus}), log_evidence.reshape(-1, len(question.groups))):
+        if (logs == -np.inf).all():
+            evidence = listing(f"{name}={value}" for name, value in values.items())
+            raise BnemError(f"The evidence {evidence} is impossible under this model, so there is no posterior.")
+
+
+def _covariances(solver: Solver, question: Question, log_evidence: Floats, scenarios: slice) -> Floats:
+    names = question.continuous
+    covariances = np.full((len(question.groups), len(names), len(names)), np.nan)
+    for group, scenario in enumerate(range(len(log_evidence))[scenarios]):
+        if names and log_evidence[scenario] > -np.inf:
+            covariances[group] = solver.posterior.covariance(solver.scenario(scenario), names)
+    return covariances
+
+
+def _comparison(other: Side, values: Floats, samples: Floats | None) -> Contrast:
+    """The first half of the scenarios against the second."""
+    first, second = np.split(values, 2)
+    differences = ratios = None
+    if samples is not None:
+        firsts, seconds = np.split(samples, 2, axis=1)
+        differences = firsts - seconds
+        ratios = ratio(firsts, seconds)
+    quotient = with_intervals(ratio(first, second), ratios)
+    if quotient.ends is not None and other.estimates.ends is not None:
+        low, high = np.moveaxis(other.estimates.ends, -1, 0)
+        quotient.ends[(low < 0) & (high > 0)] = np.nan  # the ratio to a mean that may be 0 has no bounds
+    return Contrast(other, with_intervals(first - second, differences), quotient)
+
+
+def _unidentified_quantities(model: Model, question: Question) -> Bools:
+    """[quantity]: whether it needs numbers that the data does not determine. Replicates do not vary in those."""
+    arbitrary = model.unidentified_variables()
+
+    def rests_on_them(names: list[str]) -> bool:
+        return bool(arbitrary and arbitrary & reach(model, question, names).distributions)
+
+    if question.job.joint:
+        return np.full(model.cells(question.discrete), rests_on_them(question.discrete))
+    sizes = [size or 1 for size in model.shape(question.targets)]
+    return np.repeat(np.array([rests_on_them([name]) for name in question.targets], bool), sizes)
+
+
+def _unidentified(model: Model, question: Question) -> Iterator[Notice]:
+    if model.replicates is None:
+        return
+    arbitrary = model.unidentified_variables() & reach(model, question, question.targets).distributions
+    if names := [name for name in model.variables if name in arbitrary]:
+        message = f"the answer uses the numbers of {listing(names)}, and others fit the data just as well."
+        yield Notice("unidentified", message, names[0], advice="What rests on them has no interval.")
+
+
+def _no_data(model: Model, solver: Solver) -> Iterator[Notice]:
+    if not isinstance(model, BayesianNetwork):
+        return
+    question = solver.question
+
+    def figures_under(numbers: Floats) -> Floats:
+        other = solver.with_parameters(numbers)
+        figures = other.quantities().ravel().tolist()
+        if question.job.most_probable:
+            figures.append(other.most_probable()["p"])
+        if question.job.rank:
+            figures += [entry["information"] for entry in rank(other)]
+        return np.array(figures)
+
+    needed = reach(model, question, question.summed_over(model)).distributions
+    yield from rests_on_no_data(model, needed, figures_under)
+
+
+def _undirected_edges(model: Model, question: Question) -> Iterator[Notice]:
+    if not question.job.do:
+        return
+    advice = "Settle the direction with --tier or --forbid in `bnem learn`, or write the edge in its --model."
+    undirected = undirected_edges(model)
+    for parent, child in deciding_edges(model, question, undirected):
+        message = f"the answer turns on the edge {parent} -> {child}, and the data fits as well with it reversed."
+        yield Notice("undirected-edge", message, child, advice=advice)

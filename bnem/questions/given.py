@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, Block, Subset
 from bnem.data.coders import coder_for
 from bnem.data.options import ReadOptions
+from bnem.data.sequences import RowModel, with_template_cells
 from bnem.data.text import matcher_of
 from bnem.errors import BnemError, listing, quoted
-from bnem.inference.posterior import Evidence
+from bnem.inference.posterior import Evidence, continuous_cells
 from bnem.model.base import Model
-
-
-def is_numeric(model: Model, name: str) -> bool:
-    return model.variables[name].numeric
+from bnem.model.network import BayesianNetwork
+from bnem.model.sequence import split_step
 
 
 def named_variables(model: Model, texts: Iterable[str], flag: str) -> list[str]:
@@ -34,11 +34,36 @@ def empty_case(model: Model) -> Block:
     return Block.unweighted(np.full(shape, BLANK, np.int16), np.full((numeric, 1), np.nan) if numeric else None)
 
 
-def given_evidence(model: Model, given: Mapping[str, str]) -> Evidence:
-    """The evidence of --given."""
+def given_evidence(model: Model, given: Mapping[str, str], steps: int | None = None) -> Evidence:
+    """The one case that --given describes: a row or, with `steps`, a sequence of that length."""
     subsets: dict[Subset, int] = {}
-    block = given_case(model, {"--given": given}, subsets)
-    return Evidence(block, list(subsets))
+    if steps is None:
+        return Evidence(given_case(model, {"--given": given}, subsets), list(subsets))
+    assert isinstance(model, BayesianNetwork)
+    boundaries = np.array([0, steps])
+    cells = _given_steps(model, given, steps, subsets)
+    block = with_template_cells(model, Block.unweighted(np.zeros((0, steps), np.int16)), boundaries, cells)
+    return Evidence(block, list(subsets), boundaries=boundaries)
+
+
+def _given_steps(
+    template: BayesianNetwork, given: Mapping[str, str], steps: int, subsets: dict[Subset, int]
+) -> dict[str, Floats | Ints]:
+    """Each declared variable's cells in one sequence. A name without a step holds in every step."""
+    row_model = RowModel.of(template)
+
+    def cells_of(row: Block) -> dict[str, Floats | Ints]:
+        return dict(zip(row_model.variables, row.values)) | continuous_cells(row_model, row)
+
+    blank = cells_of(empty_case(row_model))
+    cells = {variable.name: blank[variable.name].repeat(steps) for variable in template.declared}
+    stated = [(*split_step(template, text, "--given"), value) for text, value in given.items()]
+    for name, step, value in sorted(stated, key=lambda one: one[1] or 0):
+        if step is not None and step > steps:
+            raise BnemError(f"--given names step {step:,} of {name}, and --steps is {steps:,}. Raise it.")
+        (cell,) = cells_of(given_case(row_model, {"--given": {name: value}}, subsets))[name]
+        cells[name][slice(None) if step is None else step - 1] = cell
+    return cells
 
 
 def given_case(model: Model, by_flag: Mapping[str, Mapping[str, str]], subsets: dict[Subset, int]) -> Block:
@@ -47,7 +72,7 @@ def given_case(model: Model, by_flag: Mapping[str, Mapping[str, str]], subsets: 
     Each value is matched as a cell of a data file is, except that nothing stands for a blank.
     """
     block = empty_case(model)
-    numbers_of = dict(zip((name for name, own in model.variables.items() if own.numeric), block.measurements))
+    continuous = continuous_cells(model, block)
     for flag, values in by_flag.items():
         for name, text in values.items():
             variable = model.variable(name, flag)
@@ -57,7 +82,7 @@ def given_case(model: Model, by_flag: Mapping[str, Mapping[str, str]], subsets: 
             if not text.strip() and text not in variable.states:
                 raise BnemError(f"{flag} {name} has {quoted(text)}, which is empty.")
             if variable.numeric:
-                numbers_of[name][:] = coded.values
+                continuous[name][:] = coded.values
                 block.values[model.position[name]] = 0
             else:
                 block.values[model.position[name]] = coded.values

@@ -9,9 +9,10 @@ import numpy as np
 from bnem.arrays import Floats
 from bnem.data.cases import FIRST_SUBSET, Block
 from bnem.errors import BnemError, listing
-from bnem.model.network import BayesianNetwork
-from bnem.questions.planned import PlannedPosterior
-from bnem.questions.solvers import StateSolver
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.posterior import continuous_cells
+from bnem.model.base import Model
+from bnem.questions.solver import Solver
 
 _MOST_TARGET_CELLS = 1000
 _ROUNDING = 1e-14  # nats; less than this is no information
@@ -24,24 +25,26 @@ _SETTLED = 1e-5  # in the information, and in the probability that the grid hold
 
 
 class Ranked(TypedDict):
+    """A variable, and its mutual information with the targets."""
+
     variable: str
     information: float
 
 
-def rank(solver: StateSolver) -> list[Ranked]:
+def rank(solver: Solver) -> list[Ranked]:
     """Every variable that is neither known nor a target, the most informative first."""
     question = solver.question
-    candidates = [name for name in question.open_variables(solver.model) if name not in question.targets]
+    candidates = [name for name in question.open_variables(solver.posterior.model) if name not in question.targets]
     if not candidates:
         raise BnemError("--rank has nothing to rank, since every variable is given or is a target.")
-    if all(variable.numeric and not variable.log for variable in solver.model.variables.values()):
+    if all(variable.numeric and not variable.log for variable in solver.posterior.model.variables.values()):
         information = _of_gaussians(solver, candidates)
-    elif question.numeric and len(question.targets) > 1:
+    elif question.continuous and len(question.targets) > 1:
         raise BnemError(
-            f"--rank takes the number {question.numeric[0]} only as its one --target. Ask for each in turn."
+            f"--rank takes the number {question.continuous[0]} only as its one --target. Ask for each in turn."
         )
     else:
-        on_grid = [name for name in candidates if question.numeric or solver.model.variables[name].numeric]
+        on_grid = [name for name in candidates if question.continuous or solver.posterior.model.variables[name].numeric]
         information = _of_states(solver, [name for name in candidates if name not in on_grid])
         information |= {name: _on_a_grid(solver, name) for name in on_grid}
     found = [
@@ -58,32 +61,32 @@ def mutual_information(joint: Floats) -> float:
     return float(cells @ (np.log(cells) - np.log(joint.sum(axis=1)[rows]) - np.log(joint.sum(axis=0)[columns])))
 
 
-def _of_states(solver: StateSolver, candidates: Sequence[str]) -> dict[str, float]:
+def _of_states(solver: Solver, candidates: Sequence[str]) -> dict[str, float]:
     """One case for each joint state t of the targets gives P(x | t) for all the candidates at once."""
     if not candidates:
         return {}
-    model, evidence, targets = solver.model, solver.question.evidence, solver.question.targets
+    model, evidence, targets = solver.posterior.model, solver.question.evidence, solver.question.targets
     prior = _target_table(solver)
     cells = np.flatnonzero(prior > 0)
     block = evidence.block.select(np.zeros(len(cells), int))
     block.values[[model.position[name] for name in targets]] = np.unravel_index(cells, model.shape(targets))
-    given_targets = solver.marginals(evidence._replace(block=block), candidates)
-    return {name: mutual_information(table * prior[cells]) for name, table in zip(candidates, given_targets)}
+    given_targets = solver.posterior.marginals(evidence.with_block(block), candidates)
+    return {name: mutual_information(table * prior[cells]) for name, table in given_targets.items()}
 
 
-def _target_table(solver: StateSolver) -> Floats:
+def _target_table(solver: Solver) -> Floats:
     targets = solver.question.targets
-    if solver.model.cells(targets) > _MOST_TARGET_CELLS:
+    if solver.posterior.model.cells(targets) > _MOST_TARGET_CELLS:
         raise BnemError(
             f"--rank takes targets with at most {_MOST_TARGET_CELLS:,} joint states, and {listing(targets)} have more."
         )
-    return solver.joint(solver.question.evidence, targets)
+    return solver.posterior.joint(solver.question.evidence, targets)
 
 
-def _of_gaussians(solver: StateSolver, candidates: Sequence[str]) -> dict[str, float]:
+def _of_gaussians(solver: Solver, candidates: Sequence[str]) -> dict[str, float]:
     """−½ log(1 − R²), where R² is the share of a candidate's variance that the targets explain."""
     targets = [name for name in solver.question.targets if name not in solver.question.known]
-    covariance = solver.covariance(0, [*targets, *candidates])
+    covariance = solver.posterior.covariance(solver.question.evidence, [*targets, *candidates])
     deviations = np.sqrt(np.diag(covariance))
     correlation = covariance / np.outer(deviations, deviations)
     among_targets = correlation[: len(targets), : len(targets)]
@@ -92,12 +95,11 @@ def _of_gaussians(solver: StateSolver, candidates: Sequence[str]) -> dict[str, f
     return dict(zip(candidates, (-np.log1p(-np.minimum(explained, 1 - np.finfo(float).eps)) / 2).tolist()))
 
 
-def _on_a_grid(solver: StateSolver, candidate: str) -> float:
+def _on_a_grid(solver: Solver, candidate: str) -> float:
     """The information between a candidate and the targets, where one of them or both are numbers."""
-    network, question = solver.model, solver.question
-    assert isinstance(network, BayesianNetwork)
+    network, question = solver.posterior.model, solver.question
     names = [candidate, *(name for name in question.targets if name not in question.known)]
-    assert isinstance(solver.posterior, PlannedPosterior)
+    posterior = posterior_for(network, question.job.machine.memory)  # which keeps no plans of large grids
     points = _FIRST_POINTS
     reach = _FIRST_REACH
     last = math.inf
@@ -109,9 +111,7 @@ def _on_a_grid(solver: StateSolver, candidate: str) -> float:
                 f"does not settle on {_MOST_GRID_CELLS:,} points. Give {candidate} a value with --given, or `bins`."
             )
         block, log_sizes = _grid(solver, network, names, shape, reach)
-        logs = (
-            solver.posterior.afresh().log_evidence(question.evidence._replace(block=block)) - solver.log_evidence()[0]
-        )
+        logs = posterior.log_evidence(question.evidence.with_block(block)) - solver.log_evidence()[0]
         joint = np.exp(logs + log_sizes).reshape(shape[0], -1)
         if abs(joint.sum() - 1) < _SETTLED:
             information = mutual_information(joint / joint.sum())
@@ -123,7 +123,7 @@ def _on_a_grid(solver: StateSolver, candidate: str) -> float:
 
 
 def _grid(
-    solver: StateSolver, network: BayesianNetwork, names: Sequence[str], shape: Sequence[int], reach: float
+    solver: Solver, network: Model, names: Sequence[str], shape: Sequence[int], reach: float
 ) -> tuple[Block, Floats]:
     """The evidence with each combination of the variables' states or points, and the log of the volume of each."""
     evidence = solver.question.evidence
@@ -137,8 +137,7 @@ def _grid(
             if code <= FIRST_SUBSET:  # partly known, so the other states are ruled out
                 log_sizes[~np.isin(at, evidence.subsets[FIRST_SUBSET - code].states)] = -np.inf
             continue
-        mean = solver.marginals(evidence, [name])[0].item()
-        variance = solver.covariance(0, [name]).item()
+        (mean,), (variance,) = solver.posterior.moments(evidence, [name])[name]
         if network.variables[name].log:  # the grid is over the logarithm, whose moments are taken as a lognormal's
             variance = math.log1p(variance / mean**2)
             mean = math.log(mean) - variance / 2
@@ -149,5 +148,5 @@ def _grid(
             log_sizes += values
             values = np.exp(values)
         block.values[position] = 0
-        block.measurements[network.numeric.index(name)] = values
+        continuous_cells(network, block)[name][:] = values
     return block, log_sizes

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bnem.arrays import starts_of
 from bnem.data.cases import BLANK, Block, Subset
 from bnem.errors import BnemError, listing, quoted
 from bnem.inference.posterior import Evidence
 from bnem.model.base import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES, Model
+from bnem.model.network import BayesianNetwork
+from bnem.model.sequence import at_step, split_step, unrolled
 from bnem.options.query import QueryJob
-from bnem.questions.given import given_case, is_numeric, named_variables
+from bnem.questions.given import given_case, named_variables
 
 MAX_GROUPS = 10_000
 
@@ -25,7 +28,7 @@ class Question:
 
     job: QueryJob
     discrete: list[str]  # the targets that have states
-    numeric: list[str]  # and those that are numbers
+    continuous: list[str]
     by: list[str]
     groups: list[tuple[str, ...]]  # the states of `by`; without --by, one empty group
     evidence: Evidence  # a case for each scenario. What --do sets counts as observed.
@@ -33,7 +36,7 @@ class Question:
 
     @property
     def targets(self) -> list[str]:
-        return [*self.discrete, *self.numeric]
+        return [*self.discrete, *self.continuous]
 
     @property
     def stated(self) -> set[str]:
@@ -68,8 +71,8 @@ def question_of(model: Model, job: QueryJob) -> Question:
 
     question = Question(
         job=job,
-        discrete=[name for name in targets if not is_numeric(model, name)],
-        numeric=[name for name in targets if is_numeric(model, name)],
+        discrete=[name for name in targets if not model.variables[name].numeric],
+        continuous=[name for name in targets if model.variables[name].numeric],
         by=by,
         groups=groups,
         evidence=evidence,
@@ -91,7 +94,7 @@ def ancestors(model: Model, names: Iterable[str], cut: Collection[str]) -> set[s
 
 def _groups(model: Model, job: QueryJob, by: list[str], targets: list[str]) -> list[tuple[str, ...]]:
     for name in by:
-        if is_numeric(model, name):
+        if model.variables[name].numeric:
             raise BnemError(f"--by runs over states, and {name} is a number. Ask with --given {name}=VALUE for each.")
         for flag, names in (("--given", job.given), ("--do", job.do), ("--target", targets)):
             if name in names:
@@ -125,7 +128,7 @@ def _without(values: Mapping[str, str], names: Collection[str]) -> dict[str, str
 
 
 def _has_one_value(model: Model, block: Block, name: str) -> bool:
-    return is_numeric(model, name) or bool((block.values[model.position[name]] > BLANK).all())
+    return model.variables[name].numeric or bool((block.values[model.position[name]] > BLANK).all())
 
 
 def _require_covariates(model: Model, question: Question) -> None:
@@ -137,7 +140,7 @@ def _require_covariates(model: Model, question: Question) -> None:
         return
     noun = "covariate" if len(lacking) == 1 else "covariates"
     fix = "Pass " + " ".join(f"--given {name}=VALUE" for name in lacking[:3]) + (" and so on" if lacking[3:] else "")
-    if discrete := [name for name in lacking if not is_numeric(model, name)]:
+    if discrete := [name for name in lacking if not model.variables[name].numeric]:
         fix += f", or --by {quoted(','.join(discrete))} for an answer at each state"
     raise BnemError(f"The answer depends on the {noun} {listing(lacking, len(lacking))}, with no one value. {fix}.")
 
@@ -145,11 +148,11 @@ def _require_covariates(model: Model, question: Question) -> None:
 def _require_bounded_answer(model: Model, question: Question) -> None:
     names = question.discrete
     if not question.job.joint:
-        size = sum(model.shape(names)) + len(question.numeric) ** 2
+        size = sum(model.shape(names)) + len(question.continuous) ** 2
     elif all(variable.numeric for variable in model.declared):
         raise BnemError("--joint does not apply to a gaussian model, whose `covariance` already gives the joint.")
-    elif question.numeric:
-        first = question.numeric[0]
+    elif question.continuous:
+        first = question.continuous[0]
         raise BnemError(f"--joint is a table of states, and {first} is a number. Name the others with --target.")
     else:
         size = math.prod(model.shape(names))
@@ -160,3 +163,47 @@ def _require_bounded_answer(model: Model, question: Question) -> None:
             )
     if question.by and size * len(question.groups) > MAX_TABLE_CELLS:
         raise BnemError(f"--by would give more than {MAX_TABLE_CELLS:,} numbers. Use fewer groups, or fewer targets.")
+
+
+# query for sequences: the question is put to the network unrolled as far as the last step that it names.
+
+
+def unrolled_for(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> BayesianNetwork:
+    assert isinstance(template, BayesianNetwork)
+    template.require_parameters()
+    by_flag = {
+        "--given": [*job.given, *also_given],
+        "--do": job.do,
+        "--versus": job.versus,
+        "--target": [part.strip() for text in job.target for part in _listed(template, text)],
+        "--by": [part.strip() for text in job.by for part in _listed(template, text)],
+    }
+    steps = [_step_of(template, text, flag) for flag, texts in by_flag.items() for text in texts]
+    network, numbers_of, _ = unrolled(template, max(steps, default=1))
+
+    arbitrary = template.unidentified_variables()
+    unidentified = tuple(name for name, source in numbers_of.items() if source in arbitrary)
+    replicates = None
+    if template.replicates is not None:
+        spans = number_spans(template)
+        replicates = template.replicates[:, np.concatenate([np.r_[spans[source]] for source in numbers_of.values()])]
+    return replace(network, fit=template.fit, replicates=replicates, unidentified=unidentified)
+
+
+def _listed(template: BayesianNetwork, text: str) -> list[str]:
+    """A text that is no variable's name may list some, as in A@1,B@2."""
+    is_name = text in template.variables or text.rpartition("@")[0] in template.variables
+    return [text] if is_name else text.split(",")
+
+
+def _step_of(template: BayesianNetwork, text: str, flag: str) -> int:
+    name, step = split_step(template, text, flag)
+    if step is None and not template.variables[name].static:
+        raise BnemError(f"{flag} {name} changes from step to step. Name one, as in {at_step(name, 3)}.")
+    return step or 1
+
+
+def number_spans(network: BayesianNetwork) -> dict[str, slice]:
+    """Where each variable's own lie in `network.numbers()`."""
+    starts = starts_of([len(network.family(name).numbers()) for name in network.variables])
+    return {name: slice(starts[at], starts[at + 1]) for at, name in enumerate(network.variables)}

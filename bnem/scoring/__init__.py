@@ -1,1 +1,1 @@
-"""The parts of score: its totals, the figures of a prediction, and cross-validation."""
+"""How well a model accounts for data, and how well it predicts one variable from the others."""

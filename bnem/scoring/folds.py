@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnem.arrays import Floats
+from bnem.arrays import Floats, starts_of
 from bnem.data.cases import Block, Cases
 from bnem.data.loading import Loaded, load_here
 from bnem.data.options import ReadOptions
-from bnem.data.rows import CELLS_PER_SLICE
+from bnem.data.sequences import SequenceCases
 from bnem.data.spill import Shelf
 from bnem.data.summary import summarise
 from bnem.errors import BnemError, counted
-from bnem.inference.blank_risks import blank_risks, weighing_blanks
-from bnem.inference.posterior import Evidence
+from bnem.inference.dispatch import evidence_in, posterior_for
 from bnem.inference.shards import Dataset, Here
 from bnem.learning.dispatch import learner_for
 from bnem.learning.forgetting import without_learned_numbers
@@ -25,8 +24,7 @@ from bnem.learning.record import recorded_keywords
 from bnem.model.base import Model
 from bnem.options.score import ScoreJob
 from bnem.progress import within
-from bnem.scoring.judge import Judged, cells_per_case, judge_for, require_predictable
-from bnem.scoring.totals import Score, Totals
+from bnem.scoring.totals import Score, Totals, cells_per_row, require_predictable, score_batch
 from bnem.threads import Resources, ordered_map
 
 _MEMORY_SHARE = 0.25  # for a fold's training cases; further blocks go to disk
@@ -61,8 +59,7 @@ def cross_validate(loaded: Loaded, job: ScoreJob) -> Score:
         except BnemError as error:
             raise BnemError(f"{error}\nThat came of fitting without fold {fold:,} of {job.folds:,}.") from None
         unconverged += outcome.climbs.best.status != "converged"
-        for judged in _judged(outcome.model, job.target, cases, held_out, resources):
-            totals.add(judged)
+        _add_fold(totals, outcome.model, job.target, _reweighted(loaded, cases, held_out), resources)
     result = totals.result()
     result["folds"] = job.folds
     if unconverged:
@@ -137,7 +134,6 @@ def _training_set(loaded: Loaded, cases: Cases, weights: Floats) -> Dataset:
         raise BnemError("No case is left to fit. Use more cases, or another --seed.")
     if model.sequence is not None:
         from bnem.data.loading import sequence_data
-        from bnem.tasks.sequences.folds import reweighted_sequences
 
         return sequence_data(model, reweighted_sequences(cases, weights, resources.memory), loaded.data)
     blocks: Shelf[Block] = Shelf(int(resources.memory * _MEMORY_SHARE))
@@ -148,18 +144,31 @@ def _training_set(loaded: Loaded, cases: Cases, weights: Floats) -> Dataset:
     return Dataset(Here([training]), [summary], resources, loaded.data.survey_weighted)
 
 
-def _judged(model: Model, target: str | None, cases: Cases, held_out: Floats, resources: Resources) -> Iterator[Judged]:
-    if model.sequence is not None:
-        from bnem.tasks.sequences.folds import judged_fold
-
-        return judged_fold(model, cases, held_out, resources.memory)
-    judge = judge_for(model, target, resources.memory)
-    return ordered_map(judge, _slices(model, target, cases, held_out), resources.block_threads)
+def _reweighted(loaded: Loaded, cases: Cases, weights: Floats) -> Cases:  # TEMP
+    found = _training_set(loaded, cases, weights).local
+    assert found is not None
+    return found
 
 
-def _slices(model: Model, target: str | None, cases: Cases, weights: Floats) -> Iterator[Evidence]:
-    cases = weighing_blanks(cases, blank_risks(model))
-    size = max(1, CELLS_PER_SLICE // cells_per_case(model, target))
-    for block in _weighted_blocks(cases, weights):
-        for start in range(0, block.size, size):
-            yield Evidence(block.select(slice(start, start + size)), cases.subsets, cases.sources)
+def _add_fold(totals: Totals, model: Model, target: str | None, held_out: Cases, resources: Resources) -> None:
+    posterior = posterior_for(model, resources.memory)
+    batches = (part for block in evidence_in(model, held_out) for part in block.slices(cells_per_row(model, target)))
+    for batch in ordered_map(
+        lambda evidence: score_batch(posterior, evidence, target), batches, resources.block_threads
+    ):
+        totals.add(batch)
+
+
+def reweighted_sequences(cases: Cases, weights: Floats, memory: int) -> SequenceCases:
+    """The sequences under other weights, less those that have none."""
+    assert isinstance(cases, SequenceCases)
+    kept = replace(cases, blocks=Shelf(memory // 4), firsts=[], recoding={}, weight_scale=1.0)
+    by_block = np.split(weights, starts_of([len(first) - 1 for first in cases.firsts])[1:-1])
+    for block, first, own in zip(cases, cases.firsts, by_block):
+        if (own > 0).any():
+            lengths = np.diff(first)
+            of_steps = np.repeat(own, lengths)
+            steps = Block.joined([block._replace(weights=of_steps).select(of_steps > 0)])
+            kept.blocks.append(steps, steps.nbytes)
+            kept.firsts.append(starts_of(lengths[own > 0]))
+    return kept

@@ -4,15 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import numpy as np
+
 from bnem.arrays import Floats
-from bnem.data.rows import RowReader, Slice
 from bnem.data.tally import Tally
 from bnem.data.writing import Fill, OutputColumns, RowStream
 from bnem.errors import Notice
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.posterior import Evidence
+from bnem.inference.readers import Answers, reader_for
+from bnem.learning.overrides import with_latent
 from bnem.model.base import Model
 from bnem.options.score import ScoreJob
-from bnem.scoring.judge import cells_per_case, judge_for, require_predictable
-from bnem.scoring.totals import Score, Totals
+from bnem.scoring.totals import BatchScore, Score, Totals, cells_per_row, require_predictable, score_batch
 
 __all__ = ["Score", "Scored", "Scorer", "score"]
 
@@ -39,39 +43,40 @@ class Scorer:
     """Scores the rows as they are read, while `stack` keeps the files open. Ask once, for either `rows` or `total`."""
 
     def __init__(self, model: Model, data: Sequence[object], job: ScoreJob, stack: ExitStack) -> None:
-        self.reader = RowReader(model, data, job, stack)
-        model = self.reader.model
+        model = with_latent(model, job.latent)
+        self.reader = reader_for(model, data, job.reading, job.machine.resources, stack)
         if job.target is not None:
             require_predictable(model, job.target)
         self.totals = Totals(model, job.target)  # of the rows that have been read
         self._target = job.target
-        self._judge = None if model.sequence is not None else judge_for(model, job.target, self.reader.resources.memory)
-
-    def rows(self) -> RowStream:
-        """The input's rows, each with its log-likelihood."""
-        columns = OutputColumns(self.reader)
-        added = columns.add("log_likelihood")
-        blocks = (columns.amended(part, {added: Fill(logs)}) for part, logs in self._scored(all_columns=True))
-        return RowStream(columns.names, blocks)
+        self._posterior = posterior_for(model, job.machine.memory)
+        self._cells_per_row = cells_per_row(model, job.target)
 
     def total(self) -> Score:
-        """The score of all the rows."""
-        for _ in self._scored(all_columns=False):
-            pass
+        """The score of all the cases."""
+        batches = self.reader.batches(self._cells_per_row, for_output=False)
+        for batch in self.reader.map(lambda evidence: score_batch(self._posterior, evidence, self._target), batches):
+            self.totals.add(batch)
         if not self.totals.cases:
             raise self.reader.no_cases()
         return self.totals.result()
 
-    def _scored(self, all_columns: bool) -> Iterator[tuple[Slice, Floats]]:
-        """Each slice with the log-likelihood of its rows, which are added to the totals on the way."""
-        judge = self._judge
-        if judge is None:
-            from bnem.tasks.sequences.score import scored_sequences
+    def rows(self) -> RowStream:
+        """The input's rows, each with its log-likelihood. That of a sequence's step is given the steps before it."""
+        columns = OutputColumns(self.reader)
+        added = columns.add("log_likelihood")
+        blocks = (
+            columns.amended(rows.part, {added: Fill(np.where(rows.answered, rows.answers[0][0], 0))})
+            for rows in self.reader.in_input_order(self._by_row())
+        )
+        return RowStream(columns.names, blocks)
 
-            yield from scored_sequences(self.reader, self.totals, per_row=all_columns)
-            return
-        slices = self.reader.slices(all_columns, cells_per_case(self.reader.model, self._target))
-        for part, judged in self.reader.map(lambda part: (part, judge(part.evidence)), slices):
-            weights = judged.weights * part.rows.observed[part.span]  # an empty row is no case
-            self.totals.add(judged._replace(weights=weights))
-            yield part, judged.log_evidence
+    def _by_row(self) -> Iterator[Answers]:
+        """For each batch, the log-likelihood of its rows. They are added to the totals on the way."""
+
+        def scored(evidence: Evidence) -> tuple[Evidence, Floats]:
+            return evidence, self._posterior.log_evidence_by_row(evidence)
+
+        for evidence, by_row in self.reader.map(scored, self.reader.batches(self._cells_per_row, for_output=True)):
+            self.totals.add(BatchScore(evidence.weights, evidence.log_totals(by_row), None))
+            yield [by_row[None]]

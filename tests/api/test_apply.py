@@ -85,7 +85,7 @@ def test_impute_joins_files_and_adds_latent_columns_draws_and_targets(run, write
 
 def test_draws_depend_on_the_seed_and_not_on_threads_or_slices(run, monkeypatch):
     first = run("impute model.yaml data.csv --draws 30 --jobs 1").stdout
-    monkeypatch.setattr("bnem.data.rows.CELLS_PER_SLICE", 200)
+    monkeypatch.setattr("bnem.inference.posterior.CELLS_AT_ONCE", 200)
     assert run("impute model.yaml data.csv --draws 30 --jobs 2").stdout == first
     assert run("impute model.yaml data.csv --draws 30 --seed 1").stdout != first
 

@@ -15,7 +15,7 @@ import bnem
 from bnem.display.query import query_text
 from bnem.display.terminal import Screen, display_width
 from bnem.options.query import QueryJob
-from bnem.tasks.query import findings_of
+from bnem.questions.findings import findings_of
 from tests import oracle
 
 MIXED = """variables:

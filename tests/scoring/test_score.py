@@ -11,14 +11,14 @@ import bnem
 from bnem.data.cases import Block, Cases
 from bnem.display.score import score_text
 from bnem.display.terminal import Screen
-from bnem.scoring.classification import RocSums
 from bnem.scoring.folds import held_out_weights
+from bnem.scoring.predictions import RocSums
 from tests import oracle
 
 
 @pytest.mark.parametrize("seed", range(9))
 def test_the_figures_of_a_classifier_are_scikit_learns(seed, monkeypatch):
-    monkeypatch.setattr("bnem.data.rows.CELLS_PER_SLICE", 500)
+    monkeypatch.setattr("bnem.inference.posterior.CELLS_AT_ONCE", 500)
     model = oracle.random_network(seed, size=5, least_states=2) if seed % 3 else oracle.random_field(seed)
     target = max(model.variables, key=lambda name: sum(name in edge for edge in model.edges()))
     states = list(model.variables[target].states)

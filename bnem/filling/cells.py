@@ -1,15 +1,33 @@
-"""The times of steps that no file has: those of a forecast, and of a sample."""
+"""States, values and times as cells of an output file."""
 
 from datetime import date
 
 import numpy as np
 
-from bnem.arrays import Ints
-from bnem.data.text import TextColumn
+from bnem.arrays import Floats, Ints
+from bnem.data.text import TextColumn, numeral
+from bnem.data.writing import NewCells
 from bnem.errors import BnemError
+from bnem.variable import Variable
 
 _DAYS_IN = {"day": 1, "week": 7}
 _LAST_DAY = np.datetime64(date.max)
+
+
+def as_cells(variable: Variable, column: Ints | Floats) -> NewCells:
+    """Some states or values of a variable, as cells that read back as the same.
+
+    In a column with bins a number is a measurement, so a state that is named like one is written as a value in its bin.
+    """
+    if variable.numeric:
+        return column
+    texts = list(variable.states)
+    if variable.bins:
+        below_first_edge = variable.bins[0] - max(1, abs(variable.bins[0]))
+        for code, value in enumerate([below_first_edge, *variable.bins]):
+            if numeral(texts[code]) is not None:
+                texts[code] = repr(value)
+    return TextColumn(texts, column)
 
 
 def later_times(times: Ints, steps: Ints, every: str | None) -> TextColumn:

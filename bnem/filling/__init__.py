@@ -1,0 +1,1 @@
+"""Completed rows for people: blanks filled in, and rows drawn from a model."""

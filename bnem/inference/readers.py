@@ -1,0 +1,226 @@
+"""Reading data as evidence for a fitted model, and putting the answers back beside the rows that they are about."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bnem.arrays import Bools, Ints
+from bnem.data.cases import Block, Cases
+from bnem.data.decimal_marks import refuse_ambiguous_marks
+from bnem.data.encoder import Encoder
+from bnem.data.options import ReadOptions
+from bnem.data.reading import Rows, open_matched, stream_rows
+from bnem.data.sequences import SKIPPED, Assembler, RowModel
+from bnem.data.spill import Shelf
+from bnem.data.tally import Tally
+from bnem.errors import BnemError, Notice, Problems, listing
+from bnem.inference import posterior
+from bnem.inference.blank_risks import blank_risks, with_blank_risks
+from bnem.inference.posterior import Evidence
+from bnem.model.base import Model
+from bnem.model.network import BayesianNetwork
+from bnem.threads import Resources, ordered_map
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Answers = Sequence[NDArray]  # arrays as [column, row, ...]
+
+_MOST_CELLS_ADDED = 200_000_000  # to sequences, whose answers are all held at once
+
+
+class Slice(NamedTuple):
+    """As many consecutive rows as are worked on at once."""
+
+    rows: Rows  # all that were read together
+    span: slice | Ints  # this slice among them
+    evidence: Evidence  # of the slice as it was read
+
+
+class OutputRows(NamedTuple):
+    """Rows of the input in their own order, with the answers about them. A forecast repeats a sequence's last row."""
+
+    part: Slice
+    answers: Answers
+    answered: Bools  # [row]: False for an empty row among sequences, which is no step
+    ahead: Ints  # [row]: how many steps it lies past its sequence's last row
+
+
+class RowReader:
+    """Streams the rows of some data as evidence, each row a case. Use `reader_for` to make one."""
+
+    def __init__(
+        self,
+        model: Model,
+        data: Sequence[object],
+        options: ReadOptions,
+        resources: Resources,
+        stack: ExitStack,
+        hidden: Collection[str],
+    ) -> None:
+        model.require_parameters()
+        self.model = model
+        self.row_model = self._row_model()
+        for name in hidden:
+            self.row_model.variable(name, "--target")
+        self.resources = resources
+        self._hidden = hidden
+        problems = Problems()
+        self._encoder = Encoder(self.row_model, options, problems)
+        self.sources, self._notices = open_matched(self.row_model, data, options, problems, stack, hidden)
+        self.file_names = [matched.source.header.place.name for matched in self.sources]
+        self._unanswered: deque[Slice] = deque()
+
+    def _row_model(self) -> Model:
+        """The variables that a row holds."""
+        return self.model
+
+    @property
+    def reading(self) -> ReadOptions:
+        """The job's options, with those that the model remembers."""
+        return self._encoder.options
+
+    @property
+    def tally(self) -> Tally:
+        """What has been read so far."""
+        return self._encoder.tally
+
+    @property
+    def notices(self) -> list[Notice]:
+        """The warnings about what has been read so far."""
+        return [*self._notices, *self.tally.notices()]
+
+    def no_cases(self) -> BnemError:
+        """The error for data that holds no case."""
+        return BnemError("there are no cases.", listing(self.file_names, 3))
+
+    def slices(self, all_columns: bool, cells_per_row: int) -> Iterator[Slice]:
+        """Every row, once. With `all_columns` the text of the columns that the model does not use is kept too."""
+        rows_per_slice = max(1, posterior.CELLS_AT_ONCE // cells_per_row)
+        sources = [matched._replace(columns=matched.columns.without(self._hidden)) for matched in self.sources]
+        risks = blank_risks(self.model)
+        for rows in stream_rows(sources, self._encoder, self.resources.block_threads, all_columns, numba_needed=True):
+            absent = rows.matched.absent(self.row_model)
+            for start in range(0, rows.block.size, rows_per_slice):
+                span = slice(start, start + rows_per_slice)
+                evidence = Evidence(rows.block.select(span), list(self._encoder.subsets), self.file_names)
+                yield Slice(rows, span, with_blank_risks(evidence, risks, absent))
+        if not self.tally.rows:
+            raise self.no_cases()
+        refuse_ambiguous_marks(self.tally.marks, self._encoder.problems)
+
+    def batches(self, cells_per_row: int, for_output: bool, repeats: int = 1, ahead: int = 0) -> Iterator[Evidence]:
+        """All the cases, in batches that suit answers of `cells_per_row` cells, each `repeats` times over.
+
+        With `for_output`, pass the batches' answers to `in_input_order`. Sequences go on for `ahead` blank steps.
+        """
+        for part in self.slices(for_output, cells_per_row * repeats):
+            if for_output:
+                self._unanswered.append(part)
+            block = part.evidence.block
+            weights = block.weights * part.rows.observed[part.span]  # an empty row is no case
+            yield part.evidence.with_block(block._replace(weights=weights))
+
+    def map(self, function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+        """The function of each item, in order, worked out on the job's threads."""
+        return ordered_map(function, items, self.resources.block_threads)
+
+    def in_input_order(self, by_batch: Iterable[Answers]) -> Iterator[OutputRows]:
+        """The input's rows, given the answers about each of the `batches`."""
+        for answers in by_batch:
+            part = self._unanswered.popleft()
+            size = part.evidence.block.size
+            yield OutputRows(part, answers, np.ones(size, bool), np.zeros(size, int))
+
+
+class SequenceReader(RowReader):
+    """Reads long data as whole sequences. Their rows may lie anywhere, so all are read before any is answered."""
+
+    model: BayesianNetwork
+
+    def _row_model(self) -> Model:
+        return RowModel.of(self.model)
+
+    def batches(self, cells_per_row: int, for_output: bool, repeats: int = 1, ahead: int = 0) -> Iterator[Evidence]:
+        self._require_forecast(ahead)
+        cases = self._read_all(for_output, cells_per_row * repeats * (1 + ahead))
+        input_rows = np.flatnonzero(self._is_step)
+        self._places: list[tuple[Ints, Ints]] = []  # by batch, [step]: its row or SKIPPED, and how far ahead of that
+        assembler = Assembler(self.model, cases.sources, ahead)
+        added = 0
+        for block, boundaries, rows in assembler.batches(cases, self.resources.memory):
+            added += cells_per_row * (block.size * repeats - int((rows != SKIPPED).sum()))
+            if added > _MOST_CELLS_ADDED and (repeats > 1 or ahead):
+                raise BnemError(
+                    f"The output would have over {_MOST_CELLS_ADDED:,} more cells than the input, which is the limit "
+                    "for sequences. Lower --draws or --ahead, or split the sequences over several runs."
+                )
+            if for_output:
+                last = np.repeat(boundaries[1:] - 1 - ahead, np.diff(boundaries))
+                steps_ahead = np.maximum(np.arange(block.size) - last, 0)
+                rows = np.where(steps_ahead > 0, rows[last], rows)
+                self._places.append((np.where(rows == SKIPPED, SKIPPED, input_rows[rows]), steps_ahead))
+            yield Evidence(block, cases.subsets, cases.sources, boundaries)
+        # Skipped steps cast doubt only on what is learned from them.
+        self._notices += [notice for notice in assembler.notices() if notice.code != "skipped-steps"]
+
+    def _require_forecast(self, ahead: int) -> None:
+        changing = [variable.name for variable in self.model.declared if variable.covariate and not variable.static]
+        if ahead and changing:
+            raise BnemError(
+                f"--ahead would need the future values of the covariate {changing[0]}. "
+                "Leave it out, and add rows that have the id, the time and the covariates."
+            )
+
+    def _read_all(self, for_output: bool, cells_per_row: int) -> Cases:
+        """The rows that are steps, as all but the empty ones are."""
+        blocks: Shelf[Block] = Shelf(self.resources.memory // 4)
+        is_step = []
+        for part in self.slices(for_output, cells_per_row):
+            is_step.append(part.rows.observed[part.span])
+            block = Block.joined([part.evidence.block.select(is_step[-1])])
+            blocks.append(block, block.nbytes)
+            if for_output:
+                self._unanswered.append(part)
+        self._is_step = np.concatenate(is_step)
+        if not self._is_step.any():
+            raise self.no_cases()
+        return Cases(blocks, list(self._encoder.subsets), self.file_names)
+
+    def in_input_order(self, by_batch: Iterable[Answers]) -> Iterator[OutputRows]:
+        answers = [np.concatenate(arrays, axis=1) for arrays in zip(*by_batch)]
+        rows, ahead = map(np.concatenate, zip(*self._places))
+        written = np.flatnonzero(rows != SKIPPED)
+        empty = np.flatnonzero(~self._is_step)
+        steps = np.concatenate([written, np.zeros_like(empty)])  # an empty row takes any step's answers, unused
+        rows = np.concatenate([rows[written], empty])
+        ahead = np.concatenate([ahead[written], np.zeros_like(empty)])
+        order = np.lexsort((ahead, rows))
+        steps, rows, ahead = steps[order], rows[order], ahead[order]
+        first = 0
+        for part in self._unanswered:
+            size = part.evidence.block.size
+            own = slice(*np.searchsorted(rows, [first, first + size]))
+            span = np.arange(len(part.rows.observed))[part.span][rows[own] - first]
+            own_answers = [array[:, steps[own]] for array in answers]
+            yield OutputRows(part._replace(span=span), own_answers, self._is_step[rows[own]], ahead[own])
+            first += size
+
+
+def reader_for(
+    model: Model,
+    data: Sequence[object],
+    options: ReadOptions,
+    resources: Resources,
+    stack: ExitStack,
+    hidden: Collection[str] = (),
+) -> RowReader:
+    """A reader of data for a model that has all its parameters. The columns of the `hidden` variables count as blank.
+
+    The files stay open as long as `stack`.
+    """
+    reader = RowReader if model.sequence is None else SequenceReader
+    return reader(model, data, options, resources, stack, hidden)
