@@ -11,18 +11,19 @@ import bnem
 from benchmarks import jobs
 from benchmarks.jobs import standard
 from benchmarks.timing import FITTED, fit_process, medians, process, table
+from bnem.api.diagnose import fails
 from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, Block, Cases
 from bnem.data.summary import summarise
 from bnem.diagnostics.diagnosis import diagnosis
 from bnem.diagnostics.results import Diagnosis
-from bnem.inference.posterior import Evidence, Posterior
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.posterior import Evidence
 from bnem.inference.shards import Dataset, Here
 from bnem.learning.bayesian.learner import NetworkLearner
 from bnem.learning.options import FitOptions
 from bnem.learning.outcome import observable_scopes
 from bnem.model.network import BayesianNetwork
-from bnem.tasks.diagnose import fails
 from bnem.threads import Resources
 
 RESOURCES = Resources(1, 2**30)
@@ -61,7 +62,7 @@ def mixed(rows: int, seed: int, **extra: float) -> pd.DataFrame:
 
 def complete(network: BayesianNetwork, rows: int, random: np.random.Generator) -> Ints:
     nothing = Evidence(Block.unweighted(np.full((len(network.variables), 1), BLANK, np.int16)))
-    codes, _ = Posterior.of(network, RESOURCES.memory).draws(nothing, random.random((len(network.variables), rows)))
+    codes = posterior_for(network, RESOURCES.memory).sample(nothing, rows, random).values
     return codes
 
 

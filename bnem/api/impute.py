@@ -1,13 +1,19 @@
-"""bnem.impute."""
+"""impute: the input's rows with their blanks filled in."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from bnem.api.calls import ModelLike, data_items, frame_of, open_model, takes, warn
+from bnem.api.refusals import require_served
+from bnem.data.sources.opening import replayable
+from bnem.errors import BnemError
+from bnem.filling.draws import draw_models, may_refit
+from bnem.filling.imputer import Imputer
+from bnem.inference.readers import reader_for
+from bnem.learning.overrides import with_latent
 from bnem.model.base import Model
 from bnem.options import ImputeJob
-from bnem.tasks import impute as task
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +31,25 @@ def impute(model: ModelLike, data: object, **options: object) -> "pd.DataFrame":
     return frame
 
 
-def run_impute(model: Model, data: Sequence[object], job: ImputeJob, stack: ExitStack) -> task.Imputer:
-    """The job of impute. The files stay open as long as `stack`."""
-    return task.impute(model, data, job, stack)
+def run_impute(model: Model, data: Sequence[object], job: ImputeJob, stack: ExitStack) -> Imputer:
+    """What fills the rows in as they are asked for. The files stay open as long as `stack`."""
+    _check_against_model(model, job)
+    if may_refit(model, job):
+        data = replayable(data, stack)
+    model = with_latent(model, job.latent)
+    reader = reader_for(model, data, job.reading, job.machine.resources, stack, hidden=job.target)
+    return Imputer(reader, job, draw_models(model, data, job))
+
+
+def _check_against_model(model: Model, job: ImputeJob) -> None:
+    if job.ahead:
+        require_served(model, "--ahead")
+    for name in job.target:
+        if model.variable(name, "--target").covariate:
+            raise BnemError(
+                f"--target {name} is a covariate, which has no distribution to predict it from. "
+                "Give it a family in place of `covariate`, and fit again."
+            )
+    only_numbers = all(variable.numeric for variable in model.variables.values())
+    if job.labels and only_numbers:
+        raise BnemError("--labels writes states, and this model has only numbers. Leave it out.")

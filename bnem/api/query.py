@@ -1,17 +1,18 @@
-"""bnem.query."""
+"""query: the posterior of some variables, given others."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from bnem.api.calls import ModelLike, open_model, takes, warn
+from bnem.api.refusals import require_served
 from bnem.errors import BnemError
 from bnem.model.base import Model
 from bnem.options import QueryJob, as_cell
-from bnem.questions.answer import answer_of
-from bnem.questions.findings import QueryFindings
+from bnem.questions.answer import Answer, answer_of
+from bnem.questions.findings import QueryFindings, findings_of
 from bnem.questions.given import named_variables, observed_in_row
-from bnem.tasks import query as task
+from bnem.questions.question import model_to_ask
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,19 +24,16 @@ def query(
     given: "Mapping[str, object] | pd.Series | None" = None,
     target: str | Sequence[str] = (),
     **options: object,
-) -> task.Answer:
+) -> Answer:
     """The posterior given some evidence, with the same keys as `bnem query` prints.
 
     `given` is a dict, or a row of a DataFrame. A row's blanks are unobserved, and so are its cells of the targets.
     """
     job = QueryJob.of({"target": target, **options})
     subject, notices = open_model(model)
-    if subject.sequence is not None:
-        from bnem.tasks.sequences.query import unrolled_for
-
-        if not isinstance(given, Mapping | None):
-            raise BnemError('For sequences, `given` is a dict that names steps, such as {"Stage@1": "early"}.')
-        subject = unrolled_for(subject, job, map(str, given or ()))
+    if not isinstance(given, Mapping | None):
+        require_served(subject, "a row as evidence")
+    subject = model_to_ask(subject, job, map(str, given) if isinstance(given, Mapping) else ())
     asked = [*named_variables(subject, job.target, "--target"), *named_variables(subject, job.by, "--by"), *job.do]
     findings = run_query(subject, replace(job, given=given_values(subject, given, asked)))
     warn(job.policy.judge([*notices, *findings.notices]))
@@ -46,8 +44,10 @@ def query(
 
 
 def run_query(model: Model, job: QueryJob) -> QueryFindings:
-    """The job of query."""
-    return task.findings_of(model, job)
+    """All that a query finds."""
+    if job.do:
+        require_served(model, "--do")
+    return findings_of(model_to_ask(model, job), job)
 
 
 def given_values(model: Model, given: object, asked: Sequence[str]) -> dict[str, str]:

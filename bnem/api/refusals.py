@@ -4,6 +4,8 @@ from bnem.errors import BnemError
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 
+_NO_STEPS = "--steps is the length of sequences, and this model has no `sequence`. Leave it out."
+_NO_FUTURE = "--ahead adds steps to sequences, and this model has no `sequence`. Leave it out."
 _REFUSALS = {  # by the job or the flag, and by the model's kind or "sequence"
     ("diagnose", "sequence"): (
         "diagnose tests independent rows, and this is a model of sequences. Use `bnem score --folds` to compare "
@@ -28,6 +30,16 @@ _REFUSALS = {  # by the job or the flag, and by the model's kind or "sequence"
     ("--scheduler", "sequence"): (
         "--scheduler would cut sequences apart. Leave it out: --memory bounds a fit on one machine."
     ),
+    ("sample", "sequence"): "This is a model of sequences. Pass --steps for their length; -n is how many to draw.",
+    ("--steps", "bayesian"): _NO_STEPS,
+    ("--steps", "markov"): _NO_STEPS,
+    ("--ahead", "bayesian"): _NO_FUTURE,
+    ("--ahead", "markov"): _NO_FUTURE,
+    ("--do", "markov"): "--do cuts the edges into a variable, and a markov model's have no direction. Use --given.",
+    (
+        "a row as evidence",
+        "sequence",
+    ): 'For sequences, `given` is a dict that names steps, such as {"Stage@1": "early"}.',
     ("--min-n", "markov"): "--min-n does not apply to a markov model, whose numbers have no `n`. Leave it out.",
 }
 

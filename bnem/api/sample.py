@@ -1,12 +1,19 @@
-"""bnem.sample."""
+"""sample: rows drawn from a model, given some evidence or none."""
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bnem.api.calls import ModelLike, frame_of, open_model, takes, warn
+from bnem.api.refusals import require_served
 from bnem.data.writing import RowStream
+from bnem.errors import BnemError, listing
+from bnem.filling.sampler import sampled_rows
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.posterior import Evidence
 from bnem.model.base import Model
 from bnem.options import SampleJob
-from bnem.tasks import sample as task
+from bnem.questions.given import given_evidence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,5 +32,22 @@ def sample(model: ModelLike, n: int, **options: object) -> "pd.DataFrame":
 
 
 def run_sample(model: Model, job: SampleJob) -> RowStream:
-    """The job of sample. The rows are drawn as they are asked for."""
-    return task.sample(model, job)
+    """The rows, which are drawn as they are asked for."""
+    require_served(model, "sample" if job.steps is None else "--steps")
+    posterior = posterior_for(model, job.machine.memory)
+    case = given_evidence(model, job.given, job.steps)
+    _require_covariates(model, case)
+    if job.given and posterior.log_evidence(case)[0] == -np.inf:
+        stated = listing(f"{name}={value}" for name, value in job.given.items())
+        raise BnemError(f"The evidence {stated} is impossible under this model, so nothing can be drawn.")
+    return sampled_rows(posterior, case, job)
+
+
+def _require_covariates(model: Model, case: Evidence) -> None:
+    for variable in model.declared:
+        if variable.covariate and (case.block.values[model.position[variable.name]] < 0).any():
+            raise BnemError(
+                f"The covariate {variable.name} has no distribution to draw it from. "
+                f"Pass --given {variable.name}=VALUE. For many values, put them in a file, leave the other columns "
+                "blank, and run `bnem impute --draws 1 --known-tables`."
+            )

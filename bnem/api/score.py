@@ -1,20 +1,31 @@
-"""bnem.score."""
+"""score: the log-likelihood of data under a model, in all or row by row, and how well it predicts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from bnem.api.calls import ModelLike, data_items, frame_of, open_model, takes, warn
+from bnem.arrays import Floats
+from bnem.data.tally import Tally
+from bnem.data.writing import Fill, OutputColumns, RowStream
+from bnem.errors import Notice
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.posterior import Evidence
+from bnem.inference.readers import Answers, reader_for
+from bnem.learning.overrides import with_latent
 from bnem.model.base import Model
 from bnem.options import ScoreJob
-from bnem.tasks import score as task
+from bnem.scoring.folds import cross_validate, load_for_folds
+from bnem.scoring.totals import BatchScore, Score, Totals, cells_per_row, require_predictable, score_batch
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @takes(ScoreJob)
-def score(model: ModelLike, data: object, **options: object) -> "task.Score | pd.DataFrame":
+def score(model: ModelLike, data: object, **options: object) -> "Score | pd.DataFrame":
     """A dict with the log-likelihood of the data, or with `per_row` a DataFrame with each row's.
 
     `target` adds how well that variable is predicted, and `folds` scores rows that a refit has not seen.
@@ -26,17 +37,68 @@ def score(model: ModelLike, data: object, **options: object) -> "task.Score | pd
         warn(job.policy.judge([*notices, *scored.notices]))
         return scored.result
     with ExitStack() as stack:
-        scorer = run_score_per_row(subject, data_items(data), job, stack)
+        scorer = Scorer(subject, data_items(data), job, stack)
         frame = frame_of(scorer.rows(), data)
     warn(job.policy.judge([*notices, *scorer.reader.notices]))
     return frame
 
 
-def run_score(model: Model, data: Sequence[object], job: ScoreJob) -> task.Scored:
-    """The job of score: the totals."""
-    return task.score(model, data, job)
+class Scored(NamedTuple):
+    """A score, with what was met while reading the data."""
+
+    result: Score
+    tally: Tally
+    notices: list[Notice]
 
 
-def run_score_per_row(model: Model, data: Sequence[object], job: ScoreJob, stack: ExitStack) -> task.Scorer:
-    """The job of score --per-row. The files stay open as long as `stack`."""
-    return task.Scorer(model, data, job, stack)
+def run_score(model: Model, data: Sequence[object], job: ScoreJob) -> Scored:
+    """The score of all the rows."""
+    if job.folds:
+        loaded = load_for_folds(model, data, job)
+        return Scored(cross_validate(loaded, job), loaded.tally, loaded.notices)
+    with ExitStack() as stack:
+        scorer = Scorer(model, data, job, stack)
+        return Scored(scorer.total(), scorer.reader.tally, scorer.reader.notices)
+
+
+class Scorer:
+    """Scores the rows as they are read, while `stack` keeps the files open. Ask once, for either `rows` or `total`."""
+
+    def __init__(self, model: Model, data: Sequence[object], job: ScoreJob, stack: ExitStack) -> None:
+        model = with_latent(model, job.latent)
+        self.reader = reader_for(model, data, job.reading, job.machine.resources, stack)
+        if job.target is not None:
+            require_predictable(model, job.target)
+        self.totals = Totals(model, job.target)  # of the rows that have been read
+        self._target = job.target
+        self._posterior = posterior_for(model, job.machine.memory)
+        self._cells_per_row = cells_per_row(model, job.target)
+
+    def total(self) -> Score:
+        """The score of all the cases."""
+        batches = self.reader.batches(self._cells_per_row, for_output=False)
+        for batch in self.reader.map(lambda evidence: score_batch(self._posterior, evidence, self._target), batches):
+            self.totals.add(batch)
+        if not self.totals.cases:
+            raise self.reader.no_cases()
+        return self.totals.result()
+
+    def rows(self) -> RowStream:
+        """The input's rows, each with its log-likelihood. That of a sequence's step is given the steps before it."""
+        columns = OutputColumns(self.reader)
+        added = columns.add("log_likelihood")
+        blocks = (
+            columns.amended(rows.part, {added: Fill(np.where(rows.answered, rows.answers[0][0], 0))})
+            for rows in self.reader.in_input_order(self._by_row())
+        )
+        return RowStream(columns.names, blocks)
+
+    def _by_row(self) -> Iterator[Answers]:
+        """For each batch, the log-likelihood of its rows. They are added to the totals on the way."""
+
+        def scored(evidence: Evidence) -> tuple[Evidence, Floats]:
+            return evidence, self._posterior.log_evidence_by_row(evidence)
+
+        for evidence, by_row in self.reader.map(scored, self.reader.batches(self._cells_per_row, for_output=True)):
+            self.totals.add(BatchScore(evidence.weights, evidence.log_totals(by_row), None))
+            yield [by_row[None]]

@@ -248,7 +248,7 @@ def score(session: "Session", job: options.ScoreJob, path: str, data: Paths) -> 
       bnem score fitted.yaml new.csv --per-row -o scored.csv
       bnem score fitted.yaml data.csv --target Admitted --folds 10
     """
-    from bnem.api.score import run_score, run_score_per_row
+    from bnem.api.score import Scorer, run_score
     from bnem.display.score import score_summary, score_text
     from bnem.display.summaries import reading_summary
 
@@ -256,7 +256,7 @@ def score(session: "Session", job: options.ScoreJob, path: str, data: Paths) -> 
         raise click.UsageError("--per-row writes CSV, so --format does not go with it, and --raw goes only with it.")
     model = session.load(path)
     if job.per_row:
-        scorer = run_score_per_row(model, data, job, session)
+        scorer = Scorer(model, data, job, session)
         session.write_rows(scorer.rows(), scorer.reader)
         session.finish(reading_summary(scorer.reader.tally), score_summary(scorer.totals.result()))
     else:
@@ -339,8 +339,7 @@ def query(session: "Session", job: options.QueryJob, path: str) -> None:
     """
     from bnem.api.query import run_query
     from bnem.display.query import query_text
-    from bnem.questions.answer import answer_of
-    from bnem.questions.rows import rows_of
+    from bnem.questions.answer import answer_of, rows_of
 
     model = session.load(path)
     findings = run_query(model, from_flags(options.QueryJob, model.variables))

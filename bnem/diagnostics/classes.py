@@ -6,10 +6,9 @@ import numpy as np
 from scipy.special import entr
 
 from bnem.data.cases import BLANK
-from bnem.diagnostics.completions import slices
 from bnem.diagnostics.results import Classes
-from bnem.inference.mixed.posterior import asking
-from bnem.inference.posterior import Evidence, Posterior
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.posterior import Evidence
 from bnem.model.network import BayesianNetwork
 
 
@@ -23,16 +22,12 @@ def classes(network: BayesianNetwork, evidence: Evidence, memory: int) -> dict[s
     ]
     if not latent:
         return {}
-    posterior = Posterior.of(network, memory)
-    asked = np.array([[name in latent] for name in network.variables])
+    posterior = posterior_for(network, memory)
     entropies = dict.fromkeys(latent, 0.0)
     tables = {name: np.zeros(network.shape([name, name])) for name in latent}  # [likeliest class, class]
-    for part in slices(network, evidence, int(posterior.state_at[-1])):
-        marginals, _ = posterior.marginals(asking(part, asked))
+    for part in evidence.slices(sum(size or 1 for size in network.shape(network.variables))):
         weights = part.block.weights
-        for name in latent:
-            at = network.position[name]
-            p = marginals[posterior.state_at[at] : posterior.state_at[at + 1]]
+        for name, p in posterior.marginals(part, latent).items():
             entropies[name] += float(entr(p).sum(axis=0) @ weights)
             np.add.at(tables[name], p.argmax(axis=0), (p * weights).T)
 

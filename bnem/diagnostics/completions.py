@@ -6,7 +6,7 @@ complete data hold their level on it, which they do not on complete pairs or on 
 
 import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +14,9 @@ import numpy as np
 from bnem.arrays import Bools, Floats
 from bnem.data.cases import Block
 from bnem.diagnostics.contingency import Levels
+from bnem.inference.dispatch import posterior_for
 from bnem.inference.measures import Measures
-from bnem.inference.mixed.posterior import MixedPosterior
-from bnem.inference.posterior import Evidence, Posterior
+from bnem.inference.posterior import Evidence
 from bnem.inference.structure import Structure
 from bnem.model.network import BayesianNetwork
 
@@ -24,7 +24,6 @@ _MOST_CASES = 2_000_000  # that heavy rows are split into
 _MOST_CELLS = 50_000_000  # of those cases
 _MOST_DRAWS = 5
 _CASES_IN_ALL_DRAWS = 100_000  # more cases than this get one draw
-_CELLS_PER_SLICE = 2_000_000
 _MOST_STRATA = 5000
 
 
@@ -132,27 +131,12 @@ def completions(
     return completed
 
 
-def slices(network: BayesianNetwork, evidence: Evidence, cells_per_case: int = 0) -> Iterator[Evidence]:
-    """The evidence in parts that are small enough to work on at once."""
-    size = max(1, _CELLS_PER_SLICE // (cells_per_case or len(network.variables)))
-    for start in range(0, evidence.block.size, size):
-        part = evidence.block.select(slice(start, start + size))
-        yield evidence._replace(block=part._replace(values=np.ascontiguousarray(part.values)))
-
-
 def _filled(
     network: BayesianNetwork, evidence: Evidence, draws: int, memory: int, random: np.random.Generator
 ) -> list[Block]:
     if (evidence.block.values >= 0).all():
         return [evidence.block]
-    posterior = Posterior.of(network, memory)
-    parts = []
-    for part in slices(network, evidence, draws * len(network.variables)):
-        if isinstance(posterior, MixedPosterior):
-            filled, _ = posterior.completed(part, draws, random)
-        else:
-            uniforms = random.random((len(network.variables), part.block.size * draws))
-            filled = Block.unweighted(posterior.draws(part, uniforms)[0])
-        parts.append(filled)
-    joined = Block.joined(parts)
+    posterior = posterior_for(network, memory)
+    parts = evidence.slices(draws * len(network.variables))
+    joined = Block.joined([posterior.sample(part, draws, random) for part in parts])
     return [joined.select(np.arange(draw, joined.size, draws)) for draw in range(draws)]

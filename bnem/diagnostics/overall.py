@@ -10,7 +10,8 @@ from bnem.data.cases import BLANK, FIRST_SUBSET, Block, distinct_cases
 from bnem.diagnostics.contingency import mean_g2
 from bnem.diagnostics.results import Overall
 from bnem.diagnostics.statistic import Statistic
-from bnem.inference.posterior import Evidence, Posterior
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.posterior import Evidence
 from bnem.model.network import BayesianNetwork
 
 MOST_CELLS = 4096
@@ -39,7 +40,7 @@ def overall(network: BayesianNetwork, parameters: int, evidence: Evidence, memor
 
     cells = np.full((len(network.variables), math.prod(shape)), BLANK, np.int16)
     cells[seen] = np.indices(shape).reshape(len(seen), -1)
-    p = np.exp(Posterior.of(network, memory).log_evidence(Evidence(Block.unweighted(cells))))
+    p = np.exp(posterior_for(network, memory).log_evidence(Evidence(Block.unweighted(cells))))
     allows = np.ones((len(weights), len(p)), bool)
     for variable, size in zip(seen, shape):
         allows &= _allowed_states(distinct[variable], size, evidence)[:, cells[variable]]

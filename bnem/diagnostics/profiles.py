@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.data.cases import ASKED, BLANK, Block
-from bnem.inference.mixed.posterior import MixedPosterior
-from bnem.inference.posterior import Evidence, Posterior
+from bnem.data.cases import BLANK, Block
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.posterior import Evidence
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 
@@ -75,23 +75,17 @@ def _averaged_items(
     """The classes' shares, and the items averaged over their other parents."""
     count = len(network.variables[latent].states)
     codes = np.full((len(network.variables), count), BLANK, np.int16)
-    codes[[network.position[name] for name in names]] = ASKED
     codes[network.position[latent]] = np.arange(count)
     numbers = np.full((len(network.numeric), count), np.nan) if network.numeric else None
     evidence = Evidence(Block.unweighted(codes, numbers))
-    posterior = Posterior.of(network, memory)
-    marginals, log_shares = posterior.marginals(evidence)
-    moments = {}
-    if network.numeric:
-        assert isinstance(posterior, MixedPosterior)
-        moments = dict(zip(network.numeric, zip(*posterior.means_and_deviations(evidence))))
-
-    items: list[StateItem | NumberItem] = []
-    for name in names:
-        states = network.variables[name].states
-        first = posterior.state_at[network.position[name]]
-        if name in moments:
-            items.append(NumberItem(name, *moments[name]))
-        else:
-            items.append(StateItem(name, states, marginals[first : first + len(states)]))
+    posterior = posterior_for(network, memory)
+    log_shares = posterior.log_evidence(evidence)
+    marginals = posterior.marginals(evidence, [name for name in names if not network.variables[name].numeric])
+    moments = posterior.moments(evidence, [name for name in names if network.variables[name].numeric])
+    items: list[StateItem | NumberItem] = [
+        NumberItem(name, moments[name].mean, np.sqrt(moments[name].variance))
+        if name in moments
+        else StateItem(name, network.variables[name].states, np.nan_to_num(marginals[name]))
+        for name in names
+    ]
     return np.exp(log_shares), items

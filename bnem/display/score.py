@@ -7,7 +7,7 @@ from bnem.display.figures import amount, interval, percent, probability, rough
 from bnem.display.terminal import Screen
 from bnem.errors import counted
 from bnem.scoring.predictions import Classification, RegressionFigures
-from bnem.tasks.score import Score
+from bnem.scoring.totals import Score
 
 
 def score_summary(score: Score) -> str:

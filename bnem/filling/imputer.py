@@ -79,16 +79,15 @@ class Imputer:
     def _blocks(self) -> Iterator[Amended]:
         cells_per_row = len(self._columns.names) * (_CELLS_PER_PROBABILITY if self.job.probabilities else 1)
         batches = self.reader.batches(cells_per_row, for_output=True, repeats=self._repeats, ahead=self.job.ahead)
-        random = np.random.default_rng(self.job.seed)
-        seeded = ((evidence, random.spawn(1)[0]) for evidence in batches)  # here, so that threads change no draw
-        for rows in self.reader.in_input_order(self.reader.map(lambda batch: self._complete(*batch), seeded)):
+        completions = self.reader.map(lambda batch: self._complete(*batch), _with_first_rows(batches))
+        for rows in self.reader.in_input_order(completions):
             yield self._columns.amended(rows.part, self._fills(rows), self._repeats)
 
-    def _complete(self, evidence: Evidence, random: np.random.Generator) -> Answers:
+    def _complete(self, evidence: Evidence, first_row: int) -> Answers:
         model, size = self.reader.model, evidence.block.size
         states = np.empty((len(self._discrete), size, self._repeats), np.int16)
         values = np.empty((len(self._continuous), size, self._repeats))
-        for draws, block in self._completed_blocks(evidence, random):
+        for draws, block in self._completed_blocks(evidence, first_row):
             for name, own in zip(self._discrete, states):
                 own[:, draws] = block.values[model.position[name]].reshape(size, -1)
             found = continuous_cells(model, block)
@@ -99,14 +98,18 @@ class Imputer:
         uncertainty = self._uncertainty(evidence) if self.job.probabilities else np.zeros((0, size))
         return Completion(states, values, hidden, uncertainty)
 
-    def _completed_blocks(self, evidence: Evidence, random: np.random.Generator) -> Iterator[tuple[slice, Block]]:
+    def _completed_blocks(self, evidence: Evidence, first_row: int) -> Iterator[tuple[slice, Block]]:
         """Completed cases, each with the draws that it holds. The draws take the models in turn."""
         if not self.job.draws:
             yield slice(None), self._posterior.most_probable(evidence, _predicted(self.reader.model, self.job))
             return
         for turn, posterior in enumerate(self._draw_posteriors):
             draws = slice(turn, None, len(self._draw_posteriors))
-            yield draws, posterior.sample(evidence, len(range(self.job.draws)[draws]), random)
+            count = len(range(self.job.draws)[draws])
+            # Each row has its own part of the random stream, so that neither threads nor batches change a draw.
+            stream = np.random.PCG64(self.job.seed).jumped(turn)
+            stream.advance(first_row * count * posterior.random_numbers_per_draw)
+            yield draws, posterior.sample(evidence, count, np.random.Generator(stream))
 
     def _uncertainty(self, evidence: Evidence) -> Floats:
         """[column, row]: each state's probability, or the standard deviation of a continuous variable."""
@@ -159,6 +162,13 @@ class Imputer:
             times = np.where(future, np.repeat(times, self._repeats), 1)  # other rows keep theirs, which may be blank
             fills[columns.of_variable[keys.time]] = Fill(later_times(times.astype(np.int64), ahead, keys.every), future)
         return fills
+
+
+def _with_first_rows(batches: Iterator[Evidence]) -> Iterator[tuple[Evidence, int]]:
+    first_row = 0
+    for evidence in batches:
+        yield evidence, first_row
+        first_row += evidence.block.size
 
 
 def _predicted(model: Model, job: ImputeJob) -> list[str]:

@@ -26,6 +26,8 @@ _FIRST_DAY = date(2001, 1, 1)  # it starts a week and a month
 def sampled_rows(posterior: Posterior, case: Evidence, job: SampleJob) -> RowStream:
     """The rows of `job.n` completions of a case, which are drawn as they are asked for."""
     keys = posterior.model.sequence or SequenceKeys()
+    if job.steps is not None and keys.id is None and job.n > 1:
+        raise BnemError("The model's `sequence` has no `id` to tell sequences apart. Add one, or pass -n 1.")
     header = [name for name in (keys.id, keys.time) if name is not None] + _header(posterior.model.declared)
     return RowStream(header, _blocks(posterior, case, keys, job))
 

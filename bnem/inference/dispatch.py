@@ -10,7 +10,7 @@ from bnem.errors import Place
 from bnem.inference.blank_risks import blank_risks, weighing_blanks
 from bnem.inference.posterior import Evidence, Posterior
 from bnem.inference.row_posteriors import DiscretePosterior, MixedPosterior, QueryPosterior
-from bnem.inference.sequence_posterior import SequencePosterior
+from bnem.inference.sequence.posterior import SequencePosterior
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 

@@ -83,6 +83,7 @@ class Posterior(ABC):
     """
 
     model: Model
+    random_numbers_per_draw = 10**12 + 39  # of one row: exactly so many if that is known, and otherwise plenty
 
     @abstractmethod
     def log_evidence(self, evidence: Evidence) -> Floats:

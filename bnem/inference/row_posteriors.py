@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,8 @@ from bnem.data.cases import ASKED, BLANK, Block, Cases
 from bnem.errors import BnemError
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.compiled.per_case import Explained, explain, explain_planned
-from bnem.inference.measures import Measures
-from bnem.inference.mixed.chunks import Chunk, Lowering, Weighed
-from bnem.inference.mixed.posterior import _finite, _mixture_moments
+from bnem.inference.mixed.chunks import Chunk, Evaluated, Lowering
+from bnem.inference.mixed.gaussian import Standardiser, require_finite
 from bnem.inference.posterior import Evidence, Moments, Posterior, require_possible
 from bnem.inference.structure import NO_FACTOR, Structure, field_tables
 from bnem.model.base import MAX_TABLE_CELLS, Model
@@ -44,6 +43,7 @@ class DiscretePosterior(Posterior):
             assert isinstance(model, BayesianNetwork)
             self.structure = Structure.of_network(model)
             self.factors = model.factors()
+        self.random_numbers_per_draw = len(self.structure.sizes)
         self._state_at = starts_of(self.structure.sizes)  # [variable]: where its states start among the marginals
         self._log_z = 0.0 if self.structure.directed else self._log_partition()
 
@@ -212,6 +212,7 @@ class MixedPosterior(DiscretePosterior):
         super().__init__(model, memory)
         self.network = model
         self.message = message
+        self.random_numbers_per_draw = Posterior.random_numbers_per_draw
         self._continuous = np.array([model.position[name] for name in model.numeric], int)
         self._logged = np.array([model.variables[name].log for name in model.numeric], bool)
 
@@ -221,28 +222,20 @@ class MixedPosterior(DiscretePosterior):
     def _moments_of(self, asked: Evidence, names: Sequence[str]) -> dict[str, Moments]:
         means = asked.block.measurements.copy()
         variances = np.zeros(means.shape)
-        for cases, rows, mean, covariance in self._blank_moments(asked):
-            means[rows, cases[:, None]] = mean
-            variances[rows, cases[:, None]] = np.einsum("cbb->cb", covariance)
+        for (rows, lowering, chunk), evaluated in self._evaluated(asked, self.structure, self.factors):
+            _, posterior = lowering.sweep(chunk, evaluated, np.ones(rows.stop - rows.start))
+            blank = np.isnan(means[:, rows])
+            for whole, own in zip((means, variances), lowering.moments(chunk, evaluated, posterior)):
+                np.copyto(whole[:, rows], own, where=blank)
         found = dict(zip(self.network.numeric, map(Moments, means, variances)))
         return {name: found[name] for name in names}
 
     def covariance(self, evidence: Evidence, names: Sequence[str]) -> Floats:
-        covariances = np.zeros((len(self._continuous),) * 2)
-        modelled = [name for name in names if name not in self.network.covariates]
-        for _, rows, _, covariance in self._blank_moments(self._asking(evidence, names), together=modelled):
-            covariances[np.ix_(rows[0], rows[0])] = covariance[0]
-        wanted = [self.network.numeric.index(name) for name in names]
-        return covariances[np.ix_(wanted, wanted)]
-
-    def _blank_moments(self, evidence: Evidence, together: Sequence[str] = ()) -> Iterator[Any]:
-        for (cases, lowering, chunk), weighed in self._evaluated(evidence, self.structure, self.factors, together):
-            _, posterior = lowering.sweep(chunk, weighed, np.ones(cases.stop - cases.start))
-            for weighing, span in zip(weighed.weighings, weighed.spans):
-                if weighing.layer.blanks:
-                    rows = weighing.group.measures[weighing.blank_variables()]
-                    mean, covariance = _mixture_moments(weighing, posterior[span], self._logged[rows])
-                    yield cases.start + weighing.layer.cases, rows, _finite(mean), _finite(covariance)
+        modelled = [name for name in names if not self.network.variables[name].covariate]
+        asked = self._asking(evidence, names)
+        (((_, lowering, chunk), evaluated),) = self._evaluated(asked, self.structure, self.factors, modelled)
+        _, posterior = lowering.sweep(chunk, evaluated, np.ones(1))
+        return lowering.covariance(chunk, evaluated, posterior, names)
 
     def _expected_counts(self, evidence: Evidence, structure: Structure, factors: Floats) -> Floats:
         (((_, lowering, chunk), evaluated),) = self._evaluated(evidence, structure, factors)
@@ -297,17 +290,14 @@ class MixedPosterior(DiscretePosterior):
         self._draw_from_parents(states, values, uniforms, random)
         with np.errstate(over="ignore"):
             values[self._logged] = np.exp(values[self._logged])
-        values = _finite(np.where(np.isnan(block.measurements), values, block.measurements))
+        values = require_finite(np.where(np.isnan(block.measurements), values, block.measurements))
         return block._replace(values=states[: len(self.model.position)], numbers=values)
 
     def _draw_continuous(self, evidence: Evidence, random: np.random.Generator) -> Floats:
         """[continuous variable, row] on the model's scale, for rows that hide no state that matters. NaN is barren."""
-        values = Measures.of(self.network).standardised(evidence.block)
-        for (cases, _, _), weighed in self._evaluated(evidence, self.structure, self.factors):
-            for weighing in weighed.weighings:
-                if weighing.layer.blanks:
-                    rows = weighing.group.measures[weighing.blank_variables()]
-                    values[rows, cases.start + weighing.layer.cases[:, None]] = weighing.drawn(random)
+        values = Standardiser.of(self.network).standardised(evidence.block)
+        for (rows, lowering, chunk), evaluated in self._evaluated(evidence, self.structure, self.factors):
+            np.copyto(values[:, rows], lowering.draw(chunk, evaluated, random), where=np.isnan(values[:, rows]))
         return values
 
     def _draw_from_parents(self, states: Ints, values: Floats, uniforms: Floats, random: np.random.Generator) -> None:
@@ -353,14 +343,15 @@ class MixedPosterior(DiscretePosterior):
 
     def _evaluated(
         self, evidence: Evidence, structure: Structure, factors: Floats, together: Sequence[str] = ()
-    ) -> Iterator[tuple[_Part, Weighed]]:
+    ) -> Iterator[tuple[_Part, Evaluated]]:
         """The rows in parts, each with the factors that its own values give."""
         first_cell = 0
         for part in self._planned(evidence, structure, together):
-            evaluated = part.lowering.weigh(part.chunk, factors)
+            evaluated = part.lowering.evaluate(part.chunk, factors)
+            part.lowering.require_resolved(part.chunk, evaluated)
             if self.message is not None:
-                cells = int(part.chunk.probe_first[-1])
-                evaluated.set_probe(part.chunk, self.message.logs[first_cell : first_cell + cells])
+                cells = int(part.chunk.interface_first[-1])
+                evaluated.set_message(part.chunk, self.message.logs[first_cell : first_cell + cells])
                 first_cell += cells
             yield part, evaluated
 

@@ -16,7 +16,7 @@ from bnem.progress import announce
 from bnem.questions.bearing import deciding_edges, reach, undirected_edges
 from bnem.questions.empty_rows import rests_on_no_data
 from bnem.questions.information import Ranked, rank
-from bnem.questions.question import Question, question_of, unrolled_for
+from bnem.questions.question import Question, question_of
 from bnem.questions.solver import JointCell, Solver
 
 # 95% intervals for an answer: the question is put to each replicate, and the middle 95% of the answers are kept.
@@ -113,9 +113,7 @@ class QueryFindings:
 
 
 def findings_of(model: Model, job: QueryJob) -> QueryFindings:
-    model.require_parameters()
-    if model.sequence is not None:
-        model = unrolled_for(model, job)
+    """Answer a query about a model whose cases are single rows."""
     question = question_of(model, job)
     solver = Solver.of(model, question)
     log_evidence = solver.log_evidence()

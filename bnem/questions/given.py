@@ -16,14 +16,14 @@ from bnem.inference.posterior import Evidence, continuous_cells
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import split_step
+from bnem.options import split_names
 
 
 def named_variables(model: Model, texts: Iterable[str], flag: str) -> list[str]:
     """The variables that a flag names, each once. A text that is no variable's name may list some, as in A,B."""
-    names = []
-    for text in texts:
-        parts = [text] if text in model.variables else text.split(",")
-        names += [model.variable(part if part in model.variables else part.strip(), flag).name for part in parts]
+    names = [
+        model.variable(name, flag).name for text in texts for name in split_names(text, model.variables.__contains__)
+    ]
     return list(dict.fromkeys(names))
 
 

@@ -13,6 +13,7 @@ from bnem.inference.posterior import Evidence
 from bnem.model.base import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES, Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import at_step, split_step, unrolled
+from bnem.options import split_names
 from bnem.options.query import QueryJob
 from bnem.questions.given import given_case, named_variables
 
@@ -55,8 +56,7 @@ class Question:
 
 
 def question_of(model: Model, job: QueryJob) -> Question:
-    if job.do and model.kind == "markov":
-        raise BnemError("--do cuts the edges into a variable, and a markov model's have no direction. Use --given.")
+    """The question that a query's options put to a model."""
     by = named_variables(model, job.by, "--by")
     targets = named_variables(model, job.target, "--target")
     groups = _groups(model, job, by, targets)
@@ -168,32 +168,33 @@ def _require_bounded_answer(model: Model, question: Question) -> None:
 # query for sequences: the question is put to the network unrolled as far as the last step that it names.
 
 
-def unrolled_for(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> BayesianNetwork:
-    assert isinstance(template, BayesianNetwork)
+def model_to_ask(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> Model:
+    """The model whose variables a query names. One of sequences is unrolled as far as the last step that is named."""
     template.require_parameters()
+    if template.sequence is None:
+        return template
+    assert isinstance(template, BayesianNetwork)
+
+    def is_name(text: str) -> bool:
+        return text in template.variables or text.rpartition("@")[0] in template.variables
+
     by_flag = {
         "--given": [*job.given, *also_given],
         "--do": job.do,
         "--versus": job.versus,
-        "--target": [part.strip() for text in job.target for part in _listed(template, text)],
-        "--by": [part.strip() for text in job.by for part in _listed(template, text)],
+        "--target": [name for text in job.target for name in split_names(text, is_name)],
+        "--by": [name for text in job.by for name in split_names(text, is_name)],
     }
     steps = [_step_of(template, text, flag) for flag, texts in by_flag.items() for text in texts]
-    network, numbers_of, _ = unrolled(template, max(steps, default=1))
+    network, parameters_of, _ = unrolled(template, max(steps, default=1))
 
     arbitrary = template.unidentified_variables()
-    unidentified = tuple(name for name, source in numbers_of.items() if source in arbitrary)
+    unidentified = tuple(name for name, source in parameters_of.items() if source in arbitrary)
     replicates = None
     if template.replicates is not None:
         spans = number_spans(template)
-        replicates = template.replicates[:, np.concatenate([np.r_[spans[source]] for source in numbers_of.values()])]
+        replicates = template.replicates[:, np.concatenate([np.r_[spans[source]] for source in parameters_of.values()])]
     return replace(network, fit=template.fit, replicates=replicates, unidentified=unidentified)
-
-
-def _listed(template: BayesianNetwork, text: str) -> list[str]:
-    """A text that is no variable's name may list some, as in A@1,B@2."""
-    is_name = text in template.variables or text.rpartition("@")[0] in template.variables
-    return [text] if is_name else text.split(",")
 
 
 def _step_of(template: BayesianNetwork, text: str, flag: str) -> int:

@@ -15,10 +15,9 @@ from bnem.learning.risk_refits import Refit, RuledOut, refit
 from bnem.model.base import Model
 from bnem.model.record import tidy
 from bnem.options import QueryJob, SensitivityJob, flag_name
-from bnem.questions.answer import answer_of
-from bnem.questions.findings import QueryFindings
+from bnem.questions.answer import Answer, answer_of
+from bnem.questions.findings import QueryFindings, findings_of
 from bnem.questions.given import named_variables
-from bnem.tasks.query import Answer, findings_of
 
 Varied = Mapping[str, Sequence[str]]  # by variable: the states whose risk is varied
 

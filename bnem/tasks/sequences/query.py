@@ -1,1 +1,0 @@
-from bnem.questions.question import unrolled_for as unrolled_for  # TEMP
