@@ -62,8 +62,7 @@ def mixed(rows: int, seed: int, **extra: float) -> pd.DataFrame:
 
 def complete(network: BayesianNetwork, rows: int, random: np.random.Generator) -> Ints:
     nothing = Evidence(Block.unweighted(np.full((len(network.variables), 1), BLANK, np.int16)))
-    codes = posterior_for(network, RESOURCES.memory).sample(nothing, rows, random).values
-    return codes
+    return posterior_for(network, RESOURCES.memory).sample(nothing, rows, random).values
 
 
 def sampled(network: BayesianNetwork, rows: int, blanks: str, random: np.random.Generator) -> Ints:
@@ -71,7 +70,6 @@ def sampled(network: BayesianNetwork, rows: int, blanks: str, random: np.random.
     codes = complete(network, rows, random)
     chances = np.full(codes.shape, BLANK_SHARE) if blanks == "completely at random" else _chances(codes, random)
     codes[random.random(codes.shape) < chances] = BLANK
-    return codes
 
 
 def _chances(codes: Ints, random: np.random.Generator) -> Floats:

@@ -26,7 +26,7 @@ from bnem.threads import Resources
 Answer = TypeVar("Answer")
 
 _MOST_CELLS_WRITTEN_OUT = 2**17  # a noisy-OR of 16 causes
-_ALL_AT_ONCE_BYTES = 50_000_000
+ALL_AT_ONCE_BYTES = 50_000_000
 _TARGETS_AT_ONCE = 64
 
 
@@ -404,7 +404,7 @@ class QueryPosterior(MixedPosterior):
         if not names:
             return {}
         frugal = copy.copy(self)
-        frugal.memory = min(self.memory, _ALL_AT_ONCE_BYTES)
+        frugal.memory = min(self.memory, ALL_AT_ONCE_BYTES)
         try:
             return answer(frugal, self._asking(evidence, names), names)
         except BnemError:

@@ -120,7 +120,7 @@ def test_a_sample_follows_the_chain_and_its_evidence():
     assert set(paths[3]) == {"v"}
     odds = 0.7 * (1 - same_after(2)) / (0.3 * same_after(2))
     assert (paths[1] == "u").mean() == approx(odds / (1 + odds), abs=0.03)
-    with pytest.raises(bnem.BnemError, match="--steps"):
+    with pytest.raises(bnem.BnemError, match="`steps`"):
         bnem.sample(sticky(), 1)
 
 

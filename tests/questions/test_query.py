@@ -59,7 +59,7 @@ def mixed(load):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_do_versus_and_by_agree_with_the_enumerated_joint(seed, monkeypatch):
-    monkeypatch.setattr("bnem.questions.solvers._ALL_AT_ONCE_BYTES", 10**7 * (seed % 2))
+    monkeypatch.setattr("bnem.inference.row_posteriors.ALL_AT_ONCE_BYTES", 10**7 * (seed % 2))
     model = oracle.random_network(seed, size=6, zeros=0, least_states=2)
     cause, seen, group, *targets = model.variables
     given, joint = {seen: "s0|s1" if seed % 3 else "s1"}, seed % 4 == 0
