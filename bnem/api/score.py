@@ -8,8 +8,8 @@ import numpy as np
 
 from bnem.api.calls import ModelLike, data_items, frame_of, open_model, takes, warn
 from bnem.arrays import Floats
-from bnem.data.tally import Tally
-from bnem.data.writing import Fill, OutputColumns, RowStream
+from bnem.data.checks import Tally
+from bnem.data.writing import Fill, RowStream
 from bnem.errors import Notice
 from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence
@@ -85,10 +85,10 @@ class Scorer:
 
     def rows(self) -> RowStream:
         """The input's rows, each with its log-likelihood. That of a sequence's step is given the steps before it."""
-        columns = OutputColumns(self.reader)
+        columns = self.reader.output_header()
         added = columns.add("log_likelihood")
         blocks = (
-            columns.amended(rows.part, {added: Fill(np.where(rows.answered, rows.answers[0][0], 0))})
+            columns.filled(rows.rows, rows.span, {added: Fill(np.where(rows.answered, rows.answers[0][0], 0))})
             for rows in self.reader.in_input_order(self._by_row())
         )
         return RowStream(columns.names, blocks)

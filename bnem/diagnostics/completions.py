@@ -15,7 +15,7 @@ from bnem.arrays import Bools, Floats
 from bnem.data.cases import Block
 from bnem.diagnostics.contingency import Levels
 from bnem.inference.dispatch import posterior_for
-from bnem.inference.measures import Measures
+from bnem.inference.mixed.gaussian import Standardiser
 from bnem.inference.posterior import Evidence
 from bnem.inference.structure import Structure
 from bnem.model.network import BayesianNetwork
@@ -48,7 +48,7 @@ class FilledCases:
     def levels(self) -> dict[str, Levels]:
         """Each variable as a few groups."""
         return {
-            name: Levels.cut(own) if self.network.variables[name].numeric else self.states(name).pooled(self.weights)
+            name: Levels.cut(own) if self.network.variables[name].continuous else self.states(name).pooled(self.weights)
             for name, own in self.values.items()
         }
 
@@ -78,7 +78,7 @@ class FilledCases:
         """[input, case] for a regression: each number, and an indicator for each state but the first."""
         inputs = [np.zeros((0, len(self.weights)))]
         for name in names:
-            if self.network.variables[name].numeric:
+            if self.network.variables[name].continuous:
                 inputs.append(self.values[name][None, :])
             else:
                 inputs.append(indicators(self.states(name)))
@@ -126,7 +126,7 @@ def completions(
     completed = []
     for filled in _filled(network, evidence, draws, memory, random):
         values = dict(zip(network.variables, filled.values))
-        values.update(zip(network.numeric, Measures.of(network).standardised(filled)))
+        values.update(zip(network.continuous, Standardiser.of(network).standardised(filled)))
         completed.append(FilledCases(network, values, block.weights, observed, barren))
     return completed
 

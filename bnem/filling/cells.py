@@ -5,9 +5,10 @@ from datetime import date
 import numpy as np
 
 from bnem.arrays import Floats, Ints
-from bnem.data.text import TextColumn, numeral
+from bnem.data.sources.base import TextColumn
 from bnem.data.writing import NewCells
 from bnem.errors import BnemError
+from bnem.text import numeral
 from bnem.variable import Variable
 
 _DAYS_IN = {"day": 1, "week": 7}
@@ -19,7 +20,7 @@ def as_cells(variable: Variable, column: Ints | Floats) -> NewCells:
 
     In a column with bins a number is a measurement, so a state that is named like one is written as a value in its bin.
     """
-    if variable.numeric:
+    if variable.continuous:
         return column
     texts = list(variable.states)
     if variable.bins:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bnem.arrays import Floats
+from bnem.data.dataset import Dataset
 from bnem.data.loading import load_here
 from bnem.errors import BnemError, Notice, counted
-from bnem.inference.shards import Dataset
 from bnem.learning.batches import is_fitted_on
 from bnem.model.base import Model
-from bnem.options.impute import ImputeJob
+from bnem.options import ImputeJob
 
 _MOST_REFITS = 1000  # further draws use them again, which loses nothing that could be measured
 _OR_ACCEPT = "To take the numbers as known, pass --known-tables."
@@ -71,7 +71,7 @@ def _unidentified(model: Model) -> list[Notice]:
 
 def _models(model: Model, numbers: Floats) -> list[Model]:
     bare = replace(model, replicates=None)
-    return [bare.with_numbers(own) for own in numbers]
+    return [bare.with_parameters(own) for own in numbers]
 
 
 def _fitted_cases(model: Model, data: Sequence[object], job: ImputeJob) -> Dataset | None:

@@ -10,8 +10,8 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import Block
-from bnem.data.text import TextColumn
-from bnem.data.writing import Amended, Fill, OutputColumns, RowStream
+from bnem.data.sources.base import TextColumn
+from bnem.data.writing import Amended, Fill, RowStream
 from bnem.errors import Notice, counted
 from bnem.filling.cells import as_cells, later_times
 from bnem.filling.draws import DrawModels
@@ -19,7 +19,7 @@ from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence, continuous_cells
 from bnem.inference.readers import Answers, OutputRows, RowReader
 from bnem.model.base import Model
-from bnem.options.impute import ImputeJob
+from bnem.options import ImputeJob
 from bnem.variable import Variable
 
 _CELLS_PER_PROBABILITY = 4  # with --probabilities a cell is a long text of its own, so fewer rows are held at once
@@ -49,12 +49,12 @@ class Imputer:
         ]
         self._repeats = job.draws or 1  # of each row
         self._variables = model.declared
-        self._discrete = [variable.name for variable in model.declared if not variable.numeric]
-        self._continuous = [variable.name for variable in model.declared if variable.numeric]
+        self._discrete = [variable.name for variable in model.declared if not variable.continuous]
+        self._continuous = [variable.name for variable in model.declared if variable.continuous]
         self._observed_signs: dict[str, _SignCounts] = defaultdict(_SignCounts)
         self._filled_signs: dict[str, _SignCounts] = defaultdict(_SignCounts)
 
-        self._columns = columns = OutputColumns(reader)
+        self._columns = columns = reader.output_header()
         self._column_of = dict(columns.of_variable)
         for variable in self._variables:
             if variable.name not in self._column_of:
@@ -81,7 +81,7 @@ class Imputer:
         batches = self.reader.batches(cells_per_row, for_output=True, repeats=self._repeats, ahead=self.job.ahead)
         completions = self.reader.map(lambda batch: self._complete(*batch), _with_first_rows(batches))
         for rows in self.reader.in_input_order(completions):
-            yield self._columns.amended(rows.part, self._fills(rows), self._repeats)
+            yield self._columns.filled(rows.rows, rows.span, self._fills(rows), self._repeats)
 
     def _complete(self, evidence: Evidence, first_row: int) -> Answers:
         model, size = self.reader.model, evidence.block.size
@@ -114,8 +114,8 @@ class Imputer:
     def _uncertainty(self, evidence: Evidence) -> Floats:
         """[column, row]: each state's probability, or the standard deviation of a continuous variable."""
         modelled = [variable for variable in self._variables if not variable.covariate]
-        found = self._posterior.marginals(evidence, [variable.name for variable in modelled if not variable.numeric])
-        moments = self._posterior.moments(evidence, [variable.name for variable in modelled if variable.numeric])
+        found = self._posterior.marginals(evidence, [variable.name for variable in modelled if not variable.continuous])
+        moments = self._posterior.moments(evidence, [variable.name for variable in modelled if variable.continuous])
         found |= {name: np.sqrt(own.variance) for name, own in moments.items()}
         return np.vstack([found[variable.name] for variable in modelled])
 
@@ -127,10 +127,10 @@ class Imputer:
         fills = {}
         for variable, hidden in zip(self._variables, completion.hidden):
             own, column = cells[variable.name], self._column_of[variable.name]
-            if variable.numeric:
+            if variable.continuous:
                 self._observed_signs[variable.name].add(own[~hidden & rows.answered, 0])
                 self._filled_signs[variable.name].add(own[hidden & rows.answered])
-            if self.job.labels and not variable.numeric:
+            if self.job.labels and not variable.continuous:
                 fills[column] = Fill(TextColumn(list(variable.states), own.ravel()))
             else:
                 is_new = variable.name not in self._columns.of_variable
@@ -158,7 +158,7 @@ class Imputer:
         blank = TextColumn([""], np.zeros(len(future), np.int8))
         fills = {at: Fill(blank, future) for at in range(columns.input_width) if at not in of_variables}
         if keys.time is not None:
-            times = continuous_cells(self.reader.row_model, rows.part.rows.block)[keys.time][rows.part.span]
+            times = continuous_cells(self.reader.row_model, rows.rows.block)[keys.time][rows.span]
             times = np.where(future, np.repeat(times, self._repeats), 1)  # other rows keep theirs, which may be blank
             fills[columns.of_variable[keys.time]] = Fill(later_times(times.astype(np.int64), ahead, keys.every), future)
         return fills

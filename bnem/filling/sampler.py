@@ -6,14 +6,14 @@ from datetime import date
 import numpy as np
 
 from bnem.arrays import Floats, Ints
-from bnem.data.text import TextColumn
+from bnem.data.sources.base import TextColumn
 from bnem.data.writing import Amended, Fill, NewCells, RowStream
 from bnem.errors import BnemError
 from bnem.filling.cells import as_cells, later_times
 from bnem.inference.blank_risks import blank_risks
 from bnem.inference.posterior import Evidence, Posterior, continuous_cells
 from bnem.model.base import SequenceKeys
-from bnem.options.sample import SampleJob
+from bnem.options import SampleJob
 from bnem.progress import announce
 from bnem.variable import Variable
 

@@ -138,7 +138,7 @@ class Posterior(ABC):
 
 def continuous_cells(model: Model, block: Block) -> dict[str, Floats]:
     """Each continuous variable's values in a block. They are views, and NaN is a blank."""
-    return dict(zip((name for name, variable in model.variables.items() if variable.numeric), block.measurements))
+    return dict(zip(model.continuous, block.continuous))
 
 
 def require_possible(evidence: Evidence, log_evidence_by_row: Floats) -> None:

@@ -9,20 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnem.arrays import Bools, Ints
-from bnem.data.cases import Block, Cases
+from bnem.data.cases import Block, Cases, SpillFile
+from bnem.data.checks import Tally
 from bnem.data.decimal_marks import refuse_ambiguous_marks
-from bnem.data.encoder import Encoder
-from bnem.data.options import ReadOptions
-from bnem.data.reading import Rows, open_matched, stream_rows
-from bnem.data.sequences import SKIPPED, Assembler, RowModel
-from bnem.data.spill import Shelf
-from bnem.data.tally import Tally
+from bnem.data.reading import Encoder, Rows, open_matched, stream_rows
+from bnem.data.sequences import SKIPPED, RowModel, SequenceAssembler
+from bnem.data.writing import OutputHeader
 from bnem.errors import BnemError, Notice, Problems, listing
 from bnem.inference import posterior
 from bnem.inference.blank_risks import blank_risks, with_blank_risks
 from bnem.inference.posterior import Evidence
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
+from bnem.options import ReadOptions
 from bnem.threads import Resources, ordered_map
 
 Item = TypeVar("Item")
@@ -36,14 +35,15 @@ class Slice(NamedTuple):
     """As many consecutive rows as are worked on at once."""
 
     rows: Rows  # all that were read together
-    span: slice | Ints  # this slice among them
+    span: slice  # this slice among them
     evidence: Evidence  # of the slice as it was read
 
 
 class OutputRows(NamedTuple):
     """Rows of the input in their own order, with the answers about them. A forecast repeats a sequence's last row."""
 
-    part: Slice
+    rows: Rows  # all that were read together
+    span: slice | Ints  # these among them
     answers: Answers
     answered: Bools  # [row]: False for an empty row among sequences, which is no step
     ahead: Ints  # [row]: how many steps it lies past its sequence's last row
@@ -78,10 +78,9 @@ class RowReader:
         """The variables that a row holds."""
         return self.model
 
-    @property
-    def reading(self) -> ReadOptions:
-        """The job's options, with those that the model remembers."""
-        return self._encoder.options
+    def output_header(self) -> OutputHeader:
+        """The input's columns, to which a job adds its own."""
+        return OutputHeader(self.row_model, self._encoder.options, self.sources)
 
     @property
     def tally(self) -> Tally:
@@ -102,7 +101,7 @@ class RowReader:
         rows_per_slice = max(1, posterior.CELLS_AT_ONCE // cells_per_row)
         sources = [matched._replace(columns=matched.columns.without(self._hidden)) for matched in self.sources]
         risks = blank_risks(self.model)
-        for rows in stream_rows(sources, self._encoder, self.resources.block_threads, all_columns, numba_needed=True):
+        for rows in stream_rows(sources, self._encoder, self.resources.block_threads, all_columns):
             absent = rows.matched.absent(self.row_model)
             for start in range(0, rows.block.size, rows_per_slice):
                 span = slice(start, start + rows_per_slice)
@@ -133,7 +132,7 @@ class RowReader:
         for answers in by_batch:
             part = self._unanswered.popleft()
             size = part.evidence.block.size
-            yield OutputRows(part, answers, np.ones(size, bool), np.zeros(size, int))
+            yield OutputRows(part.rows, part.span, answers, np.ones(size, bool), np.zeros(size, int))
 
 
 class SequenceReader(RowReader):
@@ -149,7 +148,7 @@ class SequenceReader(RowReader):
         cases = self._read_all(for_output, cells_per_row * repeats * (1 + ahead))
         input_rows = np.flatnonzero(self._is_step)
         self._places: list[tuple[Ints, Ints]] = []  # by batch, [step]: its row or SKIPPED, and how far ahead of that
-        assembler = Assembler(self.model, cases.sources, ahead)
+        assembler = SequenceAssembler(self.model, cases.sources, ahead)
         added = 0
         for block, boundaries, rows in assembler.batches(cases, self.resources.memory):
             added += cells_per_row * (block.size * repeats - int((rows != SKIPPED).sum()))
@@ -177,7 +176,7 @@ class SequenceReader(RowReader):
 
     def _read_all(self, for_output: bool, cells_per_row: int) -> Cases:
         """The rows that are steps, as all but the empty ones are."""
-        blocks: Shelf[Block] = Shelf(self.resources.memory // 4)
+        blocks: SpillFile[Block] = SpillFile(self.resources.memory // 4)
         is_step = []
         for part in self.slices(for_output, cells_per_row):
             is_step.append(part.rows.observed[part.span])
@@ -206,7 +205,7 @@ class SequenceReader(RowReader):
             own = slice(*np.searchsorted(rows, [first, first + size]))
             span = np.arange(len(part.rows.observed))[part.span][rows[own] - first]
             own_answers = [array[:, steps[own]] for array in answers]
-            yield OutputRows(part._replace(span=span), own_answers, self._is_step[rows[own]], ahead[own])
+            yield OutputRows(part.rows, span, own_answers, self._is_step[rows[own]], ahead[own])
             first += size
 
 

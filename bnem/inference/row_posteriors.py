@@ -55,7 +55,7 @@ class DiscretePosterior(Posterior):
         return log_z
 
     def with_parameters(self, parameters: Floats) -> Self:
-        return type(self)(self.model.with_numbers(parameters), self.memory)
+        return type(self)(self.model.with_parameters(parameters), self.memory)
 
     def log_evidence(self, evidence: Evidence) -> Floats:
         logs = self._eliminate("likelihood", evidence).log_evidence - self._log_z
@@ -213,21 +213,21 @@ class MixedPosterior(DiscretePosterior):
         self.network = model
         self.message = message
         self.random_numbers_per_draw = Posterior.random_numbers_per_draw
-        self._continuous = np.array([model.position[name] for name in model.numeric], int)
-        self._logged = np.array([model.variables[name].log for name in model.numeric], bool)
+        self._continuous = np.array([model.position[name] for name in model.continuous], int)
+        self._logged = np.array([model.variables[name].log for name in model.continuous], bool)
 
     def moments(self, evidence: Evidence, names: Sequence[str]) -> dict[str, Moments]:
         return self._moments_of(self._asking(evidence, names), names) if names else {}
 
     def _moments_of(self, asked: Evidence, names: Sequence[str]) -> dict[str, Moments]:
-        means = asked.block.measurements.copy()
+        means = asked.block.continuous.copy()
         variances = np.zeros(means.shape)
         for (rows, lowering, chunk), evaluated in self._evaluated(asked, self.structure, self.factors):
             _, posterior = lowering.sweep(chunk, evaluated, np.ones(rows.stop - rows.start))
             blank = np.isnan(means[:, rows])
             for whole, own in zip((means, variances), lowering.moments(chunk, evaluated, posterior)):
                 np.copyto(whole[:, rows], own, where=blank)
-        found = dict(zip(self.network.numeric, map(Moments, means, variances)))
+        found = dict(zip(self.network.continuous, map(Moments, means, variances)))
         return {name: found[name] for name in names}
 
     def covariance(self, evidence: Evidence, names: Sequence[str]) -> Floats:
@@ -244,14 +244,14 @@ class MixedPosterior(DiscretePosterior):
 
     def most_probable(self, evidence: Evidence, alone: Collection[str] = (), exact: bool = False) -> Block:
         block = super().most_probable(evidence, alone, exact)
-        if not self.network.numeric:
+        if not self.network.continuous:
             return block
-        means = [moments.mean for moments in self.moments(evidence, self.network.numeric).values()]
-        return block._replace(numbers=np.array(means))
+        means = [moments.mean for moments in self.moments(evidence, self.network.continuous).values()]
+        return block._replace(continuous=np.array(means))
 
     def _maximise(self, evidence: Evidence, exact: bool) -> Explained:
         """A family's helper variables must be summed over, and not maximised, so it is written out as a table."""
-        discrete = [name for name, variable in self.network.variables.items() if not variable.numeric]
+        discrete = [name for name, variable in self.network.variables.items() if not variable.continuous]
         posterior = self._written_out(MAX_TABLE_CELLS, exact) if exact else self._without_small_helpers
         return DiscretePosterior._maximise(posterior, self._asking(evidence, discrete), exact)
 
@@ -264,7 +264,7 @@ class MixedPosterior(DiscretePosterior):
         network = self.network
         tables = {}
         for name in network.variables:
-            if not network.family(name).helpers(network, name):
+            if not network.family(name).helpers():
                 continue
             if not network.too_large(network.scope(name), most_cells):
                 tables[name] = network.as_table(name)
@@ -290,8 +290,8 @@ class MixedPosterior(DiscretePosterior):
         self._draw_from_parents(states, values, uniforms, random)
         with np.errstate(over="ignore"):
             values[self._logged] = np.exp(values[self._logged])
-        values = require_finite(np.where(np.isnan(block.measurements), values, block.measurements))
-        return block._replace(values=states[: len(self.model.position)], numbers=values)
+        values = require_finite(np.where(np.isnan(block.continuous), values, block.continuous))
+        return block._replace(values=states[: len(self.model.position)], continuous=values)
 
     def _draw_continuous(self, evidence: Evidence, random: np.random.Generator) -> Floats:
         """[continuous variable, row] on the model's scale, for rows that hide no state that matters. NaN is barren."""
@@ -305,21 +305,21 @@ class MixedPosterior(DiscretePosterior):
         network = self.network
         names = list(network.variables)
         tables = self.structure.split(self.factors)
-        cells = dict(zip(names, states)) | dict(zip(network.numeric, values))
+        cells = dict(zip(names, states)) | dict(zip(network.continuous, values))
         for at in self.structure.parents_first:
             if self.structure.own_factor[at] != NO_FACTOR:
                 self._draw_barren(at, tables, states, uniforms)
                 continue
             name = names[at]
             variable = network.variables[name]
-            barren = np.flatnonzero(np.isnan(cells[name]) if variable.numeric else states[at] == BLANK)
-            if variable.numeric:
+            barren = np.flatnonzero(np.isnan(cells[name]) if variable.continuous else states[at] == BLANK)
+            if variable.continuous:
                 states[at] = 0
             if not len(barren):
                 continue
             parents = {parent: cells[parent][barren] for parent in variable.parents}
-            distribution = network.family(name).distribution(network, name, parents, len(barren))
-            if variable.numeric:
+            distribution = network.family(name).distribution(parents, len(barren))
+            if variable.continuous:
                 means, variances = distribution
                 cells[name][barren] = means + np.sqrt(variances) * random.standard_normal(len(barren))
             else:
@@ -378,7 +378,7 @@ class QueryPosterior(MixedPosterior):
     def with_parameters(self, parameters: Floats) -> Self:
         """The two share their plans."""
         other = copy.copy(self)
-        other.model = other.network = self.network.with_numbers(parameters)
+        other.model = other.network = self.network.with_parameters(parameters)
         other.factors = other.network.factors()
         for derived in ("_log_tables", "_without_small_helpers"):
             vars(other).pop(derived, None)
@@ -433,7 +433,7 @@ class QueryPosterior(MixedPosterior):
 
     def _planned(self, evidence: Evidence, structure: Structure, together: Sequence[str]) -> Iterator[_Part]:
         block = evidence.block
-        key = (block.values.tobytes(), block.measurements.tobytes(), structure, tuple(together), self.memory)
+        key = (block.values.tobytes(), block.continuous.tobytes(), structure, tuple(together), self.memory)
         if key not in self._plans:
             try:
                 self._plans[key] = list(super()._planned(evidence, structure, together))

@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.data.text import TextColumn
+from bnem.data.sources.base import TextColumn
 from bnem.data.writing import Amended, Fill, NewCells, RowStream
 from bnem.errors import BnemError
 from bnem.questions.findings import Estimates, QueryFindings, Side
@@ -99,7 +99,7 @@ def _add_distribution(keys: TargetFigures, findings: QueryFindings, side: Side, 
         cells = _cells(findings, side.estimates.values[group])
         keys["joint"] = list(cells) if question.by or question.job.versus else cells
         return
-    only_continuous = all(variable.numeric for variable in model.declared)
+    only_continuous = all(variable.continuous for variable in model.declared)
     values = iter(side.estimates.values[group].tolist())
     if question.discrete or not (question.continuous or only_continuous):
         keys["posterior"] = {name: dict(zip(model.variables[name].states, values)) for name in question.discrete}

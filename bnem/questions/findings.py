@@ -11,7 +11,7 @@ from bnem.arrays import Bools, Floats
 from bnem.errors import BnemError, Notice, listing
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.options.query import QueryJob
+from bnem.options import QueryJob
 from bnem.progress import announce
 from bnem.questions.bearing import deciding_edges, reach, undirected_edges
 from bnem.questions.empty_rows import rests_on_no_data

@@ -8,15 +8,14 @@ import numpy as np
 from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, Block, Subset
 from bnem.data.coders import coder_for
-from bnem.data.options import ReadOptions
 from bnem.data.sequences import RowModel, with_template_cells
-from bnem.data.text import matcher_of
 from bnem.errors import BnemError, listing, quoted
 from bnem.inference.posterior import Evidence, continuous_cells
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import split_step
-from bnem.options import split_names
+from bnem.options import ReadOptions, split_names
+from bnem.text import matcher_of
 
 
 def named_variables(model: Model, texts: Iterable[str], flag: str) -> list[str]:
@@ -29,9 +28,8 @@ def named_variables(model: Model, texts: Iterable[str], flag: str) -> list[str]:
 
 def empty_case(model: Model) -> Block:
     """A case that observes nothing."""
-    shape = (len(model.variables), 1)
-    numeric = sum(variable.numeric for variable in model.variables.values())
-    return Block.unweighted(np.full(shape, BLANK, np.int16), np.full((numeric, 1), np.nan) if numeric else None)
+    states = np.full((len(model.variables), 1), BLANK, np.int16)
+    return Block.unweighted(states, np.full((len(model.continuous), 1), np.nan))
 
 
 def given_evidence(model: Model, given: Mapping[str, str], steps: int | None = None) -> Evidence:
@@ -81,7 +79,7 @@ def given_case(model: Model, by_flag: Mapping[str, Mapping[str, str]], subsets: 
                 raise BnemError(f"{flag} {name} has {quoted(text)}, {coded.rejections[0].reason}.")
             if not text.strip() and text not in variable.states:
                 raise BnemError(f"{flag} {name} has {quoted(text)}, which is empty.")
-            if variable.numeric:
+            if variable.continuous:
                 continuous[name][:] = coded.values
                 block.values[model.position[name]] = 0
             else:

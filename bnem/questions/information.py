@@ -37,14 +37,16 @@ def rank(solver: Solver) -> list[Ranked]:
     candidates = [name for name in question.open_variables(solver.posterior.model) if name not in question.targets]
     if not candidates:
         raise BnemError("--rank has nothing to rank, since every variable is given or is a target.")
-    if all(variable.numeric and not variable.log for variable in solver.posterior.model.variables.values()):
+    if all(variable.continuous and not variable.log for variable in solver.posterior.model.variables.values()):
         information = _of_gaussians(solver, candidates)
     elif question.continuous and len(question.targets) > 1:
         raise BnemError(
             f"--rank takes the number {question.continuous[0]} only as its one --target. Ask for each in turn."
         )
     else:
-        on_grid = [name for name in candidates if question.continuous or solver.posterior.model.variables[name].numeric]
+        on_grid = [
+            name for name in candidates if question.continuous or solver.posterior.model.variables[name].continuous
+        ]
         information = _of_states(solver, [name for name in candidates if name not in on_grid])
         information |= {name: _on_a_grid(solver, name) for name in on_grid}
     found = [
@@ -104,7 +106,7 @@ def _on_a_grid(solver: Solver, candidate: str) -> float:
     reach = _FIRST_REACH
     last = math.inf
     while True:
-        shape = [points if network.variables[name].numeric else network.cells([name]) for name in names]
+        shape = [points if network.variables[name].continuous else network.cells([name]) for name in names]
         if math.prod(shape) > _MOST_GRID_CELLS:
             raise BnemError(
                 f"--rank cannot work out what {candidate} tells about {listing(question.targets)}: its integral "
@@ -131,7 +133,7 @@ def _grid(
     log_sizes = np.zeros(block.size)
     for name, size, at in zip(names, shape, np.unravel_index(np.arange(block.size), shape)):
         position = network.position[name]
-        if not network.variables[name].numeric:
+        if not network.variables[name].continuous:
             block.values[position] = at
             code = evidence.block.values[position, 0]
             if code <= FIRST_SUBSET:  # partly known, so the other states are ruled out

@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnem.arrays import starts_of
 from bnem.data.cases import BLANK, Block, Subset
 from bnem.errors import BnemError, listing, quoted
 from bnem.inference.posterior import Evidence
-from bnem.model.base import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES, Model
+from bnem.model.base import MAX_TABLE_CELLS, Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import at_step, split_step, unrolled
-from bnem.options import split_names
-from bnem.options.query import QueryJob
+from bnem.options import QueryJob, split_names
 from bnem.questions.given import given_case, named_variables
+from bnem.variable import MAX_TABLE_VARIABLES
 
 MAX_GROUPS = 10_000
 
@@ -71,8 +70,8 @@ def question_of(model: Model, job: QueryJob) -> Question:
 
     question = Question(
         job=job,
-        discrete=[name for name in targets if not model.variables[name].numeric],
-        continuous=[name for name in targets if model.variables[name].numeric],
+        discrete=[name for name in targets if not model.variables[name].continuous],
+        continuous=[name for name in targets if model.variables[name].continuous],
         by=by,
         groups=groups,
         evidence=evidence,
@@ -94,7 +93,7 @@ def ancestors(model: Model, names: Iterable[str], cut: Collection[str]) -> set[s
 
 def _groups(model: Model, job: QueryJob, by: list[str], targets: list[str]) -> list[tuple[str, ...]]:
     for name in by:
-        if model.variables[name].numeric:
+        if model.variables[name].continuous:
             raise BnemError(f"--by runs over states, and {name} is a number. Ask with --given {name}=VALUE for each.")
         for flag, names in (("--given", job.given), ("--do", job.do), ("--target", targets)):
             if name in names:
@@ -128,7 +127,7 @@ def _without(values: Mapping[str, str], names: Collection[str]) -> dict[str, str
 
 
 def _has_one_value(model: Model, block: Block, name: str) -> bool:
-    return model.variables[name].numeric or bool((block.values[model.position[name]] > BLANK).all())
+    return model.variables[name].continuous or bool((block.values[model.position[name]] > BLANK).all())
 
 
 def _require_covariates(model: Model, question: Question) -> None:
@@ -140,7 +139,7 @@ def _require_covariates(model: Model, question: Question) -> None:
         return
     noun = "covariate" if len(lacking) == 1 else "covariates"
     fix = "Pass " + " ".join(f"--given {name}=VALUE" for name in lacking[:3]) + (" and so on" if lacking[3:] else "")
-    if discrete := [name for name in lacking if not model.variables[name].numeric]:
+    if discrete := [name for name in lacking if not model.variables[name].continuous]:
         fix += f", or --by {quoted(','.join(discrete))} for an answer at each state"
     raise BnemError(f"The answer depends on the {noun} {listing(lacking, len(lacking))}, with no one value. {fix}.")
 
@@ -149,7 +148,7 @@ def _require_bounded_answer(model: Model, question: Question) -> None:
     names = question.discrete
     if not question.job.joint:
         size = sum(model.shape(names)) + len(question.continuous) ** 2
-    elif all(variable.numeric for variable in model.declared):
+    elif all(variable.continuous for variable in model.declared):
         raise BnemError("--joint does not apply to a gaussian model, whose `covariance` already gives the joint.")
     elif question.continuous:
         first = question.continuous[0]
@@ -192,7 +191,7 @@ def model_to_ask(template: Model, job: QueryJob, also_given: Iterable[str] = ())
     unidentified = tuple(name for name, source in parameters_of.items() if source in arbitrary)
     replicates = None
     if template.replicates is not None:
-        spans = number_spans(template)
+        spans = template.parameter_spans
         replicates = template.replicates[:, np.concatenate([np.r_[spans[source]] for source in parameters_of.values()])]
     return replace(network, fit=template.fit, replicates=replicates, unidentified=unidentified)
 
@@ -202,9 +201,3 @@ def _step_of(template: BayesianNetwork, text: str, flag: str) -> int:
     if step is None and not template.variables[name].static:
         raise BnemError(f"{flag} {name} changes from step to step. Name one, as in {at_step(name, 3)}.")
     return step or 1
-
-
-def number_spans(network: BayesianNetwork) -> dict[str, slice]:
-    """Where each variable's own lie in `network.numbers()`."""
-    starts = starts_of([len(network.family(name).numbers()) for name in network.variables])
-    return {name: slice(starts[at], starts[at + 1]) for at, name in enumerate(network.variables)}

@@ -18,7 +18,7 @@ from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence, Posterior
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.questions.question import Question, number_spans
+from bnem.questions.question import Question
 
 
 class JointCell(TypedDict):
@@ -73,8 +73,8 @@ class Solver:
     def most_probable(self) -> JointCell:
         """The likeliest joint state of all that is not known. Continuous variables are integrated out."""
         model, evidence = self.posterior.model, self.question.evidence
-        names = [name for name in self.question.open_variables(model) if not model.variables[name].numeric]
-        if all(variable.numeric for variable in model.variables.values()):
+        names = [name for name in self.question.open_variables(model) if not model.variables[name].continuous]
+        if all(variable.continuous for variable in model.variables.values()):
             raise BnemError(
                 "--most-probable picks states, and a gaussian model has none. Its likeliest values are `mean`."
             )
@@ -102,6 +102,6 @@ def _intervened(model: Model, names: Collection[str]) -> tuple[Model, Ints | sli
     for name in names:
         variables[name] = replace(variables[name], parents=(), covariate=True, latent=False, blank_risk={})
     families = {**model.families, **{name: Covariate() for name in names}}
-    kept = [np.r_[span] for name, span in number_spans(model).items() if name not in names]
+    kept = [np.r_[span] for name, span in model.parameter_spans.items() if name not in names]
     acted = replace(model, variables=variables, families=families, replicates=None)
     return acted, np.concatenate([np.zeros(0, int), *kept])

@@ -1,1 +1,5 @@
-from bnem.questions.solver import number_spans as number_spans  # TEMP
+from typing import Any
+
+
+def number_spans(network: Any) -> Any:  # TEMP
+    return network.parameter_spans

@@ -6,23 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from bnem.arrays import Floats, starts_of
-from bnem.data.cases import Block, Cases
+from bnem.data.cases import Block, Cases, SpillFile
+from bnem.data.dataset import Dataset, LocalParts, summarise
 from bnem.data.loading import Loaded, load_here
-from bnem.data.options import ReadOptions
 from bnem.data.sequences import SequenceCases
-from bnem.data.spill import Shelf
-from bnem.data.summary import summarise
 from bnem.errors import BnemError, counted
 from bnem.inference.dispatch import evidence_in, posterior_for
-from bnem.inference.shards import Dataset, Here
 from bnem.learning.dispatch import learner_for
-from bnem.learning.forgetting import without_learned_numbers
-from bnem.learning.options import FitOptions
 from bnem.learning.outcome import observable_scopes
 from bnem.learning.overrides import with_latent
 from bnem.learning.record import recorded_keywords
 from bnem.model.base import Model
-from bnem.options.score import ScoreJob
+from bnem.options import FitOptions, ReadOptions, ScoreJob
 from bnem.progress import within
 from bnem.scoring.totals import Score, Totals, cells_per_row, require_predictable, score_batch
 from bnem.threads import Resources, ordered_map
@@ -34,7 +29,7 @@ _RANDOM_STREAM = 3
 
 def load_for_folds(model: Model, data: Sequence[object], job: ScoreJob) -> Loaded:
     """The data, read as the fit read its own, with the model less its learned numbers."""
-    model = without_learned_numbers(with_latent(model, job.latent))
+    model = with_latent(model, job.latent).unlearned()
     if job.target is not None:
         require_predictable(model, job.target)
     return load_here(model, data, _as_recorded(job.reading, model), job.machine.resources)
@@ -108,7 +103,7 @@ def _as_recorded(reading: ReadOptions, model: Model) -> ReadOptions:
 
 
 def _refit_options(model: Model) -> FitOptions:
-    learning = FitOptions.keywords()
+    learning = vars(FitOptions())
     keywords = {key: value for key, value in recorded_keywords(model.fit).items() if key in learning}
     if (model.fit or {}).get("options", {}).get("alpha_auto"):
         keywords["alpha"] = "auto"  # the value that was chosen has seen every fold
@@ -136,12 +131,12 @@ def _training_set(loaded: Loaded, cases: Cases, weights: Floats) -> Dataset:
         from bnem.data.loading import sequence_data
 
         return sequence_data(model, reweighted_sequences(cases, weights, resources.memory), loaded.data)
-    blocks: Shelf[Block] = Shelf(int(resources.memory * _MEMORY_SHARE))
+    blocks: SpillFile[Block] = SpillFile(int(resources.memory * _MEMORY_SHARE))
     for block in _weighted_blocks(cases, weights):
         blocks.append(block, block.nbytes)
     training = replace(cases, blocks=blocks, recoding={}, weight_scale=1.0)
     summary = summarise(training, len(model.variables), observable_scopes(model), resources.block_threads)
-    return Dataset(Here([training]), [summary], resources, loaded.data.survey_weighted)
+    return Dataset(LocalParts([training]), [summary], resources, loaded.data.survey_weighted)
 
 
 def _reweighted(loaded: Loaded, cases: Cases, weights: Floats) -> Cases:  # TEMP
@@ -162,7 +157,7 @@ def _add_fold(totals: Totals, model: Model, target: str | None, held_out: Cases,
 def reweighted_sequences(cases: Cases, weights: Floats, memory: int) -> SequenceCases:
     """The sequences under other weights, less those that have none."""
     assert isinstance(cases, SequenceCases)
-    kept = replace(cases, blocks=Shelf(memory // 4), firsts=[], recoding={}, weight_scale=1.0)
+    kept = replace(cases, blocks=SpillFile(memory // 4), firsts=[], recoding={}, weight_scale=1.0)
     by_block = np.split(weights, starts_of([len(first) - 1 for first in cases.firsts])[1:-1])
     for block, first, own in zip(cases, cases.firsts, by_block):
         if (own > 0).any():

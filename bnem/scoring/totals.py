@@ -58,7 +58,7 @@ def _predict(posterior: Posterior, evidence: Evidence, target: str) -> Predictio
     others = evidence.select(cases)
     truth = others.block.values[at].copy()
     others.block.values[at] = BLANK
-    if not model.variables[target].numeric:
+    if not model.variables[target].continuous:
         return Prediction(cases, truth, posterior.marginals(others, [target])[target], None)
 
     values = continuous_cells(model, others.block)[target]
@@ -105,7 +105,7 @@ class Totals:
         self._impossible_cases = 0.0
         self._target_cases = 0.0
         self._sums: ClassificationSums | RegressionSums | None = None
-        if target is not None and model.variables[target].numeric:
+        if target is not None and model.variables[target].continuous:
             self._sums = RegressionSums(target)
         elif target is not None:
             self._sums = ClassificationSums(target, model.variables[target].states)

@@ -39,7 +39,7 @@ def test_rows_equal_the_enumerated_joint(make, seed):
 
 @pytest.mark.parametrize(("make", "seed"), MODELS)
 def test_queries_equal_the_enumerated_joint(make, seed, monkeypatch):
-    monkeypatch.setattr("bnem.questions.solvers._ALL_AT_ONCE_BYTES", 10**7 * (seed % 2))
+    monkeypatch.setattr("bnem.inference.row_posteriors.ALL_AT_ONCE_BYTES", 10**7 * (seed % 2))
     model = make(seed)
     (row,) = oracle.random_frame(model, seed, 1, blank=0.6, partly=0.3).to_dict("records")
     given, names = {name: cell for name, cell in row.items() if cell}, list(model.variables)[::-1]
@@ -91,7 +91,7 @@ def test_draws_depend_on_the_seed_and_not_on_threads_or_slices(run, monkeypatch)
 
 
 def test_a_late_fault_writes_nothing(run, write, monkeypatch):
-    monkeypatch.setattr("bnem.data.sources.chunks.CHUNK_BYTES", 500)
+    monkeypatch.setattr("bnem.data.streams.CHUNK_BYTES", 500)
     write("late.csv", "A,B\n" + "a0,\n" * 2000 + "a0,oops\n")
     assert "late.csv:2002" in run("impute model.yaml late.csv", exit=2).stderr
     assert not run("score model.yaml late.csv --per-row --unknown missing --strict", exit=3).stdout

@@ -14,7 +14,7 @@ from scipy import integrate, stats
 import bnem
 from bnem.display.query import query_text
 from bnem.display.terminal import Screen, display_width
-from bnem.options.query import QueryJob
+from bnem.options import QueryJob
 from bnem.questions.findings import findings_of
 from tests import oracle
 
@@ -279,7 +279,7 @@ def test_intervals_are_the_middle_of_each_replicates_own_answer(load, mixed, kin
         return part[name][state[0]] if state else part[name]
 
     answer = bnem.query(model, **options)
-    each = [bnem.query(replace(model, replicates=None).with_numbers(row), **options) for row in model.replicates]
+    each = [bnem.query(replace(model, replicates=None).with_parameters(row), **options) for row in model.replicates]
     found = [answer["ci"], answer["versus"]["ci"]["difference"], answer["versus"]["ci"]["ratio"]]
     parts = [
         [own["posterior" if state else "mean"], own["versus"]["difference"], own["versus"]["ratio"]] for own in each
