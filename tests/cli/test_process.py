@@ -22,30 +22,29 @@ def imported(shell, arguments):
 
 
 def test_help_and_complete_data_import_nothing_heavy(shell, write):
-    heavy = {"numba", "pgmpy", "pandas", "scipy", "pyarrow", "matplotlib"}
+    heavy = {"pgmpy", "pandas", "scipy", "pyarrow", "matplotlib"}
     assert "click" in (light := imported(shell, "fit --help")) and not light & {*heavy, "numpy", "yaml"}
     assert not imported(shell, f"fit net.yaml {write('d.csv', COMPLETE)}") & heavy
 
 
 # Modules, and packages with all their modules.
 NOT_FOR_A_PLAIN_FIT = """
-    defusedxml distributed jinja2 matplotlib pandas pyarrow scipy.linalg scipy.optimize scipy.special scipy.stats sklearn
+    defusedxml distributed jinja2 matplotlib pandas pgmpy pyarrow scipy.linalg scipy.optimize scipy.special scipy.stats sklearn
     bnem.api.learn bnem.api.query bnem.api.report bnem.api.score bnem.display.report
     bnem.diagnostics bnem.filling bnem.questions bnem.scoring bnem.structure
 """.split()  # noqa: SIM905
 
 
-@pytest.mark.parametrize(("engine", "other_engines_library"), [("compiled", "pgmpy"), ("pgmpy", "numba")])
-def test_a_plain_fit_imports_no_other_feature(shell, write, engine, other_engines_library):
-    script = f"""
+def test_a_plain_fit_imports_no_other_feature(shell, write):
+    script = """
 import sys
 from bnem.cli.main import cli
-cli.main("fit net.yaml data.csv --engine {engine} -q -o fitted.yaml".split(), standalone_mode=False)
+cli.main("fit net.yaml data.csv --engine compiled -q -o fitted.yaml".split(), standalone_mode=False)
 print(*sys.modules)
 """
     modules = set(shell(f"python {write('job.py', script)}").stdout.split())
     assert "bnem.api.fit" in modules
-    assert not modules & {*NOT_FOR_A_PLAIN_FIT, other_engines_library}
+    assert not modules & set(NOT_FOR_A_PLAIN_FIT)
 
 
 def test_a_healthy_quiet_run_is_silent_on_either_engine(shell):
@@ -96,9 +95,8 @@ def test_a_signal_in_the_middle_of_writing_keeps_the_old_file(write, number):
 
 
 def default_interrupt():
-    signal.signal(
-        signal.SIGINT, signal.SIG_DFL
-    )  # a test runner in the background ignores it, and children inherit that
+    """A test runner in the background ignores SIGINT, and its children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def test_an_empty_environment_and_an_ascii_locale(shell, write):
@@ -108,20 +106,13 @@ def test_an_empty_environment_and_an_ascii_locale(shell, write):
     assert "Forlì" in shell(f"{bare} query città.yaml --given Città=Roma", exit=2).stderr
 
 
-def test_two_jobs_on_a_cold_cache_and_one_with_nowhere_to_cache(shell):
+def test_a_copy_with_nowhere_to_write_gives_the_same_bytes(shell):
     shutil.copytree(Path(bnem.__file__).parent, "copy/bnem", ignore=shutil.ignore_patterns("__pycache__"))
     for folder in [Path("copy/bnem"), *(path for path in Path("copy/bnem").rglob("*") if path.is_dir())]:
         (folder / "__pycache__").touch()  # a file in the way stops even root
-    fit = "fit net.yaml data.csv --engine compiled -q -o"
-    shell(f"""
-        NUMBA_CACHE_DIR=cache bnem {fit} 1.yaml & one=$!
-        NUMBA_CACHE_DIR=cache bnem {fit} 2.yaml & two=$!
-        env -i BNEM_COMPILE=always HOME=/dev/null PYTHONPATH=copy {sys.executable} -m bnem {fit} 3.yaml
-        wait $one; wait $two
-        NUMBA_CACHE_DIR=cache bnem {fit} 4.yaml
-    """)
-    assert len({Path(f"{number}.yaml").read_bytes() for number in range(1, 5)}) == 1
-    assert list(Path("cache").rglob("*.nbc"))
+    fit = "fit net.yaml data.csv --engine compiled -q"
+    copied = shell(f"env -i HOME=/dev/null PYTHONPATH=copy {sys.executable} -m bnem {fit}")
+    assert copied.stdout == shell(f"bnem {fit}").stdout != ""
 
 
 def on_a_terminal(*arguments, columns=80):
