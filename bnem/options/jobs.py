@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from bnem.errors import BnemError
+from bnem.limits import MAX_STATES
 from bnem.options.base import (
     Options,
     as_labels,
@@ -23,7 +24,6 @@ from bnem.options.base import (
 )
 from bnem.options.policy import Policy
 from bnem.options.shared import FitOptions, MachineOptions, OutputOptions, ReadOptions
-from bnem.variable import MAX_STATES
 
 MAX_FOLDS = 10_000
 MAX_DRAWS = 100_000

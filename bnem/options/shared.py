@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from bnem.errors import BnemError, quoted
+from bnem.limits import MAX_PSEUDO_COUNT, MAX_STATES
 from bnem.options.base import (
     Options,
     as_label,
@@ -29,7 +30,6 @@ from bnem.options.base import (
     whole_number,
 )
 from bnem.threads import DEFAULT_MEMORY, Resources, as_bytes, cores
-from bnem.variable import MAX_PSEUDO_COUNT, MAX_STATES
 
 # Reading.
 
