@@ -50,6 +50,6 @@ def _check_against_model(model: Model, job: ImputeJob) -> None:
                 f"--target {name} is a covariate, which has no distribution to predict it from. "
                 "Give it a family in place of `covariate`, and fit again."
             )
-    only_numbers = all(variable.continuous for variable in model.variables.values())
-    if job.labels and only_numbers:
+    only_continuous = all(variable.continuous for variable in model.variables.values())
+    if job.labels and only_continuous:
         raise BnemError("--labels writes states, and this model has only numbers. Leave it out.")

@@ -35,6 +35,10 @@ _REFUSALS = {  # by the job or the flag, and by the model's kind or "sequence"
     ("--steps", "markov"): _NO_STEPS,
     ("--ahead", "bayesian"): _NO_FUTURE,
     ("--ahead", "markov"): _NO_FUTURE,
+    ("score --target", "sequence"): (
+        "score --target does not apply to sequences. Use `bnem impute --target` to predict the column from the "
+        "others, or `bnem score --per-row` to score each step given those before it."
+    ),
     ("--do", "markov"): "--do cuts the edges into a variable, and a markov model's have no direction. Use --given.",
     (
         "a row as evidence",

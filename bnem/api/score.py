@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bnem.api.calls import ModelLike, data_items, frame_of, open_model, takes, warn
+from bnem.api.refusals import require_served
 from bnem.arrays import Floats
 from bnem.data.checks import Tally
 from bnem.data.writing import Fill, RowStream
@@ -54,21 +55,28 @@ class Scored(NamedTuple):
 def run_score(model: Model, data: Sequence[object], job: ScoreJob) -> Scored:
     """The score of all the rows."""
     if job.folds:
-        loaded = load_for_folds(model, data, job)
+        loaded = load_for_folds(_checked(model, job), data, job)
         return Scored(cross_validate(loaded, job), loaded.tally, loaded.notices)
     with ExitStack() as stack:
         scorer = Scorer(model, data, job, stack)
         return Scored(scorer.total(), scorer.reader.tally, scorer.reader.notices)
 
 
+def _checked(model: Model, job: ScoreJob) -> Model:
+    """The model under --latent, if it can predict the target."""
+    model = with_latent(model, job.latent)
+    if job.target is not None:
+        require_served(model, "score --target")
+        require_predictable(model, job.target)
+    return model
+
+
 class Scorer:
     """Scores the rows as they are read, while `stack` keeps the files open. Ask once, for either `rows` or `total`."""
 
     def __init__(self, model: Model, data: Sequence[object], job: ScoreJob, stack: ExitStack) -> None:
-        model = with_latent(model, job.latent)
+        model = _checked(model, job)
         self.reader = reader_for(model, data, job.reading, job.machine.resources, stack)
-        if job.target is not None:
-            require_predictable(model, job.target)
         self.totals = Totals(model, job.target)  # of the rows that have been read
         self._target = job.target
         self._posterior = posterior_for(model, job.machine.memory)

@@ -32,7 +32,7 @@ class FilledCases:
     """Cases in which every variable has a value."""
 
     network: BayesianNetwork
-    values: dict[str, Floats]  # [case]: a state's index, or a number; the logarithm of a `log` variable
+    values: dict[str, Floats]  # [case]: a state's index, or a value; the logarithm of a `log` variable
     weights: Floats  # [case]
     observed: Bools  # [variable, case]: the value is no draw
     barren: Bools  # [variable, case]
@@ -53,6 +53,7 @@ class FilledCases:
         }
 
     def states(self, name: str) -> Levels:
+        """A discrete variable's states, as groups."""
         return Levels(self.values[name].astype(np.intp), len(self.network.variables[name].states))
 
     def rows(self, names: Iterable[str]) -> Levels:
@@ -75,7 +76,7 @@ class FilledCases:
         return pooled, np.where(pooled.of_case == _MOST_STRATA - 1, 0.0, weights)
 
     def inputs(self, names: Sequence[str]) -> Floats:
-        """[input, case] for a regression: each number, and an indicator for each state but the first."""
+        """[input, case] for a regression: each value, and an indicator for each state but the first."""
         inputs = [np.zeros((0, len(self.weights)))]
         for name in names:
             if self.network.variables[name].continuous:

@@ -19,6 +19,7 @@ _MOST_NAMED = 6  # values in a sentence
 
 
 def query_text(findings: QueryFindings, screen: Screen) -> Iterator[str]:
+    """A query's findings as lines of text."""
     job = findings.question.job
     if findings.most_probable is not None:
         yield from _most_probable_text(findings, findings.most_probable, screen)

@@ -11,6 +11,7 @@ from bnem.scoring.totals import Score
 
 
 def score_summary(score: Score) -> str:
+    """A score in one line."""
     cases = _cases(score["cases"], held_out="folds" in score)
     if score["log_likelihood"] is None:
         return f"Impossible under the model: {amount(score['impossible_cases'])} of {cases}."
@@ -18,6 +19,7 @@ def score_summary(score: Score) -> str:
 
 
 def score_text(score: Score, screen: Screen) -> Iterator[str]:
+    """A score as lines of text, with the figures of its prediction."""
     prediction = score.get("prediction")
     if prediction is not None:
         cases = _cases(prediction["cases"], held_out="folds" in score)

@@ -1,4 +1,4 @@
-"""The numbers that multiple imputation draws with. Draws that all shared the fitted ones would vary too little."""
+"""The parameters that multiple imputation draws with. Draws that all shared the fitted ones would vary too little."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +9,8 @@ from bnem.data.dataset import Dataset
 from bnem.data.loading import load_here
 from bnem.errors import BnemError, Notice, counted
 from bnem.learning.batches import is_fitted_on
+from bnem.learning.refits import refits
+from bnem.learning.sampling import Sampling
 from bnem.model.base import Model
 from bnem.options import ImputeJob
 
@@ -20,17 +22,18 @@ class DrawModels(NamedTuple):
     """The models that the draws take in turn."""
 
     models: list[Model]
-    origin: str | None  # for people: where their numbers come from. None if they are the model's own.
+    origin: str | None  # for people: where their parameters come from. None if they are the model's own.
     notices: list[Notice]
 
 
 def may_refit(model: Model, job: ImputeJob) -> bool:
     """Whether `draw_models` will read DATA."""
-    wants_numbers = bool(job.draws) and not job.known_tables and model.replicates is None
-    return wants_numbers and model.fit is not None and model.kind != "markov"
+    wants_parameters = bool(job.draws) and not job.known_tables and model.replicates is None
+    return wants_parameters and model.fit is not None and model.directed
 
 
 def draw_models(model: Model, data: Sequence[object], job: ImputeJob) -> DrawModels:
+    """The model's replicates if it has any, else refits to resamples of its data, else the model itself."""
     if not job.draws or job.known_tables:
         return DrawModels([model], None, [])
     if model.replicates is not None:
@@ -39,15 +42,12 @@ def draw_models(model: Model, data: Sequence[object], job: ImputeJob) -> DrawMod
     if cases is None:
         return DrawModels([model], None, [_known_tables(model)])
 
-    from bnem.learning.refits import refits
-    from bnem.learning.sampling import Sampling
-
-    if model.sequence is not None and not Sampling.of(cases).has_enough_draws:
+    if model.has_sequences and not Sampling.of(cases).has_enough_draws:
         return DrawModels([model], None, [_known_tables(model, too_few_sequences=True)])
     count = min(job.draws, _MOST_REFITS)
-    numbers = refits(model, cases, count, job.seed)
+    parameters = refits(model, cases, count, job.seed)
     return DrawModels(
-        _models(model, numbers), f"{counted(count, 'refit')} to resamples of the data", _unidentified(model)
+        _models(model, parameters), f"{counted(count, 'refit')} to resamples of the data", _unidentified(model)
     )
 
 
@@ -69,9 +69,9 @@ def _unidentified(model: Model) -> list[Notice]:
     ]
 
 
-def _models(model: Model, numbers: Floats) -> list[Model]:
+def _models(model: Model, replicates: Floats) -> list[Model]:
     bare = replace(model, replicates=None)
-    return [bare.with_parameters(own) for own in numbers]
+    return [bare.with_parameters(own) for own in replicates]
 
 
 def _fitted_cases(model: Model, data: Sequence[object], job: ImputeJob) -> Dataset | None:
@@ -92,7 +92,7 @@ def _fitted_cases(model: Model, data: Sequence[object], job: ImputeJob) -> Datas
 
 def _known_tables(model: Model, too_few_sequences: bool = False) -> Notice:
     replicate = "Fit with --bootstrap 200 --keep-replicates."
-    if model.kind == "markov":
+    if not model.directed:
         reason = "a Markov field has no bootstrap"
         fix = "For proper draws, use a Bayesian network."
     elif too_few_sequences:

@@ -1,1 +1,1 @@
-"""The parts of query: what is asked, how it is worked out, how sure the answer is, and how it is laid out."""
+"""Questions put to a fitted model: what is asked, how it is worked out, and how sure the answer is."""

@@ -1,4 +1,4 @@
-"""A query's findings under the keys that scripts read."""
+"""A query's findings for programs to read: under keys, or as one table for CSV."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -14,20 +14,23 @@ from bnem.questions.findings import Estimates, QueryFindings, Side
 from bnem.questions.information import Ranked
 from bnem.questions.solver import JointCell
 
+Columns = list[tuple[str, NewCells]]
 Figure = float | list[float] | None  # a number or an interval; None where it is not defined
 
 
 class CellFigure(TypedDict):
+    """A figure for one joint state of the targets."""
+
     at: dict[str, str]
     p: Figure
 
 
-# A figure for each quantity: {VAR: {state: figure}} and {VAR: figure} for a number, or with --joint a list of cells.
+# A figure for each quantity: {VAR: {state: figure}} and {VAR: figure} for a mean, or with --joint a list of cells.
 Shaped = dict[str, dict[str, Figure] | Figure] | list[CellFigure]
 
 
 class TargetFigures(TypedDict):
-    """`posterior` or `joint` for the targets with states, and `mean` and `covariance` for those that are numbers."""
+    """`posterior` or `joint` for the discrete targets, and `mean` and `covariance` for the continuous ones."""
 
     log_evidence: NotRequired[float | None]  # None, with no other key, for a group of --by that is impossible
     posterior: NotRequired[dict[str, dict[str, float]]]
@@ -37,6 +40,8 @@ class TargetFigures(TypedDict):
 
 
 class Versus(TargetFigures):
+    """The answer under the values of --versus, and how the query's own answer compares with it."""
+
     difference: NotRequired[Shaped]
     ratio: NotRequired[Shaped]
     ci: NotRequired[dict[str, Shaped]]
@@ -54,6 +59,7 @@ class Answer(TargetFigures):
 
 
 def answer_of(findings: QueryFindings) -> Answer:
+    """A query's findings as the keys of its result."""
     question = findings.question
     if question.by:
         groups = [Answer(at=dict(zip(question.by, states))) for states in question.groups]
@@ -127,11 +133,6 @@ def _shaped(findings: QueryFindings, figures: Floats) -> Shaped:
         shaped[name] = dict(zip(model.variables[name].states, plain))
     shaped.update(zip(question.continuous, plain))
     return shaped
-
-
-# A query's findings as one table, for CSV.
-
-Columns = list[tuple[str, NewCells]]
 
 
 def rows_of(findings: QueryFindings) -> RowStream:

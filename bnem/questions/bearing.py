@@ -11,7 +11,7 @@ class Reach(NamedTuple):
     """What some targets depend on, given the evidence."""
 
     variables: set[str]  # those that are not independent of them
-    distributions: set[str]  # the variables whose numbers their posterior needs
+    distributions: set[str]  # the variables whose parameters their posterior needs
 
 
 def reach(model: Model, question: Question, targets: Iterable[str]) -> Reach:

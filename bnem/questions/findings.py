@@ -1,4 +1,7 @@
-"""All that a query finds, as arrays. Keys, CSV and text are made from this."""
+"""Answering a query: the posterior of its targets, with intervals and warnings.
+
+An interval is the middle 95% of the answers that the model's replicates give.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -19,10 +22,8 @@ from bnem.questions.information import Ranked, rank
 from bnem.questions.question import Question, question_of
 from bnem.questions.solver import JointCell, Solver
 
-# 95% intervals for an answer: the question is put to each replicate, and the middle 95% of the answers are kept.
-
 _ENDS = (0.025, 0.975)
-_MOST_NUMBERS = 20_000_000  # replicates * scenarios * quantities
+_MOST_FIGURES = 20_000_000  # replicates * scenarios * quantities
 _LEAST_USABLE = 0.5  # the share of the replicates that must have an answer
 _ANNOUNCE_EVERY = 50
 
@@ -32,43 +33,6 @@ class Estimates(NamedTuple):
 
     values: Floats  # [group, quantity]
     ends: Floats | None  # [group, quantity, low and high]; None if the model has no replicates
-
-
-def replicated(solver: Solver, replicates: Floats, size: int) -> Floats:
-    """[replicate, scenario, quantity]. `size` is the number of figures in one answer."""
-    if len(replicates) * size > _MOST_NUMBERS:
-        raise BnemError(
-            f"Intervals for {size:,} figures from {len(replicates):,} replicates would take more than "
-            f"{_MOST_NUMBERS:,} numbers. Name fewer variables with --target, or fewer with --by."
-        )
-    answers = []
-    for index, numbers in enumerate(replicates):
-        if index % _ANNOUNCE_EVERY == 0:
-            announce("intervals", f"replicate {index + 1:,} of {len(replicates):,}")
-        answers.append(solver.with_parameters(numbers.astype(float)).quantities())
-    return np.array(answers)
-
-
-def with_intervals(values: Floats, samples: Floats | None) -> Estimates:
-    """`samples` has one more axis in front, for the replicates.
-
-    Each interval is widened to hold its estimate, since one of 0 or 1 lies just outside all its replicates.
-    """
-    if samples is None:
-        return Estimates(values, None)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of figures that no replicate has
-        # Of B values, those of rank 0.025 (B + 1) and 0.975 (B + 1) hold a further one with probability 0.95.
-        low, high = np.nanquantile(samples, _ENDS, axis=0, method="weibull")
-    ends = np.stack([np.minimum(low, values), np.maximum(high, values)], axis=-1)
-    ends[np.isnan(samples).mean(axis=0) > 1 - _LEAST_USABLE] = np.nan
-    return Estimates(values, ends)
-
-
-def ratio(first: Floats, second: Floats) -> Floats:
-    """NaN where the second is 0, or so small that the ratio overflows."""
-    with np.errstate(all="ignore"):
-        ratios = first / second
-    return np.where(np.isfinite(ratios), ratios, np.nan)
 
 
 class Side(NamedTuple):
@@ -89,6 +53,8 @@ class Contrast(NamedTuple):
 
 @dataclass(frozen=True)
 class QueryFindings:
+    """All that a query finds."""
+
     model: Model
     question: Question
     side: Side
@@ -109,9 +75,6 @@ class QueryFindings:
                 yield {name: state}
 
 
-# The job of query: the posterior of some variables, given others.
-
-
 def findings_of(model: Model, job: QueryJob) -> QueryFindings:
     """Answer a query about a model whose cases are single rows."""
     question = question_of(model, job)
@@ -124,11 +87,11 @@ def findings_of(model: Model, job: QueryJob) -> QueryFindings:
 
     samples = None
     if model.replicates is not None:
-        samples = replicated(solver, model.replicates, values.size)
+        samples = _replicated(solver, model.replicates, values.size)
         samples[:, :, _unidentified_quantities(model, question)] = np.nan
 
     def side(scenarios: slice) -> Side:
-        estimates = with_intervals(values[scenarios], None if samples is None else samples[:, scenarios])
+        estimates = _with_intervals(values[scenarios], None if samples is None else samples[:, scenarios])
         return Side(log_evidence[scenarios], estimates, _covariances(solver, question, log_evidence, scenarios))
 
     groups = len(question.groups)
@@ -163,16 +126,53 @@ def _comparison(other: Side, values: Floats, samples: Floats | None) -> Contrast
     if samples is not None:
         firsts, seconds = np.split(samples, 2, axis=1)
         differences = firsts - seconds
-        ratios = ratio(firsts, seconds)
-    quotient = with_intervals(ratio(first, second), ratios)
+        ratios = _ratio(firsts, seconds)
+    quotient = _with_intervals(_ratio(first, second), ratios)
     if quotient.ends is not None and other.estimates.ends is not None:
         low, high = np.moveaxis(other.estimates.ends, -1, 0)
         quotient.ends[(low < 0) & (high > 0)] = np.nan  # the ratio to a mean that may be 0 has no bounds
-    return Contrast(other, with_intervals(first - second, differences), quotient)
+    return Contrast(other, _with_intervals(first - second, differences), quotient)
+
+
+def _replicated(solver: Solver, replicates: Floats, size: int) -> Floats:
+    """[replicate, scenario, quantity]. `size` is the number of figures in one answer."""
+    if len(replicates) * size > _MOST_FIGURES:
+        raise BnemError(
+            f"Intervals for {size:,} figures from {len(replicates):,} replicates would take more than "
+            f"{_MOST_FIGURES:,} numbers. Name fewer variables with --target, or fewer with --by."
+        )
+    answers = []
+    for index, parameters in enumerate(replicates):
+        if index % _ANNOUNCE_EVERY == 0:
+            announce("intervals", f"replicate {index + 1:,} of {len(replicates):,}")
+        answers.append(solver.with_parameters(parameters.astype(float)).quantities())
+    return np.array(answers)
+
+
+def _with_intervals(values: Floats, samples: Floats | None) -> Estimates:
+    """`samples` has one more axis in front, for the replicates.
+
+    Each interval is widened to hold its estimate, since one of 0 or 1 lies just outside all its replicates.
+    """
+    if samples is None:
+        return Estimates(values, None)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of figures that no replicate has
+        # Of B values, those of rank 0.025 (B + 1) and 0.975 (B + 1) hold a further one with probability 0.95.
+        low, high = np.nanquantile(samples, _ENDS, axis=0, method="weibull")
+    ends = np.stack([np.minimum(low, values), np.maximum(high, values)], axis=-1)
+    ends[np.isnan(samples).mean(axis=0) > 1 - _LEAST_USABLE] = np.nan
+    return Estimates(values, ends)
+
+
+def _ratio(first: Floats, second: Floats) -> Floats:
+    """NaN where the second is 0, or so small that the ratio overflows."""
+    with np.errstate(all="ignore"):
+        ratios = first / second
+    return np.where(np.isfinite(ratios), ratios, np.nan)
 
 
 def _unidentified_quantities(model: Model, question: Question) -> Bools:
-    """[quantity]: whether it needs numbers that the data does not determine. Replicates do not vary in those."""
+    """[quantity]: whether it needs parameters that the data does not determine. Replicates do not vary in those."""
     arbitrary = model.unidentified_variables()
 
     def rests_on_them(names: list[str]) -> bool:
@@ -198,8 +198,8 @@ def _no_data(model: Model, solver: Solver) -> Iterator[Notice]:
         return
     question = solver.question
 
-    def figures_under(numbers: Floats) -> Floats:
-        other = solver.with_parameters(numbers)
+    def figures_under(parameters: Floats) -> Floats:
+        other = solver.with_parameters(parameters)
         figures = other.quantities().ravel().tolist()
         if question.job.most_probable:
             figures.append(other.most_probable()["p"])

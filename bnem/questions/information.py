@@ -16,7 +16,7 @@ from bnem.questions.solver import Solver
 
 _MOST_TARGET_CELLS = 1000
 _ROUNDING = 1e-14  # nats; less than this is no information
-# A number is put on a grid, which is made finer and wider until the result stands still.
+# A continuous variable is put on a grid, which is made finer and wider until the result stands still.
 _FIRST_POINTS = 32
 _FIRST_REACH = 6.0  # standard deviations each way
 _WIDENING = 1.2  # each time that the points double
@@ -98,7 +98,7 @@ def _of_gaussians(solver: Solver, candidates: Sequence[str]) -> dict[str, float]
 
 
 def _on_a_grid(solver: Solver, candidate: str) -> float:
-    """The information between a candidate and the targets, where one of them or both are numbers."""
+    """The information between a candidate and the targets, where one of them or both are continuous."""
     network, question = solver.posterior.model, solver.question
     names = [candidate, *(name for name in question.targets if name not in question.known)]
     posterior = posterior_for(network, question.job.machine.memory)  # which keeps no plans of large grids

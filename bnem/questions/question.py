@@ -36,6 +36,7 @@ class Question:
 
     @property
     def targets(self) -> list[str]:
+        """All the targets, the discrete ones first."""
         return [*self.discrete, *self.continuous]
 
     @property
@@ -162,9 +163,6 @@ def _require_bounded_answer(model: Model, question: Question) -> None:
             )
     if question.by and size * len(question.groups) > MAX_TABLE_CELLS:
         raise BnemError(f"--by would give more than {MAX_TABLE_CELLS:,} numbers. Use fewer groups, or fewer targets.")
-
-
-# query for sequences: the question is put to the network unrolled as far as the last step that it names.
 
 
 def model_to_ask(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> Model:

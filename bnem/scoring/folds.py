@@ -14,12 +14,11 @@ from bnem.errors import BnemError, counted
 from bnem.inference.dispatch import evidence_in, posterior_for
 from bnem.learning.dispatch import learner_for
 from bnem.learning.outcome import observable_scopes
-from bnem.learning.overrides import with_latent
 from bnem.learning.record import recorded_keywords
 from bnem.model.base import Model
 from bnem.options import FitOptions, ReadOptions, ScoreJob
 from bnem.progress import within
-from bnem.scoring.totals import Score, Totals, cells_per_row, require_predictable, score_batch
+from bnem.scoring.totals import Score, Totals, cells_per_row, score_batch
 from bnem.threads import Resources, ordered_map
 
 _MEMORY_SHARE = 0.25  # for a fold's training cases; further blocks go to disk
@@ -28,14 +27,13 @@ _RANDOM_STREAM = 3
 
 
 def load_for_folds(model: Model, data: Sequence[object], job: ScoreJob) -> Loaded:
-    """The data, read as the fit read its own, with the model less its learned numbers."""
-    model = with_latent(model, job.latent).unlearned()
-    if job.target is not None:
-        require_predictable(model, job.target)
+    """The data, read as the fit read its own, with the model less its learned parameters."""
+    model = model.unlearned()
     return load_here(model, data, _as_recorded(job.reading, model), job.machine.resources)
 
 
 def cross_validate(loaded: Loaded, job: ScoreJob) -> Score:
+    """The score of every case under a fit that did not see it."""
     model, resources = loaded.model, loaded.data.resources
     cases = loaded.data.local
     assert cases is not None and job.folds is not None

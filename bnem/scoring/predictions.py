@@ -1,4 +1,4 @@
-"""How well predicted probabilities match the true states, in sums whose size does not grow with the cases.
+"""How well predictions match the truth, in sums whose size does not grow with the cases.
 
 The definitions are those of scikit-learn's `metrics`, with `sample_weight`.
 """
@@ -23,6 +23,8 @@ _MOST_LEVELS = 1_000_000  # distinct scores that are kept, over all the states
 
 
 class CalibrationBin(TypedDict):
+    """The cases whose predicted probability lies in one range."""
+
     low: float
     high: float
     cases: float
@@ -31,6 +33,8 @@ class CalibrationBin(TypedDict):
 
 
 class Classification(TypedDict):
+    """How well a discrete target was predicted."""
+
     target: str
     cases: float
     accuracy: float
@@ -56,6 +60,7 @@ class RocSums:
         self._negative: Floats = np.zeros(0)
 
     def add(self, log_odds: Floats, positive: Bools, weights: Floats) -> None:
+        """Count some cases."""
         steps = np.rint(np.clip(log_odds, -_MOST_LOG_ODDS, _MOST_LOG_ODDS) / _FINEST_LOG_ODDS).astype(np.int64)
         self._levels = np.concatenate([self._levels, steps >> self._doublings])
         self._positive = np.concatenate([self._positive, weights * positive])
@@ -82,7 +87,7 @@ class RocSums:
 
 
 class ClassificationSums:
-    """With two states, the last is the positive one."""
+    """The running sums behind the figures of a discrete target. With two states, the last is the positive one."""
 
     def __init__(self, target: str, states: Sequence[str]) -> None:
         self._target = target
@@ -120,6 +125,7 @@ class ClassificationSums:
             roc.add(log_odds[state], is_true[state], weights)
 
     def result(self) -> Classification:
+        """The figures of all the cases so far."""
         cases = float(self._confusion.sum())
         areas = [area for roc in self._rocs.values() if (area := roc.area()) is not None]
         result = Classification(
@@ -159,20 +165,21 @@ def _log_odds(probabilities: Floats) -> Floats:
     return np.log(probabilities) - np.log(rest)
 
 
-# How well predicted means match the true numbers, in sums whose size does not grow with the cases.
-
-
 class RegressionFigures(TypedDict):
+    """How well a continuous target was predicted."""
+
     target: str
     cases: float
     rmse: float
     mae: float
-    r2: float | None  # None if the true numbers are all the same
+    r2: float | None  # None if the true values are all the same
     log_loss: float  # the mean of minus the log of the predicted density
     unpredicted_cases: NotRequired[float]  # the model rules them out, so they are not among `cases`
 
 
 class RegressionSums:
+    """The running sums behind the figures of a continuous target."""
+
     def __init__(self, target: str) -> None:
         self._target = target
         self._cases = 0.0
@@ -180,7 +187,7 @@ class RegressionSums:
         self._squared_error = 0.0
         self._absolute_error = 0.0
         self._log_loss = 0.0
-        # The true numbers are measured from the first of them, so that their magnitude costs no digits.
+        # The true values are measured from the first of them, so that their magnitude costs no digits.
         self._origin: float | None = None
         self._sum = 0.0
         self._sum_of_squares = 0.0
@@ -205,6 +212,7 @@ class RegressionSums:
         self._sum_of_squares += float(weights @ np.square(truth - self._origin))
 
     def result(self) -> RegressionFigures:
+        """The figures of all the cases so far."""
         if not self._cases:
             raise BnemError(f"The model rules out every row that observes {self._target}, so it predicts none.")
         if not math.isfinite(self._squared_error + self._sum_of_squares):

@@ -74,11 +74,6 @@ def _predict(posterior: Posterior, evidence: Evidence, target: str) -> Predictio
 
 def require_predictable(model: Model, target: str) -> None:
     """Refuse a --target that the model cannot be tested on."""
-    if model.sequence is not None:
-        raise BnemError(
-            "score --target does not apply to sequences. Use `bnem impute --target` to predict the column from the "
-            "others, or `bnem score --per-row` to score each step given those before it."
-        )
     variable = model.variable(target, "--target")
     if variable.latent:
         raise BnemError(f"--target {target} is latent, so there is no true value to hold a prediction against.")

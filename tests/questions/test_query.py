@@ -57,12 +57,16 @@ def mixed(load):
     return bnem.fit(load(MIXED), frame)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_do_versus_and_by_agree_with_the_enumerated_joint(seed, monkeypatch):
-    monkeypatch.setattr("bnem.inference.row_posteriors.ALL_AT_ONCE_BYTES", 10**7 * (seed % 2))
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("cell", ["s1", "s0|s1"], ids=["known", "partly known"])
+@pytest.mark.parametrize(
+    ("joint", "room"), [(True, 10**7), (False, 10**7), (False, 0)], ids=["joint", "all at once", "a target at a time"]
+)
+def test_do_versus_and_by_agree_with_the_enumerated_joint(seed, cell, joint, room, monkeypatch):
+    monkeypatch.setattr("bnem.inference.row_posteriors.ALL_AT_ONCE_BYTES", room)
     model = oracle.random_network(seed, size=6, zeros=0, least_states=2)
     cause, seen, group, *targets = model.variables
-    given, joint = {seen: "s0|s1" if seed % 3 else "s1"}, seed % 4 == 0
+    given = {seen: cell}
     answer = bnem.query(model, given, targets, do={cause: "s0"}, versus={cause: "s1"}, by=group, joint=joint)
     assert [own["at"] for own in answer["by"]] == [{group: state} for state in model.variables[group].states]
     for own in answer["by"]:
@@ -76,19 +80,21 @@ def test_do_versus_and_by_agree_with_the_enumerated_joint(seed, monkeypatch):
                 assert ([cell["p"] for cell in part] if joint else list(part[names[0]].values())) == approx(expected)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_most_probable_and_rank_agree_with_the_enumerated_joint(seed):
-    model = oracle.random_network(seed, size=6) if seed % 3 else oracle.random_field(seed)
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("most_targets", [1, 2])
+@pytest.mark.parametrize("scenario", ["field", "network", "network with do"])
+def test_most_probable_and_rank_agree_with_the_enumerated_joint(seed, most_targets, scenario):
+    model = oracle.random_field(seed) if scenario == "field" else oracle.random_network(seed, size=6)
     seen, *others = model.variables
     given = {seen: oracle.random_frame(model, seed, rows=1, blank=0).loc[0, seen]}
-    do = {others.pop(): "s0"} if seed % 3 == 1 else {}
+    do = {others.pop(): "s0"} if scenario == "network with do" else {}
     table = joint_under(model, do, given)
     if not table.any():
         with pytest.raises(bnem.BnemError, match="impossible"):
             bnem.query(model, given, do=do)
         return
     table /= table.sum()
-    targets = others[: 1 + (len(others) > 2 and seed % 2)]
+    targets = others[: most_targets if len(others) > 2 else 1]
     answer = bnem.query(model, given, ",".join(targets), do=do, most_probable=True, rank=True)
     assert list(answer["most_probable"]["at"]) == others
     at_that_state = (table * oracle.agreeing(model, answer["most_probable"]["at"])).sum()

@@ -16,15 +16,18 @@ from bnem.scoring.predictions import RocSums
 from tests import oracle
 
 
-@pytest.mark.parametrize("seed", range(9))
-def test_the_figures_of_a_classifier_are_scikit_learns(seed, monkeypatch):
+@pytest.mark.parametrize(
+    ("kind", "seed"), [*(("network", seed) for seed in (1, 2, 4, 5, 7, 8)), ("field", 0), ("field", 3), ("field", 6)]
+)
+@pytest.mark.parametrize("lacks_a_class", [False, True], ids=["all classes", "a class never occurs"])
+def test_the_figures_of_a_classifier_are_scikit_learns(kind, seed, lacks_a_class, monkeypatch):
     monkeypatch.setattr("bnem.inference.posterior.CELLS_AT_ONCE", 500)
-    model = oracle.random_network(seed, size=5, least_states=2) if seed % 3 else oracle.random_field(seed)
+    model = oracle.random_network(seed, size=5, least_states=2) if kind == "network" else oracle.random_field(seed)
     target = max(model.variables, key=lambda name: sum(name in edge for edge in model.edges()))
     states = list(model.variables[target].states)
     frame = oracle.random_frame(model, seed, rows=150, blank=0.2, partly=0.1)
-    if len(states) == 3 and seed % 2:
-        frame = frame[frame[target] != "s1"]  # a class that never occurs
+    if len(states) == 3 and lacks_a_class:
+        frame = frame[frame[target] != "s1"]
     frame["w"] = np.random.default_rng(seed).integers(0, 5, len(frame))
     found = bnem.score(model, frame, target=target, weight="w")["prediction"]
 
