@@ -10,17 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.learning.problem import Slope
 
 _MOST_PAIRS = 10
 _HISTORY_BYTES = 200_000_000
-_PAIR_BYTES_PER_NUMBER = 24  # a pair holds three vectors of 8-byte floats
+_PAIR_BYTES_PER_PARAMETER = 24  # a pair holds three vectors of 8-byte floats
 _LARGEST_STRETCH = 3  # of the EM step
 _LEAST_CURVATURE = 1e-280  # dividing by less could overflow
 
 
+class Slope(NamedTuple):
+    """The gradient and the EM step at some parameters, all in coordinates that suit extrapolation."""
+
+    position: Floats
+    gradient: Floats  # of the objective
+    step: Floats  # to where the M-step leads
+
+
 class _Pair(NamedTuple):
-    """What changed from one point to the next."""
+    """What changed from one iteration to the next."""
 
     moved: Floats  # the later position less the earlier
     gradient_drop: Floats  # the earlier gradient less the later
@@ -29,6 +36,8 @@ class _Pair(NamedTuple):
 
 
 class Proposal(NamedTuple):
+    """A move in the coordinates of a `Slope`, and what it is expected to gain."""
+
     move: Floats | None  # None where nothing better than the EM step is known
     gain: float  # in the objective, to first order: of the move, or else of the EM step
 
@@ -38,18 +47,19 @@ def _dot(left: Floats, right: Floats) -> float:
 
 
 class Accelerator:
-    """Remembers the latest steps of a climb over points of `size` numbers, and proposes a longer step from them."""
+    """Remembers the latest steps of EM over `size` parameters, and proposes a longer step from them."""
 
     def __init__(self, size: int) -> None:
-        affordable = _HISTORY_BYTES // (_PAIR_BYTES_PER_NUMBER * size + 1)  # a point may be empty
+        affordable = _HISTORY_BYTES // (_PAIR_BYTES_PER_PARAMETER * size + 1)  # the size may be 0
         self._pairs: deque[_Pair] = deque(maxlen=min(_MOST_PAIRS, max(1, affordable)))
         self._last: Slope | None = None
 
     def forget(self) -> None:
+        """Drop the remembered steps, which have misled it."""
         self._pairs.clear()
 
     def propose(self, slope: Slope) -> Proposal:
-        """The move to try from the point with this slope, which is also remembered."""
+        """The move to try from the position of a slope, which is also remembered."""
         self._remember(slope)
         if self._pairs:
             move = self._quasi_newton_move(slope)

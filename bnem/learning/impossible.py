@@ -1,4 +1,4 @@
-"""Saying which case a model's numbers rule out."""
+# TEMP: learner.impossible_case(parameters.network_at(theta), data, plain)
 
 import functools
 
@@ -8,7 +8,6 @@ from bnem.inference.gaussian import TOO_FAR
 from bnem.inference.posterior import first_impossible
 from bnem.inference.shards import Dataset
 from bnem.inference.structure import Structure
-from bnem.model.network import BayesianNetwork
 
 
 def impossible_case(
@@ -25,14 +24,6 @@ def impossible_case(
             "A case's probability is too small for the pgmpy engine, which does not rescale. Use --engine compiled."
         )
     return _ruled_out(min(filter(None, places)), plain)
-
-
-def impossible_step(template: BayesianNetwork, data: Dataset, plain: bool) -> BnemError:
-    """The same for a model of sequences that has all its numbers."""
-    from bnem.inference.sequence.methods import first_impossible_step
-
-    (place,) = data.parts.collect(functools.partial(first_impossible_step, template, data.resources.memory))
-    return BnemError(TOO_FAR) if place is None else _ruled_out(place, plain)
 
 
 def _ruled_out(place: Place, plain: bool) -> BnemError:

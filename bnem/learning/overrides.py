@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnem.data.states import share_declared_states
+from bnem.data.matching import share_declared_states
 from bnem.errors import BnemError, listing, refuse
-from bnem.learning.options import FitOptions
 from bnem.model.base import Model
 from bnem.model.field import Clique, MarkovField
 from bnem.model.network import BayesianNetwork
+from bnem.model.sequence import with_stand_ins
+from bnem.options import FitOptions
 from bnem.variable import Variable, numbered_states
 
 
@@ -57,8 +58,6 @@ def _marked(model: Model, latent: Collection[str], fixed: Collection[str]) -> Mo
         model.variable(name, "--fixed")  # refuses an unknown name
         variables[name] = replace(variables[name], fixed=True)
     if model.sequence is not None:
-        from bnem.model.sequence import with_stand_ins
-
         variables = with_stand_ins(variables)
     return replace(model, variables=variables)
 
@@ -73,9 +72,9 @@ def _require_latent_states(model: Model) -> None:
 
 
 def resized(model: Model, counts: Mapping[str, int]) -> Model:
-    """The model with other numbers of states for some latent variables, less the numbers that involve them."""
+    """The model with other counts of states for some latent variables, less the parameters that involve them."""
     for name in counts:
-        if model.variable(name, "--states").numeric:
+        if model.variable(name, "--states").continuous:
             raise BnemError(f"--states sets a count of states, and {name} is a number.")
         if not model.variable(name, "--states").latent:
             raise BnemError(
@@ -124,7 +123,7 @@ def _resized_network(network: BayesianNetwork, changed: dict[str, Variable]) -> 
 
 
 def _is_experts(network: BayesianNetwork, name: str) -> bool:
-    """Whether a variable's numbers are more than a start: some are fixed, impossible, or carry a prior's weight."""
+    """Whether a variable's parameters are more than a start: some are fixed, impossible, or carry a prior's weight."""
     variable = network.variables[name]
     if variable.fixed or variable.prior_weight:
         return True

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 import bnem
-from bnem.learning import batches
+from bnem.learning import record
 from bnem.modelfile import output as lock
 from bnem.progress import listening
 
@@ -69,7 +69,7 @@ def test_a_model_that_knows_only_its_last_batch_keeps_it(run, write):
 
 
 def test_the_oldest_batch_is_forgotten(run, monkeypatch):
-    monkeypatch.setattr(batches, "REMEMBERED_BATCHES", 2)
+    monkeypatch.setattr(record, "REMEMBERED_BATCHES", 2)
     for name in ("tue.csv", "wed.csv", "mon.csv"):
         run("fit m.yaml", name, "--update", "-o", "m.yaml")
     assert len(bnem.load("m.yaml").fit["options"]["batches"]) == 2

@@ -6,7 +6,7 @@ import pytest
 from scipy.linalg import null_space
 
 import bnem
-from bnem.learning.identifiability import network as network_check
+from bnem.learning import identifiability
 from tests import oracle
 
 
@@ -125,7 +125,7 @@ def test_sparse_rows_and_estimates_at_zero_are_no_alarm(samples):
 
 
 def test_a_large_model_is_checked_around_each_hidden_variable(load, monkeypatch):
-    monkeypatch.setattr(network_check, "MOST_NUMBERS", 10)
+    monkeypatch.setattr(identifiability, "MOST_PARAMETERS", 10)
     model = classes(2, "ABC")
     model["variables"]["M"] = {"states": 2, "latent": True}
     model["edges"] += [["M", "D"], ["M", "E"]]

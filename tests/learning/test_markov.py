@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import bnem
-from bnem.learning.markov.problem import FieldProblem
+from bnem.learning.ipf import FieldProblem
 from bnem.model.field import Clique, Feature
 from tests import oracle
 
@@ -74,13 +74,13 @@ def test_no_ipf_update_lowers_the_likelihood(seed, monkeypatch):
     truth, original, visited = oracle.random_field(seed), FieldProblem.distribution, []
     frame = oracle.random_frame(truth, seed, 60, blank=0)
 
-    def watched(problem, point):
-        found = original(problem, point)
-        visited.append(replace(truth, cliques=problem.parameters.cliques(point, found.marginals)))
+    def watched(problem, theta):
+        found = original(problem, theta)
+        visited.append(replace(truth, cliques=problem.parameters.cliques(theta, found.marginals)))
         return found
 
     monkeypatch.setattr(FieldProblem, "distribution", watched)
-    monkeypatch.setattr("bnem.learning.markov.learner.runs_away", lambda *_: False)  # it makes fits of its own
+    monkeypatch.setattr("bnem.learning.field.runs_away", lambda *_: False)  # it makes fits of its own
     bnem.fit(unfitted(truth, True, seed), frame, plain=True, max_iter=3)
     assert len(visited) > len(truth.cliques)
     assert np.diff([oracle.log_likelihood(field, frame) for field in visited]).min() > -1e-9

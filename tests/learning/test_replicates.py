@@ -6,12 +6,12 @@ from scipy import stats
 
 import bnem
 from bnem.data.loading import load_here
-from bnem.data.options import ReadOptions
 from bnem.families.base import Prior
 from bnem.learning.bayesian.labels import swapped_towards
-from bnem.learning.bayesian.parameters import NetworkParameters
-from bnem.learning.refits import refits
-from bnem.learning.sampling import Sampling
+from bnem.learning.fitting import fresh_replicates
+from bnem.learning.parameters import NetworkParameters
+from bnem.learning.resampling import Sampling
+from bnem.options import ReadOptions
 from bnem.threads import Resources
 
 ONE = "variables: {X: {states: [yes, no]}}"
@@ -39,9 +39,9 @@ def mixed():
 def test_every_family_has_intervals_and_replicates_that_read_back(load, mixed):
     fitted = bnem.fit(load(EVERY_FAMILY), mixed, bootstrap=30, keep_replicates=True)
     for name in fitted.variables:
-        numbers, ends = fitted.family(name).numbers(), fitted.family(name).ci.reshape(-1, 2)
+        numbers, ends = fitted.family(name).parameters(), fitted.family(name).ci.reshape(-1, 2)
         assert (ends[:, 0] < numbers).all() and (numbers < ends[:, 1]).all()
-    assert fitted.replicates.mean(axis=0) == approx(fitted.numbers(), abs=0.1)
+    assert fitted.replicates.mean(axis=0) == approx(fitted.parameters(), abs=0.1)
     for path in ("fitted.yaml", "fitted.json"):
         bnem.save(fitted, path)
         assert (bnem.load(path).replicates == fitted.replicates).all()
@@ -71,7 +71,7 @@ def test_replicates_do_not_outlive_an_edit(run, write, old, new):
 def test_a_replicate_rules_nothing_out_and_varies_like_jeffreys_posterior(load):
     frame = pd.DataFrame({"X": ["yes"] + ["no"] * 49})
     fitted = bnem.fit(load(ONE), frame)
-    drawn = refits(fitted, load_here(fitted, [frame], ReadOptions(), Resources()).data, 600, seed=0)[:, 0]
+    drawn = fresh_replicates(fitted, load_here(fitted, [frame], ReadOptions(), Resources()).data, 600, seed=0)[:, 0]
     posterior = stats.beta(1.5, 49.5)
     assert drawn.min() > 0
     assert (drawn.mean(), drawn.std()) == approx((posterior.mean(), posterior.std()), rel=0.1)
@@ -102,7 +102,7 @@ def test_few_clusters_are_warned_of_or_refused(load):
 
 def test_a_cluster_is_held_out_whole():
     clusters = np.arange(60) // 6
-    held_out = Sampling(np.full(60, 3.0), clusters).held_out(5, seed=0)
+    held_out = np.array(list(Sampling(np.full(60, 3.0), clusters).folds(5, seed=0)))
     assert (held_out.sum(axis=0) == 3).all() and set(held_out.reshape(5, 10, 6).sum(axis=2).ravel()) == {0, 18}
 
 
@@ -111,7 +111,7 @@ def test_a_mixtures_labels_are_swapped_back(load):
     values = np.random.default_rng(0).normal(np.arange(150) % 3 * 8)
     fitted = bnem.fit(model, pd.DataFrame({"X": values}), restarts=3)
     parameters = NetworkParameters(fitted, Prior())
-    point = parameters.point_of(fitted.families)
-    shuffled = parameters.point_of(fitted.relabelled({"C": np.array([1, 2, 0])}).families)
+    theta = parameters.theta_of(fitted.families)
+    shuffled = parameters.theta_of(fitted.relabelled({"C": np.array([1, 2, 0])}).families)
     counts = np.ones(parameters.shares[-1].cells.stop)
-    assert swapped_towards(parameters, point, shuffled, counts, [[0]]) == approx(point)
+    assert swapped_towards(parameters, theta, shuffled, counts, [[0]]) == approx(theta)

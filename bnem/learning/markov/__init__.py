@@ -1,1 +1,0 @@
-"""Learning a Markov random field."""
