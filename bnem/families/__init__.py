@@ -6,19 +6,19 @@ A family is one module here and one line of the table below. `base.py` says what
 import pkgutil
 
 from bnem.families.base import Family
+from bnem.families.covariate import Covariate
 
-_CLASSES = {
-    "table": "table:Table",
-    "gaussian": "gaussian:Gaussian",
-    "logistic": "logistic:Logistic",
-    "ordinal": "ordinal:Ordinal",
-    "noisy-or": "noisy_max:NoisyOr",
-    "noisy-max": "noisy_max:NoisyMax",
-    "covariate": "covariate:Covariate",
+FAMILIES = {
+    "table": "bnem.families.table:Table",
+    "gaussian": "bnem.families.gaussian:Gaussian",
+    "logistic": "bnem.families.logistic:Logistic",
+    "ordinal": "bnem.families.ordinal:Ordinal",
+    "noisy-or": "bnem.families.noisy_max:NoisyOr",
+    "noisy-max": "bnem.families.noisy_max:NoisyMax",
 }
-FAMILY_NAMES = tuple(name for name in _CLASSES if name != "covariate")  # what `family` may say in a model file
+FAMILY_NAMES = FAMILIES.keys()  # what `family` may say in a model file
 
 
-def family_named(name: str) -> type[Family]:
-    """The class of a family. Its module is imported only when a model has it."""
-    return pkgutil.resolve_name(f"{__name__}.{_CLASSES[name]}")
+def family_named(key: str) -> type[Family]:
+    """The class of a family, or of a covariate. Its module is imported only when a model has it."""
+    return Covariate if key == Covariate.key else pkgutil.resolve_name(FAMILIES[key])

@@ -487,9 +487,7 @@ class _Part:
 
     def score_positions(self) -> Ints:
         """[term, parameter]: where `GaussianParameters.gradient` finds the terms of each parameter's score."""
-        places = GaussianStatistics.of(
-            np.arange(self.statistics_span.start, self.statistics_span.stop), len(self.parents)
-        )
+        places = GaussianStatistics.of(np.r_[self.statistics_span], len(self.parents))
         terms = (self.at, self.at[:, [VARIANCE]], places.products[:, -1], places.cases[:, None])
         return np.reshape(np.broadcast_arrays(*terms), (len(terms), -1))
 

@@ -156,13 +156,8 @@ class RowParameters(FamilyParameters):
         return np.sqrt(theta)
 
     def gradient(self, theta: Floats, statistics: Floats, next_theta: Floats) -> Floats:
-        root = np.sqrt(theta)
-        return (
-            2
-            * self.rows.sums(self.smoothed_counts(theta, statistics))
-            * (next_theta - theta)
-            / np.where(root > 0, root, 1)
-        )
+        root, cases = np.sqrt(theta), self.rows.sums(self.smoothed_counts(theta, statistics))
+        return 2 * cases * (next_theta - theta) / np.where(root > 0, root, 1)
 
     def theta_at(self, coordinates: Floats, next_theta: Floats) -> Floats:
         squares = np.square(np.clip(coordinates, -_LARGEST_ROOT, _LARGEST_ROOT))

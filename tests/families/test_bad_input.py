@@ -63,7 +63,7 @@ def test_a_flag_that_cannot_apply_is_refused(run, write, flags, words):
 
 
 def codes(fitted):
-    assert np.isfinite(fitted.numbers()).all()
+    assert np.isfinite(fitted.parameters()).all()
     return [warning["code"] for warning in fitted.fit["warnings"]]
 
 

@@ -23,7 +23,7 @@ def test_every_family_reads_back(load, seed, suffix):
     document = brute_force.random_document(seed)
     fitted = bnem.fit(load(document), brute_force.random_rows(document, seed, 300, blank=0.1), max_iter=2)
     with_intervals = {
-        name: replace(own, ci=np.add.outer(own.numbers(), [0, 0.001]))
+        name: replace(own, ci=np.add.outer(own.parameters(), [0, 0.001]))
         for name, own in fitted.families.items()
         if own.key not in ("table", "covariate")
     }
@@ -31,7 +31,7 @@ def test_every_family_reads_back(load, seed, suffix):
     again = bnem.load(f"one.{suffix}")
     bnem.save(again, f"two.{suffix}")
     assert Path(f"one.{suffix}").read_text() == Path(f"two.{suffix}").read_text()
-    assert again.numbers().tolist() == fitted.numbers().tolist()
+    assert again.parameters().tolist() == fitted.parameters().tolist()
 
 
 def test_a_model_without_numbers_keeps_its_settings(run, write):
@@ -52,7 +52,7 @@ def test_show_prints_a_regression_with_odds_ratios(run, write):
 
 def test_csv_has_a_line_for_each_number(run, write):
     run("convert", write("m.yaml", MIXTURE), "-o", "m.csv")
-    assert pd.read_csv("m.csv")["value"].tolist() == bnem.load("m.yaml").numbers().tolist()
+    assert pd.read_csv("m.csv")["value"].tolist() == bnem.load("m.yaml").parameters().tolist()
 
 
 def test_relabelling_changes_no_probability_and_diff_sees_through_it(run, load):
@@ -98,7 +98,7 @@ def test_jobs_change_no_byte_and_memory_only_rounding(load, monkeypatch):
     document = brute_force.random_document(2)
     frame = brute_force.random_rows(document, 2, 400, blank=0.1)
     one, two, spilled = (
-        bnem.fit(load(document), frame, max_iter=3, **own).numbers()
+        bnem.fit(load(document), frame, max_iter=3, **own).parameters()
         for own in ({"jobs": 1}, {"jobs": 2}, {"memory": "100kB"})
     )
     assert one.tolist() == two.tolist() and spilled == approx(one)
