@@ -11,11 +11,8 @@ import numpy as np
 
 from bnem.arrays import Ints
 from bnem.errors import KeyPath, Problem, listing, quoted, suggestion
-
-MAX_STATES = 30_000
-MAX_TABLE_VARIABLES = 32
-MAX_PSEUDO_COUNT = 1e18
-MAX_POSITION = 1e9
+from bnem.limits import MAX_POSITION as MAX_POSITION  # TEMP
+from bnem.limits import MAX_PSEUDO_COUNT, MAX_STATES, MAX_TABLE_VARIABLES
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,9 @@ from bnem.families.rows import (
     zeros_filled,
 )
 from bnem.fields import Fields, RowIndex
+from bnem.limits import MAX_PSEUDO_COUNT
 from bnem.text import tidy
-from bnem.variable import MAX_PSEUDO_COUNT, Variable, connected
+from bnem.variable import Variable, connected
 
 _SAME_FIXED = 1e-12  # how closely two tied variables' fixed rows must agree
 _COMMON_ROW_KEYS = frozenset(("given", "p", "n", "n_observed", "counts"))

@@ -10,11 +10,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from bnem.arrays import Floats
 from bnem.errors import BnemError, KeyPath, Problem, listing, quoted, refuse, suggestion
+from bnem.limits import MAX_MODEL_CELLS, MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
 from bnem.model.record import FitRecord
-from bnem.variable import MAX_TABLE_VARIABLES, Variable, assignment
+from bnem.variable import Variable, assignment
 
-MAX_TABLE_CELLS = 10**7
-MAX_MODEL_CELLS = 10**8
 _MOST_DIGITS_SHOWN = 18
 
 

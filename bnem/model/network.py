@@ -13,8 +13,9 @@ from bnem.arrays import Floats, starts_of
 from bnem.errors import BnemError, Problem, quoted, refuse, suggestion
 from bnem.families.base import Family, Orders, Scope
 from bnem.families.table import Table, objection_to_tie, tie_groups
-from bnem.model.base import MAX_TABLE_CELLS, Model
-from bnem.variable import MAX_TABLE_VARIABLES, Node, connected
+from bnem.limits import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
+from bnem.model.base import Model
+from bnem.variable import Node, connected
 
 _NO_TABLE_YET = Table.unset(rows=0, states=1)
 

@@ -119,4 +119,6 @@ def test_both_engines_agree_on_numbers_alone(load, samples):
     fits = [bnem.fit(load(document), samples / "growth.csv", engine=engine) for engine in ("auto", "compiled")]
     assert [fit.fit["engine"] for fit in fits] == ["gaussian", "compiled"]
     assert fits[0].parameters() == approx(fits[1].parameters(), rel=1e-4)
-    assert fits[0].parameters() == approx(bnem.fit(samples / "growth.yaml", samples / "growth.csv").parameters(), rel=1e-12)
+    assert fits[0].parameters() == approx(
+        bnem.fit(samples / "growth.yaml", samples / "growth.csv").parameters(), rel=1e-12
+    )
