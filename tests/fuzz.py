@@ -28,14 +28,23 @@ prior: {variables: [a, b], mean: [1, 0], covariance: [[1, 0.5], [0.5, 2]]}
 observation: {variables: [y], matrix: [[1, 1]], covariance: [[1]]}"""
 
 
+def sampled(model):
+    """A few cases of the model as CSV, with blanks and a column of weights."""
+    covariates = [variable for variable in model.declared if variable.covariate]
+    given = {variable.name: 1 if variable.numeric else variable.states[0] for variable in covariates}
+    steps = {} if model.sequence is None else {"steps": 3}
+    return bnem.sample(model, 12, blank=0.2, given=given, **steps).assign(w=2).to_csv(index=False)
+
+
 def seeds(folder):
+    """The suffix, the text and some data of each model that is to be mutated."""
     paths = [*(ROOT / "tests" / "fixtures").glob("format-*"), *(ROOT / "sample_data").glob("[lhg]*.true.yaml")]
     for suffix in ("bif", "net", "xmlbif", "xdsl", "dne"):
         bnem.save(bnem.load(ROOT / "sample_data" / "lawn.true.yaml"), folder / f"seed.{suffix}")
     (folder / "seed.yaml").write_text(MATRIX_FORM)
     found = []
     for path in [*paths, *folder.glob("seed.*")]:
-        data = bnem.sample(path, 12, blank=0.2).assign(w=2).to_csv(index=False)
+        data = sampled(bnem.load(path))
         text = path.read_text()
         found += [(path.suffix, text, data), (path.suffix, text.partition("\nfit:")[0], data)]
         found.append(
@@ -45,6 +54,7 @@ def seeds(folder):
 
 
 def mutated(text, choose):
+    """The text's bytes, with a few words replaced, added or removed, and now and then cut short."""
     words = re.findall(r"[\w.+-]+|\s+|.", text)
     for _ in range(choose.choice([1, 1, 1, 2, 5])):
         at, action = choose.randrange(len(words) + 1), choose.random()
@@ -54,6 +64,7 @@ def mutated(text, choose):
 
 
 def exercise(model_path, data_path, choose):
+    """Run each kind of job on the files."""
     with contextlib.suppress(bnem.BnemError):
         bnem.init(data_path)
     model, folder = bnem.load(model_path), model_path.parent
@@ -74,6 +85,7 @@ def exercise(model_path, data_path, choose):
 
 
 def main(seconds, seed=0):
+    """Print each new place that crashes, with the file that led there. Returns whether there was any."""
     warnings.simplefilter("ignore", UserWarning)
     warnings.simplefilter("error", RuntimeWarning)
     folder, choose = Path(tempfile.mkdtemp()), random.Random(seed)
