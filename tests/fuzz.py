@@ -14,6 +14,7 @@ import warnings
 from pathlib import Path
 
 import bnem
+from bnem.data.sources import csv_source
 
 ROOT = Path(__file__).parent.parent
 PIECES = [
@@ -31,7 +32,7 @@ observation: {variables: [y], matrix: [[1, 1]], covariance: [[1]]}"""
 def sampled(model):
     """A few cases of the model as CSV, with blanks and a column of weights."""
     covariates = [variable for variable in model.declared if variable.covariate]
-    given = {variable.name: 1 if variable.numeric else variable.states[0] for variable in covariates}
+    given = {variable.name: 1 if variable.continuous else variable.states[0] for variable in covariates}
     steps = {} if model.sequence is None else {"steps": 3}
     return bnem.sample(model, 12, blank=0.2, given=given, **steps).assign(w=2).to_csv(index=False)
 
@@ -97,6 +98,7 @@ def main(seconds, seed=0):
         in_model = choose.random() < 0.6
         model_path.write_bytes(mutated(model, choose) if in_model else model.encode())
         data_path.write_bytes(data.encode() if in_model else mutated(data, choose))
+        csv_source.FLOATS_FROM = choose.choice([0, 10**9])
         try:
             exercise(model_path, data_path, choose)
         except bnem.BnemError:

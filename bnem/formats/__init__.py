@@ -2,5 +2,5 @@
 
 `files` chooses the format by suffix. Each vendor has a module or a package (`bif`, `xmlbif`, `genie`, `hugin`,
 `netica`) that defines a `vendor.Format`. Its parser gives a `parsed.ParsedNetwork`, which `reading` checks and turns
-into a model. `writing` puts new parameters into the file that the model came from, or writes a new one.
+into a model. Its writer takes a network that `writing` has translated into what the format can hold.
 """

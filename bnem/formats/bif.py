@@ -14,8 +14,9 @@ from bnem.families.base import Family
 from bnem.families.table import Table
 from bnem.formats.notes import NOTE_KEY
 from bnem.formats.parsed import Definition, Entries, Node, ParsedNetwork, Span, floats, position_of
+from bnem.formats.spelling import Edit, identifier, numbers_text, renumbered
 from bnem.formats.tokens import Syntax, Tokens, decoded, word_or_quoted
-from bnem.formats.vendor import Edit, Format, identifier, numbers_text, renumbered
+from bnem.formats.vendor import Format
 from bnem.model.network import BayesianNetwork
 
 _KEYWORDS = ("network", "variable", "probability", "property", "type", "discrete", "default", "table")

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bnem.data.sources.opening import files_of
 from bnem.data.streams import (
@@ -20,14 +21,14 @@ from bnem.data.streams import (
 )
 from bnem.errors import BnemError, Notice, SystemFailure, byte_size
 from bnem.formats import views
-from bnem.formats.reading import read_network
-from bnem.formats.vendor import Format
-from bnem.formats.writing import holdable_network, lost_extras, network_text
 from bnem.model.base import Model
 from bnem.modelfile.documents import emit
 from bnem.modelfile.output import STANDARD_OUTPUT, is_stream
 from bnem.modelfile.reader import parse_model_with_notices
-from bnem.modelfile.writer import model_document
+from bnem.modelfile.writer import lost_extras, model_document
+
+if TYPE_CHECKING:
+    from bnem.formats.vendor import Format
 
 MAX_UNPACKED_BYTES = 250_000_000
 _BYTES_PER_READ = 4 * 1024 * 1024
@@ -56,7 +57,7 @@ _NEVER_WRITTEN = (
     *(".doc", ".docx", ".jpeg", ".jpg", ".pdf", ".png", ".pptx", ".svg", ".tex"),
     *(".7z", ".joblib", ".pickle", ".pkl", ".tar", ".tgz", ".toml", ".uai", ".zip", ".zst"),
 )
-# Where each vendor's Format is. It is imported only when a file has it, since the XML parser is slow to import.
+# Where each vendor's Format is. It is imported only when a file has it, which spares every other job the time.
 _VENDORS = {
     "bif": "bif:BIF",
     "xmlbif": "xmlbif:XMLBIF",
@@ -148,7 +149,7 @@ def read_model(path: str) -> tuple[Model, list[Notice]]:
         raise BnemError("this is a workbook, not a model. The model comes first, and then the data.", name)
     with _no_garbage_collection():
         if form in _VENDORS:
-            return read_network(data, _vendor_format(form), name)
+            return _vendor_format(form).read(data, name)
         return parse_model_with_notices(_decoded(data, name), name)
 
 
@@ -159,17 +160,17 @@ def model_text(model: Model, form: str, raw: bool = False) -> tuple[Iterator[str
     if form == "csv":
         return views.tidy_csv(model, raw), []
     if form in _VENDORS:
-        return network_text(model, _vendor_format(form))
+        return _vendor_format(form).text(model)
     return emit(model_document(model), form), lost_extras(model)
 
 
 def require_exportable(model: Model, form: str) -> None:
     """Refuse, before it is fitted, a model that the format cannot hold."""
     if form in _VENDORS:
-        holdable_network(model, _vendor_format(form))
+        _vendor_format(form).holdable_network(model)
 
 
-def _vendor_format(form: str) -> Format:
+def _vendor_format(form: str) -> "Format":
     return pkgutil.resolve_name(f"bnem.formats.{_VENDORS[form]}")
 
 

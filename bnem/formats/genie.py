@@ -27,7 +27,8 @@ from bnem.formats.parsed import (
     refuse_nodes,
     unreadable,
 )
-from bnem.formats.vendor import Edit, Format, identifier, numbers_text, outcomes, positions
+from bnem.formats.spelling import Edit, identifier, numbers_text, outcomes, positions
+from bnem.formats.vendor import Format
 from bnem.formats.xml_tree import SPAN_ENCODING, Element, parse_xml, renumbered_element, xml_text
 from bnem.model.base import MAX_TABLE_CELLS
 from bnem.model.network import BayesianNetwork
@@ -327,7 +328,7 @@ def _definition_text(network: BayesianNetwork, name: str) -> tuple[str, str]:
     if isinstance(family, NoisyMax):
         strengths = []
         for parent in variable.parents:
-            absent = family.absent_state(network, parent)
+            absent = family.absent_state(network.variables[parent])
             strengths.append([*(at for at in range(network.cells([parent])) if at != absent), absent])
         listed = " ".join(str(state) for own in strengths for state in own)
         parameters = f"  <parameters>{numbers_text(_as_parameters(family.rows, strengths))}</parameters>\n"
@@ -335,7 +336,7 @@ def _definition_text(network: BayesianNetwork, name: str) -> tuple[str, str]:
     if certain := outcomes(network, name):
         results = " ".join(variable.states[state] for state in certain)
         return "deterministic", f"  <resultingstates>{results}</resultingstates>\n"
-    return "cpt", f"  <probabilities>{numbers_text(family.numbers())}</probabilities>\n"
+    return "cpt", f"  <probabilities>{numbers_text(family.parameters())}</probabilities>\n"
 
 
 def _drawing_text(network: BayesianNetwork, variables: list[Variable]) -> Iterator[str]:
@@ -368,7 +369,7 @@ def edits(text: str, parsed: ParsedNetwork, families: Mapping[str, Family]) -> I
         if family is None:
             continue
         numbers = (
-            _as_parameters(family.rows, definition.strengths) if isinstance(family, NoisyMax) else family.numbers()
+            _as_parameters(family.rows, definition.strengths) if isinstance(family, NoisyMax) else family.parameters()
         )
         if definition.entries:
             yield from renumbered_element(text, definition.entries[0].span, numbers)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from bnem.data.text import numeral
 from bnem.errors import BnemError, Notice, Problem, quoted
+from bnem.text import numeral
 from bnem.variable import MAX_POSITION
 
 

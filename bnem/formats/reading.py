@@ -2,13 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.data.text import exact_value, folded
 from bnem.errors import BnemError, InvalidModel, Notice, counted, listing, quoted, refuse, suggestion
 from bnem.families.base import Family
 from bnem.families.covariate import Covariate
@@ -18,33 +17,12 @@ from bnem.families.rows import first_bad_row, renormalised
 from bnem.families.table import Table
 from bnem.formats.notes import Note
 from bnem.formats.parsed import Definition, Entries, Node, ParsedNetwork
-from bnem.formats.vendor import Format
-from bnem.model.base import Original
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import Carried, initial, lagged, sequence_faults, with_stand_ins
+from bnem.text import exact_value, folded
 from bnem.variable import MAX_PSEUDO_COUNT, Variable
 
 STRAY_BYTE = re.compile("[\udc80-\udcff]")  # how a byte that is not UTF-8 stands in a file's text
-
-
-def read_network(data: bytes, form: Format, name: str) -> tuple[BayesianNetwork, list[Notice]]:
-    """The network in a file's content, which it keeps for editing, and the warnings. Messages call the file `name`."""
-    try:
-        parsed = form.parse(data)
-        network, notices = build_network(parsed)
-    except BnemError as error:
-        raise BnemError(STRAY_BYTE.sub("?", str(error)), name, error.problems[0].line) from None
-    extras = [STRAY_BYTE.sub("?", extra) for extra in [*parsed.extras, *_extras_of_any_format(parsed)]]
-    return replace(network, original=Original(form.name, data, tuple(extras))), notices
-
-
-def _extras_of_any_format(parsed: ParsedNetwork) -> Iterator[str]:
-    informed = {definition.child for definition in parsed.definitions if definition.parents}
-    for node in parsed.nodes:
-        if node.kind == "decision" and node.name in informed:
-            yield f"the edges into the decision {node.name}"
-        if STRAY_BYTE.search(f"{node.label}{node.description}"):
-            yield "the letters of labels and descriptions that are not UTF-8"
 
 
 def build_network(parsed: ParsedNetwork) -> tuple[BayesianNetwork, list[Notice]]:
@@ -64,13 +42,25 @@ def build_network(parsed: ParsedNetwork) -> tuple[BayesianNetwork, list[Notice]]
         raise BnemError(message, line=line) from None
     notices = list(parsed.notices)
     for name in network.unset():
-        if network.family(name).key == "table":
+        if name in network.table_names:
             given = network.table(name).given
             message = f"the file omits {np.count_nonzero(~given):,} of the {counted(len(given), 'row')} of {name}."
         else:
             message = f"the file omits the numbers of {name}."
         notices.append(Notice("unset-rows", message, name, advice="They stay unset until `bnem fit` learns them."))
     return network, notices
+
+
+def extras_of(parsed: ParsedNetwork) -> tuple[str, ...]:
+    """What a file holds that its network does not, in words."""
+    extras = [STRAY_BYTE.sub("?", extra) for extra in parsed.extras]
+    informed = {definition.child for definition in parsed.definitions if definition.parents}
+    for node in parsed.nodes:
+        if node.kind == "decision" and node.name in informed:
+            extras.append(STRAY_BYTE.sub("?", f"the edges into the decision {node.name}"))
+        if STRAY_BYTE.search(f"{node.label}{node.description}"):
+            extras.append("the letters of labels and descriptions that are not UTF-8")
+    return tuple(extras)
 
 
 def real_names(parsed: ParsedNetwork) -> dict[str, str]:
@@ -103,7 +93,7 @@ def _variable(node: Node) -> Variable:
     variable = Variable(
         note.name,
         tuple(map(note.state, node.states)),
-        numeric=node.kind == "continuous",
+        continuous=node.kind == "continuous",
         covariate=node.kind == "decision",
         fixed=node.kind == "deterministic",
         static=node.static,
@@ -211,7 +201,7 @@ def _declared_family(variable: Variable, definition: Definition | None) -> Famil
     """The variable's family without its parameters. None stands for a table."""
     if variable.covariate:
         return Carried() if variable.stands_for else Covariate()
-    if variable.numeric:
+    if variable.continuous:
         return Gaussian()
     if definition is not None and definition.family == "noisy-max":
         return NoisyMax(definition.absent)
@@ -290,14 +280,14 @@ def _filled_noisy_max(network: BayesianNetwork, definition: Definition) -> Famil
     rows = np.reshape(entries.values, (-1, len(network.variables[definition.child].states)))
     if bad := first_bad_row(rows):
         raise BnemError(f"a cause of {definition.child} {bad.reason}", line=entries.line)
-    return replace(network.family(definition.child), rows=renormalised(rows))  # type: ignore[type-var]
+    return NoisyMax(definition.absent, rows=renormalised(rows))
 
 
 def _filled_gaussian(network: BayesianNetwork, definition: Definition) -> Family:
     child = definition.child
     entries = definition.entries[0]
     count = network.cells(network.discrete_parents(child))
-    rows = np.reshape(entries.values, (-1, len(network.numeric_parents(child)) + 2))
+    rows = np.reshape(entries.values, (-1, len(network.continuous_parents(child)) + 2))
     if len(rows) != count:
         raise BnemError(f"{child} needs {counted(count, 'distribution')}, but has {len(rows):,}.", line=entries.line)
     if not np.isfinite(rows).all() or (rows[:, VARIANCE] < 0).any():

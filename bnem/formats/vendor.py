@@ -1,43 +1,27 @@
-"""What a vendor's module must define, and the pieces from which it writes and edits its files."""
+"""A vendor's format: what its module defines, and how a file of it is then read, edited or written afresh."""
 
-import math
-import re
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnem.arrays import Floats
+from bnem.errors import BnemError, Notice
 from bnem.families.base import Family
-from bnem.formats.parsed import ParsedNetwork, Span
+from bnem.families.table import Table
+from bnem.formats.notes import note_of
+from bnem.formats.parsed import Node, ParsedNetwork
+from bnem.formats.reading import STRAY_BYTE, build_network, extras_of, real_names
+from bnem.formats.spelling import Edit, Speller
+from bnem.formats.writing import Feature, lost_from_the_fit, lost_settings, objection_to, translated
+from bnem.model.base import Model, Original
 from bnem.model.network import BayesianNetwork
-
-# What a format may have a place for. "one state" is a variable that has no other.
-Feature = Literal[
-    "label", "description", "covariate", "deterministic", "noisy-max", "gaussian", "sequence", "experience", "one state"
-]
-Speller = Callable[[str], str]  # gives a name as some format can hold it
-
-UNSIGNED_NUMBER = r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
-
-# The grid for nodes that have no position. Lengths are in pixels.
-_NODES_PER_ROW = 8
-_COLUMN_WIDTH = 140
-_ROW_HEIGHT = 90
-
-
-class Edit(NamedTuple):
-    """New text for a span of a file. Its line ends are made those of the file."""
-
-    span: Span
-    text: str
+from bnem.modelfile.writer import lost_extras
+from bnem.variable import Variable
 
 
 @dataclass(frozen=True, kw_only=True)
 class Format:
-    """One of the other tools' file formats."""
+    """One of the other tools' file formats. Its fields are all that a vendor's module supplies."""
 
     name: str  # as --format takes it
     holds: frozenset[Feature]
@@ -52,63 +36,123 @@ class Format:
     span_encoding: str = "utf-8"  # that in which the parser's spans count characters
     keeps_states_of: tuple[str, ...] = ()  # the formats whose states it can hold without respelling them
 
+    def read(self, data: bytes, file: str) -> tuple[BayesianNetwork, list[Notice]]:
+        """The network in a file's content, which it keeps for editing, and the warnings. `file` is for messages."""
+        try:
+            parsed = self.parse(data)
+            network, notices = build_network(parsed)
+        except BnemError as error:
+            raise BnemError(STRAY_BYTE.sub("?", str(error)), file, error.problems[0].line) from None
+        return replace(network, original=Original(self.name, data, extras_of(parsed))), notices
 
-def identifier(text: str, reserved: Iterable[str] = ()) -> str:
-    """The text as ASCII letters, digits and underscores, starting with a letter, and not a reserved word."""
-    plain = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
-    word = re.sub(r"[^A-Za-z0-9_]", "_", plain)
-    if not word[:1].isalpha():
-        word = "x" + word
-    return word + "_" if word in reserved else word
+    def text(self, model: Model) -> tuple[Iterator[str | bytes], list[Notice]]:
+        """A model's file in chunks, and warnings about what it loses.
+
+        A model that came from a file of this format is written as that file with new parameters, so that its drawing
+        and comments stay. Any other is written afresh.
+        """
+        network = _with_recorded_missing(self.holdable_network(model))
+        notices = list(lost_from_the_fit(network, self.holds))
+        if network.original is not None and network.original.form == self.name:
+            if (data := self._edited_file(network.original.data, network)) is not None:
+                return iter([data]), notices
+            message = "the model no longer fits its file, which is written afresh, without its comments and styles."
+            notices.append(Notice("lost", message, advice="That happens when edges or states change, and in UTF-16."))
+        keeps_states = network.original is not None and network.original.form in self.keeps_states_of
+        translation = translated(network, self.holds, self.spell_name, str if keeps_states else self.spell_state)
+        notices += [*lost_extras(network), *lost_settings(network, self.holds), *translation.notices]
+        return self.write(translation.network, translation.notes), notices
+
+    def holdable_network(self, model: Model) -> BayesianNetwork:
+        """The model as a network. It is refused if it has what the format can hold neither as it is nor as a table."""
+        subject = f"The {self.name} format"
+        if not isinstance(model, BayesianNetwork):
+            advice = f"Write a {model.kind} model as YAML or JSON."
+            raise BnemError(f"{subject} holds only discrete Bayesian networks. {advice}")
+        if model.has_sequences and "sequence" not in self.holds:
+            raise BnemError(f"{subject} holds no sequences. Keep this model as YAML, JSON or XDSL.")
+        for variable in model.declared:
+            if objection := objection_to(model.family(variable.name), self.holds):
+                raise BnemError(f"{subject} {objection}. Keep this model as YAML or JSON.")
+        return model
+
+    def _edited_file(self, data: bytes, network: BayesianNetwork) -> bytes | None:
+        """A file's content with the network's parameters in place of its own, or None if it has no place for them."""
+        parsed = self.parse(data)
+        saved, _ = build_network(parsed)
+        if _outline(saved) != _outline(network):
+            return None
+        changed = [name for name in network.lowered if _has_changed(saved, network, name)]
+        if any(saved.variables[name].fixed or not network.family(name).complete for name in changed):
+            return None
+        real = real_names(parsed)
+        note_edits = [
+            Edit(node.note_span, self.note_text(note))
+            for node in parsed.nodes
+            if (note := _changed_note(node, saved, network.variables[real[node.name]]))
+        ]
+        if not changed and not note_edits:
+            return data
+        if b"\0" in data:  # XML in UTF-16, whose spans are not known
+            return None
+        text = data.decode(self.span_encoding, "surrogateescape")
+        spelled = {name: own for own, name in real.items()}
+        edits = self.edits(text, parsed, {spelled[name]: network.family(name) for name in changed})
+        return _edited(text, [*edits, *note_edits]).encode(self.span_encoding, "surrogateescape")
 
 
-def number_text(value: float) -> str:
-    """A number in full, and without an exponent, which some readers misread."""
-    text = repr(value)
-    return np.format_float_positional(value) if "e" in text and math.isfinite(value) else text
+def _with_recorded_missing(network: BayesianNetwork) -> BayesianNetwork:
+    """The network in which each variable lists the texts that its fit was told to read as blanks."""
+    tokens = (network.fit or {}).get("options", {}).get("missing")
+    if not isinstance(tokens, list) or not tokens:
+        return network
+    variables = dict(network.variables)
+    for variable in network.declared:
+        taken = {*variable.states, *variable.missing, *(text for texts in variable.values.values() for text in texts)}
+        added = [token for token in map(str, tokens) if token not in taken]
+        variables[variable.name] = replace(variable, missing=(*variable.missing, *added))
+    return replace(network, variables=variables)
 
 
-def numbers_text(values: Floats, separator: str = " ") -> str:
-    """All the values of an array, the last axis fastest."""
-    return separator.join(map(number_text, values.ravel().tolist()))
+def _edited(text: str, edits: Iterable[Edit]) -> str:
+    """The text after edits that do not overlap."""
+    line_end = "\r\n" if "\r\n" in text else "\n"
+    parts = []
+    done = 0
+    for edit in sorted(edits, key=lambda edit: edit.span):
+        parts += [text[done : edit.span.start], edit.text.replace("\n", line_end)]
+        done = edit.span.end
+    return "".join([*parts, text[done:]])
 
 
-def nested(items: list[str], shape: Sequence[int], separator: str) -> list[str]:
-    """The items in round brackets, with one level for each axis of the shape, the last axis innermost."""
-    for size in reversed(shape):
-        items = [f"({separator.join(items[first : first + size])})" for first in range(0, len(items), size)]
-    return items
+def _outline(network: BayesianNetwork) -> dict[str, object]:
+    """All that must be the same in two networks for the parameters of one to replace the other's."""
+    return {name: (own.states, own.parents, network.family(name).key) for name, own in network.variables.items()}
 
 
-def renumbered(text: str, span: Span, values: Floats, comment: str) -> Iterator[Edit]:
-    """Edits that put the values, the last axis fastest, in place of as many numbers in a span.
-
-    `comment` is a regular expression for what to pass over. A number that keeps its value keeps its spelling.
-    """
-    pattern = re.compile(rf"{comment}|(?P<number>[-+]?{UNSIGNED_NUMBER})", re.DOTALL)
-    numbers = (match for match in pattern.finditer(text, *span) if match["number"])
-    for match, value in zip(numbers, values.ravel().tolist(), strict=True):
-        if float(match[0]) != value:
-            yield Edit(Span(*match.span()), number_text(value))
+def _has_changed(saved: BayesianNetwork, network: BayesianNetwork, name: str) -> bool:
+    before, after = saved.family(name), network.family(name)
+    if not np.array_equal(before.parameters(), after.parameters(), equal_nan=True):
+        return True
+    return not saved.variables[name].fixed and _experience_has_changed(before, after)
 
 
-def positions(network: BayesianNetwork) -> dict[str, tuple[float, float]]:
-    """A centre for every variable: its own, or else one on a grid below the others."""
-    placed = {name: own.position for name, own in network.variables.items() if own.position is not None}
-    top = max((y + _ROW_HEIGHT for _, y in placed.values()), default=_ROW_HEIGHT / 2)
-    unplaced = [name for name in network.parents_first() if name not in placed]
-    for index, name in enumerate(name for name in unplaced if network.variables[name].stands_for is None):
-        row, column = divmod(index, _NODES_PER_ROW)
-        placed[name] = ((column + 0.5) * _COLUMN_WIDTH, top + row * _ROW_HEIGHT)
-    return placed
+def _experience_has_changed(before: Family, after: Family) -> bool:
+    if not isinstance(before, Table) or not isinstance(after, Table) or np.isnan(before.n).all():
+        return False
+    return not np.array_equal(before.n, after.n)
 
 
-def outcomes(network: BayesianNetwork, name: str) -> list[int] | None:
-    """The one possible state in each row, if the variable is deterministic: fixed, and certain given its parents."""
-    variable = network.variables[name]
-    table = network.tables.get(name)
-    if table is None or not variable.fixed or variable.previous or variable.stands_for:
+def _changed_note(node: Node, saved: BayesianNetwork, variable: Variable) -> str | None:
+    """A new note, if flags have changed how the variable's data is read. Otherwise the file's own will do."""
+    before = saved.variables[variable.name]
+    if (before.missing, before.latent) == (variable.missing, variable.latent):
         return None
-    if not np.isin(table.p, (0, 1)).all():
-        return None
-    return [int(state) for state in table.p.argmax(axis=1)]
+    noted = replace(
+        variable,
+        fixed=before.fixed and node.kind != "deterministic",
+        bins=() if node.bins else variable.bins,
+        label=None if node.label else variable.label,
+        description=None if node.description else variable.description,
+    )
+    return note_of(noted, node.name, tuple(node.states), saved.sequence)

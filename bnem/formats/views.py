@@ -19,9 +19,7 @@ CsvCells = dict[str, str]  # one line of the CSV table, by column
 
 def dot(model: Model) -> Iterator[str]:
     """The model's graph in Graphviz's language, with latent variables dashed, and no arrow where none is known."""
-    directed = not isinstance(model, MarkovField)
-    keyword = "digraph" if directed else "graph"
-    link = "->" if directed else "--"
+    keyword, link = ("digraph", "->") if model.directed else ("graph", "--")
     yield f"{keyword} {_dot_name(model.name or 'model')} {{\n"
     for name, variable in model.variables.items():
         style = " [style=dashed]" if variable.latent else ""
@@ -64,8 +62,7 @@ def _family_lines(network: BayesianNetwork, name: str) -> Iterator[CsvCells]:
     if isinstance(family, Table):
         yield from _table_lines(family, network, network.variables[name])
         return
-    for at, (term, value) in enumerate(zip(family.terms(network, name), family.numbers())):
-        low, high = (math.nan, math.nan) if family.ci is None else family.ci.reshape(-1, 2)[at]
+    for term, (value, low, high) in zip(family.terms(), family.figures()):
         yield {
             "given": _assignment(tuple(term.given), tuple(term.given.values())),
             "state": term.state or "",

@@ -14,7 +14,7 @@ from defusedxml.expatreader import DefusedExpatParser
 from bnem.arrays import Floats
 from bnem.errors import BnemError
 from bnem.formats.parsed import NOWHERE, Entries, Span, floats
-from bnem.formats.vendor import Edit, numbers_text, renumbered
+from bnem.formats.spelling import Edit, numbers_text, renumbered
 
 # Spans count bytes, since a file's encoding may be any in which digits are ASCII.
 SPAN_ENCODING = "latin-1"

@@ -9,7 +9,8 @@ from bnem.families.base import Family
 from bnem.formats.bif import position_text, read_property
 from bnem.formats.notes import NOTE_KEY
 from bnem.formats.parsed import Definition, Node, ParsedNetwork
-from bnem.formats.vendor import Edit, Format, numbers_text
+from bnem.formats.spelling import Edit, numbers_text
+from bnem.formats.vendor import Format
 from bnem.formats.xml_tree import SPAN_ENCODING, Element, parse_xml, renumbered_element
 from bnem.model.network import BayesianNetwork
 
@@ -115,9 +116,9 @@ def edits(text: str, parsed: ParsedNetwork, families: Mapping[str, Family]) -> I
     definitions = {definition.child: definition for definition in parsed.definitions}
     for name, family in families.items():
         if name in definitions and definitions[name].entries:
-            yield from renumbered_element(text, definitions[name].entries[0].span, family.numbers())
+            yield from renumbered_element(text, definitions[name].entries[0].span, family.parameters())
             continue
-        table = f"<TABLE>{numbers_text(family.numbers())}</TABLE>"
+        table = f"<TABLE>{numbers_text(family.parameters())}</TABLE>"
         if name in definitions:
             yield Edit(definitions[name].span, table)
         else:

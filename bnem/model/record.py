@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import NotRequired, TypedDict
 
-from bnem.errors import Notice as Notice  # TEMP
+from bnem.errors import Notice
 from bnem.errors import Place as Place  # TEMP
+from bnem.text import tidy as tidy  # TEMP
 
 
 class RecordedWarning(TypedDict):
@@ -119,8 +120,3 @@ def undirected_edges(record: FitRecord | None, edges: Iterable[tuple[str, str]])
     """Those of a model's edges that `learn` found and could not direct. One that has since been reversed is not."""
     guessed = {(edge["from"], edge["to"]) for edge in (record or {}).get("edges", []) if not edge["directed"]}
     return [edge for edge in edges if edge in guessed]
-
-
-def tidy(number: float) -> float:
-    """A whole number as an int, so that it is written as 3 and not 3.0."""
-    return int(number) if abs(number) < 1e15 and number == int(number) else float(number)

@@ -9,7 +9,7 @@ from bnem.data.coders import MAX_FOUND_STATES
 from bnem.data.survey import SurveyedColumn, doubted_states, trial_notices, unread_separators
 from bnem.data.text import Matcher, folded
 from bnem.errors import BnemError, Notice, listing, quoted, suggestion
-from bnem.modelfile.emitter import yaml_text
+from bnem.modelfile.documents import yaml_text
 from bnem.options import InitJob, ReadOptions, split_names
 
 _CELLS_PER_RARE_STATE = 10  # states that occur once are worth a note only if they are under a tenth of the cells

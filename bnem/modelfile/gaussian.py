@@ -10,14 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnem import fields
 from bnem.arrays import Floats
 from bnem.errors import InvalidModel, Problem, invalid, refuse
 from bnem.families.base import Family
 from bnem.families.gaussian import Gaussian
+from bnem.fields import Fields
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import FitRecord
-from bnem.modelfile import fields, network
-from bnem.modelfile.fields import Fields
+from bnem.modelfile import network
 from bnem.variable import Variable, repeated
 
 KEYS = (*network.KEYS, "prior", "observation")
@@ -57,12 +58,8 @@ def _with_implied_n(found: BayesianNetwork, document: Fields) -> dict[str, Famil
     if "cases" in record:
         cases = fields.number(record["cases"], ("fit", "cases"))
         for name, family in found.families.items():
-            if (
-                isinstance(family, Gaussian)
-                and family.complete
-                and family.n is None
-                and not found.discrete_parents(name)
-            ):
+            is_one_regression = family.complete and not family.node.discrete_parents
+            if isinstance(family, Gaussian) and is_one_regression and family.n is None:
                 families[name] = replace(family, n=np.array([cases]))
     return families
 
@@ -155,6 +152,6 @@ def _regressions(
         earlier = [other for other in range(index) if innovation[index, other] != 0]
         on_earlier = -innovation[index, earlier]
         row = [*on_inputs[index], *on_earlier, intercepts[index], deviations[index] ** 2]
-        variable = Variable(name, parents=(*inputs, *(names[other] for other in earlier)), numeric=True)
+        variable = Variable(name, parents=(*inputs, *(names[other] for other in earlier)), continuous=True)
         found[name] = variable, Gaussian(rows=np.array([row]))
     return found

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnem import fields
 from bnem.arrays import Floats
 from bnem.errors import KeyPath, Problem, counted, invalid, refuse
+from bnem.fields import Fields, RowIndex
 from bnem.model.field import Clique, Feature, MarkovField
-from bnem.modelfile import fields
-from bnem.modelfile.fields import Fields, RowIndex
 from bnem.modelfile.network import DISCRETE_KEYS, read_variables
 from bnem.variable import Variable
 
@@ -57,7 +57,7 @@ def _clique(field: MarkovField, scope: tuple[str, ...], entry: Fields, path: Key
     rows = fields.items(entry.get("table"), (*path, "table"))
     if not listed and not rows:
         return Clique(scope)
-    index = RowIndex(field, scope, (*path, "table"), "at")
+    index = RowIndex([field.variables[name] for name in scope], (*path, "table"), "at")
     shape = field.shape(scope)
     features = tuple(_feature(value, shape, (*path, "features", position)) for position, value in enumerate(listed))
     if not rows:

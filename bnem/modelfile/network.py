@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from bnem.data.states import share_declared_states
+from bnem import fields
+from bnem.data.matching import share_declared_states
 from bnem.errors import InvalidModel, KeyPath, Problem, invalid, listing, quoted, refuse, with_article
+from bnem.families import FAMILY_NAMES, family_named
 from bnem.families.base import Family
 from bnem.families.covariate import Covariate
+from bnem.fields import Fields
 from bnem.model.base import SequenceKeys
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import Carried, initial, lagged, sequence_faults, with_stand_ins
-from bnem.modelfile import fields
-from bnem.modelfile.families import FAMILY_NAMES, family_file
-from bnem.modelfile.fields import Fields
 from bnem.variable import MAX_POSITION, MAX_STATES, Variable, interval_names, numbered_states
 
 KEYS = ("variables", "edges", "sequence")
@@ -56,7 +56,7 @@ def _network(
         path = ("variables", name)
         with fields.gathering(problems):
             key = _family_key(given, path)
-            if declared := family_file(key).declare(key, given, path):
+            if declared := family_named(key).declared(given, path):
                 families[name] = declared
     with fields.gathering(problems):
         network = BayesianNetwork(variables=variables, families=dict(families))
@@ -65,7 +65,7 @@ def _network(
         if context is None:
             continue
         with fields.gathering(problems):
-            if family := family_file(context.family(name).key).read(context, name, given):
+            if family := context.family(name).read(given):
                 families[name] = family
     refuse(problems)
     network = _with_tied_rows(replace(network, families=families))
@@ -81,7 +81,7 @@ def _local_network(
     if not all(parent in sound for parent in variable.parents):
         return None
     parents = {
-        parent: Variable(parent, variables[parent].states, numeric=variables[parent].numeric, covariate=True)
+        parent: Variable(parent, variables[parent].states, continuous=variables[parent].continuous, covariate=True)
         for parent in variable.parents
     }
     own: dict[str, Family] = dict.fromkeys(parents, Covariate())
@@ -163,7 +163,7 @@ def _variable(name: str, given: Fields, path: KeyPath) -> Variable:
         states=_declared_states(states, (*path, "states")) or _implied_states(given, bins, path),
         parents=_names(given, "parents", path),
         latent=fields.flag(given, "latent", path),
-        numeric=given.get("family") == "gaussian" or fields.flag(given, "numeric", path),
+        continuous=_is_continuous(given, path),
         log=fields.flag(given, "log", path),
         static=fields.flag(given, "static", path),
         previous=tuple(dict.fromkeys(_names(given, "previous", path))),
@@ -238,22 +238,26 @@ def _family_key(given: Fields, path: KeyPath) -> str:
     return "covariate"
 
 
+def _is_continuous(given: Fields, path: KeyPath) -> bool:
+    family = _family_key(given, path)
+    return fields.flag(given, "numeric", path) if family == "covariate" else family_named(family).continuous
+
+
 def _variable_keys(given: Fields, path: KeyPath) -> tuple[str, ...]:
     """The keys that a variable may have depend on its family."""
     family = _family_key(given, path)
-    numeric = family == "gaussian" or (family == "covariate" and fields.flag(given, "numeric", path))
-    legal = (*(DATA_KEYS if numeric else DISCRETE_KEYS), "parents", *family_file(family).keys(family))
+    continuous = _is_continuous(given, path)
+    legal = (*(DATA_KEYS if continuous else DISCRETE_KEYS), "parents", *family_named(family).file_keys)
     legal = (*legal, "family", "covariate", "static", "previous", "initial")
     for key in given:
         if key not in legal:
-            _refuse_key_of_another_family(
-                key, "numeric covariate" if numeric and family == "covariate" else family, path
-            )
+            described = "numeric covariate" if continuous and family == "covariate" else family
+            _refuse_key_of_another_family(key, described, path)
     return legal
 
 
 def _refuse_key_of_another_family(key: str, family: str, path: KeyPath) -> None:
-    owners = [other for other in FAMILY_NAMES if key in family_file(other).keys(other)]
+    owners = [other for other in FAMILY_NAMES if key in family_named(other).file_keys]
     if key == "numeric":
         advice = "A number is `family: gaussian`, or `covariate: true` with `numeric: true`."
     elif key in DISCRETE_KEYS:
@@ -277,7 +281,7 @@ def _read_template(
     for name, given in list(settings.items()):
         if declared[name].previous:
             family = _family_key(given, ("variables", name))
-            settings[initial(name)] = _initial_settings(declared[name], given, family_file(family).keys(family))
+            settings[initial(name)] = _initial_settings(declared[name], given, family_named(family).file_keys)
     carried: dict[str, Family] = {
         name: Carried() for name, own in variables.items() if own.covariate and own.stands_for
     }

@@ -28,12 +28,6 @@ _POLL_SECONDS = 0.1  # between tries for a lock
 _drafts: set[str] = set()  # the paths of the files that are being written
 
 
-def check_destination(path: str | None, inputs: Iterable[str] = ()) -> None:  # TEMP: bnem.formats.files
-    from bnem.formats import files
-
-    files.check_destination(path, inputs)
-
-
 def write_text(path: str | None, chunks: Iterable[str | bytes], hold_back: bool = False) -> None:
     """Replace a file atomically, or write to a stream: with `hold_back`, only once every chunk has been made."""
     try:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
+from bnem import fields
 from bnem.errors import BnemError, InvalidModel, KeyPath, Notice, Problem, invalid, quoted, refuse, suggestion
+from bnem.fields import Fields
 from bnem.model.base import Model
 from bnem.model.record import FitRecord
-from bnem.modelfile import fields, gaussian, markov, network
+from bnem.modelfile import gaussian, markov, network
 from bnem.modelfile.documents import Bare, line_of, parse_document, with_lines
-from bnem.modelfile.fields import Fields
 from bnem.modelfile.replicates import with_replicates
 
 _FORMATS = ("1", "2")

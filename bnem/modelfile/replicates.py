@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from bnem import fields
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.modelfile import fields
 
 _PATH = ("replicates",)
 _KEYS = ("checksum", "unidentified", "numbers")
 _SINGLE = "<f4"
 _DOUBLE = "<f8"
-_PROBABILITY_DIGITS = 9  # a noisy-OR's 1 - p does not read back to the last bit
 
 
 def written_replicates(model: Model) -> dict[str, object]:
@@ -38,7 +37,7 @@ def with_replicates(model: Model, value: Any) -> Model | None:
     if model.kind == "markov" or model.unset() or checksum != _checksum(model, unidentified, lines):
         return None
     packed = [base64.b64decode(line) for line in lines]
-    precision = _DOUBLE if len(packed[0]) == model.numbers().nbytes else _SINGLE
+    precision = _DOUBLE if len(packed[0]) == model.parameters().nbytes else _SINGLE
     replicates = np.array([np.frombuffer(parameters, precision) for parameters in packed], float)
     return replace(model, replicates=replicates, unidentified=unidentified)
 
@@ -59,11 +58,7 @@ def _checksum(network: Model, unidentified: tuple[str, ...], lines: Iterable[str
     for name, variable in network.variables.items():
         family = network.family(name)
         digest.update(json.dumps([name, family.key, variable.states, variable.parents, variable.log]).encode())
-        parameters = family.numbers()
-        if family.key.startswith("noisy"):
-            digest.update(json.dumps([term.given for term in family.terms(network, name)]).encode())
-            parameters = np.round(parameters, _PROBABILITY_DIGITS)
-        digest.update((parameters + 0.0).astype(_DOUBLE).tobytes())  # adding 0 turns -0 into 0
+        digest.update(family.fingerprint())
     for line in lines:
         digest.update(line.encode() + b"\n")
     return f"sha256:{digest.hexdigest()}"

@@ -4,18 +4,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bnem.errors import Notice, listing
 from bnem.model.base import Model
 from bnem.model.field import Clique, MarkovField
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import tidy
 from bnem.model.sequence import initial
-from bnem.modelfile.families import family_file
 from bnem.modelfile.gaussian import without_implied_keys
 from bnem.modelfile.network import NOT_UNDER_INITIAL
 from bnem.modelfile.replicates import written_replicates
+from bnem.text import tidy
 from bnem.variable import Variable
 
 FORMAT = 2
+_MOST_EXTRAS_SHOWN = 6
 
 Entries = dict[str, object]
 
@@ -25,8 +26,8 @@ def model_document(model: Model) -> Entries:
     document: Entries = {"format": FORMAT}
     if model.name is not None:
         document["name"] = model.name
-    if (kind := model.spelling or model.kind) != "bayesian":
-        document["kind"] = kind
+    if model.file_kind != "bayesian":
+        document["kind"] = model.file_kind
     variables = {name: _variable(model, variable) for name, variable in model.variables.items()}
     if model.sequence is not None:
         document["sequence"] = _present(model.sequence._asdict())
@@ -41,10 +42,18 @@ def model_document(model: Model) -> Entries:
     return document
 
 
+def lost_extras(model: Model) -> list[Notice]:
+    """A warning for what the model's original file has and no new file keeps, such as utility nodes."""
+    if model.original is None or not model.original.extras:
+        return []
+    message = f"the output leaves out {listing(dict.fromkeys(model.original.extras), _MOST_EXTRAS_SHOWN)}."
+    return [Notice("lost", message, advice="`bnem fit` keeps all that if -o has the same format as MODEL.")]
+
+
 def _variable(model: Model, variable: Variable) -> Entries:
     entries = _settings(model, variable)
     if isinstance(model, BayesianNetwork):
-        entries |= family_file(model.family(variable.name).key).write(model, variable.name)
+        entries |= model.family(variable.name).written()
     return without_implied_keys(entries, model.fit) if model.spelling == "gaussian" else entries
 
 
@@ -64,7 +73,7 @@ def _settings(model: Model, variable: Variable) -> Entries:
             "position": None if variable.position is None else list(map(tidy, variable.position)),
             "family": _family_name(model, variable),
             "covariate": variable.covariate or None,
-            "numeric": (variable.covariate and variable.numeric) or None,
+            "numeric": (variable.covariate and variable.continuous) or None,
             "log": variable.log or None,
             "states": _states(model, variable),
             "parents": None if model.kind == "markov" or variable.covariate else list(variable.parents),
@@ -84,7 +93,7 @@ def _settings(model: Model, variable: Variable) -> Entries:
 
 def _states(model: Model, variable: Variable) -> int | list[str] | None:
     """States that were given as a count stay a count until they have parameters, so that a fit may order them."""
-    has_parameters = isinstance(model, BayesianNetwork) and not np.isnan(model.family(variable.name).numbers()).all()
+    has_parameters = isinstance(model, BayesianNetwork) and not np.isnan(model.family(variable.name).parameters()).all()
     if variable.numbered and not model.fit and not has_parameters:
         return len(variable.states)
     return list(variable.states) or None

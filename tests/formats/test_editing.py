@@ -87,14 +87,14 @@ def nudged(model):
     families = dict(model.families)
     for name in model.lowered:
         variable = model.variables[name]
-        if variable.numeric and model.family(name).complete:
-            families[name] = model.family(name).with_numbers(model.family(name).numbers() + 0.25)
-        elif not variable.numeric and not variable.fixed:
+        if variable.continuous and model.family(name).complete:
+            families[name] = model.family(name).with_parameters(model.family(name).parameters() + 0.25)
+        elif not variable.continuous and not variable.fixed:
             family = model.table(name) if model.family(name).key == "table" else model.family(name)
             rows = np.random.default_rng(0).dirichlet(
-                np.ones(len(variable.states)), len(family.numbers()) // len(variable.states)
+                np.ones(len(variable.states)), len(family.parameters()) // len(variable.states)
             )
-            families[name] = family.with_numbers(rows.ravel())
+            families[name] = family.with_parameters(rows.ravel())
     return replace(model, families=families)
 
 
@@ -116,7 +116,7 @@ def check_damaged(path):
         return
     changed = nudged(model)
     bnem.save(changed, path)
-    np.testing.assert_array_equal(bnem.load(path).numbers(), changed.numbers())
+    np.testing.assert_array_equal(bnem.load(path).parameters(), changed.parameters())
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -276,7 +276,7 @@ def test_a_new_file_keeps_decisions_functions_intervals_and_experience(write, ru
     new = bnem.load("new.dne")
     assert new.variables["Rain"] == original.variables["Rain"] and new.tables["Rain"].n.tolist() == [10]
     assert new.variables["Flood"].fixed and new.covariates == ["Spray"]
-    assert (new.numbers() == original.numbers()).all()
+    assert (new.parameters() == original.parameters()).all()
 
 
 def test_every_node_that_cannot_be_read_is_named_at_once(dne):

@@ -133,4 +133,4 @@ def saved(name, line_end="\n"):
 
 def parameters(model):
     """Each variable's parameters, as a list."""
-    return {name: model.family(name).numbers().tolist() for name in model.variables}
+    return {name: model.family(name).parameters().tolist() for name in model.variables}

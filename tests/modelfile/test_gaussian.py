@@ -53,7 +53,7 @@ def test_it_fits_as_the_family_does_and_reads_back(run, data, scenario):
     assert kind.fit["log_likelihood"] == approx(family.fit["log_likelihood"])
     for name in [name for name, own in kind.variables.items() if not own.covariate]:
         pd.testing.assert_frame_equal(kind.cpt(name, details=True), family.cpt(name, details=True))
-        if kind.variables[name].numeric:
+        if kind.variables[name].continuous:
             assert kind.family(name).n == approx(family.family(name).n)
     if options:
         assert kind.replicates == approx(family.replicates) and "ci_low" in kind.cpt("Y", details=True)

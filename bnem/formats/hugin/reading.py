@@ -144,8 +144,8 @@ def _definition(text: str, block: NetBlock, parents: list[str], nodes: dict[str,
     if data := block.attributes.get("data"):
         if node.kind == "continuous":
             definition.family = "gaussian"
-            numeric = [parent for parent in parents if parent in nodes and nodes[parent].kind == "continuous"]
-            values = read_normals(text, data.value, numeric, data.line)
+            continuous = [parent for parent in parents if parent in nodes and nodes[parent].kind == "continuous"]
+            values = read_normals(text, data.value, continuous, data.line)
         else:
             values = _as_probabilities(floats(data.words, data.line), len(node.states))
         definition.entries.append(Entries(values, data.line, span=data.value))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from bnem.arrays import Floats
 from bnem.errors import BnemError, quoted
 from bnem.formats.parsed import NOWHERE, Span, floats
+from bnem.formats.spelling import UNSIGNED_NUMBER, number_text
 from bnem.formats.tokens import NAMES, Syntax, Token, Tokens
-from bnem.formats.vendor import UNSIGNED_NUMBER, number_text
 
 NODE_KINDS = ("node", "discrete", "continuous", "decision", "utility", "function", "instance", "temporal")
 COMMENT = r"%[^\n]*"

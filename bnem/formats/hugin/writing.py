@@ -12,8 +12,8 @@ from bnem.families.table import Table
 from bnem.formats.hugin.syntax import COMMENT, NODE_KINDS, normal_spans, normal_text
 from bnem.formats.notes import NOTE_KEY
 from bnem.formats.parsed import Definition, Node, ParsedNetwork
+from bnem.formats.spelling import Edit, identifier, nested, numbers_text, renumbered
 from bnem.formats.tokens import in_quotes, word_or_quoted
-from bnem.formats.vendor import Edit, identifier, nested, numbers_text, renumbered
 from bnem.model.network import BayesianNetwork
 from bnem.variable import Variable
 
@@ -39,14 +39,14 @@ def _nodes_and_potentials(network: BayesianNetwork, notes: Mapping[str, str]) ->
     for name in network.lowered:
         shape = network.shape(network.discrete_parents(name))
         yield f"potential ({' '.join([name, '|', *network.variables[name].parents])})\n{{\n"
-        yield _data(network.family(name), shape, network.numeric_parents(name))
+        yield _data(network.family(name), shape, network.continuous_parents(name))
         if (counts := _experience(network.family(name))) is not None:
             yield f"    experience = {_nested([numbers_text(count) for count in counts], shape)};\n"
         yield "}\n"
 
 
 def _node(variable: Variable, note: str) -> Iterator[str]:
-    if variable.numeric:
+    if variable.continuous:
         yield f"continuous node {variable.name}\n{{\n"
     else:
         yield f"{'decision' if variable.covariate else 'node'} {variable.name}\n{{\n"
@@ -66,10 +66,10 @@ def _in_quotes(text: str) -> str:
     return in_quotes(text.replace("\0", " "), "nr")
 
 
-def _data(family: Family, shape: Sequence[int], numeric_parents: Sequence[str]) -> str:
+def _data(family: Family, shape: Sequence[int], continuous_parents: Sequence[str]) -> str:
     """The attribute `data`. `shape` is that of the discrete parents."""
     if isinstance(family, Gaussian):
-        rows = [normal_text(row, numeric_parents) for row in family.rows]
+        rows = [normal_text(row, continuous_parents) for row in family.rows]
     else:
         assert isinstance(family, Table)
         rows = [f"({numbers_text(row)})" for row in family.p]
@@ -116,14 +116,16 @@ def edits(text: str, parsed: ParsedNetwork, families: Mapping[str, Family]) -> I
 
 
 def _edits_of_potential(text: str, definition: Definition, parents: list[Node], family: Family) -> Iterator[Edit]:
-    numeric = [parent.name for parent in parents if parent.kind == "continuous"]
+    continuous = [parent.name for parent in parents if parent.kind == "continuous"]
     if not definition.entries:
-        yield Edit(definition.span, _data(family, [len(parent.states) for parent in parents if parent.states], numeric))
+        yield Edit(
+            definition.span, _data(family, [len(parent.states) for parent in parents if parent.states], continuous)
+        )
     elif isinstance(family, Gaussian):
         for span, row in zip(normal_spans(text, definition.entries[0].span), family.rows, strict=True):
-            yield Edit(span, normal_text(row, numeric))
+            yield Edit(span, normal_text(row, continuous))
     else:
-        yield from renumbered(text, definition.entries[0].span, family.numbers(), COMMENT)
+        yield from renumbered(text, definition.entries[0].span, family.parameters(), COMMENT)
     counts = _experience(family)
     if definition.experience and counts is not None:
         saved = np.array(definition.experience.values)

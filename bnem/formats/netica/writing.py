@@ -14,8 +14,8 @@ from bnem.formats.netica.reading import ParsedDnet
 from bnem.formats.netica.syntax import Setting
 from bnem.formats.notes import NOTE_KEY
 from bnem.formats.parsed import ParsedNetwork, Span
+from bnem.formats.spelling import Edit, identifier, nested, number_text, outcomes, positions
 from bnem.formats.tokens import in_quotes
-from bnem.formats.vendor import Edit, identifier, nested, number_text, outcomes, positions
 from bnem.model.network import BayesianNetwork
 from bnem.variable import Variable
 

@@ -1,3 +1,0 @@
-"""# TEMP: bnem.formats.files"""
-
-from bnem.formats.files import chosen_format, promised_format, require_suffix  # noqa: F401
