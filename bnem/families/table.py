@@ -12,7 +12,7 @@ import numpy as np
 
 from bnem import fields
 from bnem.arrays import Bools, Floats, Ints, starts_of
-from bnem.errors import BnemError, KeyPath, Problem, invalid, listing, quoted, suggestion
+from bnem.errors import BnemError, KeyPath, Notice, Problem, counted, invalid, listing, quoted, suggestion
 from bnem.families.base import (
     NO_DATA,
     EmptyRow,
@@ -92,6 +92,11 @@ class Table(Family):
     def given(self) -> Bools:
         """[row]: whether it has probabilities."""
         return ~np.isnan(self.p[:, 0])
+
+    @property
+    def has_expert_rows(self) -> bool:
+        """Whether some row is more than a start: it is fixed, rules a state out, or has a weight of its own."""
+        return bool(self.fixed.any() or self.impossible.any() or np.nansum(self.prior_weight))
 
     def row_weights(self) -> Floats:
         """[row]: how many cases the expert's probabilities are worth."""
@@ -312,7 +317,6 @@ class TableParameters(RowParameters):
 
     def __init__(self, tables: Sequence[Table], prior: Prior) -> None:
         self.tables = {table.node.name: table.shaped() for table in tables}
-        self.names = list(self.tables)
         self.fade = prior.fade
         groups = tie_groups([table.node.variable for table in tables])
         of_groups = [_tied_knowledge(self.tables[name] for name in group) for group in groups]
@@ -424,6 +428,18 @@ class TableParameters(RowParameters):
             free=self.learned,
             unguided=any(not self.given[self.spans[child]].any() for child in self._children(hidden)),
         )
+
+    def notices(self, theta: Floats, statistics: Floats) -> Iterator[Notice]:
+        """Rows that had something to learn, and neither cases nor a prior to learn it from."""
+        no_cases = self.rows.sums(self.pooled(statistics) + self.pooled(self.past_counts())) < NO_DATA
+        empty_cells = no_cases & (self.rows.sums(self.prior) == 0) & (self.rows.sums(self.free) > 1)
+        for name, table in self.tables.items():
+            empty = empty_cells[self.spans[name]][:: len(table.node.states)]
+            if empty.any():
+                example = f", such as {table.node.row_label(int(empty.argmax()))}" if table.node.parents else ""
+                message = f"{name} has no data for {empty.sum():,} of its {counted(len(empty), 'row')}{example}."
+                advice = "Such rows are not estimates. Smooth them with --alpha 1."
+                yield Notice("no-data", message, name, advice=advice)
 
     def near(self, names: Collection[str]) -> Bools:
         """The learned cells of the named variables and of their children. One with no children has none."""

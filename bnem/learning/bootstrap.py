@@ -12,10 +12,11 @@ from bnem.arrays import Floats
 from bnem.errors import DegenerateFit
 from bnem.inference.engine import Batching, BatchingEngine, Engine
 from bnem.inference.structure import Structure
-from bnem.learning.bayesian import labels
+from bnem.learning import labels
 from bnem.learning.em import EmState, ImpossibleStart, Limits, Run, run_em
 from bnem.learning.parameters import NetworkParameters, NetworkProblem
 from bnem.learning.resampling import Sampling
+from bnem.model.network import BayesianNetwork
 from bnem.progress import announce
 from bnem.threads import OutOfTime, ordered_map
 
@@ -128,20 +129,29 @@ class Bootstrap:
             raise OutOfTime
         return self._aligned(Replicate(number, run.final.theta, run.final.statistics), problem)
 
+    @functools.cached_property
+    def _network(self) -> BayesianNetwork:
+        return self.parameters.network_at(self.fitted)
+
+    @functools.cached_property
+    def _labels(self) -> labels.Labels:
+        return labels.Labels.of(self._network, self.label_groups, self.parameters.units)
+
     def _aligned(self, replicate: Replicate, problem: NetworkProblem) -> Replicate:
-        parameters, groups = self.parameters, self.label_groups
-        if not groups:
+        """The replicate with the latent labels of the fit."""
+        if not self.label_groups:
             return replicate
-        if parameters.network.only_tables:
-            factors = parameters.factors(replicate.theta)
-            orders = labels.alignment(self.structure, parameters.factors(self.fitted), factors, groups)
-            theta = np.empty(len(replicate.theta))
-            theta[parameters.tables.shared] = labels.relabelled(self.structure, factors, orders)
-            return Replicate(replicate.number, theta, labels.relabelled(self.structure, replicate.counts, orders))
-        swapped = labels.swapped_towards(parameters, self.fitted, replicate.theta, replicate.counts, groups)
-        if swapped is None:
+        number, theta, counts = replicate
+        parameters, only_tables = self.parameters, self._network.only_tables
+        network = (
+            self._network.with_parameters(parameters.factors(theta)) if only_tables else parameters.network_at(theta)
+        )
+        orders = self._labels.matching_network(network)
+        if not orders:
             return replicate
-        return Replicate(replicate.number, swapped, problem.e_step(swapped).statistics)
+        theta = parameters.theta_of(network.relabelled(orders).families)
+        counts = labels.relabelled_cells(network, counts, orders) if only_tables else problem.e_step(theta).statistics
+        return Replicate(number, theta, counts)
 
     def _replicate_limits(self) -> Limits:
         observed = self.engine.observed[: self.structure.cells]

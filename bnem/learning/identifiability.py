@@ -25,9 +25,9 @@ from bnem.inference.blank_risks import blank_risks
 from bnem.inference.choice import prepare_network
 from bnem.inference.engine import Engine
 from bnem.inference.structure import Structure
-from bnem.learning.bayesian.labels import twin_states
 from bnem.learning.em import Estimate
 from bnem.learning.ipf import FieldProblem, Margins
+from bnem.learning.labels import twin_states
 from bnem.learning.learner import never_seen
 from bnem.learning.parameters import NetworkParameters
 from bnem.learning.sketch import (

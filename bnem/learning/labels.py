@@ -96,8 +96,17 @@ class Labels:
                 self.grids.append(grid)
                 self.reference.append(grid.profile(family.distribution(grid.parents, grid.size)))
 
+    @classmethod
+    def of(cls, network: BayesianNetwork, groups: Groups, units: Units) -> "Labels":
+        """The labels that all of a network's families show."""
+        return cls([network.family(name) for name in network.lowered], groups, units)
+
+    def matching_network(self, other: BayesianNetwork) -> Orders:
+        """The relabelling that gives these labels to a network with the same variables and states."""
+        return self.matching(lambda name, parents, cases: other.family(name).distribution(parents, cases))
+
     def matching(self, other: Distributions) -> Orders:
-        """The relabelling that gives another network these labels."""
+        """The relabelling that gives these labels to any other distributions."""
         profiles = [grid.profile(other(grid.name, grid.parents, grid.size)) for grid in self.grids]
         return matching(self.reference, profiles, self.groups)
 

@@ -10,17 +10,16 @@ import numpy as np
 from bnem.arrays import Floats
 from bnem.data.cases import Subset
 from bnem.data.dataset import Dataset
-from bnem.errors import BnemError, DegenerateFit, Notice, counted, listing
-from bnem.families.base import NO_DATA, Prior, Units
-from bnem.families.table import Table, TableParameters
+from bnem.errors import BnemError, DegenerateFit, Notice, listing
+from bnem.families.base import Prior, Units
 from bnem.inference.choice import prepare_network
 from bnem.inference.engine import Cost, Engine
 from bnem.inference.structure import Structure
-from bnem.learning.bayesian import labels
-from bnem.learning.bayesian.uncertainty import Uncertainty, arbitrary_variables, require_room
+from bnem.learning import labels
 from bnem.learning.bootstrap import Bootstrap
 from bnem.learning.em import ImpossibleStart, Limits, Run, run_em
 from bnem.learning.identifiability import NetworkFit, Verdict, check_network
+from bnem.learning.intervals import Uncertainty, arbitrary_variables, require_room
 from bnem.learning.learner import Learner, Outcome, Refit, RuledOut, impossible_case, impossible_place, never_seen
 from bnem.learning.parameters import NetworkParameters, NetworkProblem, standard_units
 from bnem.learning.resampling import Sampling, choose_alpha
@@ -123,7 +122,6 @@ class NetworkLearner(Learner):
         parameters, run = self.parameters, runs.best
         theta, counts = self._commonest_states_first(run)
         notices = [
-            *_rows_without_data(self.network, parameters.tables, counts),
             *parameters.notices(theta, counts),
             *abandoned_starts(runs),
         ]
@@ -218,7 +216,7 @@ class NetworkLearner(Learner):
         source = run.source or run.final  # a run that was cut short may not have ended on a plain step
         theta, counts = run.final.theta, source.statistics
         unstarted = [name for name in self._interchangeable() if not any(map(self._has_start, self._around(name)))]
-        numbered = {at for at, variable in enumerate(self.network.variables.values()) if variable.numbered}
+        numbered = {name for name, variable in self.network.variables.items() if variable.numbered}
         groups = [group for group in labels.label_groups(self.network, unstarted) if numbered.intersection(group)]
         if not groups:
             return theta, counts
@@ -226,8 +224,7 @@ class NetworkLearner(Learner):
         orders = labels.by_falling_share(fitted, groups)
         renumbered = self.parameters.theta_of(fitted.relabelled(orders).families)
         if self.network.only_tables:
-            by_position = {self.network.position[name]: order for name, order in orders.items()}
-            return renumbered, labels.relabelled(self.structure, counts, by_position)
+            return renumbered, labels.relabelled_cells(fitted, counts, orders)
         before = self.parameters.theta_of(self._fitted(source.theta, counts).relabelled(orders).families)
         try:
             return renumbered, self.engine.expect(self.parameters.factors(before)).counts
@@ -322,29 +319,14 @@ def _with_risks(network: BayesianNetwork, risks: Sequence[Subset]) -> BayesianNe
     return replace(network, variables={variable.name: variable for variable in variables})
 
 
-def _rows_without_data(network: BayesianNetwork, tables: TableParameters, counts: Floats) -> Iterator[Notice]:
-    """Warnings of rows that had something to learn, and neither cases nor a prior to learn it from."""
-    no_cases = tables.rows.sums(tables.pooled(counts) + tables.pooled(tables.past_counts())) < NO_DATA
-    no_prior = tables.rows.sums(tables.prior) == 0
-    has_a_choice = tables.rows.sums(tables.free) > 1
-    empty_cells = no_cases & no_prior & has_a_choice
-    for name in tables.names:
-        variable = network.variables[name]
-        empty = empty_cells[tables.spans[name]][:: len(variable.states)]
-        if empty.any():
-            example = f", such as {network.row_label(name, int(empty.argmax()))}" if variable.parents else ""
-            message = f"{name} has no data for {empty.sum():,} of its {counted(len(empty), 'row')}{example}."
-            yield Notice("no-data", message, name, advice="Such rows are not estimates. Smooth them with --alpha 1.")
-
-
 def require_counts(network: BayesianNetwork) -> None:
     """Refuse to update a model that was never fitted."""
-    for name in network.lowered:
-        if not isinstance(network.family(name), Table):
-            raise BnemError(
-                f"--update adds to the counts of tables, and {name} is {network.family(name).key}. "
-                "Fit all the files together instead."
-            )
+    if not network.updatable:
+        name = network.lowered[len(network.table_names)]
+        raise BnemError(
+            f"--update adds to the counts of tables, and {name} is {network.family(name).key}. "
+            "Fit all the files together instead."
+        )
     lacking = [name for name in network.table_names if not _has_counts(network, name)]
     if lacking and network.original is not None:
         raise BnemError(

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from bnem.data.matching import share_declared_states
 from bnem.errors import BnemError, listing, refuse
 from bnem.model.base import Model
@@ -127,8 +125,7 @@ def _is_experts(network: BayesianNetwork, name: str) -> bool:
     variable = network.variables[name]
     if variable.fixed or variable.prior_weight:
         return True
-    table = network.tables.get(name)
-    return table is not None and bool(table.fixed.any() or table.impossible.any() or np.nansum(table.prior_weight))
+    return name in network.tables and network.tables[name].has_expert_rows
 
 
 def _weighted(network: BayesianNetwork, weight: float) -> BayesianNetwork:

@@ -10,8 +10,8 @@ from bnem.arrays import Bools, Floats
 from bnem.errors import DegenerateFit, Notice
 from bnem.families.table import TableParameters
 from bnem.inference.structure import Structure
-from bnem.learning.bayesian.labels import twin_states
 from bnem.learning.em import EmProblem, Limits, Run, Statistics, run_em
+from bnem.learning.labels import twin_states
 from bnem.learning.parameters import NetworkParameters
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import lagged

@@ -6,10 +6,7 @@ from scipy import stats
 
 import bnem
 from bnem.data.loading import load_here
-from bnem.families.base import Prior
-from bnem.learning.bayesian.labels import swapped_towards
 from bnem.learning.fitting import fresh_replicates
-from bnem.learning.parameters import NetworkParameters
 from bnem.learning.resampling import Sampling
 from bnem.options import ReadOptions
 from bnem.threads import Resources
@@ -104,14 +101,3 @@ def test_a_cluster_is_held_out_whole():
     clusters = np.arange(60) // 6
     held_out = np.array(list(Sampling(np.full(60, 3.0), clusters).folds(5, seed=0)))
     assert (held_out.sum(axis=0) == 3).all() and set(held_out.reshape(5, 10, 6).sum(axis=2).ravel()) == {0, 18}
-
-
-def test_a_mixtures_labels_are_swapped_back(load):
-    model = load("variables: {C: {states: 3, latent: true}, X: {family: gaussian, parents: [C]}}")
-    values = np.random.default_rng(0).normal(np.arange(150) % 3 * 8)
-    fitted = bnem.fit(model, pd.DataFrame({"X": values}), restarts=3)
-    parameters = NetworkParameters(fitted, Prior())
-    theta = parameters.theta_of(fitted.families)
-    shuffled = parameters.theta_of(fitted.relabelled({"C": np.array([1, 2, 0])}).families)
-    counts = np.ones(parameters.shares[-1].cells.stop)
-    assert swapped_towards(parameters, theta, shuffled, counts, [[0]]) == approx(theta)

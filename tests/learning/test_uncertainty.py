@@ -6,9 +6,7 @@ from pytest import approx
 from scipy.stats import binom, binomtest
 
 import bnem
-from bnem.inference.structure import Structure, network_tables
-from bnem.learning.bayesian.labels import alignment, relabelled
-from tests import oracle
+from bnem.inference.structure import network_tables
 
 
 def interval_of(load, hits, cases, replicates=200):
@@ -51,17 +49,6 @@ def test_latent_intervals_are_narrow_and_do_not_depend_on_jobs(samples):
     )
     assert np.ptp(one.tables["Segment"].ci, axis=2).max() < 0.1
     assert (one.tables["Online"].ci == two.tables["Online"].ci).all()
-
-
-def test_alignment_undoes_a_relabelling_of_two_variables():
-    for seed in range(10):
-        network, random = oracle.random_network(seed, size=7, least_states=3), np.random.default_rng(seed)
-        structure, tables = Structure.of_network(network), network_tables(network)
-        hidden = [network.position["v0"], network.position["v1"]]
-        shuffled = relabelled(structure, tables, {at: random.permutation(3) for at in hidden})
-        assert relabelled(
-            structure, shuffled, alignment(structure, tables, shuffled, [[at] for at in hidden])
-        ) == approx(tables)
 
 
 def test_alpha_auto_follows_how_sharp_the_tables_are(load):
