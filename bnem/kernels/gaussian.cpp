@@ -5,15 +5,14 @@
 
 namespace {
 
-// A variable's slot is its place among the blanks that a case integrates out. It is negative if it is observed, or
-// this.
-constexpr int32_t BARREN = -2;
+// What a continuous variable is in one case.
+enum Role : int8_t { OBSERVED, INTEGRATED, BARREN };
 
 constexpr int32_t NONE = -1;
 constexpr double LOG_2_PI = 1.8378770664093454836;
 constexpr double EPSILON = 0x1p-52;
 constexpr double LEAST_PRECISION = 1e-250;  // less counts as none, which keeps clear of underflow
-constexpr double MOST_CANCELLATION = 1e4;   // how many times larger than a variance the terms of its sum may be
+constexpr double MOST_CANCELLATION = 1e4;   // how many times larger than a mean or a variance its terms may be
 constexpr double MOST_ROUNDING = 0.1;       // in a residual, as a share of its standard deviation
 
 // Regression i is that of continuous variable i. It has a row of parameters for each joint state of its discrete
@@ -21,7 +20,7 @@ constexpr double MOST_ROUNDING = 0.1;       // in a residual, as a share of its 
 struct Regressions {
   Array<const int64_t> parents_at;
   Array<const int32_t> parents;
-  Array<const int64_t> given_at, given, strides, parameters_at, statistics_at;
+  Array<const int64_t> given_at, given, strides, rows, parameters_at, statistics_at, hosts;
 
   Index size() const { return parameters_at.size(); }
 
@@ -34,46 +33,28 @@ struct Regressions {
   }
 };
 
-// One row of one regression: child = intercept + weights · parents + noise.
+// One row of one regression: child = intercept + weights · parents + noise. Its inputs are the parents, then the child.
 struct Regression {
-  Index child, row, first;  // `first` is where its weights, intercept and variance start among the parameters
+  Index child, row, variance_at;
   Array<const int32_t> parents;
   Array<const double> weights;
   double intercept, variance;
 
   Regression(const Regressions &all, Index child, Array<const double> parameters, Array<const int16_t> states)
       : child(child), row(all.row(child, states)), parents(all.parents_of(child)) {
-    first = all.parameters_at[child] + row * (parents.size() + 2);
+    Index first = all.parameters_at[child] + row * (parents.size() + 2);
     weights = parameters.slice(first, first + parents.size());
-    intercept = parameters[first + parents.size()];
-    variance = parameters[variance_at()];
+    variance_at = first + parents.size() + 1;
+    intercept = parameters[variance_at - 1], variance = parameters[variance_at];
   }
 
-  Index variance_at() const { return first + parents.size() + 1; }
-
-  // Of an input in the residual. The inputs are the parents, and then the child.
-  double coefficient(Index input) const { return input < weights.size() ? -weights[input] : 1; }
+  Index variable(Index input) const { return input < parents.size() ? parents[input] : child; }
+  double coefficient(Index input) const { return input < parents.size() ? -weights[input] : 1; }  // in the residual
 
   double residual(Array<const double> values) const {
     double residual = values[child] - intercept;
     for (Index at = 0; at < parents.size(); at++) residual -= weights[at] * values[parents[at]];
     return residual;
-  }
-};
-
-// Room for a list of the blanks that one regression involves.
-struct Terms {
-  Array<int32_t> slots, inputs;
-
-  // Returns how many there are. Which cells are blank is unpredictable, so this does not branch on it.
-  Index find(Index child, Array<const int32_t> parents, Array<const int32_t> slot_of) const {
-    Index count = 0;
-    for (Index input = 0; input <= parents.size(); input++) {
-      slots[count] = slot_of[input < parents.size() ? parents[input] : child];
-      inputs[count] = input;
-      count += slots[count] >= 0;
-    }
-    return count;
   }
 };
 
@@ -92,58 +73,75 @@ struct Lists {
 };
 
 // What conditioning will touch in each case, whatever the parameters.
-template <class Int32, class Int64> struct PlanOf {
-  Array<Int32, 2> slots, blanks;
-  Array<Int64> order_at;
-  Array<Int32> order;
-  Array<Int64> links_at;
-  Array<Int32> links;
+template <template <class> class Access> struct PlanOf {
+  Array<Access<int32_t>, 2> blanks;
+  Array<Access<int64_t>> order_at;
+  Array<Access<int32_t>> order;
+  Array<Access<bool>> hosted;
+  Array<Access<int64_t>> terms_at;
+  Array<Access<int16_t>> terms;
+  Array<Access<int64_t>> links_at;
+  Array<Access<int32_t>> links;
 
-  Array<Int32> regressions(Index c) const { return order.slice(order_at[c], order_at[c + 1]); }
+  // Calls visit(child, its inputs that are blank, whether its host is there) for each regression of a case.
+  void for_regressions(Index c, auto visit) const {
+    for (Index entry = order_at[c], at = terms_at[c]; entry < order_at[c + 1]; entry++, at += 1 + terms[at])
+      visit(order[entry], terms.slice(at + 1, at + 1 + terms[at]), hosted[entry]);
+  }
+
+  Index observed(Index c) const { return order_at[c + 1] - order_at[c] - blanks.shape[1]; }
 };
-using Plan = PlanOf<const int32_t, const int64_t>;
+template <class T> using Reading = const T;
+template <class T> using Writing = T;
 
 // The symbolic factorisation. A blank is linked to the later blanks of each regression in which it is the first, and
-// to those that the elimination of an earlier blank leaves it with. On entry, every slot of a blank is 0.
-void plan_elimination(const Regressions &regressions, PlanOf<int32_t, int64_t> plan, Terms terms, Lists led_by,
-                      Lists passed_to, Array<int32_t> linked_to) {
-  Index blanks = plan.blanks.shape[1], ordered = 0, linked = 0;
-  for (Index c = 0; c < plan.slots.size(); c++) {
-    Array<int32_t> slots = plan.slots[c];
+// to those that the elimination of an earlier blank leaves it with. What is no blank has the slot after the last.
+void plan_elimination(const Regressions &regressions, Array<const int8_t, 2> all_roles, PlanOf<Writing> plan,
+                      Array<int32_t> slots, Lists led_by, Lists passed_to, Array<int32_t> linked_to) {
+  Index blanks = plan.blanks.shape[1], entries = 0, terms = 0, links = 0;
+  for (Index c = 0; c < all_roles.size(); c++) {
+    Array<const int8_t> roles = all_roles[c];
+    slots.fill(blanks), led_by.first.fill(NONE), passed_to.first.fill(NONE), linked_to.fill(NONE);
     for (Index variable = regressions.size() - 1, slot = 0; slot < blanks; variable--)
-      if (slots[variable] >= 0) plan.blanks[c, slots[variable] = slot++] = variable;
-
-    led_by.first.fill(NONE), passed_to.first.fill(NONE), linked_to.fill(NONE);
+      if (roles[variable] == INTEGRATED) plan.blanks[c, slots[variable] = slot++] = variable;
     for (Index child = 0; child < regressions.size(); child++) {
-      if (slots[child] == BARREN) continue;
-      int32_t first = blanks;
-      for (int32_t slot : terms.slots.slice(0, terms.find(child, regressions.parents_of(child), slots)))
-        first = min(first, slot);
+      int32_t first = slots[child];
+      if (roles[child] == BARREN) continue;
+      if (blanks)
+        for (int32_t parent : regressions.parents_of(child)) first = min(first, slots[parent]);
       led_by.add(first, child);
     }
 
     Array<int64_t> links_at = plan.links_at.from(c * blanks);
-    for (Index slot = 0; slot < blanks; slot++) {
+    for (Index slot = 0; slot <= blanks; slot++) {
       int32_t nearest = blanks;
-      auto link = [&](Array<const int32_t> others) {
-        for (int32_t other : others)
-          if (other != slot && linked_to[other] != slot) {
-            linked_to[other] = slot;
-            plan.links[linked++] = other;
-            nearest = min(nearest, other);
-          }
+      auto link = [&](int32_t other) {
+        if (other == slot || linked_to[other] == slot) return;
+        linked_to[other] = slot;
+        plan.links[links++] = other;
+        nearest = min(nearest, other);
       };
       led_by.for_each(slot, [&](Index child) {
-        plan.order[ordered++] = child;
-        link(terms.slots.slice(0, terms.find(child, regressions.parents_of(child), slots)));
+        plan.hosted[entries] = regressions.hosts[child] != NONE && roles[regressions.hosts[child]] != BARREN;
+        plan.order[entries++] = child;
+        Array<const int32_t> parents = regressions.parents_of(child);
+        auto slot_of = [&](Index input) { return slots[input < parents.size() ? parents[input] : child]; };
+        Index start = ++terms;
+        for (Index input = 0; slot < blanks && input <= parents.size(); input++) {
+          plan.terms[terms] = input;  // which cells are blank is unpredictable, so this does not branch on it
+          terms += slot_of(input) < blanks;
+        }
+        plan.terms[start - 1] = terms - start;
+        for (Index input : plan.terms.slice(start, terms)) link(slot_of(input));
       });
-      passed_to.for_each(slot,
-                         [&](Index earlier) { link(plan.links.slice(links_at[earlier], links_at[earlier + 1])); });
-      links_at[slot + 1] = linked;
+      if (slot == blanks) break;
+      passed_to.for_each(slot, [&](Index earlier) {
+        for (int32_t other : plan.links.slice(links_at[earlier], links_at[earlier + 1])) link(other);
+      });
+      links_at[slot + 1] = links;
       passed_to.add(nearest, slot);
     }
-    led_by.for_each(blanks, [&](Index child) { plan.order[ordered++] = child; });
-    plan.order_at[c + 1] = ordered;
+    plan.order_at[c + 1] = entries, plan.terms_at[c + 1] = terms;
   }
 }
 
@@ -198,6 +196,18 @@ struct Blanks {
       for_links(slot, [&](Index link, Index other) { x[slot] += weights[link] * x[other]; });
   }
 
+  // Whether the terms of some mean are far larger than both it and its noise, so that it has lost digits.
+  bool means_cancel() const {
+    bool cancel = false;
+    for (Index slot = 0; slot < size(); slot++) {
+      double terms = 0;
+      for_links(slot, [&](Index link, Index other) { terms += fabs(weights[link] * means[other]); });
+      terms /= MOST_CANCELLATION;
+      cancel |= terms > fabs(means[slot]) && terms * terms * precisions[slot] > 1;
+    }
+    return cancel;
+  }
+
   // Turns the coefficients of a sum of blanks into its loadings on their standardised noises.
   void to_loadings(Array<double> x) const {
     for (Index slot = 0; slot < size(); slot++) {
@@ -213,29 +223,37 @@ struct Covariances {
   Array<double> variances, of_links;
   Array<double> weight_on, with;  // [slot]: scratch. The first is 0 between uses.
 
+  // Sets `with` to the covariances of some linked blanks with a weighted sum of them, and returns the sum's variance
+  // and what that would be if they were independent. for_terms(visit) calls visit(slot, weight) for each.
+  auto of_sum(const Blanks &blanks, auto for_terms) const {
+    for_terms([&](Index slot, double weight) { weight_on[slot] = weight, with[slot] = 0; });
+    for_terms([&](Index slot, double weight) {
+      double sum = weight * variances[slot];
+      blanks.for_links(slot, [&](Index link, Index other) {
+        sum += weight_on[other] * of_links[link];
+        with[other] += weight * of_links[link];
+      });
+      with[slot] += sum;
+    });
+    struct {
+      double variance = 0, if_independent = 0;
+    } result;
+    for_terms([&](Index slot, double weight) {
+      result.variance += weight * with[slot];
+      result.if_independent += weight * weight * variances[slot];
+      weight_on[slot] = 0;
+    });
+    return result;
+  }
+
   // Finds those of one blank from those of the later ones. Returns whether its variance kept its digits.
   bool extend(const Blanks &blanks, Index slot) const {
-    blanks.for_links(slot, [&](Index link, Index other) {
-      weight_on[other] = blanks.weights[link];
-      with[other] = 0;
+    auto [variance, if_independent] = of_sum(blanks, [&](auto visit) {
+      blanks.for_links(slot, [&](Index link, Index other) { visit(other, blanks.weights[link]); });
     });
-    blanks.for_links(slot, [&](Index, Index other) {
-      double sum = weight_on[other] * variances[other];
-      blanks.for_links(other, [&](Index link, Index third) {
-        sum += weight_on[third] * of_links[link];
-        with[third] += weight_on[other] * of_links[link];
-      });
-      with[other] += sum;
-    });
-    double variance = 1 / blanks.precisions[slot], terms = 0;
-    blanks.for_links(slot, [&](Index link, Index other) {
-      of_links[link] = with[other];
-      variance += weight_on[other] * with[other];
-      terms += weight_on[other] * weight_on[other] * variances[other];
-      weight_on[other] = 0;
-    });
-    variances[slot] = variance;
-    return terms <= MOST_CANCELLATION * variance;
+    blanks.for_links(slot, [&](Index link, Index other) { of_links[link] = with[other]; });
+    variances[slot] = variance + 1 / blanks.precisions[slot];
+    return if_independent <= MOST_CANCELLATION * variances[slot];
   }
 };
 
@@ -243,7 +261,7 @@ struct Completions {
   Array<const double, 2> values;
   Array<const int64_t> first;
   Array<const int16_t, 2> states;
-  Plan plan;
+  PlanOf<Reading> plan;
 };
 
 struct Posteriors {
@@ -262,69 +280,58 @@ struct Posteriors {
   }
 };
 
+// Room for one completion, by variable.
+struct Cells {
+  Array<int32_t> slots;  // of the blanks alone
+  Array<double> values;
+
+  void number_blanks(const Completions &cases, Index c) const {
+    for (Index slot = 0; slot < cases.plan.blanks.shape[1]; slot++) slots[cases.plan.blanks[c, slot]] = slot;
+  }
+
+  // The case's values, with the blanks at their means.
+  Array<const double> filled(const Completions &cases, Index c, const Blanks &blanks) const {
+    if (!blanks.size()) return cases.values[c];
+    __builtin_memcpy(values.data, cases.values[c].data, values.size() * sizeof(double));
+    for (Index slot = 0; slot < blanks.size(); slot++) values[cases.plan.blanks[c, slot]] = blanks.means[slot];
+    return values;
+  }
+};
+
 // Finds each completion's posterior, and the log-density of its observed values. `posteriors` and `row` start as zeros.
-void condition_gaussians(const Regressions &regressions, Array<const double> parameters, Array<const double> logs,
-                         const Completions &cases, const Posteriors &posteriors, Array<double> log_densities,
-                         Terms terms, Array<double> row) {
+void condition_gaussians(Regressions regressions, Array<const double> parameters, Array<const double> logs,
+                         Completions cases, Posteriors posteriors, Array<double> log_densities, Cells cells,
+                         Array<double> row) {
   posteriors.for_each(cases, [&](Index c, Index completion, const Blanks &blanks) {
-    Array<const int32_t> children = cases.plan.regressions(c);
-    double deviance = (children.size() - blanks.size()) * LOG_2_PI;
-    for (Index child : children) {
-      Regression regression(regressions, child, parameters, cases.states[completion]);
-      Index first = blanks.size(), count = first ? terms.find(child, regression.parents, cases.plan.slots[c]) : 0;
-      for (Index term = 0; term < count; term++) {
-        row[terms.slots[term]] = regression.coefficient(terms.inputs[term]);
-        first = min<Index>(first, terms.slots[term]);
-      }
-      double target = -regression.residual(cases.values[c]);  // the blanks' values are 0
-      deviance += logs[regression.variance_at()] + blanks.absorb(row, first, target, 1 / regression.variance);
-    }
-    blanks.solve(blanks.means);
-    for (double precision : blanks.precisions) deviance += log(precision);
+    // Solves for how far the blanks' means are from their `values`, and returns -2 log-density.
+    auto condition = [&](Array<const double> values) {
+      double deviance = cases.plan.observed(c) * LOG_2_PI;
+      cases.plan.for_regressions(c, [&](Index child, Array<const int16_t> terms, bool) {
+        Regression regression(regressions, child, parameters, cases.states[completion]);
+        Index first = blanks.size();
+        for (Index input : terms) {
+          Index slot = cells.slots[regression.variable(input)];
+          row[slot] = regression.coefficient(input);
+          first = min(first, slot);
+        }
+        double square = blanks.absorb(row, first, -regression.residual(values), 1 / regression.variance);
+        deviance += logs[regression.variance_at] + square;
+      });
+      blanks.solve(blanks.means);
+      for (double precision : blanks.precisions) deviance += log(precision);
+      return deviance;
+    };
+    cells.number_blanks(cases, c);
+    double deviance = condition(cases.values[c]);
     log_densities[completion] = isfinite(deviance) ? -deviance / 2 : -INFINITY;
+    if (!blanks.means_cancel()) return;
+
+    // One step of iterative refinement.
+    Array<const double> values = cells.filled(cases, c, blanks);
+    blanks.means.fill(0), blanks.precisions.fill(0), blanks.weights.fill(0);
+    condition(values);
+    for (Index slot = 0; slot < blanks.size(); slot++) blanks.means[slot] += values[cases.plan.blanks[c, slot]];
   });
-}
-
-// Sets `inputs` to a regression's parents and then its child, with the blanks at their means. Returns their number.
-Index fill_inputs(const Regression &regression, const Completions &cases, Index c, const Blanks &blanks, Terms terms,
-                  Array<double> inputs) {
-  Array<const double> values = cases.values[c];
-  for (Index at = 0; at < regression.parents.size(); at++) inputs[at] = values[regression.parents[at]];
-  inputs[regression.parents.size()] = values[regression.child];
-  Index count = blanks.size() ? terms.find(regression.child, regression.parents, cases.plan.slots[c]) : 0;
-  for (Index term = 0; term < count; term++) inputs[terms.inputs[term]] = blanks.means[terms.slots[term]];
-  return count;
-}
-
-double residual_of(const Regression &regression, Array<const double> inputs) {
-  double residual = inputs[regression.weights.size()] - regression.intercept;
-  for (Index at = 0; at < regression.weights.size(); at++) residual -= regression.weights[at] * inputs[at];
-  return residual;
-}
-
-// Adds to a row's statistics what the covariance of its `count` blanks adds. `block` has room for that covariance.
-void add_uncertainty(const Regression &regression, const Blanks &blanks, const Covariances &covariances, Terms terms,
-                     Index count, double weight, Array<double> block, Array<double> statistics) {
-  Array<double, 2> covariance = block.as_matrix(count, count);
-  for (Index a = 0; a < count; a++) {
-    covariance[a, a] = covariances.variances[terms.slots[a]];
-    if (count == 1) break;
-    blanks.for_links(terms.slots[a], [&](Index link, Index to) { covariances.with[to] = covariances.of_links[link]; });
-    for (Index b = 0; b < count; b++)
-      if (terms.slots[b] > terms.slots[a]) covariance[a, b] = covariance[b, a] = covariances.with[terms.slots[b]];
-  }
-  Index parents = regression.parents.size(), width = parents + 2, residual = parents + 1;
-  Array<double, 2> products = statistics.as_matrix(width, width);
-  for (Index a = 0; a < count; a++) {
-    Index input = terms.inputs[a];
-    double coefficient = regression.coefficient(input), with_residual = 0;
-    for (Index b = 0; b < count; b++) with_residual += regression.coefficient(terms.inputs[b]) * covariance[a, b];
-    products[residual, residual] += weight * coefficient * with_residual;
-    statistics[width * width] += weight * coefficient * coefficient * covariance[a, a];
-    if (input == parents) continue;
-    products[residual, input] += weight * with_residual;
-    for (Index b = 0; b <= a; b++) products[input, terms.inputs[b]] += weight * covariance[a, b];
-  }
 }
 
 // A change of low rank in each completion's covariance: left' right. Both are [completion, rank, slot].
@@ -342,30 +349,94 @@ struct Correction {
   }
 };
 
-// Adds each completion's weighted E[z z'] to the lower triangles of the statistics, with z = (parents, 1, residual).
-void add_gaussian_statistics(const Regressions &regressions, Array<const double> parameters, const Completions &cases,
-                             const Posteriors &posteriors, const Correction &correction, Array<const double> weights,
-                             Array<double> all_statistics, Terms terms, const Covariances &covariances, Array<double> z,
-                             Array<double> block) {
+// One row's sufficient statistics: the lower triangle of E[z z'], with z = (parents, 1, residual), and then the size of
+// the terms that cancel in the residual's variance.
+struct Statistics {
+  Array<double, 2> products;
+  double &rounding;
+
+  static Statistics of(const Regressions &regressions, Index child, Index row, Array<double> all) {
+    Index width = regressions.parents_of(child).size() + 2, size = width * width + 1;
+    Array<double> own = all.from(regressions.statistics_at[child] + row * size);
+    return {own.as_matrix(width, width), own[size - 1]};
+  }
+};
+
+// Adds each completion's weighted statistics. Where a regression's host is there, the products of (parents, 1) are left
+// to `share_gaussian_statistics`. `input_of` is NONE between uses.
+void add_gaussian_statistics(Regressions regressions, Array<const double> parameters, Completions cases,
+                             Posteriors posteriors, Correction correction, Array<const double> weights,
+                             Array<double> all_statistics, Cells cells, Covariances covariances, Array<double> z,
+                             Array<int32_t> input_of) {
   posteriors.for_each(cases, [&](Index c, Index completion, const Blanks &blanks) {
     double weight = weights[completion];
     if (weight == 0) return;
     for (Index slot = blanks.size() - 1; slot >= 0; slot--) covariances.extend(blanks, slot);
     correction.apply(completion, blanks, covariances);
-    for (Index child : cases.plan.regressions(c)) {
+    cells.number_blanks(cases, c);
+    Array<const double> values = cells.filled(cases, c, blanks);
+
+    cases.plan.for_regressions(c, [&](Index child, Array<const int16_t> terms, bool hosted) {
       Regression regression(regressions, child, parameters, cases.states[completion]);
-      Index width = regression.parents.size() + 2, size = width * width + 1;
-      Array<double> statistics = all_statistics.from(regressions.statistics_at[child] + regression.row * size);
-      Index count = fill_inputs(regression, cases, c, blanks, terms, z);
-      z[width - 1] = residual_of(regression, z);
-      z[width - 2] = 1;
-      for (Index left = 0; left < width; left++) {
-        double weighted = weight * z[left];
-        for (Index right = 0; right <= left; right++) statistics[left * width + right] += weighted * z[right];
+      auto [products, rounding] = Statistics::of(regressions, child, regression.row, all_statistics);
+      auto slot_of = [&](Index input) { return cells.slots[regression.variable(input)]; };
+      Index one = regression.parents.size();
+      Array<double> by_residual = products[one + 1];
+
+      double residual = regression.residual(values), weighted = weight * residual;
+      for (Index at = 0; at < one; at++) by_residual[at] += weighted * values[regression.parents[at]];
+      by_residual[one] += weighted;
+      by_residual[one + 1] += weighted * residual;
+      if (!hosted) {
+        for (Index left = 0; left < one; left++) {
+          double value = weight * (z[left] = values[regression.parents[left]]);
+          for (Index right = 0; right <= left; right++) products[left, right] += value * z[right];
+          products[one, left] += value;
+        }
+        products[one, one] += weight;
       }
-      if (count) add_uncertainty(regression, blanks, covariances, terms, count, weight, block, statistics);
-    }
+      if (!terms.size()) return;
+
+      // What the blanks' uncertainty adds.
+      auto [variance, if_independent] = covariances.of_sum(blanks, [&](auto visit) {
+        for (Index input : terms) visit(slot_of(input), regression.coefficient(input));
+      });
+      by_residual[one + 1] += weight * variance;
+      rounding += weight * if_independent;
+      Array<const int16_t> parents = terms.slice(0, terms.size() - (terms[terms.size() - 1] == one));
+      for (Index input : parents) by_residual[input] += weight * covariances.with[slot_of(input)];
+      if (hosted) return;
+      for (Index input : parents) input_of[slot_of(input)] = input;
+      for (Index input : parents) {
+        products[input, input] += weight * covariances.variances[slot_of(input)];
+        blanks.for_links(slot_of(input), [&](Index link, Index slot) {
+          Index other = input_of[slot];
+          if (other != NONE) products[max(input, other), min(input, other)] += weight * covariances.of_links[link];
+        });
+      }
+      for (Index input : parents) input_of[slot_of(input)] = NONE;
+    });
   });
+}
+
+// Adds to each regression the products of (parents, 1) that its host has gathered.
+void share_gaussian_statistics(Regressions regressions, Array<double> all_statistics, Array<int32_t> input_of) {
+  for (Index child = regressions.size() - 1; child >= 0; child--) {
+    Index host = regressions.hosts[child];
+    if (host == NONE) continue;
+    Array<const int32_t> parents = regressions.parents_of(child), of_host = regressions.parents_of(host);
+    for (Index input = 0; input < of_host.size(); input++) input_of[of_host[input]] = input;
+    auto in_host = [&](Index input) -> Index {
+      return input < parents.size() ? input_of[parents[input]] : of_host.size();
+    };
+    for (Index row = 0; row < regressions.rows[child]; row++) {
+      Array<double, 2> own = Statistics::of(regressions, child, row, all_statistics).products;
+      Array<double, 2> gathered = Statistics::of(regressions, host, row, all_statistics).products;
+      for (Index left = 0; left <= parents.size(); left++)
+        for (Index right = 0; right <= left; right++)
+          own[left, right] += gathered[max(in_host(left), in_host(right)), min(in_host(left), in_host(right))];
+    }
+  }
 }
 
 // Sets each blank's variance. One whose terms cancel is found from its loadings, as a sum of squares.
@@ -404,21 +475,19 @@ void gaussian_deviations(const Completions &cases, const Posteriors &posteriors,
 }
 
 // Sets `unresolved[case]` to a variable whose standard deviation is no more than the rounding in its residual, if any.
-void find_unresolved_gaussians(const Regressions &regressions, Array<const double> parameters, const Completions &cases,
-                               const Posteriors &posteriors, Array<int32_t> unresolved, Terms terms,
-                               Array<double> inputs) {
+void find_unresolved_gaussians(Regressions regressions, Array<const double> parameters, Completions cases,
+                               Posteriors posteriors, Array<int32_t> unresolved, Cells cells) {
   posteriors.for_each(cases, [&](Index c, Index completion, const Blanks &blanks) {
-    if (cases.plan.regressions(c).size() == blanks.size())
-      return;  // nothing is observed, so the posterior is the prior
-    for (Index child : cases.plan.regressions(c)) {
+    if (!cases.plan.observed(c)) return;  // the posterior is the prior, which involves no residual
+    Array<const double> values = cells.filled(cases, c, blanks);
+    cases.plan.for_regressions(c, [&](Index child, Array<const int16_t>, bool) {
       Regression regression(regressions, child, parameters, cases.states[completion]);
-      fill_inputs(regression, cases, c, blanks, terms, inputs);
-      double magnitude = 0;
-      for (Index at = 0; at <= regression.parents.size(); at++)
-        magnitude += fabs(regression.coefficient(at) * inputs[at]);
-      double resolution = sqrt(regression.variance) + fabs(residual_of(regression, inputs));
-      if (EPSILON * magnitude > MOST_ROUNDING * resolution) unresolved[c] = child;
-    }
+      double magnitude = fabs(values[child]), deviation = sqrt(regression.variance);
+      for (Index at = 0; at < regression.parents.size(); at++)
+        magnitude += fabs(regression.weights[at] * values[regression.parents[at]]);
+      double least = EPSILON * magnitude / MOST_ROUNDING;
+      if (deviation < least && deviation + fabs(regression.residual(values)) < least) unresolved[c] = child;
+    });
   });
 }
 
@@ -427,6 +496,7 @@ void find_unresolved_gaussians(const Regressions &regressions, Array<const doubl
 KERNEL(plan_elimination)
 KERNEL(condition_gaussians)
 KERNEL(add_gaussian_statistics)
+KERNEL(share_gaussian_statistics)
 KERNEL(gaussian_variances)
 KERNEL(gaussian_loadings)
 KERNEL(gaussian_deviations)

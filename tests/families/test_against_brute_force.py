@@ -63,14 +63,15 @@ def test_a_fit_ends_where_no_number_can_be_improved(seed, plain, load):
     assert np.diff(fitted.fit["trace"]).min() > -1e-6
     regressions = np.concatenate(
         [
-            np.full(len(own.numbers()), own.key in ("gaussian", "logistic", "ordinal"))
+            np.full(len(own.parameters()), own.key in ("gaussian", "logistic", "ordinal"))
             for own in fitted.families.values()
         ]
     )
     for _ in range(0 if plain else 3):
         nudge = 1e-4 * random.normal(size=len(regressions)) * regressions
         up, down = (
-            bnem.score(fitted.with_numbers(fitted.numbers() + s * nudge), frame)["log_likelihood"] for s in (1, -1)
+            bnem.score(fitted.with_parameters(fitted.parameters() + s * nudge), frame)["log_likelihood"]
+            for s in (1, -1)
         )
         assert abs(up - down) < 2e-5 and max(up, down) < best + 1e-6
 

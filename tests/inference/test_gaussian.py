@@ -71,16 +71,19 @@ def test_rows_with_scattered_blanks_get_the_dense_answers(shape, blank, load):
         assert filled[len(row) :] ** 2 == approx(np.diag(covariance), abs=1e-9)
 
 
+@pytest.mark.parametrize("plain", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_step_of_em_regresses_on_the_dense_moments(shape, load, variables_of):
-    """A row in which a variable is barren says nothing about its regression, and is left out of it."""
+def test_a_step_of_em_regresses_on_the_dense_moments(shape, plain, load, variables_of):
+    """A row in which a variable is barren says nothing about its regression, and only plain EM counts it there."""
     variables = SHAPES[shape]
     names, values = list(variables), _rows(variables, 150, 0.5)
-    fitted = bnem.fit(load(document(variables)), pd.DataFrame(values, columns=names), plain=True, max_iter=1)
+    fitted = bnem.fit(
+        load(document(variables)), pd.DataFrame(values, columns=names), plain=plain, max_iter=1, restarts=1
+    )
     posteriors = [dense_posterior(variables, row) for row in values]
     products = np.array([np.outer([*mean, 1], [*mean, 1]) + np.pad(own, (0, 1)) for mean, own in posteriors])
     edges = np.array([[parent in own["parents"] for parent in names] for own in variables.values()])
-    relevant = ~np.isnan(values)
+    relevant = ~np.isnan(values) | plain
     for _ in names:
         relevant |= relevant @ edges
     for child, found in enumerate(variables_of(fitted).values()):

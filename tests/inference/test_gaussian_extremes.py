@@ -104,9 +104,11 @@ def test_a_variance_that_rounding_would_swamp_is_refused_by_name(load, write):
 @pytest.mark.parametrize("fixed", [False, True])
 def test_overflow_is_an_error_and_never_a_result(load, samples, fixed, field, number):
     growth = yaml.safe_load((samples / "growth.true.yaml").read_text())
-    changed = {"Rainfall": number, "Sunshine": 5.0} if field == "weights" else number
-    growth["variables"]["Height"] |= {field: changed, "fixed": fixed}
+    marker = 123.0  # a file could not hold the largest numbers
+    marked = {"Rainfall": marker, "Sunshine": 5.0} if field == "weights" else marker
+    growth["variables"]["Height"] |= {field: marked, "fixed": fixed}
     model, frame = load(growth), pd.read_csv(samples / "growth.csv").head(60)
+    model = model.with_parameters(np.where(model.parameters() == marker, number, model.parameters()))
     for action in (
         lambda: bnem.fit(model, frame, max_iter=20).fit["log_likelihood"],
         lambda: bnem.score(model, frame)["log_likelihood"],
@@ -119,12 +121,18 @@ def test_overflow_is_an_error_and_never_a_result(load, samples, fixed, field, nu
 
 
 def test_a_row_whose_density_overflows_is_named(load, write):
-    model = load(document({"X": regression(), "Y": regression(X=1)}))
+    model = load(document({"X": regression(), "Y": regression(0, 1e-20, X=1)}))
     with pytest.raises(bnem.BnemError, match="d.csv:3: The model's numbers are so far from the data"):
-        bnem.score(model, write("d.csv", "X,Y\n1,2\n,1e200\n"))
+        bnem.score(model, write("d.csv", "X,Y\n1,2\n1,1e150\n"))
 
 
 def test_a_wild_start_is_named_as_a_possible_cause(load, samples):
     text = (samples / "growth.true.yaml").read_text().replace("variance: 25", "variance: 1e30")
     with pytest.raises(bnem.BnemError, match="too far from the data"):
-        bnem.fit(load(text), samples / "growth.csv")
+        bnem.fit(load(text), samples / "growth.csv", plain=True)
+
+
+def test_a_wild_variance_at_the_start_is_outgrown(load, samples):
+    text = (samples / "growth.true.yaml").read_text()
+    wild, tame = (bnem.fit(load(own), samples / "growth.csv") for own in (text.replace(": 25", ": 1e30"), text))
+    assert wild.fit["log_likelihood"] == approx(tame.fit["log_likelihood"], abs=1e-6)

@@ -43,13 +43,13 @@ def test_the_short_cut_changes_only_rounding(classes, load, monkeypatch):
     monkeypatch.setattr(Mixture, "of", lambda *_: None)
     general = bnem.fit(model, _frame(), weight="count", max_iter=4, restarts=1)
     assert quick.fit["trace"] == approx(general.fit["trace"], abs=1e-7)
-    assert quick.numbers() == approx(general.numbers(), abs=1e-7)
+    assert quick.parameters() == approx(general.parameters(), abs=1e-7)
 
 
 def test_jobs_and_spilling_change_no_number(load, monkeypatch):
     monkeypatch.setattr("bnem.inference.mixed.mixture._LANES_PER_CHUNK", 800)
     one, two, spilled = (
-        bnem.fit(load(_document(2)), _frame(), max_iter=3, restarts=1, **own).numbers()
+        bnem.fit(load(_document(2)), _frame(), max_iter=3, restarts=1, **own).parameters()
         for own in ({"jobs": 1}, {"jobs": 2}, {"memory": "100kB"})
     )
     assert one.tolist() == two.tolist() and spilled == approx(one)

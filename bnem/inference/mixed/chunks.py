@@ -18,9 +18,9 @@ from bnem.inference.compiled.per_case import PlannedBlock, plan_block
 from bnem.inference.compiled.sweeps import expect_pieces
 from bnem.inference.mixed.gaussian import TOO_FAR, Standardiser, require_finite, too_narrow
 from bnem.inference.mixed.groups import Stratum, Unknowns, density_groups
-from bnem.inference.mixed.integrals import MAX_DIMENSIONS, Integral
+from bnem.inference.mixed.integrals import MAX_DIMENSIONS, Integral, sufficient_statistics
 from bnem.inference.structure import Structure
-from bnem.model.base import MAX_TABLE_VARIABLES
+from bnem.limits import MAX_TABLE_VARIABLES
 from bnem.model.network import BayesianNetwork
 
 MAX_COMPLETIONS = 2**20  # of one group in one case
@@ -108,13 +108,11 @@ class Lowering:
         self.has_interface = interface is not None
         case_scopes = (*(tuple(group.discrete) for group in self.groups), tuple(self.interface))
         self.structure = replace(structure, case_scopes=case_scopes)
-        self.counts_size = structure.cells + sum(
-            network.family(name).sums_size(network, name) for name in network.by_case
-        )
+        self.counts_size = structure.cells + sum(network.family(name).statistics_size for name in network.by_case)
         self.graph = Graph.of(self.structure, subsets)
         self.lineage = Lineage.of(self.structure)
         position = network.position
-        self._continuous = [position[name] for name in network.numeric]
+        self._continuous = [position[name] for name in network.continuous]
         edges = [
             (position[parent], position[name])
             for name in reversed(network.parents_first())
@@ -242,29 +240,27 @@ class Lowering:
             culprits[integral.stratum.cases[unresolved >= 0]] = integral.group.rows[unresolved[unresolved >= 0]]
         if (culprits >= 0).any():
             case = int(np.argmax(culprits >= 0))
-            name = self.network.numeric[culprits[case]]
+            name = self.network.continuous[culprits[case]]
             raise BnemError(too_narrow(name), place_of(chunk.origins[case], self.sources))
 
     def sweep(self, chunk: Chunk, evaluated: Evaluated, weights: Floats) -> tuple[float, Floats]:
         """The weighted log-probability of the chunk's pieces, and the posterior weight of each cell of its factors."""
         batch, which, cases = chunk.planned
-        machine = batch.machine(self.graph, evaluated.values, evaluated.logs)
+        workspace = batch.workspace(self.graph, evaluated.values, evaluated.logs)
         piece_weights = np.bincount(which, weights[cases], len(batch.pieces)).astype(float, copy=False)
-        log_probability = expect_pieces(machine, batch.programs, batch.pieces, piece_weights)
+        log_probability = expect_pieces(workspace, batch.programs, batch.pieces, piece_weights)
         for stratum, span in zip(chunk.strata, evaluated.spans):
-            _set_certain(machine.counts[span], stratum.completions.first, weights[stratum.cases])
+            _set_certain(workspace.counts[span], stratum.completions.first, weights[stratum.cases])
         if self.has_interface:
-            _set_certain(machine.counts[evaluated.interface], chunk.interface_first, weights)
-        return log_probability, machine.counts
+            _set_certain(workspace.counts[evaluated.interface], chunk.interface_first, weights)
+        return log_probability, workspace.counts
 
     def counts(self, evaluated: Evaluated, posterior: Floats) -> Floats:
         """The counts of the shared factors, less the `observed` ones, and then the others' sufficient statistics."""
         cells = self.structure.cells
-        counts = np.zeros(self.counts_size)
-        counts[:cells] = posterior[:cells]
-        for integral, span in zip(evaluated.integrals, evaluated.spans):
-            integral.add_statistics(posterior[span], counts[cells:])
-        return counts
+        weights = (posterior[span] for span in evaluated.spans)
+        statistics = sufficient_statistics(evaluated.integrals, weights, self.counts_size - cells)
+        return np.concatenate([posterior[:cells], statistics])
 
     def moments(self, chunk: Chunk, evaluated: Evaluated, posterior: Floats) -> tuple[Floats, Floats]:
         """The posterior means and variances, as [continuous variable, case]. `posterior` is a sweep's, with weights 1.
@@ -284,7 +280,7 @@ class Lowering:
         Each is observed, or else ASKED and among those that are kept `together`.
         """
         index_of = {name: index for index, name in enumerate(names)}
-        indices = np.array([index_of.get(name, -1) for name in self.network.numeric])
+        indices = np.array([index_of.get(name, -1) for name in self.network.continuous])
         covariance = np.zeros((len(names), len(names)))
         for integral, span, (rows,) in _with_blanks(evaluated):
             slots = np.flatnonzero(indices[rows] >= 0)

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats, Ints, weighted_log_sum
-from bnem.data.cases import ASKED, BLANK, Block, Cases, Subset
-from bnem.data.spill import Shelf
+from bnem.data.cases import ASKED, BLANK, Block, Cases, SpillFile, Subset
 from bnem.families.base import Units
-from bnem.families.gaussian import ResidualSums
+from bnem.families.gaussian import GaussianStatistics
 from bnem.inference.engine import Cost, Engine, Expectation
 from bnem.inference.mixed.chunks import Chunk, Lowering
 from bnem.inference.mixed.mixture import Mixture, MixtureCases
@@ -52,7 +51,7 @@ class MixedEngine:
         self.cells = structure.cells
         self.size = self.lowering.counts_size
         self.weights = cases.weights()
-        self.chunks: Shelf[_Placed] = Shelf(resources.memory // 4)
+        self.chunks: SpillFile[_Placed] = SpillFile(resources.memory // 4)
         self.work = float(self.cells)
         self.scratch_bytes = 0
         self.observed = np.zeros(self.size)
@@ -155,10 +154,10 @@ class MixedEngine:
 
 def lower_triangles(network: BayesianNetwork) -> Ints:
     """Where each count is to be found, given that the kernel adds only to the lower triangle of a row's products."""
-    sizes = [network.family(name).sums_size(network, name) for name in network.lowered]
+    sizes = [network.family(name).statistics_size for name in network.lowered]
     found_at = np.arange(sum(sizes))
     for name, own in zip(network.lowered, np.split(found_at, np.cumsum(sizes)[:-1])):
-        if network.variables[name].numeric:
-            products = ResidualSums.of(own, len(network.numeric_parents(name))).products
+        if network.variables[name].continuous:
+            products = GaussianStatistics.of(own, len(network.continuous_parents(name))).products
             products[:] = np.maximum(products, products.swapaxes(1, 2))
     return found_at

@@ -23,9 +23,10 @@ from bnem.errors import BnemError
 from bnem.families.base import Units, centres_and_scales
 from bnem.model.network import BayesianNetwork
 
-# A continuous variable's *slot* is its place among the blanks that a case integrates out, or one of these.
-OBSERVED = -1
-BARREN = -2
+# The roles of a continuous variable in a case, as in gaussian.cpp.
+OBSERVED, INTEGRATED, BARREN = range(3)
+
+NO_HOST = -1
 
 TOO_FAR = "The model's numbers are so far from the data that its density overflows. Check their units."
 
@@ -59,14 +60,14 @@ class Standardiser(NamedTuple):
     @classmethod
     def of(cls, network: BayesianNetwork, units: Units | None = None) -> "Standardiser":
         """That of a network. Without `units` it only takes logarithms."""
-        variables = [network.variables[name] for name in network.numeric]
-        centres, scales = centres_and_scales(units or {}, network.numeric)
+        variables = [network.variables[name] for name in network.continuous]
+        centres, scales = centres_and_scales(units or {}, network.continuous)
         logged = np.array([variable.log for variable in variables], bool)
         return cls(logged, centres, scales, np.array([not variable.covariate for variable in variables], bool))
 
     def standardised(self, block: Block) -> Floats:
         """A block's values as [continuous variable, case], NaN where one is blank."""
-        values = block.measurements
+        values = block.continuous
         if self.logged.any():
             values = values.copy()
             values[self.logged] = np.log(values[self.logged])
@@ -74,7 +75,7 @@ class Standardiser(NamedTuple):
 
     def log_jacobian(self, block: Block) -> Floats:
         """[case]: the log-density of its values, less that of the standardised ones."""
-        values = block.measurements
+        values = block.continuous
         of_scales = np.einsum("v,vc->c", np.where(self.modelled, np.log(self.scales), 0), ~np.isnan(values))
         return -of_scales - np.nansum(np.log(values[self.logged & self.modelled]), axis=0)
 
@@ -83,6 +84,10 @@ class Regressions(NamedTuple):
     """Some Gaussian variables. Regression i is that of continuous variable i, and comes after those of its parents.
 
     Continuous and discrete variables are numbered apart. Continuous ones past the last regression are covariates.
+
+    A regression's *host* is a child that has all its continuous parents too, and the same discrete ones. Where the host
+    is not barren it gathers those parents' products for both, so a dense network costs the square of its size and not
+    the cube.
     """
 
     parents_at: Ints  # [regression + 1]: the range of its continuous parents in the next array
@@ -90,18 +95,15 @@ class Regressions(NamedTuple):
     given_at: Ints  # [regression + 1]: the range of its discrete parents in the next two arrays
     given: Ints
     strides: Ints  # how many rows apart the parent's states are
+    rows: Ints  # [regression]: how many it has
     parameters_at: Ints  # [regression]: where its rows of (weights, intercept, variance) start
     statistics_at: Ints  # [regression]: where its sufficient statistics start
+    hosts: Ints  # [regression]: its host, or NO_HOST
 
     @property
     def size(self) -> int:
         """The number of regressions."""
         return len(self.parameters_at)
-
-    @property
-    def most_parents(self) -> int:
-        """The most continuous parents that one has."""
-        return int(np.diff(self.parents_at).max(initial=0))
 
     def most_links(self) -> int:
         """A bound on the links of one blank: they lead to earlier variables that have a child no earlier than it."""
@@ -111,34 +113,47 @@ class Regressions(NamedTuple):
         np.maximum.at(last_child, self.parents[modelled], children[modelled])
         return int(np.cumsum(1 - np.bincount(last_child, minlength=self.size)).max(initial=0))
 
+    def share_statistics(self, statistics: Floats) -> None:
+        """Hand on what the hosts have gathered. Call it once, after the last `NormalPosterior.add_statistics`."""
+        kernels.share_gaussian_statistics(self, statistics, np.empty(self.parents.max(initial=0) + 1, np.int32))
+
 
 class Elimination(NamedTuple):
-    """What conditioning will touch in some cases, whatever the parameters. Slots number the blanks children first."""
+    """What conditioning will touch in some cases, whatever the parameters.
 
-    slots: Ints  # [case, continuous variable]
+    A blank's *slot* is its place among those that the case integrates out, children first.
+    """
+
     blanks: Ints  # [case, slot]: the variable
-    order_at: Ints  # [case + 1]: the range of its regressions in the next array
+    order_at: Ints  # [case + 1]: the range of its regressions in the next two arrays
     order: Ints  # those that are not barren, sorted by their first slots
+    hosted: Bools  # it has a host that is not barren
+    terms_at: Ints  # [case + 1]: its range in the next array
+    terms: Ints  # for each regression in turn: how many of (its parents, itself) are blank, and which
     links_at: Ints  # [case * slot + 1]: the range of the blank's links in the next array
     links: Ints  # the slots that they lead to
 
     @classmethod
-    def of(cls, regressions: Regressions, blank: Bools, integrated: Bools) -> "Elimination":
-        """The plan of cases that all integrate out as many blanks. The masks are [case, continuous variable]."""
-        cases, blanks = len(blank), int(integrated[0].sum())
-        slots = np.where(integrated, np.int32(0), np.where(blank, np.int32(BARREN), np.int32(OBSERVED)))
+    def of(cls, regressions: Regressions, roles: Ints, most_links: int) -> "Elimination":
+        """The plan of cases that all integrate out as many blanks. `roles` is [case, continuous variable]."""
+        cases, variables = roles.shape
+        blanks = np.count_nonzero(roles[0] == INTEGRATED)
+        entries = np.count_nonzero(roles[:, : regressions.size] != BARREN)
+        most_terms = min(regressions.size + len(regressions.parents), regressions.size * blanks)
         plan = cls(
-            slots=np.ascontiguousarray(slots),
             blanks=np.empty((cases, blanks), np.int32),
             order_at=np.zeros(cases + 1, np.int64),
-            order=np.empty(np.count_nonzero(slots[:, : regressions.size] != BARREN), np.int32),
+            order=np.empty(entries, np.int32),
+            hosted=np.empty(entries, bool),
+            terms_at=np.zeros(cases + 1, np.int64),
+            terms=np.empty(entries + cases * most_terms + 1, np.int16),
             links_at=np.zeros(cases * blanks + 1, np.int64),
-            links=np.empty(cases * blanks * min(regressions.most_links(), blanks // 2), np.int32),
+            links=np.empty(cases * blanks * min(most_links, blanks // 2), np.int32),
         )
-        led_by = (np.empty(blanks + 1, np.int32), np.empty(regressions.size, np.int32))
-        passed_to = (np.empty(blanks + 1, np.int32), np.empty(blanks, np.int32))
-        kernels.plan_elimination(regressions, plan, _terms(blanks), led_by, passed_to, np.empty(blanks, np.int32))
-        return plan._replace(links=plan.links[: plan.links_at[-1]].copy())
+        slots, led, leaders, passed, receivers, linked_to = np.empty((6, variables + 1), np.int32)
+        lists = ((leaders[: blanks + 1], led), (receivers[: blanks + 1], passed))
+        kernels.plan_elimination(regressions, roles, plan, slots, *lists, linked_to[:blanks])
+        return plan._replace(terms=plan.terms[: plan.terms_at[-1]].copy(), links=plan.links[: plan.links_at[-1]].copy())
 
 
 class Completions(NamedTuple):
@@ -190,10 +205,10 @@ class NormalPosterior:
         precisions = np.zeros((completions, blanks))  # of the noises, before they are standardised
         link_weights = np.zeros(links @ np.diff(cases.first) if self._most_links else 0)
         self._network = (self.means, precisions, link_weights)
-        self._terms = _terms(blanks)
+        self._cells = (np.empty(cases.values.shape[1], np.int32), np.empty(cases.values.shape[1]))  # scratch
         outputs = (self._network, self.log_densities)
         kernels.condition_gaussians(
-            regressions, parameters, log_parameters, cases, *outputs, self._terms, np.zeros(blanks)
+            regressions, parameters, log_parameters, cases, *outputs, self._cells, np.zeros(blanks)
         )
 
     def variances(self) -> Floats:
@@ -222,8 +237,8 @@ class NormalPosterior:
         Other evidence may have moved the blanks to new `means`, and added left' right to their covariance. Those two
         are [completion, any, slot].
         """
-        inputs = np.empty(self.regressions.most_parents + 2)
-        scratch = (self._terms, self._covariances(), inputs, np.empty(min(len(inputs), self.cases.blanks) ** 2))
+        input_of = np.full(self.cases.blanks, -1, np.int32)
+        scratch = (self._cells, self._covariances(), np.empty(self.cases.values.shape[1]), input_of)
         posterior = ((means, *self._network[1:]), (left, right))
         kernels.add_gaussian_statistics(
             self.regressions, self.parameters, self.cases, *posterior, weights, statistics, *scratch
@@ -232,9 +247,8 @@ class NormalPosterior:
     def unresolved(self) -> Ints:
         """[case]: a variable whose standard deviation is lost in the rounding of its values, or -1."""
         unresolved = np.full(len(self.cases.values), -1, np.int32)
-        inputs = np.empty(self.regressions.most_parents + 1)
         kernels.find_unresolved_gaussians(
-            self.regressions, self.parameters, self.cases, self._network, unresolved, self._terms, inputs
+            self.regressions, self.parameters, self.cases, self._network, unresolved, self._cells
         )
         return unresolved
 
@@ -242,8 +256,3 @@ class NormalPosterior:
         """Room for one completion's `Covariances`, as in gaussian.cpp."""
         variances, *scratch = np.zeros((3, self.cases.blanks))
         return variances, np.empty(self._most_links), *scratch
-
-
-def _terms(blanks: int) -> tuple[Ints, ...]:
-    """Room for one regression's `Terms`, as in gaussian.cpp."""
-    return tuple(np.empty((2, blanks + 1), np.int32))

@@ -13,11 +13,13 @@ import numpy as np
 from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import distinct_cases
 from bnem.families.regression import Design, StateRegression
-from bnem.inference.mixed.gaussian import Completions, Elimination, Regressions
-from bnem.model.network import BayesianNetwork, connected
+from bnem.inference.mixed.gaussian import BARREN, INTEGRATED, NO_HOST, Completions, Elimination, Regressions
+from bnem.model.network import BayesianNetwork
+from bnem.variable import connected
 
 # By the number of dimensions of a case's quadrature: about how many nodes it has, for sharing out the work.
 _USUAL_NODES = np.array([1, 40, 400, 2000, 6000])
+_FEWEST_PARENTS_HOSTED = 2  # with fewer, a host would spare next to nothing
 
 
 class Spans(NamedTuple):
@@ -39,7 +41,7 @@ class Response(NamedTuple):
     @property
     def continuous_parents(self) -> list[int]:
         """Their numbers within the group."""
-        return [at for at, parent in zip(self.parents, self.design.parents) if parent.numeric]
+        return [at for at, parent in zip(self.parents, self.design.parents) if parent.continuous]
 
 
 class DensityGroup(NamedTuple):
@@ -51,6 +53,7 @@ class DensityGroup(NamedTuple):
     continuous: Ints  # likewise of the continuous variables, numbered as in `regressions`
     rows: Ints  # [continuous variable]: its place among the model's continuous variables
     regressions: Regressions
+    most_links: int  # of one blank
     responses: list[Response]
 
     @property
@@ -62,13 +65,15 @@ def density_groups(network: BayesianNetwork, together: Sequence[str] = ()) -> li
     """A network's groups. The continuous variables in `together` are put in one, which gives their joint posterior."""
     links = list(zip(together, together[1:]))
     for name in network.by_case:
-        links += [(name, parent) for parent in network.numeric_parents(name) if not network.variables[parent].covariate]
+        links += [
+            (name, parent) for parent in network.continuous_parents(name) if not network.variables[parent].covariate
+        ]
     # Groups over the same discrete variables share a factor, as the items of a latent class model do.
     by_scope: dict[frozenset[str], list[str]] = {}
     for names in connected(network.by_case, links):
         by_scope.setdefault(frozenset(_involved(network, names, continuous=False)), []).extend(names)
     spans = spans_of(network)
-    row_of = {name: row for row, name in enumerate(network.numeric)}
+    row_of = {name: row for row, name in enumerate(network.continuous)}
     return [_group(network, names, spans, row_of) for names in by_scope.values()]
 
 
@@ -78,19 +83,19 @@ def spans_of(network: BayesianNetwork) -> dict[str, Spans]:
     parameters = statistics = slice(0, 0)
     for name in network.by_case:
         family = network.family(name)
-        parameters = slice(parameters.stop, parameters.stop + family.lowered_size(network, name))
-        statistics = slice(statistics.stop, statistics.stop + family.sums_size(network, name))
+        parameters = slice(parameters.stop, parameters.stop + family.factors_size)
+        statistics = slice(statistics.stop, statistics.stop + family.statistics_size)
         spans[name] = Spans(parameters, statistics)
     return spans
 
 
 def _involved(network: BayesianNetwork, names: Sequence[str], continuous: bool) -> list[str]:
     members = dict.fromkeys(member for name in names for member in network.scope(name))
-    return [member for member in members if network.variables[member].numeric == continuous]
+    return [member for member in members if network.variables[member].continuous == continuous]
 
 
 def _group(network: BayesianNetwork, names: list[str], spans: dict[str, Spans], row_of: dict[str, int]) -> DensityGroup:
-    gaussians = _parents_first(network, [name for name in names if network.variables[name].numeric])
+    gaussians = _parents_first(network, [name for name in names if network.variables[name].continuous])
     discrete = _involved(network, names, continuous=False)
     continuous = list(dict.fromkeys([*gaussians, *_involved(network, names, continuous=True)]))
     local = {name: at for members in (discrete, continuous) for at, name in enumerate(members)}
@@ -99,16 +104,16 @@ def _group(network: BayesianNetwork, names: list[str], spans: dict[str, Spans], 
         family = network.family(name)
         if isinstance(family, StateRegression):
             parents = [local[parent] for parent in network.variables[name].parents]
-            responses.append(
-                Response(family.shaped(network, name), Design(network, name), local[name], parents, spans[name])
-            )
+            responses.append(Response(family.shaped(), Design(family.node), local[name], parents, spans[name]))
+    regressions = _regressions(network, gaussians, local, spans)
     return DensityGroup(
         names=names,
         discrete=_indices([network.position[name] for name in discrete]),
         sizes=_indices(network.shape(discrete)),
         continuous=_indices([network.position[name] for name in continuous]),
         rows=_indices([row_of[name] for name in continuous]),
-        regressions=_regressions(network, gaussians, local, spans),
+        regressions=regressions,
+        most_links=regressions.most_links(),
         responses=responses,
     )
 
@@ -134,7 +139,7 @@ def _parents_first(network: BayesianNetwork, names: list[str]) -> list[str]:
 def _regressions(
     network: BayesianNetwork, names: list[str], local: dict[str, int], spans: dict[str, Spans]
 ) -> Regressions:
-    continuous = [network.numeric_parents(name) for name in names]
+    continuous = [network.continuous_parents(name) for name in names]
     discrete = [network.discrete_parents(name) for name in names]
     shapes = [network.shape(parents) for parents in discrete]
     return Regressions(
@@ -143,9 +148,23 @@ def _regressions(
         given_at=starts_of([len(parents) for parents in discrete]),
         given=_indices([local[parent] for parents in discrete for parent in parents]),
         strides=_indices([math.prod(shape[axis + 1 :]) for shape in shapes for axis in range(len(shape))]),
+        rows=_indices([math.prod(shape) for shape in shapes]),
         parameters_at=_indices([spans[name].parameters.start for name in names]),
         statistics_at=_indices([spans[name].statistics.start for name in names]),
+        hosts=_hosts([[local[parent] for parent in parents] for parents in continuous], discrete),
     )
+
+
+def _hosts(continuous: list[list[int]], discrete: list[tuple[str, ...]]) -> Ints:
+    """[regression]: the first that can be its host, given each one's continuous and discrete parents."""
+    hosts = [NO_HOST] * len(continuous)
+    waiting = {at for at, parents in enumerate(continuous) if len(parents) >= _FEWEST_PARENTS_HOSTED}
+    for child, parents in enumerate(map(set, continuous)):
+        for parent in parents & waiting:
+            if discrete[parent] == discrete[child] and parents.issuperset(continuous[parent]):
+                hosts[parent] = child
+                waiting.remove(parent)
+    return _indices(hosts)
 
 
 def _indices(values: Sequence[int]) -> Ints:
@@ -200,7 +219,7 @@ class Unknowns:
     def work(self) -> Floats:
         """[case]: about how many floats a pass holds for it."""
         nodes = _USUAL_NODES.take(self.dimensions, mode="clip")
-        links = self.blanks * np.minimum(self.group.regressions.most_links(), self.blanks // 2)
+        links = self.blanks * np.minimum(self.group.most_links, self.blanks // 2)
         return self.completions * (nodes + self.blanks + (links + len(self.group.discrete)) / 4)
 
     def strata(self, index: int, values: Floats) -> Iterator[Stratum]:
@@ -213,20 +232,19 @@ class Unknowns:
             kind_of = keys[0]
         else:
             _, kind_of = distinct_cases(keys.astype(np.int32))
+        roles = np.ascontiguousarray(np.where(self.integrated, np.int8(INTEGRATED), self.blank * np.int8(BARREN)).T)
+        values = np.ascontiguousarray(np.where(self.blank, 0, values[self.group.rows]).T)
         for kind in np.flatnonzero(np.bincount(kind_of)):
             cases = present[kind_of == kind]
             responses = tuple(np.flatnonzero(self.responding[:, cases[0]]).tolist())
-            completions = self._completions(cases, values)
+            completions = self._completions(cases, values[cases], roles[cases])
             yield Stratum(index, cases.astype(np.int32), completions, responses, int(self.dimensions[cases[0]]))
 
-    def _completions(self, cases: Ints, values: Floats) -> Completions:
-        blank, integrated = self.blank.T[cases], self.integrated.T[cases]
-        own_values = values.T[cases].take(self.group.rows, axis=1)
-        own_values[blank] = 0
+    def _completions(self, cases: Ints, values: Floats, roles: Ints) -> Completions:
         counts = self.completions[cases].astype(np.int64)
         first = starts_of(counts)
         states = self._states(np.repeat(cases, counts), np.arange(first[-1]) - np.repeat(first[:-1], counts))
-        return Completions(own_values, first, states, Elimination.of(self.group.regressions, blank, integrated))
+        return Completions(values, first, states, Elimination.of(self.group.regressions, roles, self.group.most_links))
 
     def _states(self, case_of: Ints, rank: Ints) -> Ints:
         """[completion, discrete variable]. Within a case the last hidden variable varies fastest."""

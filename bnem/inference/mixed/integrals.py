@@ -10,7 +10,7 @@ Gauss-Hermite rule of any fixed order loses its digits once the curve is steep.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -68,7 +68,7 @@ class Integral:
         self.normal = NormalPosterior(group.regressions, self.cases, parameters, log_parameters)
         self.logs = self.normal.log_densities  # [completion]
         self.responses = [group.responses[at] for at in stratum.responses]
-        self.families = [own.family.with_numbers(parameters[own.spans.parameters]) for own in self.responses]
+        self.families = [own.family.with_parameters(parameters[own.spans.parameters]) for own in self.responses]
         # [completion, dimension of the lattice, slot]: a unit step along it, in the noises and in the blanks.
         self.basis = self.directions = np.zeros((len(self.logs), 0, self.cases.blanks))
         self.lattice = Lattice(0, 0)
@@ -85,7 +85,7 @@ class Integral:
         for response, family in zip(self.responses, self.families):
             own = np.zeros((len(self.group.continuous), len(family.weights)))
             for at, parent in zip(response.parents, response.design.parents):
-                if parent.numeric:
+                if parent.continuous:
                     own[at] = family.weights[:, response.design.spans[parent.name].start]
             slopes.append(own)
         loadings = self.normal.loadings(np.hstack(slopes)[self.cases.plan.blanks[self._case_of]].swapaxes(1, 2))
@@ -121,20 +121,18 @@ class Integral:
         cases, nodes = self._case_of[part], len(self.lattice.points)
         columns = []
         for at, parent in zip(response.parents, response.design.parents):
-            if not parent.numeric:
+            if not parent.continuous:
                 columns.append(self._states(at, part))
                 continue
             column = np.repeat(self.cases.values[cases, at][:, None], nodes, axis=1)
-            slots = self.cases.plan.slots[cases, at]
-            blank = np.flatnonzero(slots >= 0)
-            if len(blank):
-                own = part.start + blank
-                moves = (points if points.ndim == 2 else points[blank]) @ self.directions[own, :, slots[blank], None]
-                column[blank] = self.normal.means[own, slots[blank], None] + moves[:, :, 0]
+            blank, slots = np.nonzero(self.cases.plan.blanks[cases] == at)
+            own = part.start + blank
+            moves = (points if points.ndim == 2 else points[blank]) @ self.directions[own, :, slots, None]
+            column[blank] = self.normal.means[own, slots, None] + moves[:, :, 0]
             columns.append(column.ravel())
         return response.design.matrix(columns, len(cases) * nodes)
 
-    def add_statistics(self, weights: Floats, statistics: Floats) -> None:
+    def _add_statistics(self, weights: Floats, statistics: Floats) -> None:
         """Add to every variable's sufficient statistics, given each completion's posterior weight."""
         dimensions = self.stratum.dimensions
         means = self.normal.means.copy() if dimensions else self.normal.means
@@ -144,7 +142,7 @@ class Integral:
             cases = (weights[part, None] * nodes.shares).ravel()
             for response, family, inputs in zip(self.responses, self.families, nodes.inputs):
                 states = self._states(response.member, part)
-                statistics[response.spans.statistics] += family.newton_sums(inputs, states, cases)
+                statistics[response.spans.statistics] += family.statistics(inputs, states, cases)
             if dimensions:
                 centre = nodes.shares @ nodes.points
                 apart = nodes.points - centre[:, None, :]
@@ -221,6 +219,9 @@ class Integral:
                 noises[part] += np.einsum("cd,cdb->cb", moves, basis)
         return self.normal.means + self.normal.deviations(noises[:, None, :])[:, 0]
 
+    def add_statistics(self, weights: Floats, statistics: Floats) -> None:  # TEMP sufficient_statistics
+        statistics += sufficient_statistics([self], [weights], len(statistics))
+
     add_sums = add_statistics  # TEMP
     drawn = draw  # TEMP
 
@@ -243,6 +244,19 @@ class Integral:
     def at_nodes(self) -> Any:  # TEMP
         for part, points, shares, _, _ in self._at_nodes():
             yield part, self.means[part, None] + points @ self.directions[part], shares, None, None
+
+
+def sufficient_statistics(integrals: Sequence[Integral], weights: Iterable[Floats], size: int) -> Floats:
+    """The statistics of one network's variables that go case by case, given each completion's posterior weight.
+
+    Only the lower triangles of a Gaussian variable's products are set.
+    """
+    statistics = np.zeros(size)
+    for integral, own in zip(integrals, weights):
+        integral._add_statistics(own, statistics)
+    for group in {integral.stratum.group: integral.group for integral in integrals}.values():
+        group.regressions.share_statistics(statistics)
+    return statistics
 
 
 def _moments_over_nodes(

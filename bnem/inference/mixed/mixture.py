@@ -13,7 +13,7 @@ import numpy as np
 from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import ASKED, BLANK, Block
-from bnem.families.gaussian import ResidualSums
+from bnem.families.gaussian import GaussianStatistics
 from bnem.inference.engine import Expectation
 from bnem.inference.mixed.gaussian import Standardiser
 from bnem.inference.mixed.groups import spans_of
@@ -61,13 +61,15 @@ class ClassRegressions:
         self.standardiser = standardiser
         self.classes = network.cells([latent])
         self.lanes = _FEWEST_LANES * math.ceil(self.classes / _FEWEST_LANES)
-        row_of = {name: row for row, name in enumerate(network.numeric)}
-        parents = [[row_of[parent] for parent in network.numeric_parents(name)] for name in network.by_case]
+        row_of = {name: row for row, name in enumerate(network.continuous)}
+        parents = [[row_of[parent] for parent in network.continuous_parents(name)] for name in network.by_case]
         parameters, statistics = [], []
         for (name, spans), own in zip(spans_of(network).items(), parents):
             given, first = network.discrete_parents(name), structure.cells
             parameters.append(self.positions(given, len(own) + 2, first + spans.parameters.start))
-            statistics.append(self.positions(given, ResidualSums.row_size(len(own)), first + spans.statistics.start))
+            statistics.append(
+                self.positions(given, GaussianStatistics.row_size(len(own)), first + spans.statistics.start)
+            )
         self._parameter_positions = np.vstack(parameters)
         self._statistic_positions = np.vstack(statistics)
         self._regressions = (  # as in mixture.cpp
@@ -184,8 +186,8 @@ class Mixture:
     @classmethod
     def of(cls, network: BayesianNetwork, structure: Structure, standardiser: Standardiser) -> "Mixture | None":
         """None unless the network is tables and Gaussian variables, with one latent variable that has states."""
-        latent = [name for name, variable in network.variables.items() if variable.latent and not variable.numeric]
-        all_gaussian = all(network.variables[name].numeric for name in network.by_case)
+        latent = [name for name, variable in network.variables.items() if variable.latent and not variable.continuous]
+        all_gaussian = all(network.variables[name].continuous for name in network.by_case)
         if len(latent) != 1 or not network.by_case or not all_gaussian or network.helpers:
             return None
         return cls(network, structure, standardiser, latent[0]) if _counts_size(network) <= _MOST_COUNTS else None
@@ -232,7 +234,7 @@ class Mixture:
 
 
 def _counts_size(network: BayesianNetwork) -> int:
-    return sum(network.family(name).sums_size(network, name) for name in network.lowered)
+    return sum(network.family(name).statistics_size for name in network.lowered)
 
 
 def _gathered(values: Floats, positions: Ints) -> Floats:

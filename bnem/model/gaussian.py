@@ -1,5 +1,0 @@
-"""TEMP: goes with inference/gaussian.py."""
-
-from typing import Any
-
-GaussianNetwork = Any  # TEMP
