@@ -10,15 +10,17 @@ from bnem.api.calls import ModelLike, data_items, frame_of, open_model, takes, w
 from bnem.api.refusals import require_served
 from bnem.arrays import Floats
 from bnem.data.checks import Tally
+from bnem.data.loading import load_here
 from bnem.data.writing import Fill, RowStream
 from bnem.errors import Notice
 from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence
 from bnem.inference.readers import Answers, reader_for
 from bnem.learning.overrides import with_latent
+from bnem.learning.record import SAMPLING_DESIGN, as_recorded
 from bnem.model.base import Model
 from bnem.options import ScoreJob
-from bnem.scoring.folds import cross_validate, load_for_folds
+from bnem.scoring.folds import cross_validate
 from bnem.scoring.totals import BatchScore, Score, Totals, cells_per_row, require_predictable, score_batch
 
 if TYPE_CHECKING:
@@ -55,8 +57,9 @@ class Scored(NamedTuple):
 def run_score(model: Model, data: Sequence[object], job: ScoreJob) -> Scored:
     """The score of all the rows."""
     if job.folds:
-        loaded = load_for_folds(_checked(model, job), data, job)
-        return Scored(cross_validate(loaded, job), loaded.tally, loaded.notices)
+        model = _checked(model, job).unlearned()
+        loaded = load_here(model, data, as_recorded(job.reading, model, only=SAMPLING_DESIGN), job.machine.resources)
+        return Scored(cross_validate(loaded, job.folds, job.seed or 0, job.target), loaded.tally, loaded.notices)
     with ExitStack() as stack:
         scorer = Scorer(model, data, job, stack)
         return Scored(scorer.total(), scorer.reader.tally, scorer.reader.notices)

@@ -8,9 +8,9 @@ from bnem.arrays import Floats
 from bnem.data.dataset import Dataset
 from bnem.data.loading import load_here
 from bnem.errors import BnemError, Notice, counted
-from bnem.learning.batches import is_fitted_on
-from bnem.learning.refits import refits
-from bnem.learning.sampling import Sampling
+from bnem.learning.fitting import fresh_replicates
+from bnem.learning.record import SAMPLING_DESIGN, as_recorded, is_fitted_on
+from bnem.learning.resampling import Sampling
 from bnem.model.base import Model
 from bnem.options import ImputeJob
 
@@ -45,7 +45,7 @@ def draw_models(model: Model, data: Sequence[object], job: ImputeJob) -> DrawMod
     if model.has_sequences and not Sampling.of(cases).has_enough_draws:
         return DrawModels([model], None, [_known_tables(model, too_few_sequences=True)])
     count = min(job.draws, _MOST_REFITS)
-    parameters = refits(model, cases, count, job.seed)
+    parameters = fresh_replicates(model, cases, count, job.seed)
     return DrawModels(
         _models(model, parameters), f"{counted(count, 'refit')} to resamples of the data", _unidentified(model)
     )
@@ -76,13 +76,7 @@ def _models(model: Model, replicates: Floats) -> list[Model]:
 
 def _fitted_cases(model: Model, data: Sequence[object], job: ImputeJob) -> Dataset | None:
     """DATA, weighted and clustered as in the fit, if it is what the model was fitted on."""
-    recorded = (model.fit or {}).get("options", {})
-    reading = replace(
-        job.reading,
-        weight=recorded.get("weight"),
-        survey_weight=recorded.get("survey_weight"),
-        cluster=recorded.get("cluster"),
-    )
+    reading = as_recorded(job.reading, model, only=SAMPLING_DESIGN)
     try:
         loaded = load_here(model, data, reading, job.machine.resources)
     except BnemError:  # it lacks a column that the fit had. Any fault that matters is met again when rows are filled.

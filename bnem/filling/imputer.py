@@ -91,8 +91,8 @@ class Imputer:
             for name, own in zip(self._discrete, states):
                 own[:, draws] = block.values[model.position[name]].reshape(size, -1)
             found = continuous_cells(model, block)
-            for name, own in zip(self._continuous, values):
-                own[:, draws] = found[name].reshape(size, -1)
+            for name, own_values in zip(self._continuous, values):
+                own_values[:, draws] = found[name].reshape(size, -1)
         hidden = evidence.block.values[[model.position[variable.name] for variable in self._variables]] < 0
         hidden[[variable.static for variable in self._variables]] = True  # it may be known from another row
         uncertainty = self._uncertainty(evidence) if self.job.probabilities else np.zeros((0, size))

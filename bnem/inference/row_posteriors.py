@@ -18,7 +18,8 @@ from bnem.inference.mixed.chunks import Chunk, Evaluated, Lowering
 from bnem.inference.mixed.gaussian import Standardiser, require_finite
 from bnem.inference.posterior import Evidence, Moments, Posterior, require_possible
 from bnem.inference.structure import NO_FACTOR, Structure, field_tables
-from bnem.model.base import MAX_TABLE_CELLS, Model
+from bnem.limits import MAX_TABLE_CELLS
+from bnem.model.base import Model
 from bnem.model.field import MarkovField
 from bnem.model.network import BayesianNetwork
 from bnem.threads import Resources
@@ -287,8 +288,8 @@ class MixedPosterior(DiscretePosterior):
         block = block._replace(values=states)
         values = self._draw_continuous(evidence.with_block(block), random)
         states = block.padded(len(self.structure.sizes)).values
-        self._draw_from_parents(states, values, uniforms, random)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):  # what overflows is refused below
+            self._draw_from_parents(states, values, uniforms, random)
             values[self._logged] = np.exp(values[self._logged])
         values = require_finite(np.where(np.isnan(block.continuous), values, block.continuous))
         return block._replace(values=states[: len(self.model.position)], continuous=values)

@@ -9,12 +9,12 @@ import numpy as np
 from bnem.data.cases import BLANK, Block, Subset
 from bnem.errors import BnemError, listing, quoted
 from bnem.inference.posterior import Evidence
-from bnem.model.base import MAX_TABLE_CELLS, Model
+from bnem.limits import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
+from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import at_step, split_step, unrolled
 from bnem.options import QueryJob, split_names
 from bnem.questions.given import given_case, named_variables
-from bnem.variable import MAX_TABLE_VARIABLES
 
 MAX_GROUPS = 10_000
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
 from bnem.errors import BnemError
-from bnem.model.record import tidy
+from bnem.text import tidy
 
 MAX_CLASSES = 1000
 _CALIBRATION_EDGES = np.linspace(0, 1, 11)

@@ -10,8 +10,8 @@ from bnem.data.cases import BLANK
 from bnem.errors import BnemError
 from bnem.inference.posterior import Evidence, Posterior, continuous_cells
 from bnem.model.base import Model
-from bnem.model.record import tidy
 from bnem.scoring.predictions import MAX_CLASSES, Classification, ClassificationSums, RegressionFigures, RegressionSums
+from bnem.text import tidy
 
 
 class Score(TypedDict):

@@ -7,7 +7,7 @@ from pytest import approx
 
 import bnem
 from tests import dynamic
-from tests.inference.sequence.test_learning import ALL_FAMILIES
+from tests.dynamic import ALL_FAMILIES
 
 STAY = 0.9
 

@@ -8,11 +8,13 @@ from scipy import stats
 from sklearn import calibration, metrics
 
 import bnem
-from bnem.data.cases import Block, Cases
+from bnem.data.loading import load_here
 from bnem.display.score import score_text
 from bnem.display.terminal import Screen
-from bnem.scoring.folds import held_out_weights
+from bnem.learning.resampling import Sampling
+from bnem.options import ReadOptions
 from bnem.scoring.predictions import RocSums
+from bnem.threads import Resources
 from tests import oracle
 
 
@@ -118,8 +120,9 @@ def test_folds_expose_a_model_that_only_memorises_and_keep_its_clusters_together
 
 def test_the_folds_share_out_every_weight():
     weights = np.array([1, 0.25, 2.5, 1e6, 1, 1])
-    cases = Cases.of(Block(np.zeros((1, 6), np.int16), weights, np.arange(6)))
-    folds = np.array(list(held_out_weights(cases, 4, seed=0, whole_rows=False)))
+    frame = pd.DataFrame({"A": "a0", "B": "b0", "w": weights})
+    data = load_here(bnem.load("net.yaml"), [frame], ReadOptions(weight="w"), Resources()).data
+    folds = np.array(list(Sampling.of(data).folds(4, seed=0)))
     assert folds.sum(axis=0) == approx(weights) and folds[:, 3] == approx([250_000] * 4, rel=0.01)
 
 
