@@ -22,11 +22,11 @@ kernels: $(VENV)/.installed-dev
 test: kernels
 	$(PYTEST)
 
-# On every variant that this processor can run. One of them checks each index, and traps undefined behaviour.
+# On the variants that `test` does not use. One of them checks each index, and traps undefined behaviour.
 test-kernels: kernels
 	$(BIN)/python build_kernels.py --strict checked
 	$(PYTEST) tests/kernels
-	set -e; for variant in $$($(BIN)/python -c "from bnem import kernels; print(*kernels.variants())"); do \
+	set -e; for variant in $$($(BIN)/python -c "from bnem import kernels; print(*kernels.variants()[1:])"); do \
 		echo "$$variant"; BNEM_KERNELS=$$variant $(PYTEST) $(KERNEL_TESTS); \
 	done
 

@@ -50,7 +50,7 @@ template <class T> void count_located(Located located, Array<const T> weights, A
 // The same straight from the codes. `counts` is [1 + cell, copy], and its first row takes the cases that hide a member.
 // Consecutive cases count in different copies, so that they need not wait for each other.
 void count_observed_cells(Graph graph, Codes codes, Array<const double> weights, Array<double> counts) {
-  constexpr Index CASES_AT_ONCE = 2048, COPIES = 4;
+  constexpr Index CASES_AT_ONCE = 2048, COPIES = 8;
   int32_t room[CASES_AT_ONCE];
   for (Index first = 0; first < weights.size(); first += CASES_AT_ONCE) {
     Array<int32_t> rows{room, {min(CASES_AT_ONCE, weights.size() - first)}};

@@ -22,8 +22,9 @@ struct Key {
   }
 
   uint64_t hash() const {
-    auto mixed = [](uint64_t word) { return word * HASH_MULTIPLIER ^ word * HASH_MULTIPLIER >> 32; };
-    return mixed(mixed(mixed(variables) + low) + high);
+    uint64_t mixed = variables * HASH_MULTIPLIER + low;
+    mixed = (mixed ^ mixed >> 32) * HASH_MULTIPLIER + high;
+    return (mixed ^ mixed >> 32) * HASH_MULTIPLIER >> 32;
   }
 };
 
@@ -131,37 +132,62 @@ struct DistinctKeys {
   Array<uint64_t, 2> keys;  // [distinct piece, word]
   Array<int32_t> cases;     // [distinct piece]: that of its first appearance
   Array<double> weights;
-  Array<int32_t> slots;  // a hash table of 1 + a distinct piece, or 0. A taken slot sends a key to the next.
+  Array<int32_t> slots;  // room for a hash table: a power of two, and more than there are pieces
+};
+
+// Numbers keys in the order in which they first appear. A slot holds 1 + such a number, or 0 if it is empty, and a
+// taken slot sends a key to the next. The table grows with the keys, so that it stays in the processor's cache.
+struct Numbering {
+  DistinctKeys distinct;
+  Index count = 0;
+  Array<int32_t> slots = {};
 
   int32_t &slot_for(Key key) const {
     Index last = slots.size() - 1, slot = key.hash() & last;
-    while (slots[slot] && Key::of(keys[slots[slot] - 1]) != key) slot = (slot + 1) & last;
+    while (slots[slot] && Key::of(distinct.keys[slots[slot] - 1]) != key) slot = (slot + 1) & last;
     return slots[slot];
+  }
+
+  void make_room_for(Index more) {
+    Index size = max<Index>(slots.size(), 1);
+    while (size < 4 * (count + more)) size *= 4;
+    size = min(size, distinct.slots.size());
+    if (size == slots.size()) return;
+    slots = distinct.slots.slice(0, size);
+    slots.fill(0);
+    for (Index known = 0; known < count; known++) slot_for(Key::of(distinct.keys[known])) = known + 1;
+  }
+
+  Index number_of(Key key, Index row) {
+    int32_t &slot = slot_for(key);
+    if (!slot) {
+      auto words = distinct.keys[count];
+      words[0] = key.variables, words[1] = key.low, words[2] = key.high;
+      distinct.cases[count] = row;
+      distinct.weights[count] = 0;
+      slot = ++count;
+    }
+    return slot - 1;
   }
 };
 
-// Fills `distinct`, and for every piece its case and the distinct piece that it equals. Returns how many pieces there
-// are.
+// Fills `distinct`, and each piece's case and number. Returns how many pieces there are.
 Index deduplicate_keys(Reach reach, PackedCases packed, DistinctKeys distinct, Array<int32_t> cases,
                        Array<int32_t> which) {
   constexpr Index CASES_AT_ONCE = 32;  // whose keys stay in the processor's cache until they are numbered
   Key room[CASES_AT_ONCE * 64];
   Array<Key> keys{room, {CASES_AT_ONCE * 64}};
   ReachMemo memo;
-  Index count = 0, distinct_count = 0;
+  Numbering numbering{distinct};
+  Index count = 0;
   for (Index first = 0; first < packed.weights.size(); first += CASES_AT_ONCE) {
     Index end = min(first + CASES_AT_ONCE, packed.weights.size());
-    for (Key key : keys.slice(0, list_keys(reach, memo, packed, first, end, keys, cases.from(count)))) {
-      int32_t &slot = distinct.slot_for(key);
-      if (!slot) {
-        auto words = distinct.keys[distinct_count];
-        words[0] = key.variables, words[1] = key.low, words[2] = key.high;
-        distinct.cases[distinct_count] = cases[count];
-        distinct.weights[distinct_count] = 0;
-        slot = ++distinct_count;
-      }
-      distinct.weights[slot - 1] += packed.weights[cases[count]];
-      which[count++] = slot - 1;
+    Index listed = list_keys(reach, memo, packed, first, end, keys, cases.from(count));
+    numbering.make_room_for(listed);
+    for (Key key : keys.slice(0, listed)) {
+      which[count] = numbering.number_of(key, cases[count]);
+      distinct.weights[which[count]] += packed.weights[cases[count]];
+      count++;
     }
   }
   return count;

@@ -82,7 +82,7 @@ template <class T> struct OnePiece {
   Array<T> counts;
   Array<const int32_t> inputs;
 
-  void with_join(Index join, auto use) const { use(Cells<T>{factors, counts, inputs[join]}); }
+  [[clang::always_inline]] void with_join(Index join, auto use) const { use(Cells<T>{factors, counts, inputs[join]}); }
 
   // Calls use(cells) for each unary factor of a variable, whose list starts at `cursor`. Moves that to the next list.
   using Cursor = Index;
@@ -134,7 +134,7 @@ struct PiecesInLanes {
     return {factors, {reinterpret_cast<double *>(counts.data), {counts.size() * LANES}}, {}, {}};
   }
 
-  void with_join(Index join, auto use) const {
+  [[clang::always_inline]] void with_join(Index join, auto use) const {
     OwnCells own = own_cells();
     bool same = true;
 #pragma unroll
@@ -203,12 +203,15 @@ void expand_maps(Program program, Array<const int32_t> sizes, Array<int32_t> map
   }
 }
 
-// Calls use(states), as a constant if there are few, so that the compiler writes out the loops over a row.
 template <int N> struct Constant {
   constexpr operator Index() const { return N; }
 };
-[[clang::always_inline]] inline void with_states(Index states, auto use) {
-  if (states == 2) use(Constant<2>{});
+
+// Calls use(states), for vectors as a constant if there are few, so that the compiler writes out the loops over a row.
+// Scalar pieces change their shape too often for the processor to foresee that choice.
+template <class T> [[clang::always_inline]] inline void with_states(Index states, auto use) {
+  if constexpr (__is_same(T, double)) use(states);
+  else if (states == 2) use(Constant<2>{});
   else if (states == 3) use(Constant<3>{});
   else if (states == 4) use(Constant<4>{});
   else use(states);
@@ -235,7 +238,7 @@ template <class Arithmetic, class Inputs> struct Sweep {
     for (Index i = 0; i < program.steps(); i++) {
       Step step = program.step(i);
       auto base = kept_block(step, step.outer - 1);
-      with_states(step.states, [&](auto states) {
+      with_states<T>(step.states, [&](auto states) {
         for (Index row = 0; row < step.inner; row += states)
           for (Index state = 0; state < states; state++) base[row + state] = work[step.unary + state];
       });
@@ -245,7 +248,7 @@ template <class Arithmetic, class Inputs> struct Sweep {
       for (Index slow = 0; slow < step.outer; slow++) {
         auto block = block_of(step, slow);
         if (step.outer > 1) multiply(step, false, slow, base, block);
-        with_states(step.states, [&](auto states) {
+        with_states<T>(step.states, [&](auto states) {
           for (Index row = 0; row < step.inner; row += states)
             work[message++] = Arithmetic::sum_out(block.slice(row, row + states));
         });
@@ -265,7 +268,7 @@ template <class Arithmetic, class Inputs> struct Sweep {
       for (Index slow = 0; slow < step.outer; slow++) {
         auto block = block_of(step, slow);
         if (step.outer > 1 && !KEEPS_BLOCKS) multiply(step, false, slow, kept_block(step, step.outer - 1), block);
-        with_states(step.states, [&](auto states) {
+        with_states<T>(step.states, [&](auto states) {
           for (Index row = 0; row < step.inner; row += states, message++) {
             T scale = Arithmetic::scale(work[message + step.rows], work[message]);
             for (Index state = 0; state < states; state++) block[row + state] *= scale;
@@ -277,7 +280,7 @@ template <class Arithmetic, class Inputs> struct Sweep {
           all_blocks[cell] = slow ? all_blocks[cell] + block[cell] : block[cell];
       }
       add_to_operands(step, true, 0, all_blocks);
-      with_states(step.states, [&](auto states) {
+      with_states<T>(step.states, [&](auto states) {
         for (Index state = 0; state < states; state++) {
           T total = all_blocks[state];
           for (Index row = states; row < step.inner; row += states) total += all_blocks[row + state];
@@ -302,7 +305,7 @@ template <class Arithmetic, class Inputs> struct Sweep {
     typename Inputs::Cursor cursor = program.joins();
     Index unary = 0;
     for (int variable : program.variables()) {
-      with_states(sizes[variable], [&](auto states) {
+      with_states<T>(sizes[variable], [&](auto states) {
         inputs.for_unaries(cursor, [&](const auto &cells) {
           for (Index state = 0; state < states; state++) use(work[unary + state], cells, state);
         });
@@ -354,7 +357,7 @@ template <class Factor, class Count> struct Workspace {
   Array<Count> counts, work;
   Array<int32_t> maps;
 
-  // The program of item i. Its maps are expanded unless they already are, as `expanded` remembers.
+  // The program at `start`. Its maps are expanded unless they already are, as `expanded` remembers.
   Program program_at(Index start, Index &expanded) const {
     Program program{code.from(start)};
     if (start != expanded) expand_maps(program, sizes, maps);
@@ -370,7 +373,7 @@ template <class Factor, class Count> struct Workspace {
 using Scalars = Workspace<double, double>;
 
 // The log-probability of a piece, in logarithms only if that is needed. With a weight, a possible piece is counted.
-double sum_piece(const Scalars &space, Program program, Index piece, double weight) {
+[[gnu::flatten]] double sum_piece(const Scalars &space, Program program, Index piece, double weight) {
   auto plain =
       space.sweep<Probabilities>(program, OnePiece<double>{space.factors, space.counts, space.inputs.from(piece)});
   if (double probability = plain.collect(); probability >= SAFE) [[likely]] {
@@ -395,7 +398,7 @@ double expect_pieces(Scalars space, Array<const int64_t> programs, Array<const i
 }
 
 // Returns each lane's probability, and counts the lanes in which that is at least SAFE.
-Vector expect_lanes(const auto &sweep, Vector weights) {
+[[gnu::flatten]] Vector expect_lanes(const auto &sweep, Vector weights) {
   Vector probabilities = sweep.collect();
   weights = probabilities >= SAFE ? weights : Vector{};
   if (any(weights > 0)) sweep.distribute(weights);

@@ -31,7 +31,7 @@ PARTS = 16
 _ROOM_PER_VARIABLE = 6  # integers in a record: the two fields, its number, its count of unary factors, and a mask
 _ROOM_PER_FACTOR = 2
 _LISTS_OF_A_SEARCH = 5
-_COPIES_OF_COUNTS = 4  # as `count_observed_cells` keeps
+_COPIES_OF_COUNTS = 8  # as `count_observed_cells` keeps
 
 
 class Located(NamedTuple):
@@ -152,7 +152,7 @@ class _DistinctKeys(NamedTuple):
     keys: Ints  # [distinct piece, word]
     cases: Ints  # [distinct piece]: that of its first appearance
     weights: Floats  # [distinct piece]
-    slots: Ints  # a hash table
+    slots: Ints  # room for a hash table
 
 
 class Deduplicator:
@@ -213,7 +213,7 @@ class Deduplicator:
             keys=np.empty((most, _KEY_WORDS), np.uint64),
             cases=np.empty(most, np.int32),
             weights=np.empty(most),
-            slots=np.zeros(1 << int(most + most // 2).bit_length(), np.int32),
+            slots=np.empty(1 << int(most + most // 2).bit_length(), np.int32),
         )
         cases, which = np.empty((2, most), np.int32)
         count = kernels.deduplicate_keys(self.reach, packed, found, cases, which)

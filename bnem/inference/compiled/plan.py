@@ -59,8 +59,8 @@ class Thresholds:
     A cost is in multiplications of the scalar sweep.
     """
 
-    blocks_to_deduplicate: float = 2  # by keys, before cutting
-    blocks_for_short_runs: float = 20  # for ordinary blanks to repeat their shapes
+    blocks_to_deduplicate: float = 3  # by keys, before cutting
+    blocks_for_short_runs: float = 8  # for ordinary blanks to repeat their shapes
     cost_of_run: float = 100_000  # to outweigh a call of its own
     cost_of_run_per_cell: float = 10  # and clearing and adding counts in lanes
     share_of_steps: float = 0.5  # in a piece's cost; lanes read their inputs little faster than the scalar sweep
