@@ -1,8 +1,9 @@
 """The E-step for sequences: along chains of links or, if they hide a continuous variable that joins steps, unrolled."""
 
 import copy
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,10 @@ from bnem.data.sequences import SequenceCases
 from bnem.data.spill import Shelf
 from bnem.families.base import Units
 from bnem.inference.engine import Cost, Engine, Expectation
-from bnem.inference.mixed.chunks import Weighed
+from bnem.inference.mixed.chunks import Evaluated
 from bnem.inference.mixed.engine import MixedEngine, lower_triangles
 from bnem.inference.sequence.forward_backward import Strides, incoming_message
-from bnem.inference.sequence.links import Emissions, Emitted, Linked, Linker, plan_emitted, without_values
+from bnem.inference.sequence.links import Emissions, Emitted, Emitter, Linked, Linker, without_values
 from bnem.inference.sequence.unrolling import (
     CELLS_PER_BLOCK,
     Segments,
@@ -30,6 +31,8 @@ from bnem.progress import announce
 from bnem.threads import Resources, ordered_map
 
 _PRODUCTS_PER_CELL = 4  # of a step's link
+_MOST_SHARED_LINK_CELLS = 300_000  # so few that a pass over them stays in the processor's cache
+_EMISSIONS_PER_BATCH = 1_000_000  # steps times states
 _OCTAVES_PER_NETWORK = 3  # segments share an unrolled network if their lengths are within a factor of 2³
 
 
@@ -46,26 +49,25 @@ def sequence_engine(template: BayesianNetwork, units: Units, resources: Resource
 
 
 class _Batch(NamedTuple):
-    """Some whole sequences, ready for any parameters."""
+    """The sequences of some consecutive blocks, ready for any parameters."""
 
+    blocks: range
     linked: Linked
     strides: Strides
     emitted: Emitted | None  # the steps' continuous values, if they are left out of the links
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in self if part is not None)
+        return sum(part.nbytes for part in (self.linked, self.strides, self.emitted) if part is not None)
 
     @property
     def working_bytes(self) -> int:
-        return sum(part.working_bytes for part in self if part is not None)
-
-    def step_weights(self, weights: Floats) -> Floats:
-        return np.repeat(weights, np.diff(self.linked.chains.first))
+        return sum(part.working_bytes for part in (self.linked, self.strides, self.emitted) if part is not None)
 
     def link_weights(self, weights: Floats) -> Floats:
+        """[link]: the weight of all its steps, given that of each sequence."""
         chains = self.linked.chains
-        return np.bincount(chains.link_of, self.step_weights(weights), len(chains.sizes))
+        return np.bincount(chains.link_of, np.repeat(weights, np.diff(chains.first)), len(chains.sizes))
 
 
 class ChainEngine:
@@ -77,37 +79,57 @@ class ChainEngine:
 
     def __init__(self, template: BayesianNetwork, units: Units, resources: Resources, cases: SequenceCases) -> None:
         self.linker = Linker(template, units, cases.subsets, cases.sources)
-        self.size = sum(template.family(name).sums_size(template, name) for name in template.lowered)
-        self.batches: Shelf[_Batch] = Shelf(resources.memory // 4)
-        self.first_sequences = _first_sequences(cases)
-        self.work = self.bytes_per_thread = 0
+        self.emitter = Emitter.of(self.linker)
         self.cases = cases
         self.memory = resources.memory
-        for index, batch in enumerate(ordered_map(self._plan, range(len(cases)), resources.block_threads), 1):
-            announce("planning", f"block {index:,} of {len(cases):,}")
-            self.batches.append(batch, batch.nbytes)
-            self.work += _PRODUCTS_PER_CELL * int(
-                batch.linked.chains.sizes.prod(axis=1)[batch.linked.chains.link_of].sum()
-            )
-            self.bytes_per_thread = max(self.bytes_per_thread, batch.working_bytes)
+        self.size = sum(template.family(name).sums_size(template, name) for name in template.lowered)
+        self.batches: Shelf[_Batch] = Shelf(resources.memory // 4)
+        self.work = self.bytes_per_thread = 0
+        for batches in ordered_map(self._plan, self._runs_of_blocks(), resources.block_threads):
+            for batch in batches:
+                announce("planning", f"block {batch.blocks.stop:,} of {len(cases):,}")
+                self.batches.append(batch, batch.nbytes)
+                chains = batch.linked.chains
+                self.work += _PRODUCTS_PER_CELL * int(np.diff(chains.cell_at)[chains.link_of].sum())
+                self.bytes_per_thread = max(self.bytes_per_thread, batch.working_bytes)
         self.threads = self.most_threads = max(1, min(resources.jobs, resources.memory // (2 * self.bytes_per_thread)))
+        self._first_sequences = _first_sequences(cases)
         self._lower_triangle = lower_triangles(template)
         self._set_weights(cases.weights())
 
-    def _plan(self, index: int, emitting: bool = True) -> _Batch:
-        block, first = self.cases[index], self.cases.firsts[index]
-        emitted = plan_emitted(self.linker, block, first) if emitting else None
-        if emitted is not None:
-            block = without_values(self.linker.template, block)
-        linked = self.linker.linked(block, first, self.memory // 2)
-        return _Batch(linked, Strides.of(linked.chains, in_pairs=emitted is None), emitted)
+    def _runs_of_blocks(self) -> list[range]:
+        """Blocks are small enough for a link at every step. If emissions leave few links, several can share them."""
+        count = 1
+        if self.emitter and self.linker.usual_link_cells() <= _MOST_SHARED_LINK_CELLS:
+            longest = max(int(first[-1]) for first in self.cases.firsts)
+            count = max(1, _EMISSIONS_PER_BATCH // (longest * self.emitter.lanes))
+        return [range(len(self.cases))[low : low + count] for low in range(0, len(self.cases), count)]
+
+    def _plan(self, blocks: range) -> list[_Batch]:
+        """One batch with emissions if that is possible, and otherwise one for each block."""
+        if self.emitter:
+            block = Block.joined([self.cases[index] for index in blocks])
+            first = starts_of(np.concatenate([np.diff(self.cases.firsts[index]) for index in blocks]))
+            if emitted := self.emitter.plan(block, first):
+                linked = self.linker.linked(without_values(self.linker.template, block), first, self.memory // 2)
+                return [_Batch(blocks, linked, Strides.of(linked.chains, in_pairs=False), emitted)]
+            if len(blocks) > 1:
+                return [batch for index in blocks for batch in self._plan(range(index, index + 1))]
+        return [self._plan_without_emissions(index) for index in blocks]
+
+    def _plan_without_emissions(self, index: int) -> _Batch:
+        linked = self.linker.linked(self.cases[index], self.cases.firsts[index], self.memory // 2)
+        return _Batch(range(index, index + 1), linked, Strides.of(linked.chains), None)
+
+    def _weights_of(self, batch: _Batch) -> Floats:
+        return self.weights[self._first_sequences[batch.blocks.start] : self._first_sequences[batch.blocks.stop]]
 
     def _set_weights(self, weights: Floats) -> None:
-        self.weights = np.split(weights, self.first_sequences[1:-1])  # by batch, [sequence]
+        self.weights = weights  # [sequence]
         self.link_weights: Shelf[Floats] = Shelf(self.batches.budget // 2)
         self.observed = np.zeros(self.size)
-        for batch, own in zip(self.batches, self.weights):
-            link_weights = batch.link_weights(own)
+        for batch in self.batches:
+            link_weights = batch.link_weights(self._weights_of(batch))
             self.link_weights.append(link_weights, link_weights.nbytes)
             for part in batch.linked.parts:
                 kind = self.linker.kinds[part.kind]
@@ -116,60 +138,65 @@ class ChainEngine:
 
     def expect(self, factors: Floats) -> Expectation:
         shared = min(len(factors), self.size)  # only the factors that all cases share have observed counts
-        log_likelihood = weighted_log_sum(self.observed[:shared], factors[:shared])
-        counts = self.observed.copy()
+        of_observed = Expectation(weighted_log_sum(self.observed[:shared], factors[:shared]), self.observed)
 
         def expect_batch(index: int) -> Expectation:
-            return self._expect(index, self.batches[index], self.link_weights[index], factors)
+            return self._expect(self.batches[index], self.link_weights[index], factors)
 
-        for part in ordered_map(expect_batch, range(len(self.batches)), self.threads):
-            log_likelihood += part.log_likelihood
-            counts += part.counts
+        of_batches = ordered_map(expect_batch, range(len(self.batches)), self.threads)
+        log_likelihood, counts = self._total(itertools.chain([of_observed], of_batches))
         return Expectation(log_likelihood, counts[self._lower_triangle])
 
+    def _total(self, parts: Iterable[Expectation]) -> Expectation:
+        log_likelihood, counts = 0.0, np.zeros(self.size)
+        for part in parts:
+            log_likelihood += part.log_likelihood
+            counts += part.counts
+        return Expectation(log_likelihood, counts)
+
     @np.errstate(all="ignore")  # parameters that overflow are rejected for their likelihood
-    def _expect(self, index: int, batch: _Batch, link_weights: Floats, factors: Floats) -> Expectation:
-        linked, weights = batch.linked, self.weights[index]
+    def _expect(self, batch: _Batch, link_weights: Floats, factors: Floats) -> Expectation:
+        """As `expect`, less what the steps observe whole, and with only the lower triangles of the products."""
+        linked, weights = batch.linked, self._weights_of(batch)
         counts = np.zeros(self.size)
-        log_likelihood, links, weighed_parts = self._links(linked, link_weights, factors)
-        emissions = None if batch.emitted is None else Emissions(self.linker, batch.emitted, factors)
-        if emissions is not None:
-            log_likelihood += _weighted_sum(batch.step_weights(weights), emissions.log_scale)
-        if not math.isfinite(log_likelihood):
+        log_constants, links, evaluated_parts = self._links(linked, link_weights, factors)
+        emissions = Emissions(self.emitter, batch.emitted, factors) if self.emitter and batch.emitted else None
+        if emissions:
+            log_constants += _weighted_sum(weights, emissions.log_scale)
+        if not math.isfinite(log_constants):
             return Expectation(-math.inf, counts)
 
-        by_step = None if emissions is None else emissions.values
-        smoothed = batch.strides.smooth(links, weights, by_step)
-        if smoothed is None and emissions is not None:
-            batch = self._plan(index, emitting=False)
-            return self._expect(index, batch, batch.link_weights(weights), factors)
+        smoothed = batch.strides.smooth(links, weights, emissions.densities if emissions else None)
+        if smoothed is None and emissions:  # logarithms take no emissions
+            plain = map(self._plan_without_emissions, batch.blocks)
+            return self._total(self._expect(own, own.link_weights(self._weights_of(own)), factors) for own in plain)
         of_chains, posteriors = smoothed or linked.chains.smooth(links, weights)
         if not math.isfinite(of_chains):
             return Expectation(-math.inf, counts)
 
-        for part, weighed in zip(linked.parts, weighed_parts):
+        for part, evaluated in zip(linked.parts, evaluated_parts):
             kind = self.linker.kinds[part.kind]
-            weighed.set_probe(part.chunk, incoming_message(posteriors[part.cells], links[part.cells]))
-            _, posterior = kind.lowering.sweep(part.chunk, weighed, link_weights[part.links])
-            counts[kind.counts_at] += kind.lowering.counts(weighed, posterior)
-        if emissions is not None:
-            emissions.add_statistics(emissions.values, counts)  # which smoothing has turned into posteriors
-        return Expectation(log_likelihood + of_chains, counts)
+            evaluated.set_message(part.chunk, incoming_message(posteriors[part.cells], links[part.cells]))
+            _, posterior = kind.lowering.sweep(part.chunk, evaluated, link_weights[part.links])
+            counts[kind.counts_at] += kind.lowering.counts(evaluated, posterior)
+        if emissions:
+            emissions.add_statistics(emissions.densities, counts)  # which smoothing has turned into posteriors
+        return Expectation(log_constants + of_chains, counts)
 
-    def _links(self, linked: Linked, link_weights: Floats, factors: Floats) -> tuple[float, Floats, list[Weighed]]:
+    def _links(self, linked: Linked, link_weights: Floats, factors: Floats) -> tuple[float, Floats, list[Evaluated]]:
         """The weighted logs of the links' constants, the links' cells, and each part under these parameters."""
         log_constants = 0.0
         links = np.empty(linked.chains.cell_at[-1])
-        weighed_parts = []
+        evaluated_parts = []
         for part in linked.parts:
             kind, weights = self.linker.kinds[part.kind], link_weights[part.links]
-            weighed = kind.lowering.weigh(part.chunk, factors[kind.factors_at])
-            of_pieces, posterior = kind.lowering.sweep(part.chunk, weighed, weights)
-            log_constants += of_pieces + _weighted_sum(weights, weighed.log_scale)
-            totals = np.repeat(np.where(weights > 0, weights, 1), np.diff(part.chunk.probe_first))
-            links[part.cells] = posterior[weighed.probe] / totals
-            weighed_parts.append(weighed)
-        return log_constants, links, weighed_parts
+            evaluated = kind.lowering.evaluate(part.chunk, factors[kind.factors_at])
+            of_pieces, posterior = kind.lowering.sweep(part.chunk, evaluated, weights)
+            log_constants += of_pieces + _weighted_sum(weights, evaluated.log_scale)
+            totals = np.repeat(np.where(weights > 0, weights, 1), np.diff(part.chunk.interface_first))
+            links[part.cells] = posterior[evaluated.interface] / totals
+            evaluated_parts.append(evaluated)
+        return log_constants, links, evaluated_parts
 
     def cost(self) -> Cost:
         return Cost(self.work, self.batches.held + self.threads * self.bytes_per_thread)

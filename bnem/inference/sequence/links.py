@@ -5,20 +5,22 @@ But if they depend on nothing hidden except one latent chain, a link is that of 
 *emission*: their density in each state of the chain.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bnem import kernels
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import ASKED, BLANK, Block, Subset, place_of
 from bnem.errors import BnemError, listing
 from bnem.families.base import Units
 from bnem.inference.compiled.records import Records
 from bnem.inference.mixed.chunks import MAX_COMPLETIONS, Chunk, Lowering
-from bnem.inference.mixed.layers import Layer, Unknowns
-from bnem.inference.mixed.weighing import Weighing
+from bnem.inference.mixed.groups import Stratum, Unknowns
+from bnem.inference.mixed.integrals import Integral
+from bnem.inference.mixed.mixture import ClassRegressions, RegressionCases
 from bnem.inference.sequence.forward_backward import STATES_PER_VECTOR, Chains
 from bnem.inference.sequence.unrolling import StepsNetwork, first_steps, unknown_covariate
 from bnem.inference.structure import Structure
@@ -111,12 +113,21 @@ class Linker:
             for span in kind.lowering.split(cases):
                 chunk = kind.lowering.chunk(cases.select(span), memory)
                 links = slice(links.stop, links.stop + span.stop - span.start)
-                cells = slice(cells.stop, cells.stop + int(chunk.probe_first[-1]))
+                cells = slice(cells.stop, cells.stop + int(chunk.interface_first[-1]))
                 parts.append(Part(index, chunk, links, cells))
         chains = Chains.of(np.vstack(sizes), link_of, first)
         if 8 * chains.message_cells > memory:
             raise self._past_memory(block, first)
         return Linked(parts, chains)
+
+    def usual_link_cells(self) -> int:
+        """About how many cells all the distinct links can have, if the steps' continuous values are left out."""
+        variables = self.template.variables
+        distinct_steps = math.prod(len(own.states) + 1 for own in variables.values() if not own.latent)  # with blanks
+        _, later = self.kinds
+        return distinct_steps * math.prod(
+            len(variables[name].states) for name in later.interface if variables[name].latent
+        )
 
     def _past_memory(self, block: Block, first: Ints) -> BnemError:
         names = listing([*self.static, *self.chained], 6)
@@ -182,88 +193,149 @@ def _distinct(block: Block) -> tuple[Ints, Ints]:
 
 
 class Emitted(NamedTuple):
-    """The continuous values of some steps, ready for any parameters."""
+    """The continuous values of some sequences, ready for any parameters.
 
-    layers: list[tuple[int, Layer]]  # each after its kind of step. Its cases count all the batch's steps.
-    log_jacobian: Floats  # [step]
-    states: int  # of the chain
+    Most steps are plain: they are not the first, and have no blank to integrate out. Those take vector code.
+    """
+
+    plain: RegressionCases | None  # of all the steps, with the others blank. None if only first steps have values.
+    others: Ints  # those other steps
+    strata: list[tuple[int, Stratum]]  # of the others, each after its kind of step
+    first: Ints  # [sequence + 1]
+    log_jacobian: Floats  # [sequence]
+    lanes: int  # the chain's states, rounded up to whole vectors
 
     @property
     def nbytes(self) -> int:
-        return self.log_jacobian.nbytes + sum(layer.nbytes for _, layer in self.layers)
+        """The memory that the arrays take."""
+        parts = (self.plain, self.others, self.log_jacobian, *(stratum for _, stratum in self.strata))
+        return sum(part.nbytes for part in parts if part is not None)
 
     @property
     def working_bytes(self) -> int:
-        return _BYTES_PER_CELL * self.states * len(self.log_jacobian)
+        """What a pass takes."""
+        return self.lanes * (16 * int(self.first[-1]) + _BYTES_PER_CELL * len(self.others))
 
 
-def plan_emitted(linker: Linker, block: Block, first: Ints) -> Emitted | None:
-    """None if the short cut does not suit these sequences."""
-    template = linker.template
-    latent = [name for name in linker.chained if template.variables[name].latent]
-    only_numbers = all(template.variables[name].numeric for name in template.by_case)
-    if len(latent) != 1 or not template.by_case or not only_numbers:
-        return None
-    if not np.all((linker.hidden_sizes(block, linker.chained) > 1).sum(axis=0) == 1):
-        return None
-    linker.require_known_covariates(block, first)
+class Emitter:
+    """Gives the emissions of a template that has one latent chain, and no other families than tables and Gaussians."""
 
-    layers = []
-    log_jacobian = np.zeros(block.size)
-    for index, steps in steps_by_kind(first):
-        kind = linker.kinds[index]
-        lowering, cases = kind.lowering, kind.with_interface_asked(block, steps)
-        relevant = lowering.relevant(cases)
-        numbers = lowering.measures.standardised(cases)
-        log_jacobian[steps] = lowering.measures.log_jacobian(cases)
-        for at, group in enumerate(lowering.groups):
-            unknowns = Unknowns(group, cases.values, relevant)
-            if unknowns.hidden[group.discrete != kind.network.position[latent[0]]].any():
+    def __init__(self, linker: Linker, latent: str) -> None:
+        self.linker = linker
+        self.latent = latent
+        self.states = linker.template.cells([latent])
+        self.lanes = self.states + -self.states % STATES_PER_VECTOR
+        _, self.later = linker.kinds
+        network, lowering = self.later.network, self.later.lowering
+        self.regressions = (
+            ClassRegressions(network, lowering.structure, lowering.standardiser, latent) if network.by_case else None
+        )
+
+    @classmethod
+    def of(cls, linker: Linker) -> "Emitter | None":
+        """None unless the template is such."""
+        template = linker.template
+        latent = [name for name in linker.chained if template.variables[name].latent]
+        only_gaussian = all(template.variables[name].numeric for name in template.by_case)
+        return cls(linker, latent[0]) if len(latent) == 1 and template.by_case and only_gaussian else None
+
+    def plan(self, block: Block, first: Ints) -> Emitted | None:
+        """None if some step's values depend on another hidden state, or it hides another variable of the chain."""
+        linker = self.linker
+        if not np.all((linker.hidden_sizes(block, linker.chained) > 1).sum(axis=0) == 1):
+            return None
+        linker.require_known_covariates(block, first)
+
+        is_other = first_steps(first)
+        log_jacobian = np.zeros(block.size)
+        strata = []
+        for index, steps in steps_by_kind(first):
+            kind = linker.kinds[index]
+            lowering, cases = kind.lowering, kind.with_interface_asked(block, steps)
+            relevant = lowering.relevant(cases)
+            hidden = relevant & (cases.values < 0)
+            hidden[kind.network.position[self.latent]] = False
+            if self._depends_on(kind, hidden, cases, relevant):
                 return None
-            layers += [(index, layer._replace(cases=steps[layer.cases])) for layer in unknowns.layers(at, numbers)]
-    return Emitted(layers, log_jacobian, template.cells(latent))
+            log_jacobian[steps] = lowering.standardiser.log_jacobian(cases)
+            is_other[steps] |= hidden[[kind.network.position[name] for name in kind.network.numeric]].any(axis=0)
+            chosen = is_other[steps]
+            values = lowering.standardiser.standardised(cases.select(chosen))
+            for at, group in enumerate(lowering.groups):
+                for stratum in Unknowns(group, cases.values[:, chosen], relevant[:, chosen]).strata(at, values):
+                    strata.append((index, stratum._replace(cases=steps[chosen][stratum.cases])))
+
+        others = np.flatnonzero(is_other)
+        strata = [(index, own._replace(cases=np.searchsorted(others, own.cases))) for index, own in strata]
+        plain = self.regressions and self.regressions.cases(
+            self.later.cases(without_values(linker.template, block, others), np.arange(block.size))
+        )
+        return Emitted(plain, others, strata, first, np.add.reduceat(log_jacobian, first[:-1]), self.lanes)
+
+    @staticmethod
+    def _depends_on(kind: StepKind, hidden: Bools, cases: Block, relevant: Bools) -> bool:
+        """Whether a density involves one of the `hidden` states, which are [variable, case]."""
+        return any(
+            (hidden[group.discrete] & Unknowns(group, cases.values, relevant).present).any()
+            for group in kind.lowering.groups
+            if hidden[group.discrete].any()
+        )
 
 
-def without_values(template: BayesianNetwork, block: Block) -> Block:
-    """The steps with every continuous variable blank."""
-    codes = block.values.copy()
-    codes[[template.position[name] for name in template.numeric]] = BLANK
-    return block._replace(values=codes, numbers=np.full(block.measurements.shape, np.nan))
+def without_values(template: BayesianNetwork, block: Block, steps: Ints | slice = slice(None)) -> Block:
+    """The block with every continuous variable blank in some of its steps."""
+    codes, values = block.values.copy(), block.measurements.copy()
+    for name in template.numeric:
+        codes[template.position[name], steps] = BLANK
+    values[:, steps] = np.nan
+    return block._replace(values=codes, numbers=values)
 
 
 class Emissions:
-    """A batch's emission densities under some parameters."""
+    """The densities of some sequences' continuous values, under one set of parameters."""
 
-    def __init__(self, linker: Linker, emitted: Emitted, factors: Floats) -> None:
-        self.linker = linker
+    densities: Floats  # [step, lane for a state], scaled to peak at 1
+    log_scale: Floats  # [sequence]: what that scaling, and the change of units, took out
+
+    def __init__(self, emitter: Emitter, emitted: Emitted, factors: Floats) -> None:
+        self.emitter = emitter
         self.emitted = emitted
-        states = emitted.states
-        logs = np.zeros((len(emitted.log_jacobian), states))
-        self.weighings = []
-        for index, layer in emitted.layers:
-            kind = linker.kinds[index]
-            parameters = factors[kind.factors_at[kind.cells :]]
-            weighing = Weighing(kind.lowering.groups[layer.group], layer, parameters, np.log(parameters))
-            logs[layer.cases] += weighing.logs[self._completions(layer)]
-            self.weighings.append(weighing)
-        logs[np.isnan(logs)] = -np.inf
-        peaks = logs.max(axis=1)
-        self.log_scale = emitted.log_jacobian + peaks  # [step]
-        self.values = kernels.aligned_zeros(len(logs), states + -states % STATES_PER_VECTOR)  # [step, state]
-        self.values[:, :states] = np.exp(logs - np.nan_to_num(peaks)[:, None])
+        if emitter.regressions and emitted.plain:
+            self.parameters = emitter.regressions.parameters(factors[emitter.later.factors_at])
+            self.densities, log_peaks = emitter.regressions.densities(emitted.plain, self.parameters)
+        else:
+            self.densities = kernels.aligned_zeros(emitted.first[-1], emitted.lanes)
+            self.densities[:, : emitter.states], log_peaks = 1, np.zeros(emitted.first[-1])
 
-    def _completions(self, layer: Layer) -> Ints:
-        """[case, state]. A case whose values do not depend on the chain has one completion for all the states."""
-        first = layer.completions.first[:, None]
-        return np.minimum(first[:-1] + np.arange(self.emitted.states), first[1:] - 1)
+        logs = np.zeros((emitter.states, len(emitted.others)))
+        self.integrals = []
+        for index, stratum in emitted.strata:
+            kind = emitter.linker.kinds[index]
+            parameters = factors[kind.factors_at[kind.cells :]]
+            integral = Integral(kind.lowering.groups[stratum.group], stratum, parameters, np.log(np.abs(parameters)))
+            logs[:, stratum.cases] += integral.logs[self._completions(stratum)]
+            self.integrals.append(integral)
+        logs[np.isnan(logs)] = -np.inf  # which an overflow leaves
+        log_peaks[emitted.others] = peaks = logs.max(axis=0)
+        self.densities[emitted.others, : emitter.states] = np.exp(logs - np.nan_to_num(peaks)).T
+        self.log_scale = emitted.log_jacobian + np.add.reduceat(log_peaks, emitted.first[:-1])
+
+    def _completions(self, stratum: Stratum) -> Ints:
+        """[state, case]. A case whose values do not depend on the chain has one completion for all the states."""
+        first = stratum.completions.first
+        return np.minimum(first[:-1] + np.arange(self.emitter.states)[:, None], first[1:] - 1)
 
     def add_statistics(self, posteriors: Floats, counts: Floats) -> None:
-        """`posteriors` is as `values`: the weighted probability of each state in each step."""
-        for (index, layer), weighing in zip(self.emitted.layers, self.weighings):
-            kind = self.linker.kinds[index]
-            weights = np.bincount(
-                self._completions(layer).ravel(), posteriors[layer.cases, : self.emitted.states].ravel()
-            )
-            sums = np.zeros(len(kind.counts_at) - kind.cells)
-            weighing.add_sums(weights, sums)
-            counts[kind.counts_at[kind.cells :]] += sums
+        """Add to the template's counts. `posteriors`, shaped as `densities`, are the states' weighted probabilities."""
+        emitter, emitted = self.emitter, self.emitted
+        if emitter.regressions and emitted.plain:
+            statistics = np.zeros(len(emitter.later.counts_at))
+            emitter.regressions.add_statistics(emitted.plain, self.parameters, posteriors, statistics)
+            counts[emitter.later.counts_at] += statistics
+        of_others = posteriors[emitted.others, : emitter.states].T
+        for (index, stratum), integral in zip(emitted.strata, self.integrals):
+            kind = emitter.linker.kinds[index]
+            weights = np.bincount(self._completions(stratum).ravel(), of_others[:, stratum.cases].ravel())
+            statistics = np.zeros(len(kind.counts_at) - kind.cells)
+            integral.add_statistics(weights, statistics)
+            counts[kind.counts_at[kind.cells :]] += statistics

@@ -213,16 +213,17 @@ class _ChainBatch(_Batch):
         """The logs of some links' constants, and their cells."""
         kind, chunk = self.linker.kinds[part.kind], part.chunk
         lowering, factors = kind.lowering, template_factors[kind.factors_at]
-        weighed = lowering.weigh(chunk, factors)
+        evaluated = lowering.evaluate(chunk, factors)
+        lowering.require_resolved(chunk, evaluated)
         found = explain_planned(
-            "likelihood", lowering.graph, chunk.planned, chunk.codes, weighed.values, weighed.logs, None
+            "likelihood", lowering.graph, chunk.planned, chunk.codes, evaluated.values, evaluated.logs, None
         )
-        logs = found.log_evidence + weighed.log_scale
+        logs = found.log_evidence + evaluated.log_scale
         with np.errstate(divide="ignore"):
             for span, whole, cells in lowering.structure.observed_cells(chunk.codes):
                 logs += np.where(whole, np.log(factors[span]).take(cells), 0)
-        _, posterior = lowering.sweep(chunk, weighed, np.isfinite(logs).astype(float))
-        return logs, posterior[weighed.probe]
+        _, posterior = lowering.sweep(chunk, evaluated, np.isfinite(logs).astype(float))
+        return logs, posterior[evaluated.interface]
 
     @cached_property
     def log_evidence(self) -> Floats:
