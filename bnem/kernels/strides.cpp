@@ -50,8 +50,11 @@ Quad multiply(Row row, Matrix matrix, Row out, double floor = 0) {
   for (Index j = 0; j < out.size(); j++) {
     Quad sum = floor;
     for (Index i = 0; i < row.size(); i++) {
-      auto term = [&](int lane) { return row[i][lane] * matrix[QUAD * i + lane, j]; };
-      sum = (sum + term(0) + term(1)) + (term(2) + term(3));  // two short chains of additions run side by side
+      const Quad &x = row[i];
+      Index top = QUAD * i;
+      Quad upper = sum + x[0] * matrix[top, j] + x[1] * matrix[top + 1, j];
+      Quad lower = x[2] * matrix[top + 2, j] + x[3] * matrix[top + 3, j];  // side by side, for a shorter wait
+      sum = upper + lower;
     }
     total += out[j] = sum;
   }
@@ -92,17 +95,19 @@ Index quads(uint64_t cells) { return cells / QUAD; }
 double get(Matrix matrix, Index row, Index column) { return matrix[row, column / QUAD][column % QUAD]; }
 void set(Matrix matrix, Index row, Index column, double value) { matrix[row, column / QUAD][column % QUAD] = value; }
 
-// One pass. If every message is ONE_QUAD, all sizes are constants, and most loops are compiled away.
-template <bool ONE_QUAD> struct Pass : Strides, Workspace {
+constexpr int ANY = 0;
+
+// One pass. If every message is one row of so many QUADS, all sizes are constants, and most loops are compiled away.
+template <int QUADS> struct Pass : Strides, Workspace {
   Optional<Array<Quad>> emissions;  // [step, quad of states after]; the backward pass makes them posteriors
 
   Index links() const { return link_sizes.size(); }
-  Index fixeds(Index stride) const { return ONE_QUAD ? 1 : sizes[stride, 0]; }
-  Index befores(Index stride) const { return ONE_QUAD ? 1 : quads(sizes[stride, 1]); }
-  Index afters(Index stride) const { return ONE_QUAD ? 1 : quads(sizes[stride, 2]); }
+  Index fixeds(Index stride) const { return QUADS != ANY ? 1 : sizes[stride, 0]; }
+  Index befores(Index stride) const { return QUADS != ANY ? QUADS : quads(sizes[stride, 1]); }
+  Index afters(Index stride) const { return QUADS != ANY ? QUADS : quads(sizes[stride, 2]); }
 
   Table among(Array<Quad> all, Index stride, Index rows, Index columns) const {
-    Index at = ONE_QUAD ? QUAD * stride : quads(cell_at[stride]);
+    Index at = QUADS != ANY ? QUAD * QUADS * QUADS * stride : quads(cell_at[stride]);
     return {all.slice(at, at + fixeds(stride) * QUAD * rows * columns).data, {fixeds(stride), QUAD * rows, columns}};
   }
   Table table(Index stride) const { return among(tables, stride, befores(stride), afters(stride)); }
@@ -165,8 +170,10 @@ template <bool ONE_QUAD> struct Pass : Strides, Workspace {
 
   // Fills in the forward messages of path[low:high]. Returns its log-probability, or NaN if that underflows, and
   // leaves `at` where the last message starts.
-  double forward_pass(Index low, Index high, Index &at) const {
-    before(forward, path[low]).flat().fill(Quad{1, 0, 0, 0});
+  [[gnu::always_inline]] double forward_pass(Index low, Index high, Index &at) const {
+    Message start = before(forward, path[low]);
+    start.flat().fill(0);
+    for (Index fixed = 0; fixed < start.size(); fixed++) start[fixed, 0][0] = 1;
     double log_probability = 0;
     at = 0;
     for (Index step = low; step < high; step++) {
@@ -204,7 +211,7 @@ template <bool ONE_QUAD> struct Pass : Strides, Workspace {
   }
 
   // Adds the weighted gradients of path[low:high]. Returns a bound on its weighted backward messages.
-  double backward_pass(Index low, Index high, Index at, double weight) const {
+  [[gnu::always_inline]] double backward_pass(Index low, Index high, Index at, double weight) const {
     Index turn = backward.size() / 2, own = 0;
     after(backward, path[high - 1]).flat().fill(weight);
     Quad mass = 0;
@@ -261,11 +268,11 @@ template <bool ONE_QUAD> struct Pass : Strides, Workspace {
 };
 
 // Writes the weighted posterior of each of the links' cells. Returns the weighted log-probability, or NaN.
-template <bool ONE_QUAD>
-[[gnu::flatten]] double forward_backward(Strides strides, Workspace workspace, Array<const double> links,
-                                         Array<const double> weights, Optional<Array<Quad>> emissions,
-                                         Array<double> posteriors) {
-  Pass<ONE_QUAD> pass{strides, workspace, emissions};
+template <int QUADS> [[gnu::flatten]] double forward_backward(Strides strides, Workspace workspace,
+                                                              Array<const double> links, Array<const double> weights,
+                                                              Optional<Array<Quad>> emissions,
+                                                              Array<double> posteriors) {
+  Pass<QUADS> pass{strides, workspace, emissions};
   pass.lay_out_links(links);
   pass.multiply_halves();
   double log_probability = pass.along_chains(weights);
@@ -276,5 +283,6 @@ template <bool ONE_QUAD>
 
 }  // namespace
 
-KERNEL_NAMED(forward_backward, forward_backward<false>)
-KERNEL_NAMED(forward_backward_of_one_vector, forward_backward<true>)
+KERNEL_NAMED(forward_backward, forward_backward<ANY>)
+KERNEL_NAMED(forward_backward_of_4_states, forward_backward<1>)
+KERNEL_NAMED(forward_backward_of_8_states, forward_backward<2>)

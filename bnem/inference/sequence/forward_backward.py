@@ -22,6 +22,7 @@ from bnem.inference.compiled.records import Records
 STATIC, BEFORE, AFTER = range(3)
 STATES_PER_VECTOR = 4
 
+_LARGEST_SQUARE = 8  # states, for which there is a kernel with constant sizes
 _MOST_HALVINGS = 3  # products are not rescaled, so they must stay short
 _STEPS_TO_PREPARE = 4  # a product costs as much as so many steps, and one more for each of its rows
 
@@ -119,6 +120,7 @@ class Strides(NamedTuple):
     halves: Ints  # [product, 2]: the earlier stride and the later one
     path: Ints  # each sequence's strides, in order
     first: Ints  # [sequence + 1]: its range in `path`
+    square: int  # the states before and after, if they are few and alike in all strides; otherwise 0
     longest: int  # sequence, in strides
     message_cells: int  # the most in one sequence's forward messages
     widest: int  # the most cells in one message
@@ -128,6 +130,9 @@ class Strides(NamedTuple):
         """The plan for some chains. Without `in_pairs`, each stride is one step."""
         sizes, path, first = chains.sizes.copy(), chains.link_of, chains.first
         sizes[:, [BEFORE, AFTER]] += -sizes[:, [BEFORE, AFTER]] % STATES_PER_VECTOR
+        square = _widest(sizes) if _widest(sizes) <= _LARGEST_SQUARE and (sizes[:, STATIC] == 1).all() else 0
+        if square:
+            sizes[:, [BEFORE, AFTER]] = square
         halves = np.zeros((0, 2), np.int32)
         for _ in range(_MOST_HALVINGS if in_pairs else 0):
             if len(sizes) * _STEPS_TO_PREPARE > len(path):  # strides hardly repeat, so pairs will not
@@ -144,7 +149,7 @@ class Strides(NamedTuple):
             sizes = np.vstack([sizes, products])
             halves = np.vstack([halves, np.column_stack([earlier, later])])
         room = int(np.diff(first).max()), _message_cells(sizes, path, first), _widest(sizes)
-        return cls(chains.sizes, sizes, starts_of(sizes.prod(axis=1)), halves, path, first, *room)
+        return cls(chains.sizes, sizes, starts_of(sizes.prod(axis=1)), halves, path, first, square, *room)
 
     @property
     def nbytes(self) -> int:
@@ -166,9 +171,7 @@ class Strides(NamedTuple):
         forward, backward = kernels.aligned_zeros(self.message_cells), kernels.aligned_zeros(2 * self.widest)
         workspace = (tables, transposes, gradients, forward, np.empty(self.longest), backward)
         posteriors = np.empty(len(links))
-        kernel = (
-            kernels.forward_backward_of_one_vector if self.widest == STATES_PER_VECTOR else kernels.forward_backward
-        )
+        kernel = getattr(kernels, f"forward_backward_of_{self.square}_states" if self.square else "forward_backward")
         log_probability = kernel(plan, workspace, links, weights, emissions, posteriors)
         return None if math.isnan(log_probability) else (log_probability, posteriors)
 
