@@ -40,7 +40,7 @@ struct Workspace {
   Array<Quad> tables, transposes, gradients;  // of all strides
   Array<Quad> forward;                        // the message before a sequence's first stride, and that after each
   Array<double> factors;                      // [stride of a sequence]: what its forward message was rescaled by
-  Array<Quad> backward;                       // two messages, which take turns
+  Array<Quad> backward;                       // two messages: after a stride, and before it
 };
 
 // out = row matrix + floor. Returns lanes that add up to the sum of `out`.
@@ -212,14 +212,13 @@ template <int QUADS> struct Pass : Strides, Workspace {
 
   // Adds the weighted gradients of path[low:high]. Returns a bound on its weighted backward messages.
   [[gnu::always_inline]] double backward_pass(Index low, Index high, Index at, double weight) const {
-    Index turn = backward.size() / 2, own = 0;
-    after(backward, path[high - 1]).flat().fill(weight);
+    Quad registers[QUADS != ANY ? 2 * QUADS : 1];
+    Array<Quad> room = QUADS != ANY ? Array<Quad>{registers, {2 * QUADS}} : backward;
+    after(room, path[high - 1]).flat().fill(weight);
     Quad mass = 0;
     for (Index step = high - 1; step >= low; step--) {
       Index stride = path[step];
-      Message later = after(backward.from(own), stride);
-      own = turn - own;
-      Message earlier = before(backward.from(own), stride);
+      Message later = after(room, stride), earlier = before(room.from(room.size() / 2), stride);
 
       double factor = factors[step - low];
       if (factor != 1) mass += rescale(later, factor, 0);
@@ -231,6 +230,7 @@ template <int QUADS> struct Pass : Strides, Workspace {
         mass += multiply(later[fixed], transpose(stride)[fixed], earlier[fixed], weight * FLOOR);
         add_outer_product(filtered[fixed], later[fixed], gradient(stride)[fixed]);
       }
+      for (Index j = 0; j < earlier.flat().size(); j++) room[j] = earlier.flat()[j];
     }
     return lane_sum(mass);
   }

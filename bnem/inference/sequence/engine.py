@@ -32,7 +32,7 @@ from bnem.threads import Resources, ordered_map
 
 _PRODUCTS_PER_CELL = 4  # of a step's link
 _MOST_SHARED_LINK_CELLS = 300_000  # so few that a pass over them stays in the processor's cache
-_EMISSIONS_PER_BATCH = 1_000_000  # steps times states
+_EMISSIONS_PER_BATCH = 2_000_000  # steps times states
 _OCTAVES_PER_NETWORK = 3  # segments share an unrolled network if their lengths are within a factor of 2³
 
 
