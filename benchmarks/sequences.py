@@ -11,10 +11,9 @@ import bnem
 from benchmarks import jobs
 from benchmarks.timing import medians, table
 from bnem.data.loading import load_here
-from bnem.data.options import ReadOptions
 from bnem.learning.bayesian.problem import NetworkProblem
 from bnem.learning.dispatch import learner_for
-from bnem.learning.options import FitOptions
+from bnem.options import FitOptions, ReadOptions
 from bnem.threads import Resources
 
 SYMBOLS = 6

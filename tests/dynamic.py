@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,20 +12,43 @@ from tests.brute_force import _numbers
 ALL_FAMILIES = ("table", "logistic", "ordinal", "noisy-max", "gaussian")
 
 
-def random_document(seed, families=("table",)):
+class Scenario(NamedTuple):
+    seed: int
+    latent: list[str]
+    parents_of_b: list[str]
+    a_looks_back_at: list[str]
+    x_looks_back_at: list[str]
+
+
+SCENARIOS = {
+    "a latent chain that is seen one step later too": Scenario(0, ["A"], [], ["A"], ["A"]),
+    "a mixture of chains, one driving the other": Scenario(1, ["Type"], ["A"], ["A"], []),
+    "two chains that look back at each other": Scenario(2, [], ["A", "Sex"], ["A", "B"], []),
+    "a mixture of latent chains": Scenario(3, ["Type", "A"], [], ["A"], []),
+    "an observed chain that is seen one step later too": Scenario(4, [], ["A"], ["A"], ["A"]),
+    "a mixture of chains that look back at each other": Scenario(5, ["Type"], ["A", "Sex"], ["A", "B"], []),
+}
+
+
+def _scenario(name):
+    return SCENARIOS[name if isinstance(name, str) else list(SCENARIOS)[name]]  # TEMP: SCENARIOS[name]
+
+
+def random_document(name, families=("table",)):
     """Two static variables, two chains that may look back at each other, and what they emit."""
-    random = np.random.default_rng(seed)
+    scenario = _scenario(name)
+    random = np.random.default_rng(scenario.seed)
     variables = {
-        "Type": {"static": True, "states": ["t0", "t1"], "parents": [], "latent": bool(seed % 2)},
+        "Type": {"static": True, "states": ["t0", "t1"], "parents": [], "latent": "Type" in scenario.latent},
         "Sex": {"static": True, "states": ["f", "m"], "parents": ["Type"]},
         "A": {
             "states": ["a0", "a1", "a2"],
             "parents": ["Type"],
-            "previous": ["A", "B"][: 1 + seed % 3 // 2],
-            "latent": seed % 3 == 0,
+            "previous": scenario.a_looks_back_at,
+            "latent": "A" in scenario.latent,
         },
-        "B": {"states": ["b0", "b1"], "parents": ["A", "Sex"][: seed % 3], "previous": ["B"]},
-        "X": {"states": ["x0", "x1"], "parents": ["A", "B"], "previous": ["A"] if seed % 4 == 0 else []},
+        "B": {"states": ["b0", "b1"], "parents": scenario.parents_of_b, "previous": ["B"]},
+        "X": {"states": ["x0", "x1"], "parents": ["A", "B"], "previous": scenario.x_looks_back_at},
     }
     if "gaussian" in families:
         variables["N"] = {"family": "gaussian", "parents": ["A"]}

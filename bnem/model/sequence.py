@@ -75,7 +75,7 @@ def stand_in(name: str, original: Variable) -> Variable:
         name,
         original.states,
         latent=original.latent,
-        numeric=original.numeric,
+        continuous=original.continuous,
         log=original.log,
         numbered=original.numbered,
         stands_for=original.name,
@@ -143,7 +143,7 @@ def _objections(
 
 def interface_of(template: BayesianNetwork) -> tuple[list[str], list[str]]:
     """The discrete variables that other steps depend on: those that are static, and those that are looked back at."""
-    discrete = [variable for variable in template.declared if not variable.numeric]
+    discrete = [variable for variable in template.declared if not variable.continuous]
     static = [
         variable.name
         for variable in discrete

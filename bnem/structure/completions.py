@@ -11,12 +11,10 @@ import numpy as np
 
 from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints, starts_of
-from bnem.data.cases import Block, distinct_cases
-from bnem.data.spill import Shelf
-from bnem.data.summary import summarise
+from bnem.data.cases import Block, SpillFile, distinct_cases
+from bnem.data.dataset import Dataset, LocalParts, summarise
 from bnem.inference.dispatch import evidence_in, posterior_for
 from bnem.inference.posterior import Evidence
-from bnem.inference.shards import Dataset, Here
 from bnem.model.network import BayesianNetwork
 from bnem.threads import ordered_map
 
@@ -31,7 +29,7 @@ _BYTES_PER_CASE = 200
 
 def case_bytes(network: BayesianNetwork) -> int:
     """The memory that a search takes for each case."""
-    return _BYTES_PER_CASE + _BYTES_PER_STATE * len(network.variables) + _BYTES_PER_VALUE * len(network.numeric)
+    return _BYTES_PER_CASE + _BYTES_PER_STATE * len(network.variables) + _BYTES_PER_VALUE * len(network.continuous)
 
 
 def sample_sizes(network: BayesianNetwork, weight: float, memory: int) -> list[float]:
@@ -69,12 +67,12 @@ def sample(data: Dataset, weights: Floats, size: float, random: np.random.Genera
         first = span.stop
     whole = Block.joined(parts)
 
-    blocks: Shelf[Block] = Shelf(whole.nbytes)
+    blocks: SpillFile[Block] = SpillFile(whole.nbytes)
     for first in range(0, whole.size, _BLOCK_SIZE):
         block = Block.joined([whole.select(slice(first, first + _BLOCK_SIZE))])
         blocks.append(block, block.nbytes)
     chosen = replace(cases, blocks=blocks, recoding={}, weight_scale=1.0)
-    return replace(data, parts=Here([chosen]), summaries=[summarise(chosen, len(whole.values), groups=[])])
+    return replace(data, parts=LocalParts([chosen]), summaries=[summarise(chosen, len(whole.values), groups=[])])
 
 
 class SparseStates(NamedTuple):
@@ -94,17 +92,17 @@ class CountableCases:
     sizes: Ints  # [variable]: its number of states; 1 for a continuous variable
     sparse: SparseStates
     weights: Floats  # [case]
-    numeric: Ints  # the continuous variables
-    values: Floats  # [numeric variable, case], in standard units, and logarithms where the model has them
-    measured: Bools  # [numeric variable, case]: the value was observed, and not drawn
+    continuous: Ints  # the continuous variables
+    values: Floats  # [continuous variable, case], in standard units, and logarithms where the model has them
+    measured: Bools  # [continuous variable, case]: the value was observed, and not drawn
 
     @classmethod
     def of(cls, network: BayesianNetwork, block: Block, measured: Bools) -> "CountableCases":
         """The cases of a block that has no blanks. `measured` tells the values that were observed from those drawn."""
         sizes = np.array([size or 1 for size in network.shape(network.variables)])
-        numeric = np.array([network.position[name] for name in network.numeric], int)
+        continuous = np.array([network.position[name] for name in network.continuous], int)
         states = block.values.copy()
-        states[numeric] = 0
+        states[continuous] = 0
         for own, size in zip(states, sizes):
             commonest_first = np.argsort(-np.bincount(own, minlength=size), kind="stable")
             own[:] = np.argsort(commonest_first)[own]
@@ -115,7 +113,7 @@ class CountableCases:
             cases=np.concatenate(unusual),
             states=np.concatenate([own[cases] for own, cases in zip(states, unusual)]),
         )
-        return cls(states, sizes, sparse, block.weights, numeric, _standardised(network, block), measured)
+        return cls(states, sizes, sparse, block.weights, continuous, _standardised(network, block), measured)
 
     @cached_property
     def total(self) -> float:
@@ -130,14 +128,14 @@ class CountableCases:
 
 
 def _standardised(network: BayesianNetwork, block: Block) -> Floats:
-    numbers = block.measurements.copy()
-    for name, own in zip(network.numeric, numbers):
+    values = block.continuous.copy()
+    for name, own in zip(network.continuous, values):
         if network.variables[name].log:
             own[:] = np.log(own)
         own -= own.mean()
         own /= np.abs(own).max() or 1  # first, so that squares cannot overflow
         own /= own.std() or 1
-    return numbers
+    return values
 
 
 def complete(network: BayesianNetwork, data: Dataset, draws: int, random: np.random.Generator) -> CountableCases:
@@ -147,7 +145,7 @@ def complete(network: BayesianNetwork, data: Dataset, draws: int, random: np.ran
 
     def completed(job: tuple[Evidence, np.random.Generator]) -> tuple[Block, Bools]:
         evidence, own_random = job
-        measured = ~np.isnan(evidence.block.measurements)
+        measured = ~np.isnan(evidence.block.continuous)
         if (evidence.block.values >= 0).all():
             return evidence.block, measured
         drawn = posterior.sample(evidence, draws, own_random, stratified=True)
@@ -158,7 +156,7 @@ def complete(network: BayesianNetwork, data: Dataset, draws: int, random: np.ran
     block = Block.joined([part for part, _ in parts])
     measured = np.concatenate([own for _, own in parts], axis=1)
     del parts  # so that their memory is free for what follows
-    if not network.numeric:
+    if not network.continuous:
         values, which = distinct_cases(block.values)
         block = Block.unweighted(values)._replace(weights=np.bincount(which, block.weights))
     return CountableCases.of(network, block, measured)

@@ -11,10 +11,10 @@ import numpy as np
 
 from bnem.arrays import Bools
 from bnem.errors import BnemError, counted, listing
-from bnem.families.gaussian import Gaussian
-from bnem.model.base import MAX_TABLE_VARIABLES, Model
+from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import undirected_edges
+from bnem.variable import MAX_TABLE_VARIABLES
 
 ParentSet = tuple[int, ...]  # rising
 Dag = tuple[ParentSet, ...]  # [variable]
@@ -139,8 +139,8 @@ def _searchable(network: BayesianNetwork, hidden: Sequence[str]) -> Bools:
         searchable[:, position[name]] = False
     for name in hidden:
         searchable[position[name]] = False
-    numeric = np.array([variable.numeric for variable in network.variables.values()])
-    searchable[np.ix_(numeric, ~numeric)] = False
+    continuous = np.array([variable.continuous for variable in network.variables.values()])
+    searchable[np.ix_(continuous, ~continuous)] = False
     kept = dag_of(network)
     for child, parents in enumerate(kept):
         searchable[list(parents), child] = False
@@ -159,15 +159,8 @@ def unsearched(network: BayesianNetwork) -> list[str]:
     return [
         name
         for name, variable in network.variables.items()
-        if not (variable.covariate or variable.latent) and (name in known or not _has_score(network, name))
+        if not (variable.covariate or variable.latent) and (name in known or not network.family(name).has_edge_score)
     ]
-
-
-def _has_score(network: BayesianNetwork, name: str) -> bool:
-    family = network.family(name)
-    if isinstance(family, Gaussian):
-        return not (family.shared_weights or family.shared_variance)
-    return name in network.table_names
 
 
 def known_tables(network: BayesianNetwork) -> set[str]:

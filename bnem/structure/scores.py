@@ -67,8 +67,8 @@ class Penalty:
         for variable, parents in zip(variables, dag):
             rows = math.prod(len(variables[parent].states) or 1 for parent in parents)
             total += self.per_edge * len(parents)
-            if variable.numeric:
-                weights = sum(variables[parent].numeric for parent in parents)
+            if variable.continuous:
+                weights = sum(variables[parent].continuous for parent in parents)
                 total += self.per_parameter * rows * (weights + 2)  # with an intercept and a variance
             elif variable.name in network.table_names:  # the other families gain no parents
                 total += float(self.of_table(rows, len(variable.states)))
@@ -130,9 +130,9 @@ class GaussianScores:
     def __init__(self, completions: CountableCases, penalty: Penalty) -> None:
         self.completions = completions
         self.penalty = penalty
-        # [case, column]: a constant for the intercept, and then the numeric variables
+        # [case, column]: a constant for the intercept, and then the continuous variables
         self.columns = np.ascontiguousarray(np.vstack([np.ones(len(completions.weights)), completions.values]).T)
-        self.column_of = {int(variable): column for column, variable in enumerate(completions.numeric, 1)}
+        self.column_of = {int(variable): column for column, variable in enumerate(completions.continuous, 1)}
         self.cached: dict[ParentSet, Floats] = {}  # the cross-products of all columns, by the discrete parents
 
     def around(self, child: int, parents: ParentSet, extras: Ints) -> tuple[float, Floats]:
@@ -147,13 +147,13 @@ class GaussianScores:
         products = self._all_products(discrete, cells, rows)
 
         scores = np.full(len(extras), -np.inf)
-        numeric = np.isin(extras, data.numeric)
-        if numeric.any() and fewest >= len(own) + _SPARE_CASES:
-            choices = np.array([[*inputs, self.column_of[extra], own[-1]] for extra in extras[numeric]])
-            scores[numeric] = self._scores(products[:, choices[:, :, None], choices[:, None, :]]).sum(axis=0)
+        continuous = np.isin(extras, data.continuous)
+        if continuous.any() and fewest >= len(own) + _SPARE_CASES:
+            choices = np.array([[*inputs, self.column_of[extra], own[-1]] for extra in extras[continuous]])
+            scores[continuous] = self._scores(products[:, choices[:, :, None], choices[:, None, :]]).sum(axis=0)
 
         own_columns = np.ascontiguousarray(self.columns[:, own])
-        for index in np.flatnonzero(~numeric):
+        for index in np.flatnonzero(~continuous):
             size = int(data.sizes[extras[index]])
             if fewest < size * (len(inputs) + _SPARE_CASES):
                 continue
@@ -193,8 +193,8 @@ def scores_by_variable(completions: CountableCases, penalty: Penalty) -> list[Sc
     """[variable]: the scores that suit its family."""
     tables = TableScores(completions, penalty)
     scores: list[Scores] = [tables for _ in completions.sizes]
-    if len(completions.numeric):
+    if len(completions.continuous):
         gaussian = GaussianScores(completions, penalty)
-        for variable in completions.numeric:
+        for variable in completions.continuous:
             scores[variable] = gaussian
     return scores

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats
+from bnem.data.dataset import Dataset
 from bnem.errors import counted
-from bnem.inference.shards import Dataset
 from bnem.learning.sampling import Sampling
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import RecordedEdge
@@ -243,7 +243,7 @@ def _links_in_resamples(
             return None
         random = np.random.default_rng([search.seed, _BOOTSTRAP_STREAM, index])
         # A resample that left cases out might leave a Gaussian variable too few for its regression.
-        _, dag = alone.best(sampling.resampled(random, keep_every_case=bool(search.network.numeric)), random)
+        _, dag = alone.best(sampling.resampled(random, keep_every_case=bool(search.network.continuous)), random)
         return None if search.expired() else dag
 
     links: Counter[frozenset[int]] = Counter()

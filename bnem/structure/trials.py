@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats
+from bnem.data.dataset import Dataset
 from bnem.errors import BnemError
 from bnem.families.base import Prior
 from bnem.inference.choice import prepare_network
 from bnem.inference.engine import Engine
-from bnem.inference.shards import Dataset
 from bnem.inference.structure import Structure
 from bnem.learning.bayesian.parameters import NetworkParameters
 from bnem.learning.bayesian.problem import NetworkProblem
@@ -65,7 +65,7 @@ class Trials:
         self.data = data
         self.seed = seed
         self.hidden = never_seen(network, data)
-        self.units = standard_units(network, data) if network.numeric else {}
+        self.units = standard_units(network, data) if network.continuous else {}
         self.penalty = Penalty(data.summary.weight, len(network.variables), strength)
         self.limits = Limits(_LEAST_GAIN, _MOST_PASSES, deadline, rough=True)
 

@@ -131,7 +131,7 @@ def test_unequal_survey_weights_make_no_false_edges():
     assert arrows(bnem.learn(frame, survey_weight="w")) == TRUE_EDGES
 
 
-def test_numbers_are_regressions_and_no_table_has_one_as_a_parent():
+def test_continuous_variables_are_regressions_and_no_table_has_one_as_a_parent():
     random = np.random.default_rng(0)
     group = random.integers(2, size=500)
     x, noise, other, apart = random.normal(size=(4, 500))

@@ -81,7 +81,7 @@ def tables(load, sizes, **parents):
 
 def completed(network, values, weights, numbers=None):
     block = Block.unweighted(values, numbers)._replace(weights=weights)
-    return CountableCases.of(network, block, ~np.isnan(block.measurements))
+    return CountableCases.of(network, block, ~np.isnan(block.continuous))
 
 
 def test_the_scores_of_tables_are_those_of_direct_counting(load):
@@ -108,7 +108,7 @@ def test_the_regret_is_near_the_exact_sum_over_data_sets(cells):
     assert Penalty(cases, 1).of_table(1, cells) == approx(math.log(sums[-1]), abs=0.2)
 
 
-def test_the_scores_of_numbers_are_those_of_a_regression_in_each_group(load):
+def test_the_scores_of_gaussian_variables_are_those_of_a_regression_in_each_group(load):
     random = np.random.default_rng(2)
     network = load("variables: {G: {states: 2}, H: {states: 3}, X: &g {family: gaussian}, Y: *g, Z: *g}")
     values = np.vstack([simulated_states(random, [2, 3], 900), np.zeros((3, 900), np.int16)])
@@ -136,13 +136,12 @@ def test_the_scores_of_numbers_are_those_of_a_regression_in_each_group(load):
         assert [own, *extended] == approx([direct(parents), *(direct((*parents, extra)) for extra in extras)])
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_search_finds_the_best_of_all_graphs_that_the_constraints_allow(load, seed):
+@pytest.mark.parametrize(("seed", "constrained"), [(0, False), (2, False), (4, False), (1, True), (3, True), (5, True)])
+def test_the_search_finds_the_best_of_all_graphs_that_the_constraints_allow(load, seed, constrained):
     random = np.random.default_rng(seed)
     sizes = [2, 3, 2, 3, 2]
     values, weights = simulated_states(random, sizes, 1000), np.ones(1000)
     penalty = Penalty(1000, 5)
-    constrained = seed % 2 == 1
     network = tables(load, sizes, v1=["v4"] if constrained else [])
     if constrained:
         constraints = constraints_of(network, [("v0", "v1")], [["v3"], ["v2"]], 2, [])

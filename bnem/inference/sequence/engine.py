@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats, Ints, starts_of, weighted_log_sum
-from bnem.data.cases import Block, Cases, Subset
+from bnem.data.cases import Block, Cases, SpillFile, Subset
 from bnem.data.sequences import SequenceCases
-from bnem.data.spill import Shelf
 from bnem.families.base import Units
 from bnem.inference.engine import Cost, Engine, Expectation
 from bnem.inference.mixed.chunks import Evaluated
@@ -28,7 +27,7 @@ from bnem.inference.sequence.unrolling import (
 from bnem.inference.structure import Structure
 from bnem.model.network import BayesianNetwork
 from bnem.progress import announce
-from bnem.threads import Resources, ordered_map
+from bnem.threads import Resources, check_time, ordered_map
 
 _PRODUCTS_PER_CELL = 4  # of a step's link
 _MOST_SHARED_LINK_CELLS = 300_000  # so few that a pass over them stays in the processor's cache
@@ -39,7 +38,7 @@ _OCTAVES_PER_NETWORK = 3  # segments share an unrolled network if their lengths 
 def sequence_engine(template: BayesianNetwork, units: Units, resources: Resources, cases: Cases) -> Engine:
     """The engine for a template. Its factors and counts are the template's, and a case is a whole sequence."""
     assert isinstance(cases, SequenceCases)
-    batches = zip(cases, cases.firsts) if template.numeric else ()
+    batches = zip(cases, cases.firsts) if template.continuous else ()
     hidden = min(filter(None, (needs_unrolling(template, *batch) for batch in batches)), default=None)
     if hidden is None:
         return ChainEngine(template, units, resources, cases)
@@ -82,8 +81,8 @@ class ChainEngine:
         self.emitter = Emitter.of(self.linker)
         self.cases = cases
         self.memory = resources.memory
-        self.size = sum(template.family(name).sums_size(template, name) for name in template.lowered)
-        self.batches: Shelf[_Batch] = Shelf(resources.memory // 4)
+        self.size = sum(template.family(name).statistics_size for name in template.lowered)
+        self.batches: SpillFile[_Batch] = SpillFile(resources.memory // 4)
         self.work = self.bytes_per_thread = 0
         for batches in ordered_map(self._plan, self._runs_of_blocks(), resources.block_threads):
             for batch in batches:
@@ -126,7 +125,7 @@ class ChainEngine:
 
     def _set_weights(self, weights: Floats) -> None:
         self.weights = weights  # [sequence]
-        self.link_weights: Shelf[Floats] = Shelf(self.batches.budget // 2)
+        self.link_weights: SpillFile[Floats] = SpillFile(self.batches.budget // 2)
         self.observed = np.zeros(self.size)
         for batch in self.batches:
             link_weights = batch.link_weights(self._weights_of(batch))
@@ -189,6 +188,7 @@ class ChainEngine:
         links = np.empty(linked.chains.cell_at[-1])
         evaluated_parts = []
         for part in linked.parts:
+            check_time()
             kind, weights = self.linker.kinds[part.kind], link_weights[part.links]
             evaluated = kind.lowering.evaluate(part.chunk, factors[kind.factors_at])
             of_pieces, posterior = kind.lowering.sweep(part.chunk, evaluated, weights)
@@ -227,7 +227,7 @@ class UnrolledEngine:
     """An `Engine` for sequences that hide a continuous variable of the interface. Each segment of them is a case."""
 
     def __init__(self, template: BayesianNetwork, units: Units, resources: Resources, cases: SequenceCases) -> None:
-        self.size = sum(template.family(name).sums_size(template, name) for name in template.lowered)
+        self.size = sum(template.family(name).statistics_size for name in template.lowered)
         groups: dict[tuple[int, bool], dict[int, Segments]] = {}  # and then by block
         for index, (block, first) in enumerate(zip(cases, cases.firsts)):
             segments = Segments.of(template, block, first)
@@ -251,7 +251,7 @@ class UnrolledEngine:
     ) -> _Unrolled:
         steps = StepsNetwork(template, max(int(own.lengths.max()) for own in by_block.values()), continued)
         network = steps.network
-        blocks: Shelf[Block] = Shelf(resources.memory // 8)
+        blocks: SpillFile[Block] = SpillFile(resources.memory // 8)
         per_block = max(1, CELLS_PER_BLOCK // len(network.variables))
         for index, segments in by_block.items():
             block = cases[index]
@@ -276,8 +276,8 @@ class UnrolledEngine:
         return Expectation(sum(log_likelihoods), self._pooled(counts))
 
     def cost(self) -> Cost:
-        work, memory = zip(*(part.engine.cost() for part in self.parts))
-        return Cost(sum(work), sum(memory))
+        costs = [part.engine.cost() for part in self.parts]
+        return Cost(sum(cost.work for cost in costs), sum(cost.memory for cost in costs))
 
     def with_risks(self, risks: Sequence[Subset]) -> Engine:
         return self  # sequences take none

@@ -24,9 +24,10 @@ from bnem.inference.mixed.mixture import ClassRegressions, RegressionCases
 from bnem.inference.sequence.forward_backward import STATES_PER_VECTOR, Chains
 from bnem.inference.sequence.unrolling import StepsNetwork, first_steps, unknown_covariate
 from bnem.inference.structure import Structure
-from bnem.model.base import MAX_TABLE_VARIABLES
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import interface_of, lagged
+from bnem.threads import check_time
+from bnem.variable import MAX_TABLE_VARIABLES
 
 _BYTES_PER_CELL = 64  # of links or emissions, with their logs, their posteriors and the densities behind them
 
@@ -111,6 +112,7 @@ class Linker:
                 raise self._past_memory(block, first)
             cases = kind.with_interface_asked(block, steps[distinct])
             for span in kind.lowering.split(cases):
+                check_time()
                 chunk = kind.lowering.chunk(cases.select(span), memory)
                 links = slice(links.stop, links.stop + span.stop - span.start)
                 cells = slice(cells.stop, cells.stop + int(chunk.interface_first[-1]))
@@ -186,7 +188,7 @@ def steps_by_kind(first: Ints) -> Iterator[tuple[int, Ints]]:
 
 def _distinct(block: Block) -> tuple[Ints, Ints]:
     """The first of each distinct case, and which of them each case is."""
-    value_bits = np.ascontiguousarray(block.measurements.T).view(np.int32)
+    value_bits = np.ascontiguousarray(block.continuous.T).view(np.int32)
     words = np.hstack([block.values.T.astype(np.int32), value_bits])
     bounds = np.arange(block.size + 1) * words.shape[1]
     return Records(words.ravel(), bounds[:-1], bounds[1:]).distinct()
@@ -236,7 +238,7 @@ class Emitter:
         """None unless the template is such."""
         template = linker.template
         latent = [name for name in linker.chained if template.variables[name].latent]
-        only_gaussian = all(template.variables[name].numeric for name in template.by_case)
+        only_gaussian = all(template.variables[name].continuous for name in template.by_case)
         return cls(linker, latent[0]) if len(latent) == 1 and template.by_case and only_gaussian else None
 
     def plan(self, block: Block, first: Ints) -> Emitted | None:
@@ -258,7 +260,7 @@ class Emitter:
             if self._depends_on(kind, hidden, cases, relevant):
                 return None
             log_jacobian[steps] = lowering.standardiser.log_jacobian(cases)
-            is_other[steps] |= hidden[[kind.network.position[name] for name in kind.network.numeric]].any(axis=0)
+            is_other[steps] |= hidden[[kind.network.position[name] for name in kind.network.continuous]].any(axis=0)
             chosen = is_other[steps]
             values = lowering.standardiser.standardised(cases.select(chosen))
             for at, group in enumerate(lowering.groups):
@@ -284,11 +286,11 @@ class Emitter:
 
 def without_values(template: BayesianNetwork, block: Block, steps: Ints | slice = slice(None)) -> Block:
     """The block with every continuous variable blank in some of its steps."""
-    codes, values = block.values.copy(), block.measurements.copy()
-    for name in template.numeric:
+    codes, values = block.values.copy(), block.continuous.copy()
+    for name in template.continuous:
         codes[template.position[name], steps] = BLANK
     values[:, steps] = np.nan
-    return block._replace(values=codes, numbers=values)
+    return block._replace(values=codes, continuous=values)
 
 
 class Emissions:

@@ -24,7 +24,9 @@ class SequencePosterior:
         return self.posterior.log_evidence_by_row(self.evidence)
 
     def _cells(self, block: Any) -> Any:
-        cells = dict(zip(self.template.variables, block.values)) | dict(zip(self.template.numeric, block.measurements))
+        cells = dict(zip(self.template.variables, block.values)) | dict(
+            zip(self.template.continuous, block.measurements)
+        )
         return {own.name: cells[own.name] for own in self.template.declared}
 
     def most_probable(self) -> Any:
@@ -34,8 +36,8 @@ class SequencePosterior:
         block = self.posterior.sample(self.evidence, count, random)
         return (self._cells(block.select(slice(draw, None, count))) for draw in range(count))
 
-    def _names(self, numeric: bool) -> list[str]:
-        return [own.name for own in self.template.declared if own.numeric == numeric and not own.covariate]
+    def _names(self, continuous: bool) -> list[str]:
+        return [own.name for own in self.template.declared if own.continuous == continuous and not own.covariate]
 
     def marginals(self) -> Any:
         return self.posterior.marginals(self.evidence, self._names(False))

@@ -61,7 +61,7 @@ class SequencePosterior(Posterior):
         return self._batch(evidence)
 
     def with_parameters(self, parameters: Floats) -> Self:
-        return type(self)(self.template.with_numbers(parameters), self.memory)
+        return type(self)(self.template.with_parameters(parameters), self.memory)
 
     def log_evidence(self, evidence: Evidence) -> Floats:
         return self._batch(evidence).log_evidence
@@ -101,7 +101,7 @@ class SequencePosterior(Posterior):
             (group, group.cells(DiscretePosterior.most_probable(group.posterior, group.evidence, exact=exact)))
             for group in batch.given_likeliest_path()
         )
-        continuous = [own.name for own in self.template.declared if own.numeric and not own.covariate]
+        continuous = [own.name for own in self.template.declared if own.continuous and not own.covariate]
         means = {name: moments.mean for name, moments in self.moments(evidence, continuous).items()}
         return with_template_cells(self.template, batch.block, batch.first, states | means)
 
@@ -131,7 +131,7 @@ class _Group(NamedTuple):
 
 
 def _cells(network: BayesianNetwork, block: Block) -> Cells:
-    return dict(zip(network.variables, block.values)) | dict(zip(network.numeric, block.measurements))
+    return dict(zip(network.variables, block.values)) | dict(zip(network.continuous, block.continuous))
 
 
 class _Batch(ABC):
@@ -190,7 +190,9 @@ class _Batch(ABC):
         """So many copies of the steps, one after another, with the declared variables' cells given as [copy, step]."""
         size = self.block.size
         first = np.append(size * np.arange(count)[:, None] + self.first[:-1], size * count)
-        rows = self.block._replace(values=self.block.values[:0], numbers=None).select(np.tile(np.arange(size), count))
+        rows = self.block._replace(values=self.block.values[:0], continuous=self.block.continuous[:0]).select(
+            np.tile(np.arange(size), count)
+        )
         flat = {name: np.broadcast_to(own, (count, size)).ravel() for name, own in cells.items()}
         return with_template_cells(self.template, rows, first, flat)
 

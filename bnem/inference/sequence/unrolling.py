@@ -2,7 +2,7 @@
 
 Chains need only networks of one step. But they pass only states from step to step, so sequences that hide a
 continuous variable of the interface need more. Those are cut into *segments*, wherever the whole interface is
-observed, and each segment is one case. Its hidden values are integrated out together, which bounds its length.
+observed, and each segment is one case. So the work follows the runs of hidden values.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -17,7 +17,6 @@ from bnem.families.base import Units
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import MAX_UNROLLED_VARIABLES, lagged, unrolled
 
-MAX_HIDDEN_RUN = 500  # steps; their values are integrated out together
 CELLS_PER_BLOCK = 1_000_000  # of the cases of an unrolled network
 
 
@@ -29,12 +28,8 @@ class StepsNetwork:
         self.template = template
         self.length = length
         self.network, self.parameters_of, self.origins = unrolled(template, length, continued, numbered)
-        self.factors_at = self._positions(
-            {name: template.family(name).lowered_size(template, name) for name in template.lowered}
-        )
-        self.counts_at = self._positions(
-            {name: template.family(name).sums_size(template, name) for name in template.lowered}
-        )
+        self.factors_at = self._positions({name: template.family(name).factors_size for name in template.lowered})
+        self.counts_at = self._positions({name: template.family(name).statistics_size for name in template.lowered})
 
     def _positions(self, sizes: dict[str, int]) -> Ints:
         """Where this network's entries lie, when each variable of the template has so many, end to end."""
@@ -60,18 +55,18 @@ class StepsNetwork:
         template, network = self.template, self.network
         lengths = np.full(len(starts), self.length) if lengths is None else lengths
         codes = np.empty((len(network.variables), len(starts)), np.int16)
-        values = np.empty((len(network.numeric), len(starts)))
-        values_of = dict(zip(network.numeric, values))
+        values = np.empty((len(network.continuous), len(starts)))
+        values_of = dict(zip(network.continuous, values))
         for own_codes, (name, (own, step)) in zip(codes, self.origins.items()):
             at = starts + np.minimum(step, lengths - 1) if step else starts
             own_codes[:] = block.values[template.position[own]][at]
             if name in values_of:
-                values_of[name][:] = block.measurements[template.numeric.index(own)][at]
+                values_of[name][:] = block.continuous[template.continuous.index(own)][at]
             if step and not network.variables[name].covariate:
                 own_codes[step >= lengths] = BLANK
                 if name in values_of:
                     values_of[name][step >= lengths] = np.nan
-        return Block(codes, block.weights[starts], block.origins[starts], values if network.numeric else None)
+        return Block(codes, block.weights[starts], block.origins[starts], values)
 
     def with_unused_known(self, cases: Block) -> Block:
         """The cases with a state for each covariate that has no child here, such as a static variable's."""
@@ -133,7 +128,7 @@ def needs_unrolling(template: BayesianNetwork, block: Block, first: Ints) -> str
     """A continuous variable that is hidden in some step of these sequences, and that other steps depend on."""
     for name, carrier in _taken_from_earlier(template).items():
         variable = template.variables[name]
-        if variable.numeric and not variable.covariate:
+        if variable.continuous and not variable.covariate:
             blank = block.values[template.position[carrier]] == BLANK
             if (blank if variable.static else blank & ~first_steps(first)).any():
                 return name
@@ -153,27 +148,11 @@ def require_unrollable(
             "column, or let a latent chain of states carry the dependence.",
             place_of(block.origins[segments.starts[segments.lengths.argmax()]], sources),
         )
-    if not block.blank[[template.position[name] for name in template.lowered]].all():  # a sample needs no integral
-        _require_short_runs(template, block, first, sources, hidden)
     for variable in template.declared:
         unknown = block.values[template.position[variable.name]] < 0
         if variable.covariate and unknown.any():
             place = place_of(block.origins[unknown.argmax()], sources)
             raise BnemError(unknown_covariate(template, variable.name), place)
-
-
-def _require_short_runs(
-    template: BayesianNetwork, block: Block, first: Ints, sources: Sequence[str], hidden: str
-) -> None:
-    carried = [template.position[lagged(name)] for name in template.numeric if lagged(name) in template.variables]
-    starts = np.flatnonzero(first_steps(first) | ~block.blank[carried].any(axis=0))
-    runs = np.diff(starts, append=block.size)
-    if runs.max() > MAX_HIDDEN_RUN:
-        raise BnemError(
-            f"from this row on, {runs.max():,} steps are linked by a hidden number, such as {hidden}, and the limit is "
-            f"{MAX_HIDDEN_RUN}. Cut the sequence into parts by an `id` column, or use a latent chain of states.",
-            place_of(block.origins[starts[runs.argmax()]], sources),
-        )
 
 
 def unknown_covariate(template: BayesianNetwork, name: str) -> str:

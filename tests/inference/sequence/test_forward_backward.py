@@ -10,12 +10,11 @@ import bnem
 from bnem.arrays import starts_of
 from bnem.data import sequences as steps
 from bnem.data.loading import load_here
-from bnem.data.options import ReadOptions
 from bnem.inference.sequence import engine
 from bnem.inference.sequence.forward_backward import Chains, Strides
 from bnem.learning.dispatch import learner_for
-from bnem.learning.options import FitOptions
-from bnem.threads import Resources
+from bnem.options import FitOptions, ReadOptions
+from bnem.threads import OutOfTime, Resources, stopping_at
 
 
 @pytest.mark.parametrize("states, statics", [(2, 1), (4, 1), (3, 2), (9, 1), (6, 3)])
@@ -86,8 +85,8 @@ def test_threads_change_no_byte_and_batches_only_rounding(load, run, monkeypatch
     assert bnem.load("1.yaml").fit["log_likelihood"] == approx(whole)
 
 
-def with_numbers(states):
-    """Numbers that depend on the chain, on one another, on an observed state, or on nothing."""
+def with_emissions(states):
+    """Continuous variables that depend on the chain, on one another, on an observed state, or on nothing."""
     return {
         "sequence": {"id": "id"},
         "variables": {
@@ -102,24 +101,47 @@ def with_numbers(states):
     }
 
 
-@pytest.mark.parametrize("states", [2, 5])
-def test_emissions_agree_with_a_link_for_every_step(load, states, monkeypatch):
+@pytest.mark.parametrize("states", [2, 5, 9])
+@pytest.mark.parametrize("cells_per_block", [10**6, 1000], ids=["one block", "many blocks"])
+def test_emissions_agree_with_a_link_for_every_step(load, states, cells_per_block, monkeypatch):
+    monkeypatch.setattr(steps, "_CELLS_PER_BATCH", cells_per_block)
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.lognormal(size=(600, 3)), columns=["M", "N", "Alone"])
     frame["X"] = random.choice(["u", "v", "w", "u|w"], 600)
     frame = frame.mask(random.random(frame.shape) < 0.2)
     frame["id"], frame["Site"] = random.integers(60, size=600), random.choice(["a", "b"], 600)
-    loaded = load_here(load(with_numbers(states)), [frame], ReadOptions(), Resources.of())
+    loaded = load_here(load(with_emissions(states)), [frame], ReadOptions(), Resources.of())
     parameters = learner_for(loaded.model, loaded.data, FitOptions()).parameters
     factors = parameters.factors(np.concatenate([share.parameters.draw(random) for share in parameters.shares]))
     weights = random.integers(3, size=60) / 2
     ours = engine.ChainEngine(loaded.model, parameters.units, Resources.of(), loaded.data.local)
-    assert ours.batches[0].emitted is not None
+    (batch,) = ours.batches
+    assert batch.emitted is not None
     found = ours.reweighted(weights).expect(factors)
     monkeypatch.setattr(Strides, "smooth", lambda *_: None)
     expected = ours.reweighted(weights).expect(factors)
     assert found.log_likelihood == approx(expected.log_likelihood, rel=1e-12)
     assert found.counts == approx(expected.counts, rel=1e-9, abs=1e-9)
+
+
+def test_a_static_value_alone_is_an_emission_of_the_first_step(load):
+    document = two_coins(0)
+    document["variables"]["Age"] = {"family": "gaussian", "static": True, "intercept": 0, "variance": 1}
+    rows = pd.DataFrame({"Toss": ["heads"] * 2, "Age": 1.0})
+    expected = math.log((0.9**2 + 0.1**2) / 2) - (1 + math.log(2 * math.pi)) / 2
+    model = load(document)
+    ours = engine.sequence_engine(
+        model, {}, Resources(), load_here(model, [rows], ReadOptions(), Resources()).data.local
+    )
+    assert ours.expect(model.factors()).log_likelihood == approx(expected)
+
+
+def test_a_pass_stops_at_the_deadline(load):
+    model = load(two_coins(0.1))
+    cases = load_here(model, [pd.DataFrame({"Toss": ["heads"] * 2})], ReadOptions(), Resources()).data.local
+    ours = engine.sequence_engine(model, {}, Resources(), cases)
+    with stopping_at(-math.inf), pytest.raises(OutOfTime):
+        ours.expect(model.factors())
 
 
 def test_partly_known_cells_among_variables_of_different_sizes(load):

@@ -7,10 +7,10 @@ import bnem
 from tests import dynamic
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_fit_equals_that_of_the_model_unrolled_with_ties(load, seed):
-    document = dynamic.random_document(seed)
-    long, wide = dynamic.random_rows(document, seed, 60, 4)
+@pytest.mark.parametrize("scenario", dynamic.SCENARIOS)
+def test_a_fit_equals_that_of_the_model_unrolled_with_ties(load, scenario):
+    document = dynamic.random_document(scenario)
+    long, wide = dynamic.random_rows(document, dynamic.SCENARIOS[scenario].seed, 60, 4)
     ours = bnem.fit(load(document), long, alpha=1)
     theirs = bnem.fit(load(dynamic.unrolled(document, 4, tied=True)), wide, alpha=1, engine="compiled")
     assert ours.fit["objective"] == approx(theirs.fit["objective"], abs=1e-5)
@@ -19,10 +19,10 @@ def test_a_fit_equals_that_of_the_model_unrolled_with_ties(load, seed):
         assert ours.tables[name].p == approx(theirs.tables[other].p, abs=2e-3)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_any_family_in_a_step_has_the_unrolled_likelihood_and_climbs(load, seed):
-    document = dynamic.random_document(seed, dynamic.ALL_FAMILIES)
-    long, wide = dynamic.random_rows(document, seed, 40, 3)
+@pytest.mark.parametrize("scenario", dynamic.SCENARIOS)
+def test_any_family_in_a_step_has_the_unrolled_likelihood_and_climbs(load, scenario):
+    document = dynamic.random_document(scenario, dynamic.ALL_FAMILIES)
+    long, wide = dynamic.random_rows(document, dynamic.SCENARIOS[scenario].seed, 40, 3)
     trace = bnem.fit(load(document), long, max_iter=6, plain=True).fit["trace"]
     assert trace[0] == approx(bnem.score(load(dynamic.unrolled(document, 3)), wide)["log_likelihood"], abs=1e-6)
     assert np.diff(trace).min() > 0
