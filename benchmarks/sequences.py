@@ -11,8 +11,8 @@ import bnem
 from benchmarks import jobs
 from benchmarks.timing import medians, table
 from bnem.data.loading import load_here
-from bnem.learning.bayesian.problem import NetworkProblem
-from bnem.learning.dispatch import learner_for
+from bnem.learning.fitting import learner_for
+from bnem.learning.parameters import NetworkProblem
 from bnem.options import FitOptions, ReadOptions
 from bnem.threads import Resources
 

@@ -16,7 +16,7 @@ import numpy as np
 from bnem.arrays import Floats
 from bnem.data.dataset import Dataset
 from bnem.errors import counted
-from bnem.learning.sampling import Sampling
+from bnem.learning.resampling import Sampling
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import RecordedEdge
 from bnem.progress import announce
@@ -115,7 +115,7 @@ class Search:
                 effort, draws = _USUAL, min(_MOST_DRAWS, math.ceil(_COMPLETIONS / trials.data.summary.size))
             dag = self._proposal(trials, best, caution * factors[idle], effort, draws, random)
 
-            trial = best if dag == best.dag else trials.next(best.network, dag)
+            trial = best if dag == best.dag else trials.next_in_time(best.network, dag)
             if trial is None:
                 caution *= 2
                 continue
@@ -156,7 +156,7 @@ class Search:
             self._show(f"weighing edge {len(without):,} of {len(edges):,}", trial)
         useless = [edge for edge in self.added(trial.dag) if edge in without and without[edge].score > trial.score]
         for edge in sorted(useless, key=lambda edge: -without[edge].score):
-            simpler = None if self.expired() else trials.next(trial.network, without_edge(trial.dag, edge))
+            simpler = None if self.expired() else trials.next_in_time(trial.network, without_edge(trial.dag, edge))
             if simpler and simpler.score > trial.score:
                 trial = simpler
         return trial, without

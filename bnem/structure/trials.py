@@ -14,19 +14,14 @@ from bnem.families.base import Prior
 from bnem.inference.choice import prepare_network
 from bnem.inference.engine import Engine
 from bnem.inference.structure import Structure
-from bnem.learning.bayesian.parameters import NetworkParameters
-from bnem.learning.bayesian.problem import NetworkProblem
-from bnem.learning.bayesian.starts import network_starts
-from bnem.learning.em import ImpossibleStart, climb
-from bnem.learning.impossible import impossible_case
-from bnem.learning.outcome import never_seen
-from bnem.learning.problem import Estimate
-from bnem.learning.run import Limits
-from bnem.learning.starts import best_of_starts
-from bnem.learning.units import standard_units
+from bnem.learning.em import Estimate, ImpossibleStart, Limits, run_em
+from bnem.learning.learner import impossible_case, never_seen
+from bnem.learning.parameters import NetworkParameters, NetworkProblem, standard_units
+from bnem.learning.starts import best_of_starts, network_starts
 from bnem.model.network import BayesianNetwork
 from bnem.structure.graphs import Dag, Edge, rewired, without_edge
 from bnem.structure.scores import Penalty
+from bnem.threads import OutOfTime, stopping_at
 
 _ALPHA = 0.05  # keeps zeros out of the tables, which would rule out some completions for good
 _LEAST_GAIN = 0.05  # in the log-likelihood, where a parameter is charged about 4
@@ -65,7 +60,7 @@ class Trials:
         self.data = data
         self.seed = seed
         self.hidden = never_seen(network, data)
-        self.units = standard_units(network, data) if network.continuous else {}
+        self.units = standard_units(network, data)
         self.penalty = Penalty(data.summary.weight, len(network.variables), strength)
         self.limits = Limits(_LEAST_GAIN, _MOST_PASSES, deadline, rough=True)
 
@@ -80,7 +75,15 @@ class Trials:
         except BnemError:
             return None
 
-    @np.errstate(all="ignore")  # a point that overflows is rejected for its likelihood
+    def next_in_time(self, earlier: BayesianNetwork, dag: Dag) -> Trial | None:
+        """As `next`, for a fit that the search can do without. None too if the deadline comes before its first pass."""
+        try:
+            with stopping_at(self.limits.deadline):
+                return self.next(earlier, dag)
+        except OutOfTime:
+            return None
+
+    @np.errstate(all="ignore")  # parameters that overflow are rejected for their likelihood
     def _fitted(self, earlier: BayesianNetwork, dag: Dag, restarts: int | None, most_work: float) -> Trial:
         network = rewired(earlier, dag)
         structure = Structure.of_network(network)
@@ -94,9 +97,8 @@ class Trials:
         try:
             final = best_of_starts(problem, starts, restarts, self.seed, self.limits).best.final
         except ImpossibleStart as start:
-            factors = parameters.factors(start.point)[: structure.cells]
-            raise impossible_case(structure, factors, self.data, False, bool(network.by_case)) from None
-        fitted = replace(network, families=parameters.fitted(final.point, final.statistics, engine.observed))
+            raise impossible_case(parameters.network_at(start.theta), self.data, plain=False) from None
+        fitted = replace(network, families=parameters.fitted(final.theta, final.statistics, engine.observed))
         return Trial(dag, fitted, self._figures(fitted, dag, final, parameters.count), problem, final)
 
     def _figures(self, network: BayesianNetwork, dag: Dag, final: Estimate[Floats], parameters: int) -> Figures:
@@ -113,7 +115,7 @@ class Trials:
                 return
             if names[edge[1]] in trial.network.table_names:
                 yield edge, self._with_parent_ignored(trial, edge)
-            elif other := self.next(trial.network, without_edge(trial.dag, edge)):
+            elif other := self.next_in_time(trial.network, without_edge(trial.dag, edge)):
                 yield edge, other.figures
 
     @np.errstate(all="ignore")
@@ -129,7 +131,7 @@ class Trials:
 
         least_gain = max(_LEAST_GAIN, _LEAST_GAIN_PER_CASE * self.data.summary.weight)
         start = problem.m_step(problem.pooled(trial.final))
-        final = climb(problem, start, replace(self.limits, gain=least_gain, deadline=math.inf)).final
+        final = run_em(problem, start, replace(self.limits, gain=least_gain, deadline=math.inf)).final
         rows = math.prod(shape[:-1])
         saved = (rows - rows // shape[axis]) * (shape[-1] - 1)
         return self._figures(network, without_edge(trial.dag, edge), final, parameters.count - saved)
@@ -146,11 +148,12 @@ class _IgnoringProblem(NetworkProblem):
         self.shape = shape
         self.axis = axis
 
-    def e_step(self, point: Floats) -> Estimate[Floats]:
-        return self.pooled(super().e_step(point))
+    def e_step(self, theta: Floats) -> Estimate[Floats]:
+        return self.pooled(super().e_step(theta))
 
     def pooled(self, estimate: Estimate[Floats]) -> Estimate[Floats]:
+        """The estimate with the table's counts averaged over the parent's states."""
         counts = estimate.statistics.copy()
         table = counts[self.span].reshape(self.shape)
         table[:] = table.mean(axis=self.axis, keepdims=True)
-        return Estimate(estimate.point, estimate.log_likelihood, estimate.objective, counts)
+        return Estimate(estimate.theta, estimate.log_likelihood, estimate.objective, counts)

@@ -12,7 +12,7 @@ from bnem.data import sequences as steps
 from bnem.data.loading import load_here
 from bnem.inference.sequence import engine
 from bnem.inference.sequence.forward_backward import Chains, Strides
-from bnem.learning.dispatch import learner_for
+from bnem.learning.fitting import learner_for
 from bnem.options import FitOptions, ReadOptions
 from bnem.threads import OutOfTime, Resources, stopping_at
 

@@ -20,7 +20,7 @@ def test_a_fit_equals_that_of_the_model_unrolled_with_ties(load, scenario):
 
 
 @pytest.mark.parametrize("scenario", dynamic.SCENARIOS)
-def test_any_family_in_a_step_has_the_unrolled_likelihood_and_climbs(load, scenario):
+def test_any_family_in_a_step_has_the_unrolled_likelihood_and_improves(load, scenario):
     document = dynamic.random_document(scenario, dynamic.ALL_FAMILIES)
     long, wide = dynamic.random_rows(document, dynamic.SCENARIOS[scenario].seed, 40, 3)
     trace = bnem.fit(load(document), long, max_iter=6, plain=True).fit["trace"]
