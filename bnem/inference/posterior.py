@@ -128,13 +128,6 @@ class Posterior(ABC):
     def with_parameters(self, parameters: Floats) -> Self:
         """The posterior of the same model with other parameters, such as those of a bootstrap replicate."""
 
-    # TEMP
-    @staticmethod
-    def of(model: Model, memory: int) -> Any:
-        from bnem.inference.old_posterior import Posterior
-
-        return Posterior.of(model, memory)
-
 
 def continuous_cells(model: Model, block: Block) -> dict[str, Floats]:
     """Each continuous variable's values in a block. They are views, and NaN is a blank."""
@@ -152,9 +145,3 @@ def require_possible(evidence: Evidence, log_evidence_by_row: Floats) -> None:
         "Fit the model with --alpha 1, or find such rows with `bnem score --per-row`.",
         place_of(evidence.block.origins[impossible].min(), evidence.sources),
     )
-
-
-def first_impossible(*arguments: Any) -> Any:  # TEMP: dispatch.first_impossible
-    from bnem.inference import old_posterior
-
-    return old_posterior.first_impossible(*arguments)

@@ -19,7 +19,7 @@ from bnem.families.base import Units
 from bnem.inference.compiled.records import Records
 from bnem.inference.mixed.chunks import MAX_COMPLETIONS, Chunk, Lowering
 from bnem.inference.mixed.groups import Stratum, Unknowns
-from bnem.inference.mixed.integrals import Integral
+from bnem.inference.mixed.integrals import Integral, sufficient_statistics
 from bnem.inference.mixed.mixture import ClassRegressions, RegressionCases
 from bnem.inference.sequence.forward_backward import STATES_PER_VECTOR, Chains
 from bnem.inference.sequence.unrolling import StepsNetwork, first_steps, unknown_covariate
@@ -202,7 +202,7 @@ class Emitted(NamedTuple):
 
     plain: RegressionCases | None  # of all the steps, with the others blank. None if only first steps have values.
     others: Ints  # those other steps
-    strata: list[tuple[int, Stratum]]  # of the others, each after its kind of step
+    strata: list[list[Stratum]]  # of the others, by kind of step
     first: Ints  # [sequence + 1]
     log_jacobian: Floats  # [sequence]
     lanes: int  # the chain's states, rounded up to whole vectors
@@ -210,7 +210,7 @@ class Emitted(NamedTuple):
     @property
     def nbytes(self) -> int:
         """The memory that the arrays take."""
-        parts = (self.plain, self.others, self.log_jacobian, *(stratum for _, stratum in self.strata))
+        parts = (self.plain, self.others, self.log_jacobian, *(own for of_kind in self.strata for own in of_kind))
         return sum(part.nbytes for part in parts if part is not None)
 
     @property
@@ -250,7 +250,7 @@ class Emitter:
 
         is_other = first_steps(first)
         log_jacobian = np.zeros(block.size)
-        strata = []
+        strata: list[list[Stratum]] = [[] for _ in linker.kinds]
         for index, steps in steps_by_kind(first):
             kind = linker.kinds[index]
             lowering, cases = kind.lowering, kind.with_interface_asked(block, steps)
@@ -265,13 +265,14 @@ class Emitter:
             values = lowering.standardiser.standardised(cases.select(chosen))
             for at, group in enumerate(lowering.groups):
                 for stratum in Unknowns(group, cases.values[:, chosen], relevant[:, chosen]).strata(at, values):
-                    strata.append((index, stratum._replace(cases=steps[chosen][stratum.cases])))
+                    strata[index].append(stratum._replace(cases=steps[chosen][stratum.cases]))
 
         others = np.flatnonzero(is_other)
-        strata = [(index, own._replace(cases=np.searchsorted(others, own.cases))) for index, own in strata]
-        plain = self.regressions and self.regressions.cases(
-            self.later.cases(without_values(linker.template, block, others), np.arange(block.size))
-        )
+        strata = [[own._replace(cases=np.searchsorted(others, own.cases)) for own in of_kind] for of_kind in strata]
+        plain = None
+        if self.regressions:
+            only_plain = without_values(linker.template, block, others)
+            plain = self.regressions.cases(self.later.cases(only_plain, np.arange(block.size)))
         return Emitted(plain, others, strata, first, np.add.reduceat(log_jacobian, first[:-1]), self.lanes)
 
     @staticmethod
@@ -310,13 +311,14 @@ class Emissions:
             self.densities[:, : emitter.states], log_peaks = 1, np.zeros(emitted.first[-1])
 
         logs = np.zeros((emitter.states, len(emitted.others)))
-        self.integrals = []
-        for index, stratum in emitted.strata:
-            kind = emitter.linker.kinds[index]
+        self.integrals: list[list[Integral]] = []  # as the strata
+        for kind, strata in zip(emitter.linker.kinds, emitted.strata):
             parameters = factors[kind.factors_at[kind.cells :]]
-            integral = Integral(kind.lowering.groups[stratum.group], stratum, parameters, np.log(np.abs(parameters)))
-            logs[:, stratum.cases] += integral.logs[self._completions(stratum)]
-            self.integrals.append(integral)
+            log_parameters = np.log(np.abs(parameters))  # only the variances' are used
+            integrals = [Integral(kind.lowering.groups[own.group], own, parameters, log_parameters) for own in strata]
+            for stratum, integral in zip(strata, integrals):
+                logs[:, stratum.cases] += integral.logs[self._completions(stratum)]
+            self.integrals.append(integrals)
         logs[np.isnan(logs)] = -np.inf  # which an overflow leaves
         log_peaks[emitted.others] = peaks = logs.max(axis=0)
         self.densities[emitted.others, : emitter.states] = np.exp(logs - np.nan_to_num(peaks)).T
@@ -335,9 +337,7 @@ class Emissions:
             emitter.regressions.add_statistics(emitted.plain, self.parameters, posteriors, statistics)
             counts[emitter.later.counts_at] += statistics
         of_others = posteriors[emitted.others, : emitter.states].T
-        for (index, stratum), integral in zip(emitted.strata, self.integrals):
-            kind = emitter.linker.kinds[index]
-            weights = np.bincount(self._completions(stratum).ravel(), of_others[:, stratum.cases].ravel())
-            statistics = np.zeros(len(kind.counts_at) - kind.cells)
-            integral.add_statistics(weights, statistics)
-            counts[kind.counts_at[kind.cells :]] += statistics
+        for kind, strata, integrals in zip(emitter.linker.kinds, emitted.strata, self.integrals):
+            weights = (np.bincount(self._completions(own).ravel(), of_others[:, own.cases].ravel()) for own in strata)
+            positions = kind.counts_at[kind.cells :]
+            counts[positions] += sufficient_statistics(integrals, weights, len(positions))

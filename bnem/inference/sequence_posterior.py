@@ -1,1 +1,0 @@
-from bnem.inference.sequence.posterior import SequencePosterior  # noqa: F401  # TEMP
