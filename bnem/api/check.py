@@ -6,7 +6,7 @@ from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.data.loading import load_here
 from bnem.diagnostics.forecast import Findings, data_findings, model_findings
 from bnem.errors import Notice
-from bnem.learning.outcome import never_observed
+from bnem.learning.learner import never_observed
 from bnem.learning.overrides import resized, with_overrides
 from bnem.model.base import Model
 from bnem.options import CheckJob

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.refusals import as_network, require_served
 from bnem.data.cases import Block, Cases
+from bnem.data.checks import Tally
 from bnem.data.rows import RowReader
-from bnem.data.tally import Tally
 from bnem.diagnostics.blanks import Predictor
 from bnem.diagnostics.diagnosis import diagnosis
 from bnem.diagnostics.other_columns import OtherColumns

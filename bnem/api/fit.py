@@ -11,10 +11,10 @@ from bnem.data.cluster import connect, load_on_cluster
 from bnem.data.loading import Loaded, load_here
 from bnem.errors import BnemError, Notice, Place
 from bnem.formats.files import read_model, read_text
-from bnem.learning.batches import was_updated
-from bnem.learning.bayesian.learner import require_counts
 from bnem.learning.fitted import Fitted, deadline_of, fit_loaded
+from bnem.learning.network import require_counts
 from bnem.learning.overrides import with_overrides
+from bnem.learning.record import was_updated
 from bnem.model.base import Model
 from bnem.options import FitJob
 

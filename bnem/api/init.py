@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from bnem.api.calls import data_items, takes, warn
-from bnem.data.sources.base import KeptSource
-from bnem.data.sources.opening import Source, open_sources
+from bnem.data.sources.base import Source, SpilledSource
+from bnem.data.sources.opening import open_sources
 from bnem.data.streams import is_pipe
 from bnem.data.survey import SurveyedColumn, survey
 from bnem.errors import BnemError, Notice, Problems
@@ -64,6 +64,6 @@ def _is_pipe(item: object) -> bool:
     return isinstance(item, str | os.PathLike) and is_pipe(os.fspath(item))
 
 
-def _copied(source: Source) -> KeptSource:
+def _copied(source: Source) -> SpilledSource:
     every_column = range(len(source.header.names))
-    return KeptSource(source.header, source.blocks(every_column, threads=1, problems=Problems()))
+    return SpilledSource(source.header, source.blocks(every_column, threads=1, problems=Problems()))

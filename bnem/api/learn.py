@@ -11,13 +11,12 @@ from bnem.api.refusals import as_network, require_served
 from bnem.data.loading import load_here
 from bnem.errors import BnemError, Notice, counted, quoted
 from bnem.learning.fitted import Fitted, Learned, deadline_of, fit_loaded
-from bnem.learning.outcome import never_seen
+from bnem.learning.learner import never_seen
 from bnem.learning.overrides import with_overrides
 from bnem.model.base import Model
 from bnem.options import FitJob, InitJob, LearnJob, Withheld, split_names
-from bnem.structure.constraints import constraints_of, refuse_contradictions, unsearched
-from bnem.structure.findings import EdgeFindings, find_edges
-from bnem.structure.graphs import rewired
+from bnem.structure.graphs import constraints_of, refuse_contradictions, rewired, unsearched
+from bnem.structure.search import EdgeFindings, find_edges
 
 _SEARCH_SHARE = 0.8  # of the time that is left once the data is read; the final fit has the rest
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TypeVar
 
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.fit import load_for_fit
@@ -11,14 +10,11 @@ from bnem.api.query import given_values
 from bnem.api.refusals import require_served
 from bnem.learning.fitted import deadline_of
 from bnem.learning.overrides import with_overrides
-from bnem.learning.record import recorded_keywords
+from bnem.learning.record import as_recorded
 from bnem.model.base import Model
-from bnem.options import Options, SensitivityJob, Withheld
+from bnem.options import SensitivityJob, Withheld
 from bnem.questions.given import named_variables
 from bnem.questions.sensitivity import Sensitivity, at_risk_one, check_question, vary_risks
-
-SomeOptions = TypeVar("SomeOptions", bound=Options)
-_RIVAL_OPTIONS = (("alpha", "ess"), ("weight", "survey_weight"))  # giving one replaces the record of both
 
 
 @takes(SensitivityJob)
@@ -45,7 +41,7 @@ def sensitivity(
 def run_sensitivity(model: Model, data: Sequence[object], job: SensitivityJob) -> Sensitivity:
     """Answer the question under each risk. Options that were left out are those that the model was fitted with."""
     require_served(model, "sensitivity")
-    job = _with_recorded_options(job, model)
+    job = replace(job, learning=as_recorded(job.learning, model), reading=as_recorded(job.reading, model))
     deadline = deadline_of(job.learning)
     model = with_overrides(replace(model, replicates=None), job.learning)
     check_question(model, job)
@@ -54,19 +50,3 @@ def run_sensitivity(model: Model, data: Sequence[object], job: SensitivityJob) -
     if found.shortfall and job.policy.strict:
         raise Withheld(job.policy.judge(found.notices), f"{found.shortfall} Nothing was written, because of --strict.")
     return found
-
-
-def _with_recorded_options(job: SensitivityJob, model: Model) -> SensitivityJob:
-    """The job, with the options that the model was fitted with wherever it has the default."""
-    recorded = recorded_keywords(model.fit)
-    given = vars(job.learning) | vars(job.reading)
-    for rivals in _RIVAL_OPTIONS:
-        if any(given[name] is not None for name in rivals):
-            recorded = {name: value for name, value in recorded.items() if name not in rivals}
-    return replace(job, learning=_filled_in(job.learning, recorded), reading=_filled_in(job.reading, recorded))
-
-
-def _filled_in(options: SomeOptions, recorded: Mapping[str, object]) -> SomeOptions:
-    defaults = vars(type(options)())
-    given = {name: value for name, value in vars(options).items() if value != defaults[name]}
-    return options.of({name: value for name, value in recorded.items() if name in defaults} | given)

@@ -163,7 +163,7 @@ def _load_config(ctx: click.Context, _: click.Parameter, path: str | None) -> No
 
 def _entries(path: str) -> list[_Entry]:
     from bnem.formats.files import read_text  # these import NumPy and YAML
-    from bnem.modelfile.parsing import line_of, parse_document, with_lines
+    from bnem.modelfile.documents import line_of, parse_document, with_lines
 
     text = read_text(path)
     document = with_lines(parse_document(text, path), text) or {}

@@ -89,7 +89,7 @@ def init(session: "Session", job: options.InitJob, data: Paths) -> None:
 def check(session: "Session", job: options.CheckJob, path: str, data: Paths) -> None:
     """List the problems in MODEL and DATA.
 
-    If there are none, say what is missing where, and the engine, work and memory that a fit would take.
+    If there are none, say what is missing where, and the engine, time and memory that a fit would take.
 
     \b
     Example:

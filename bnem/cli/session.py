@@ -32,7 +32,7 @@ from bnem.formats.files import (
     require_suffix,
 )
 from bnem.model.base import Model
-from bnem.modelfile.emitter import emit
+from bnem.modelfile.documents import emit
 from bnem.modelfile.output import locked, write_text
 from bnem.options import RESULT_FORMATS, ROW_FORMATS, OutputOptions, Policy
 from bnem.progress import listening

@@ -10,6 +10,8 @@ from bnem.display.summaries import token_counts
 from bnem.display.terminal import Screen
 from bnem.errors import byte_size, counted, listing
 
+_TIME_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+
 
 def check_text(found: Findings, screen: Screen) -> Iterator[str]:
     """What is valid, what is missing where, and what a fit would take."""
@@ -30,8 +32,18 @@ def check_text(found: Findings, screen: Screen) -> Iterator[str]:
     yield from _blanks_text(found, screen)
     yield screen.paragraph(
         f"A fit would learn {counted(found['parameters'], 'parameter')} with engine {found['engine']}: "
-        f"about {found['work']:,} multiplications a pass, in about {byte_size(found['memory'])} of memory."
+        f"about {found['work']:,} multiplications a pass, in about {byte_size(found['memory'])} of memory. "
+        f"It may take {_duration(found['seconds'])}."
     )
+    if not found["trial_step"]:
+        yield screen.paragraph("A pass takes too long to try here, so the fit may yet find a case that is impossible.")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 1:
+        return "under a second"
+    unit, size = next((unit, size) for unit, size in _TIME_UNITS.items() if seconds >= 2 * size or size == 1)
+    return f"roughly {counted(round(seconds / size), unit)}"
 
 
 def _blanks_text(found: Findings, screen: Screen) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from bnem.data.tally import Tally
+from bnem.data.checks import Tally
 from bnem.display.figures import percent, probability
 from bnem.display.grids import grids
 from bnem.display.terminal import Screen

@@ -5,14 +5,14 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from bnem.data.checks import Tally
 from bnem.data.loading import Loaded
-from bnem.data.tally import Tally
 from bnem.errors import Notice, counted
-from bnem.learning.batches import batches_after, require_new_batch
-from bnem.learning.dispatch import learner_for
-from bnem.learning.outcome import local_optimum, never_observed
-from bnem.learning.record import fit_record, recorded_options
-from bnem.learning.sweep import best_count
+from bnem.learning.fitting import learner_for
+from bnem.learning.learner import never_observed
+from bnem.learning.record import batches_after, fit_record, recorded_options, require_new_batch
+from bnem.learning.selection import best_count
+from bnem.learning.starts import local_optimum
 from bnem.model.base import Model
 from bnem.model.record import FitRecord, RecordedOptions
 from bnem.options import FitJob, FitOptions, Withheld, flag_name
@@ -67,7 +67,7 @@ def fit_loaded(loaded: Loaded, job: FitJob, deadline: float, notices: Sequence[N
             *_changed_prior(model, settings),
             *outcome.notices,
             *never_observed(loaded.model, loaded.data),
-            *local_optimum(outcome.climbs.objectives, loaded.data.observations),
+            *local_optimum(outcome.runs.objectives, loaded.data.observations),
         ]
     )
     record = fit_record(outcome, loaded.data, loaded.tally.observed_rows, settings, kept)

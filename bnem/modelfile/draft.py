@@ -6,11 +6,11 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from bnem.data.coders import MAX_FOUND_STATES
-from bnem.data.survey import SurveyedColumn, doubted_states, trial_notices, unread_separators
-from bnem.data.text import Matcher, folded
+from bnem.data.survey import SurveyedColumn, states_with_warnings, trial_notices, unread_separators
 from bnem.errors import BnemError, Notice, listing, quoted, suggestion
 from bnem.modelfile.documents import yaml_text
 from bnem.options import InitJob, ReadOptions, split_names
+from bnem.text import Matcher, folded
 
 _CELLS_PER_RARE_STATE = 10  # states that occur once are worth a note only if they are under a tenth of the cells
 
@@ -43,7 +43,7 @@ class _Parent(NamedTuple):
     """The variable that --target or --classes makes the parent of the others."""
 
     name: str
-    numeric: bool = False
+    continuous: bool = False
 
 
 def draft_model(surveyed: Sequence[SurveyedColumn], data: Sequence[object], job: InitJob) -> ModelDraft:
@@ -70,7 +70,7 @@ def draft_model(surveyed: Sequence[SurveyedColumn], data: Sequence[object], job:
     parent = None
     shape = "No edges yet"
     if target is not None:
-        parent = _Parent(target, numeric=roles[target] is _Role.NUMBER)
+        parent = _Parent(target, continuous=roles[target] is _Role.NUMBER)
         shape = "Naive Bayes"
     elif job.classes is not None:
         parent = _Parent(_unused_name("Class", names))
@@ -158,13 +158,13 @@ def _entry(column: SurveyedColumn, role: _Role, parent: _Parent | None, codes: s
     notes = []
     if role is _Role.NUMBER:
         keys.append("family: gaussian")
-    elif parent is not None and parent.numeric:  # a table cannot have a numeric parent
+    elif parent is not None and parent.continuous:  # a table cannot have a continuous parent
         keys.append("family: logistic")
 
     if role in (_Role.BINS, _Role.BINS_TO_CHOOSE):
         keys.append(f"bins: [{', '.join(column.quartiles())}]")
     elif role is _Role.STATES:
-        doubted = doubted_states(column, codes)
+        doubted = states_with_warnings(column, codes)
         if not doubted:
             keys.append(f"states: {_yaml_list(column.states())}")
         elif column.choices():  # these are read only beside declared states

@@ -226,7 +226,7 @@ class FitOptions(Options):
         high=_LARGEST_TOL,
     )
     max_iter: int = whole_number("N", "Most E-steps in a start.", low=1, default=10_000)
-    time_limit: float | None = number("SECONDS", "Stop after the step that passes this time.")
+    time_limit: float | None = number("SECONDS", "Stop at this time, with the last complete iteration.")
     restarts: int | None = whole_number("N", "Starts in all.  [default: 1, or 10 with a latent variable]", low=1)
     seed: int = whole_number("N", "Seed for random numbers.  [default: 0]", default=0)
     update: bool = switch("Add DATA, a new batch, to the counts in MODEL.")

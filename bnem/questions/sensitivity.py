@@ -9,9 +9,9 @@ from bnem.data.cases import Subset
 from bnem.data.loading import Loaded
 from bnem.errors import BnemError, Notice, quoted, suggestion
 from bnem.inference.blank_risks import blank_risks, risk_subset
-from bnem.learning.dispatch import Learner, learner_for
-from bnem.learning.outcome import local_optimum, never_observed
-from bnem.learning.risk_refits import Refit, RuledOut, refit
+from bnem.learning.fitting import learner_for
+from bnem.learning.learner import Learner, Refit, RuledOut, never_observed
+from bnem.learning.starts import local_optimum
 from bnem.model.base import Model
 from bnem.model.record import tidy
 from bnem.options import QueryJob, SensitivityJob, flag_name
@@ -94,7 +94,7 @@ def vary_risks(loaded: Loaded, job: SensitivityJob, deadline: float) -> Sensitiv
     learner = learner_for(loaded.model, loaded.data, job.learning, deadline)
     outcome = learner.learn()
     findings = _findings(outcome.model, job)
-    middle = Scenario(1.0, _answer(findings), outcome.climbs.best.status)
+    middle = Scenario(1.0, _answer(findings), outcome.status)
     falling = list(_scenarios(learner, outcome.model, _FALLING_RISKS, job))
     rising = list(_scenarios(learner, outcome.model, _RISING_RISKS, job))
 
@@ -103,7 +103,7 @@ def vary_risks(loaded: Loaded, job: SensitivityJob, deadline: float) -> Sensitiv
         *loaded.notices,
         *outcome.notices,
         *never_observed(loaded.model, loaded.data),
-        *local_optimum(outcome.climbs.objectives, loaded.data.summary.weight),
+        *local_optimum(outcome.runs.objectives, loaded.data.summary.weight),
         *findings.notices,
         *_left_out(scenarios),
     ]
@@ -173,7 +173,7 @@ def _blanks_at_risk(model: Model, vary: Varied, risk: float) -> tuple[Subset, ..
 def _scenarios(learner: Learner, start: Model, risks: Sequence[float], job: SensitivityJob) -> Iterator[Scenario]:
     for risk in risks:
         try:
-            refitted = refit(learner, _blanks_at_risk(start, job.vary, risk), start)
+            refitted = learner.refit(_blanks_at_risk(start, job.vary, risk), start)
         except RuledOut as reason:
             yield Scenario(risk, None, impossible=str(reason))
         else:

@@ -1,9 +1,9 @@
-"""What init makes of doubtful and numeric columns."""
+"""What init makes of the columns, the doubtful and the numeric ones too."""
 
 import pandas as pd
 import pytest
 
-from bnem import init
+import bnem
 
 ANSWERS = "yes,no\nno,no\nno,yes\n" * 10
 
@@ -51,7 +51,7 @@ def test_numeric_columns_become_gaussian(run, people):
     }
     variables = run("init people.csv --numeric --target Age -o - ").document["variables"]
     assert variables["Children"]["family"] == "logistic" and variables["Height"]["parents"] == ["Age"]
-    assert init(people, numeric=True, classes=2).variables["Age"].parents == ("Class",)
+    assert bnem.init(people, numeric=True, classes=2).variables["Age"].parents == ("Class",)
 
 
 def test_a_word_among_numbers_is_located(run):
@@ -72,9 +72,30 @@ def test_a_model_of_no_variables_is_not_written_in_silence(run, people):
 
 def test_levels_are_kept_in_order():
     column = pd.Categorical(["low", "high", "low"], ["low", "medium", "high"])
-    assert init(pd.DataFrame({"A": column})).variables["A"].states == ("low", "medium", "high")
+    assert bnem.init(pd.DataFrame({"A": column})).variables["A"].states == ("low", "medium", "high")
 
 
 @pytest.mark.parametrize("name", ["clinic", "growth", "habits", "lawn", "shoppers"])
 def test_the_samples_raise_no_doubt(run, samples, name):
     run("init --numeric --strict", samples / f"{name}.csv")
+
+
+def test_init_comments_out_what_is_no_variable(run, write):
+    rows = "".join(
+        f"{row};{row * 1.5 % 37:.1f};{['no', 'yes', 'NA'][row % 3]};{row % 2}.0;;x{row}\n" for row in range(60)
+    )
+    write("raw.csv", "Survey;;;;;\n\nid;Age;on;Group;Empty;Name\n" + rows)
+    result = run("init raw.csv --target Group")
+    assert result.document == {
+        "variables": {"on": {"states": ["no", "yes"], "parents": ["Group"]}, "Group": {"states": ["0", "1"]}}
+    }
+    write("edited.yaml", result.stdout.replace("# Age", "Age"))
+    assert len(bnem.fit("edited.yaml", "raw.csv").variables["Age"].states) == 4
+    classes = run("init raw.csv --classes 3 --only on,Group --exclude group").document["variables"]
+    assert classes == {"Class": {"states": 3, "latent": True}, "on": {"states": ["no", "yes"], "parents": ["Class"]}}
+
+
+@pytest.mark.parametrize("text", ["1,2\n3,4\n", "a0,b1\na0,b0\na1,b1\n"])
+def test_init_refuses_a_first_line_of_data(run, text):
+    assert "--columns" in run("init -", stdin=text, exit=2).stderr
+    assert list(run("init - --columns A,B", stdin=text).document["variables"]) == ["A", "B"]
