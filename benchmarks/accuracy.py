@@ -17,14 +17,14 @@ from bnem.model.base import Model
 _TIMED_CHECK = """
 import os, time
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-from bnem.learning.bayesian.learner import NetworkLearner
-check = NetworkLearner._unidentified
-def timed(*arguments):
+from bnem.learning.network import NetworkLearner
+check = NetworkLearner._identifiability
+def timed(*arguments, **keywords):
     start = time.process_time()
-    found = check(*arguments)
+    found = check(*arguments, **keywords)
     print(time.process_time() - start, flush=True)
     return found
-NetworkLearner._unidentified = timed
+NetworkLearner._identifiability = timed
 import sys
 from bnem.cli.main import cli
 cli.main(sys.argv[1:], standalone_mode=False)

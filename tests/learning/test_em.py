@@ -6,7 +6,6 @@ import pytest
 from pytest import approx
 
 import bnem
-from bnem.inference.structure import network_tables
 from tests import oracle
 
 
@@ -17,7 +16,7 @@ def codes(fitted):
 @pytest.mark.parametrize("engine", ["pgmpy", "compiled"])
 def test_the_closed_form_maximum(engine):
     fitted = bnem.fit("net.yaml", "data.csv", engine=engine)
-    assert network_tables(fitted) == approx([0.5, 0.5, 0.2, 0.8, 0.6, 0.4], abs=1e-5)
+    assert fitted.factors() == approx([0.5, 0.5, 0.2, 0.8, 0.6, 0.4], abs=1e-5)
     assert fitted.fit["bic"] == approx(28.685755)
     assert fitted.tables["B"].n_observed.tolist() == [3, 4]
 
@@ -32,15 +31,17 @@ def test_one_textbook_step(engine, load, write):
       D: {states: [d1, d2], parents: [B], cpt: [{given: {B: b1}, p: [0.2, 0.8]}, {given: {B: b2}, p: [0.7, 0.3]}]}""")
     data = write("cases.csv", "B,C,D\nb1,c2,\nb1,,d2\nb2,c1,d1\nb2,c1,d1\nb1,,d2\n")
     fitted = bnem.fit(model, data, plain=True, max_iter=1, engine=engine)
-    assert network_tables(fitted)[::2] == approx([0.421, 0.884, 0.394, 0.426, 0.666, 0.067, 1], abs=6e-4)
+    assert fitted.factors()[::2] == approx([0.421, 0.884, 0.394, 0.426, 0.666, 0.067, 1], abs=6e-4)
     assert (fitted.fit["status"], fitted.fit["iterations"]) == ("max_iter", 1)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_the_record_describes_the_tables_as_written(seed):
+@pytest.mark.parametrize("hidden", [[], ["v0"]], ids=["all seen", "one hidden"])
+@pytest.mark.parametrize("alpha", [0, 0.5])
+@pytest.mark.parametrize("max_iter", [2, 5, 10_000])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_record_describes_the_tables_as_written(seed, max_iter, alpha, hidden):
     truth = oracle.random_network(seed)
-    frame = oracle.random_frame(truth, seed, 40, hide=["v0"] * (seed % 3 == 0))
-    alpha, max_iter = seed % 2 * 0.5, [2, 5, 10_000][seed % 5 % 3]
+    frame = oracle.random_frame(truth, seed, 40, hide=hidden)
     fitted = bnem.fit(replace(truth, families={}), frame, alpha=alpha, max_iter=max_iter, restarts=2, engine="compiled")
     record = fitted.fit
     assert record["log_likelihood"] == approx(oracle.log_likelihood(fitted, frame), abs=1e-9)
@@ -59,7 +60,7 @@ def test_accelerated_and_plain_reach_the_same_optimum(seed):
     fast, plain = (
         bnem.fit(replace(truth, families={}), frame, alpha=1, plain=p, engine="compiled") for p in (False, True)
     )
-    assert network_tables(fast) == approx(network_tables(plain), abs=3e-4)
+    assert fast.factors() == approx(plain.factors(), abs=3e-4)
     assert fast.fit["iterations"] <= plain.fit["iterations"]
 
 
@@ -103,14 +104,14 @@ def test_a_row_without_data_keeps_its_given_numbers(load, write):
 
 def test_alpha_ess_and_a_variables_own_alpha(load):
     model, frame = load("variables: {X: {alpha: 10}, Y: {}}"), pd.DataFrame({"X": list("uuuv"), "Y": list("uuuv")})
-    assert network_tables(bnem.fit(model, frame, alpha=1))[::2] == approx([13 / 24, 4 / 6])
-    assert network_tables(bnem.fit(model, frame, ess=6))[::2] == approx([13 / 24, 6 / 10])
+    assert bnem.fit(model, frame, alpha=1).factors()[::2] == approx([13 / 24, 4 / 6])
+    assert bnem.fit(model, frame, ess=6).factors()[::2] == approx([13 / 24, 6 / 10])
 
 
 def test_latent_classes_are_recovered_and_numbered_by_share(samples):
     fitted = bnem.fit(samples / "shoppers.yaml", samples / "shoppers.csv")
     assert len(fitted.fit["restarts"]) == 10 and not codes(fitted)
-    assert network_tables(fitted) == approx(network_tables(bnem.load(samples / "shoppers.true.yaml")), abs=0.08)
+    assert fitted.factors() == approx(bnem.load(samples / "shoppers.true.yaml").factors(), abs=0.08)
 
 
 def test_a_symmetric_start_is_broken_or_else_reported(load, samples):

@@ -8,7 +8,6 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 import bnem
-from bnem.inference.structure import network_tables
 from tests import oracle
 
 STATES = ["x", "y", "z"]
@@ -38,8 +37,15 @@ def random_knowledge(random):
     return {"variables": variables}, rows, tied
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_any_mix_reaches_a_general_optimisers_maximum(seed, load):
+@pytest.mark.parametrize(
+    ("seed", "engine", "plain"),
+    [
+        *((seed, "pgmpy", False) for seed in (0, 6)),
+        *((seed, "compiled", True) for seed in (1, 5, 9)),
+        *((seed, "compiled", False) for seed in (2, 3, 4, 7, 8, 10, 11)),
+    ],
+)
+def test_any_mix_reaches_a_general_optimisers_maximum(seed, engine, plain, load):
     document, rows, tied = random_knowledge(np.random.default_rng(seed))
     model = load(document)
 
@@ -65,9 +71,9 @@ def test_any_mix_reaches_a_general_optimisers_maximum(seed, load):
         return -np.log(masks @ joint.ravel()).sum() - prior
 
     best = minimize(loss, np.zeros(3 * len(rows)), method="L-BFGS-B", options={"ftol": 1e-13})
-    fitted = bnem.fit(model, frame, alpha=0.5, engine="pgmpy" if seed % 6 == 0 else "compiled", plain=seed % 4 == 1)
+    fitted = bnem.fit(model, frame, alpha=0.5, engine=engine, plain=plain)
     assert fitted.fit["objective"] == approx(-best.fun, abs=1e-5)
-    assert network_tables(fitted) == approx(np.concatenate([t.ravel() for t in unpack(best.x)[0]]), abs=1e-3)
+    assert fitted.factors() == approx(np.concatenate([t.ravel() for t in unpack(best.x)[0]]), abs=1e-3)
     assert fitted.fit["parameters"] == sum(allowed.sum() - 1 for fixed, allowed, _ in rows.values() if fixed is None)
 
     bnem.save(fitted, "fitted.yaml")
@@ -88,7 +94,7 @@ def test_flags_say_what_the_file_could(run, write):
     write("d.csv", "A,B\na0,b0\n")
     run("fit model.yaml d.csv --prior-weight 9 --fixed B -o first.yaml")
     first = bnem.load("first.yaml")
-    assert network_tables(first) == approx([0.55, 0.45, 0.2, 0.8, 0.6, 0.4])
+    assert first.factors() == approx([0.55, 0.45, 0.2, 0.8, 0.6, 0.4])
     assert bnem.fit(first, "d.csv", prior_weight=1).tables["A"].p[0, 0] == approx(0.75)
     resized = run("fit model.yaml data.csv --latent A --states A=3").document
     assert resized["variables"]["A"]["states"] == ["1", "2", "3"] and resized["variables"]["A"]["latent"]
@@ -117,7 +123,7 @@ def test_a_flag_that_cannot_apply_is_refused(run, flags, cause):
 
 def test_tied_variables_pool_their_states_and_counts(load, write):
     fitted = bnem.fit(load("variables: {X: {}, Y: {tie: X}}"), write("d.csv", "X,Y\nu,u\nu,v\nu,\n"))
-    assert fitted.variables["X"].states == ("u", "v") and network_tables(fitted) == approx([0.8, 0.2] * 2)
+    assert fitted.variables["X"].states == ("u", "v") and fitted.factors() == approx([0.8, 0.2] * 2)
 
 
 def test_tied_variables_may_not_disagree(load):
@@ -133,7 +139,7 @@ def test_updates_add_up_fade_and_refuse_a_repeat(write):
     monday, tuesday = write("monday.csv", "A,B\na0,b1\na0,b0\n"), write("tuesday.csv", "A,B\na0,b1\na1,b0\n")
     first = bnem.fit("net.yaml", monday, alpha=1)
     second, whole = bnem.fit(first, tuesday, alpha=1, update=True), bnem.fit("net.yaml", [monday, tuesday], alpha=1)
-    assert network_tables(second) == approx(network_tables(whole))
+    assert second.factors() == approx(whole.factors())
     assert second.tables["B"].n_observed.tolist() == [3, 1]
     assert bnem.fit(first, tuesday, update=True, fade=0.5).tables["A"].counts.tolist() == [[2, 1]]
     with pytest.raises(bnem.BnemError, match="repeated-batch"):

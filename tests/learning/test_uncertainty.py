@@ -6,7 +6,6 @@ from pytest import approx
 from scipy.stats import binom, binomtest
 
 import bnem
-from bnem.inference.structure import network_tables
 
 
 def interval_of(load, hits, cases, replicates=200):
@@ -58,4 +57,4 @@ def test_alpha_auto_follows_how_sharp_the_tables_are(load):
     flat = bnem.fit(model, pd.DataFrame({"A": parent, "B": random.integers(5, size=300)}), alpha="auto")
     assert sharp.fit["options"]["alpha"] <= 0.05 and flat.fit["options"]["alpha"] >= 5
     same = bnem.fit(model, pd.DataFrame({"A": parent, "B": parent % 5}), alpha=sharp.fit["options"]["alpha"])
-    assert network_tables(same) == approx(network_tables(sharp))
+    assert same.factors() == approx(sharp.factors())

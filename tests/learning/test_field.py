@@ -39,11 +39,13 @@ def test_alcohol_cigarettes_and_marijuana(load, method, engine):
     assert (record["deviance"], record["df"], record["warnings"]) == (approx(0.37399, abs=1e-5), 1, [])
 
 
-@pytest.mark.parametrize("seed", range(16))
-def test_both_methods_match_the_moments_of_the_enumerated_joint(seed):
+@pytest.mark.parametrize("blank", [0, 0.2], ids=["complete", "with blanks"])
+@pytest.mark.parametrize("featured", [False, True], ids=["tables", "features"])
+@pytest.mark.parametrize("seed", range(4))
+def test_both_methods_match_the_moments_of_the_enumerated_joint(seed, featured, blank):
     truth = oracle.random_field(seed)
-    frame, ess = oracle.random_frame(truth, seed, 150, blank=0.2 * (seed % 2)), 2
-    fits = [bnem.fit(unfitted(truth, seed % 4 > 1, seed), frame, method=method, ess=ess) for method in METHODS]
+    frame, ess = oracle.random_frame(truth, seed, 150, blank=blank), 2
+    fits = [bnem.fit(unfitted(truth, featured, seed), frame, method=method, ess=ess) for method in METHODS]
     informative = frame[(frame != "").any(axis=1)]
     assert oracle.joint(fits[0]) == approx(oracle.joint(fits[1]), abs=2e-6)
     for fitted in fits:
