@@ -133,6 +133,8 @@ class EmState(Generic[Statistics]):
         self.limits = limits
         self.run = Run(first, trace=[])
         self.longer_steps = LongerSteps(problem, limits, self.run)
+        self.next_theta: Floats | None = None  # None until the M-step from the latest estimate has been made
+        self.halvings = 0  # of that step
         self._move_to(first, source=None)
 
     def propose(self) -> Floats | None:
@@ -170,7 +172,7 @@ class EmState(Generic[Statistics]):
         self.run.final = estimate
         self.run.source = source
         self.run.trace.append(estimate.objective)
-        self.next_theta: Floats | None = None  # the M-step from here is yet to be made
+        self.next_theta = None
         self.halvings = 0
         if (label := self.limits.label) is not None:
             announce("fitting", f"{label}pass {self.run.iterations:,}, objective {estimate.objective:,.10g}")
