@@ -8,15 +8,16 @@ from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.refusals import as_network, require_served
 from bnem.data.cases import Block, Cases
 from bnem.data.checks import Tally
-from bnem.data.rows import RowReader
 from bnem.diagnostics.blanks import Predictor
 from bnem.diagnostics.diagnosis import diagnosis
 from bnem.diagnostics.other_columns import OtherColumns
 from bnem.diagnostics.results import Diagnosis
 from bnem.display.diagnose import findings
 from bnem.errors import BnemError, DoubtfulResult, Notice
+from bnem.inference.readers import reader_for
+from bnem.learning.overrides import with_latent
 from bnem.model.base import Model
-from bnem.options import DataJob, DiagnoseJob
+from bnem.options import DataJob, DiagnoseJob, flag_name
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def require_checkable(model: Model) -> None:
     model.require_parameters()
     if survey := [flag for flag in ("survey_weight", "cluster") if (model.fit or {}).get("options", {}).get(flag)]:
         raise BnemError(
-            f"The model was fitted with --{survey[0].replace('_', '-')}, and the tests of diagnose need cases that "
+            f"The model was fitted with {flag_name(survey[0])}, and the tests of diagnose need cases that "
             "are independent and count alike. To check its edges, fit a copy without that flag, and diagnose the copy."
         )
 
@@ -83,7 +84,7 @@ def read_whole(model: Model, data: Sequence[object], job: DataJob) -> WholeData:
     others = OtherColumns(job.reading.remembering(model.fit))
     blocks = []
     with ExitStack() as stack:
-        reader = RowReader(model, data, job, stack)
+        reader = reader_for(with_latent(model, job.latent), data, job.reading, job.machine.resources, stack)
         last_rows = None
         for rows, _, evidence in reader.slices(all_columns=True, cells_per_row=1):
             if rows is not last_rows:  # the first slice brings all the rows that were read together

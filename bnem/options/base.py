@@ -74,8 +74,6 @@ class Options:
         members = sorted(fields(cls), key=generations)
         return {keyword: option for member in members for keyword, option in _options_of(member).items()}
 
-    keywords = declared  # TEMP
-
     @classmethod
     def of(cls, keywords: Mapping[str, object]) -> Self:
         """The options that some keywords name. A keyword that is None takes its default."""

@@ -1,1 +1,0 @@
-from bnem.options import CheckJob as CheckJob  # TEMP

@@ -1,1 +1,0 @@
-from bnem.options import ConvertJob as ConvertJob  # TEMP

@@ -1,1 +1,0 @@
-from bnem.options import DiagnoseJob as DiagnoseJob  # TEMP

@@ -1,1 +1,0 @@
-from bnem.options import DiffJob as DiffJob  # TEMP

@@ -1,1 +1,0 @@
-from bnem.options import FitJob as FitJob  # TEMP

@@ -1,1 +1,0 @@
-from bnem.options import ImputeJob as ImputeJob  # TEMP

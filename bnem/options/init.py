@@ -1,1 +1,0 @@
-from bnem.options import InitJob as InitJob  # TEMP

@@ -1,1 +1,0 @@
-from bnem.options import LearnJob as LearnJob  # TEMP

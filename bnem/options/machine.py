@@ -1,1 +1,0 @@
-from bnem.options import MachineOptions as MachineOptions  # TEMP

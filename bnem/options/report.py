@@ -1,1 +1,0 @@
-from bnem.options import ReportJob as ReportJob  # TEMP

@@ -1,1 +1,0 @@
-from bnem.options import SampleJob as SampleJob  # TEMP

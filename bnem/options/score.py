@@ -1,1 +1,0 @@
-from bnem.options import ScoreJob as ScoreJob  # TEMP

@@ -1,1 +1,0 @@
-from bnem.options import SensitivityJob as SensitivityJob  # TEMP

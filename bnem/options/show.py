@@ -1,1 +1,0 @@
-from bnem.options import ShowJob as ShowJob  # TEMP

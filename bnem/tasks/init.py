@@ -1,3 +1,0 @@
-from bnem.api.init import run_init
-
-init = run_init  # TEMP
