@@ -498,7 +498,7 @@ def coder_for(model: Model, variable: Variable, tokens: Sequence[str], subsets: 
         return SequenceIds(tokens) if variable.name == model.sequence.id else Times(tokens, model.sequence.every)
     if variable.log:
         return PositiveValues(tokens)
-    if variable.numeric:
+    if variable.continuous:
         return ContinuousValues(tokens)
     if variable.states:
         return DeclaredStates(variable, model.position[variable.name], tokens, subsets)

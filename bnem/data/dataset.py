@@ -12,8 +12,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints
-from bnem.data.cases import FIRST_SUBSET, Block, Cases, Subset
+from bnem.data.cases import BLANK, FIRST_SUBSET, Block, Cases, Subset
 from bnem.model.base import Model
 from bnem.threads import Resources, ordered_map
 
@@ -161,13 +162,12 @@ def summarise(
 
 def _summarise_block(cases: Cases, index: int, groups: Sequence[Sequence[int]], hash_codes: bool) -> Summary:
     block = cases[index]
-    blank = block.blank
-    observed = np.packbits(~blank, axis=1)  # [variable, byte]: eight cases to a byte, for speed
+    observed = np.packbits(block.values != BLANK, axis=1)  # [variable, byte]: eight cases to a byte, for speed
     together = [np.bitwise_and.reduce(observed[list(group)]).any() for group in groups]
     if (block.weights == 1).all():
         blanks = (block.size - np.bitwise_count(observed).sum(axis=1)).astype(float)
     else:
-        blanks = np.einsum("vc,c->v", blank, block.weights)
+        blanks = np.einsum("vc,c->v", block.blank, block.weights)
     if not hash_codes:
         block = block._replace(values=block.values[:0])
     hashes = _case_hashes(block)
@@ -200,12 +200,15 @@ def _with_lasting_codes(block: Block, subsets: Sequence[Subset]) -> Block:
 def _case_hashes(block: Block) -> Ints:
     """[case]: a hash of its weight and its cells."""
     weight_bits = block.weights.view(np.uint64)
-    value_bits = block.values.view(f"u{block.values.itemsize}")
-    number_bits = block.continuous.view(np.uint64)
-    powers = np.cumprod(np.array([1] + len(value_bits) * [_CELL_MULTIPLIER], np.uint64))[::-1]
+    code_bits = block.values.view(f"u{block.values.itemsize}")
+    continuous_bits = block.continuous.view(np.uint64)
+    powers = np.cumprod(np.array([1] + len(code_bits) * [_CELL_MULTIPLIER], np.uint64))[::-1]
     hashes = powers[0] * (weight_bits ^ (weight_bits >> _WEIGHT_SHIFT))  # [case]
-    hashes += np.einsum("v,vc->c", powers[1:], value_bits)  # in one call, so that threads seldom wait for each other
-    for cells in number_bits:
+    if code_bits.dtype == np.uint16:
+        kernels.add_hashed_codes(powers[1:].copy(), np.ascontiguousarray(code_bits), hashes)
+    else:  # from `_with_lasting_codes`
+        hashes += np.einsum("v,vc->c", powers[1:], code_bits)
+    for cells in continuous_bits:
         hashes *= _CELL_MULTIPLIER
         hashes += cells
     hashes ^= hashes >> _CASE_SHIFT

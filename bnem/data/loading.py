@@ -97,7 +97,7 @@ def combine(
         parts = _with_mean_weight_one(parts)
     scopes = observable_scopes(model)
     threads = resources.block_threads
-    hash_codes = model.spelling != "gaussian" or any(not variable.numeric for variable in model.declared)
+    hash_codes = model.spelling != "gaussian" or any(not variable.continuous for variable in model.declared)
     summaries = parts.collect(lambda cases: summarise(cases, len(model.variables), scopes, threads, hash_codes))
 
     notices = [*notices, *tally.notices()]

@@ -136,7 +136,7 @@ class Encoder:
         self._coders = {
             name: coder_for(model, variable, tokens, self.subsets) for name, variable in model.variables.items()
         }
-        self._continuous = [name for name, variable in model.variables.items() if variable.numeric]
+        self._continuous = [name for name, variable in model.variables.items() if variable.continuous]
         self._weight_coder = Weights()
         self._cluster_coder = Clusters(tokens)
         self._with_rejected_cells: set[str] = set()  # variables, whose rejected cells are not also reported as blanks
@@ -196,7 +196,7 @@ class Encoder:
         sequence = self.model.sequence
         if sequence is not None and sequence.id is None and sequence.time is None:
             return np.ones(block.size, bool)  # an empty row is a missed step
-        observed = ~block.blank.all(axis=0)
+        observed = np.bitwise_and.reduce(block.values) != BLANK  # which alone has every bit set
         if not any(self.model.variables[name].blank_risk for name in columns.variables):
             return observed
         if columns.weight is None:
@@ -243,7 +243,7 @@ class Encoder:
                 continue
             unknown = used & (codes < 0)
             if unknown.any():
-                own = "`family: gaussian` in place of `covariate`" if variable.numeric else "removing `covariate`"
+                own = "`family: gaussian` in place of `covariate`" if variable.continuous else "removing `covariate`"
                 self._report_once(
                     (variable.name, "covariate", place.position),
                     f"the covariate {variable.name} is not known in this row, and it has no distribution to fill it "

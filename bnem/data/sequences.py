@@ -74,7 +74,7 @@ class RowModel(BayesianNetwork):
             own.name: replace(own, parents=(), previous=(), static=False, covariate=False, tie=None)
             for own in template.declared
         }
-        variables |= {name: Variable(name, numeric=True) for name in (keys.id, keys.time) if name is not None}
+        variables |= {name: Variable(name, continuous=True) for name in (keys.id, keys.time) if name is not None}
         groups = [[name for name in group if name in variables] for group in template.state_groups()]
         return cls(variables=variables, sequence=keys, shared_states=groups, fit=template.fit)
 
@@ -165,7 +165,7 @@ class SequenceAssembler:
             yield _Rows(block, indices, ids, times)
 
     def _key(self, block: Block, column: str, role: str) -> Floats:
-        values = block.continuous[self.rows.numeric.index(column)]
+        values = block.continuous[self.rows.continuous.index(column)]
         if np.isnan(values).any():
             message = f"column {column} is blank, but it is the sequence's {role}. Fill it in, or remove the row."
             raise BnemError(message, place_of(block.origins[np.isnan(values).argmax()], self.sources), column=column)
@@ -257,8 +257,8 @@ class SequenceAssembler:
     def _cells(self, block: Block, variable: Variable) -> tuple[Floats | Ints, Bools, float]:
         """A variable's cells, which of them are not blank, and what a blank is."""
         codes = block.values[self.rows.position[variable.name]]
-        if variable.numeric:
-            return block.continuous[self.rows.numeric.index(variable.name)], codes != BLANK, math.nan
+        if variable.continuous:
+            return block.continuous[self.rows.continuous.index(variable.name)], codes != BLANK, math.nan
         return codes, codes != BLANK, BLANK
 
     def _require_constant(
@@ -295,7 +295,7 @@ def _steps_per_batch(template: BayesianNetwork, pooled: bool) -> int:
     links = max(1, _LINK_CELLS_PER_BATCH // link_cells)
     observed = [name for name, variable in template.variables.items() if not variable.latent]
     distinct_steps = math.prod(states + 1 for states in template.shape(observed))  # a blank is one more value
-    if pooled and not template.numeric and distinct_steps <= links:
+    if pooled and not template.continuous and distinct_steps <= links:
         return steps
     return min(steps, links)
 
@@ -305,19 +305,19 @@ def with_template_cells(template: BayesianNetwork, block: Block, first: Ints, ce
     starts = first[:-1]
     columns = dict(cells)
     for name, own in cells.items():
-        blank = math.nan if template.variables[name].numeric else BLANK
+        blank = math.nan if template.variables[name].continuous else BLANK
         if lagged(name) in template.variables:
             before = np.roll(own, 1)
             before[starts] = blank
-            columns[lagged(name)] = before if template.variables[name].numeric else np.maximum(before, BLANK)
+            columns[lagged(name)] = before if template.variables[name].continuous else np.maximum(before, BLANK)
         if initial(name) in template.variables:
             columns[initial(name)] = np.full_like(own, blank)
             columns[initial(name)][starts] = own[starts]
     values = np.empty((len(template.variables), block.size), np.int16)
     for codes, (name, variable) in zip(values, template.variables.items()):
-        codes[:] = np.where(np.isnan(columns[name]), BLANK, 0) if variable.numeric else columns[name]
-    continuous = np.array([columns[name] for name in template.numeric], float).reshape(
-        len(template.numeric), block.size
+        codes[:] = np.where(np.isnan(columns[name]), BLANK, 0) if variable.continuous else columns[name]
+    continuous = np.array([columns[name] for name in template.continuous], float).reshape(
+        len(template.continuous), block.size
     )
     return block._replace(values=values, continuous=continuous)
 

@@ -228,7 +228,7 @@ def trial_notices(
 ) -> list[Notice]:
     """The warnings about some columns. The data is read once more, as by a fit, so that `init` and `fit` warn alike."""
     notices = []
-    variables = {column.name: Variable(column.name, numeric=True) for column in numeric}
+    variables = {column.name: Variable(column.name, continuous=True) for column in numeric}
     for column in discrete:
         pair = look_alikes(column.states())
         must_declare = pair or not column.counts  # a fit would refuse to take states from it

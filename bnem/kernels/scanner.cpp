@@ -138,6 +138,21 @@ struct Bounds {
   return true;
 }
 
+using Positions = int32_t __attribute__((ext_vector_type(8)));
+
+// For each value of a byte, the positions of its set bits, and then zeros.
+constexpr struct SetBits {
+  int32_t positions[256][8] = {};
+
+  constexpr SetBits() {
+    for (int byte = 0; byte < 256; byte++)
+      for (int bit = 0, count = 0; bit < 8; bit++)
+        if (byte >> bit & 1) positions[byte][count++] = bit;
+  }
+
+  Positions operator[](uint8_t byte) const { return __builtin_bit_cast(Positions, positions[byte]); }
+} SET_BITS;
+
 // Cuts a text that ends in a newline into rows of `width` cells, a few rows at a time.
 struct Splitter {
   Text text;
@@ -154,10 +169,11 @@ struct Splitter {
       if (bits_of((bytes == uint8_t('"')) | (bytes == uint8_t('\r')))) break;
       uint64_t line_ends = bits_of(bytes == uint8_t('\n')), found = line_ends | bits_of(bytes == delimiter);
       newlines += __builtin_popcountll(line_ends);
-      Index end = count + __builtin_popcountll(found);
-      for (; count < end; count += 16)  // a loop over just those of the window would end unpredictably
-        for (int i = 0; i < 16; i++, found &= found - 1) ends[count + i] = window + __builtin_ctzg(found, 64);
-      count = end;
+      for (int byte = 0; byte < WINDOW / 8; byte++, found >>= 8) {  // what lands past the count is overwritten
+        Positions positions = SET_BITS[found] + int32_t(window + 8 * byte);
+        __builtin_memcpy(ends.slice(count, count + 8).data, &positions, sizeof positions);
+        count += __builtin_popcount(uint8_t(found));
+      }
     }
     Index rows = min(count / width, lines.size());
     for (Index i = rows * width; i < count; i++) newlines -= text[ends[i]] == '\n';
@@ -334,11 +350,6 @@ void mark_first_of_each_shape(Array<const int16_t> shapes, Array<bool> marked) {
     if (!seen[shapes[row]] && !marked[row]) seen[shapes[row]] = marked[row] = true;
 }
 
-// Python's `out[:] = codes[which]`.
-void look_up_codes(Array<const int16_t> codes, Array<const int32_t> which, Array<int16_t> out) {
-  for (Index row = 0; row < which.size(); row++) out[row] = codes[which[row]];
-}
-
 }  // namespace
 
 KERNEL(scan_rows)
@@ -347,4 +358,3 @@ KERNEL(deduplicate_cells)
 KERNEL(join_cells)
 KERNEL(gather_numbers)
 KERNEL(mark_first_of_each_shape)
-KERNEL(look_up_codes)

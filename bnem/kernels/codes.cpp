@@ -1,0 +1,25 @@
+// Loops over the state codes of a block of cases.
+#include "boundary.h"
+
+namespace {
+
+// Python's `out[:] = codes[which]`.
+void look_up_codes(Array<const int16_t> codes, Array<const int32_t> which, Array<int16_t> out) {
+  for (Index row = 0; row < which.size(); row++) out[row] = codes[which[row]];
+}
+
+// Python's `sums += multipliers @ codes`, modulo 2**64. A negative code counts as unsigned.
+void add_hashed_codes(Array<const uint64_t> multipliers, Array<const uint16_t, 2> codes, Array<uint64_t> sums) {
+  constexpr Index CASES_AT_ONCE = 2048;  // whose sums stay in the processor's cache
+  for (Index first = 0; first < sums.size(); first += CASES_AT_ONCE)
+    for (Index variable = 0; variable < codes.size(); variable++) {
+      uint64_t multiplier = multipliers[variable];
+      Array<const uint16_t> own = codes[variable];
+      for (Index i = first, end = min(first + CASES_AT_ONCE, sums.size()); i < end; i++) sums[i] += multiplier * own[i];
+    }
+}
+
+}  // namespace
+
+KERNEL(look_up_codes)
+KERNEL(add_hashed_codes)
