@@ -90,3 +90,11 @@ def test_a_fit_is_the_same_by_either_path(write, monkeypatch):
     monkeypatch.setattr("bnem.data.sources.csv_source.FLOATS_FROM", 0)
     for data in ("d.csv", frame):
         assert bnem.fit("m.yaml", data, missing=[-99]).fit["log_likelihood"] == slow.fit["log_likelihood"]
+
+
+@pytest.mark.parametrize(("rows", "libraries"), [(100, "[]"), (60_000, "['pyarrow']")])
+def test_only_a_large_file_of_numbers_imports_arrow(write, shell, rows, libraries):
+    write("d.csv", "X\n" + "".join(f"{value}\n" for value in np.random.default_rng(0).normal(size=rows)))
+    write("m.yaml", "variables: {X: {family: gaussian}}")
+    script = "import sys, bnem; bnem.fit('m.yaml', 'd.csv'); print(sorted({'pyarrow', 'pandas'} & set(sys.modules)))"
+    assert shell(f"python {write('job.py', script)}").stdout.strip() == libraries
