@@ -110,9 +110,11 @@ class RemoteParts(Generic[Part]):
     futures: "list[Future[Part]]"
 
     def derive(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> Parts[Result]:
+        """The function of each part, as new parts that stay on the workers."""
         return RemoteParts(self.cluster, self._submit(function, *arguments))
 
     def collect(self, function: Callable[[Part], Result]) -> list[Result]:
+        """The function of each part, brought back in order."""
         return self.cluster.gather(self._submit(function))
 
     def _submit(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> "list[Future[Result]]":

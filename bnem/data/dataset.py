@@ -39,9 +39,11 @@ class LocalParts(Generic[Part]):
     parts: Sequence[Part]
 
     def derive(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> Parts[Result]:
+        """The function of each part, as new parts."""
         return LocalParts(list(map(function, self.parts, *arguments)))
 
     def collect(self, function: Callable[[Part], Result]) -> list[Result]:
+        """The function of each part, in order."""
         return list(map(function, self.parts))
 
 

@@ -24,7 +24,7 @@ from bnem.model.network import BayesianNetwork
 from bnem.options import ReadOptions
 from bnem.threads import Resources
 
-_MOST_STRAY_ROWS = 10
+_MOST_ROWS_REPORTED = 10
 
 
 @dataclass
@@ -153,7 +153,7 @@ def _rows_that_are_no_cases(model: Model, parts: Parts[Cases], counts: Sequence[
         second_headers = with_copies(files)
         if len({notice.place.position for notice in second_headers if notice.place}) == files:
             notices += second_headers
-    return notices[:_MOST_STRAY_ROWS]
+    return notices[:_MOST_ROWS_REPORTED]
 
 
 def _in_sequences(template: BayesianNetwork, rows: Loaded) -> Loaded:

@@ -50,14 +50,14 @@ class SurveyedColumn:
         with_bar = (value for value in self.counts if "|" in value and value not in self.levels)
         return {value for value in with_bar if all(trimmed(part) in self.counts for part in value.split("|"))}
 
-    def numbers(self) -> dict[str, float]:
+    def numeric_values(self) -> dict[str, float]:
         """The values that are numbers, by their text."""
         return {state: float(number) for state in self.counts if (number := numeral(state)) is not None}
 
     @property
-    def numeric(self) -> bool:
+    def is_numeric(self) -> bool:
         """Whether it holds numbers, apart from words for a blank and a few slips."""
-        numbers = self.numbers()
+        numbers = self.numeric_values()
         words = [state for state in self.counts if state not in numbers and not is_sentinel_word(state)]
         if self.levels or not numbers:
             return False
@@ -69,13 +69,13 @@ class SurveyedColumn:
     @property
     def needs_bins(self) -> bool:
         """Whether it has too many different numbers for them to be states."""
-        return self.numeric and len(self.numbers()) > _MOST_NUMERIC_STATES
+        return self.is_numeric and len(self.numeric_values()) > _MOST_NUMERIC_STATES
 
     @property
     def is_measurement(self) -> bool:
         """Whether --numeric takes it for a number. A few whole numbers are states, unless they seldom repeat."""
-        numbers = self.numbers()
-        if not self.numeric or len(numbers) < 2 or self.is_identifier or any(map(is_padded_code, numbers)):
+        numbers = self.numeric_values()
+        if not self.is_numeric or len(numbers) < 2 or self.is_identifier or any(map(is_padded_code, numbers)):
             return False
         if self.needs_bins or not all(value.is_integer() for value in numbers.values()):
             return True
@@ -89,7 +89,7 @@ class SurveyedColumn:
         never_repeats = distinct > 1 and distinct == self.counts.total()
         if folded(self.name) in _IDENTIFIER_NAMES or self.name.endswith(_IDENTIFIER_ENDINGS):
             return never_repeats or self.needs_bins
-        return never_repeats and distinct > _MOST_NUMERIC_STATES and not (self.numeric or self.with_separators())
+        return never_repeats and distinct > _MOST_NUMERIC_STATES and not (self.is_numeric or self.with_separators())
 
     def with_separators(self) -> list[str]:
         """The values that need --decimal to be read, if with that flag the column would be numeric."""
@@ -115,7 +115,7 @@ class SurveyedColumn:
 
     def quartiles(self) -> list[str]:
         """The distinct quartiles of a numeric column, to four digits, as text."""
-        numbers = self.numbers()
+        numbers = self.numeric_values()
         values = np.clip(list(numbers.values()), -_LARGEST_EDGE, _LARGEST_EDGE)
         weights = np.array([self.counts[text] for text in numbers], float)
         quartiles = np.quantile(values, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf")
@@ -211,7 +211,7 @@ def _refuse_data_as_header(counter: _CellCounter, columns: list[SurveyedColumn])
     suspects = []
     for column in columns:
         is_a_state = state_name(column.name, header.decimal_comma) in column.counts
-        is_a_number = numeral(column.name, header.decimal_comma) is not None and column.numeric
+        is_a_number = numeral(column.name, header.decimal_comma) is not None and column.is_numeric
         if is_a_state or is_a_number or counter.missing.find(column.name):
             suspects.append(column.name)
     named = sum(1 for column in columns if column.name)
