@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from bnem import fields
-from bnem.arrays import Bools, Floats, Ints
+from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.errors import DegenerateFit, KeyPath, Notice, Problem, counted, invalid, listing, quoted, suggestion
 from bnem.families.base import (
     NO_DATA,
@@ -317,9 +317,9 @@ ResidualSums = GaussianStatistics  # TEMP
 
 
 class _Collinear(Exception):
-    """Some parents determine each other in one row, or in all together if the weights are shared."""
+    """Some parents determine each other in one of the regressions."""
 
-    def __init__(self, row: int | None, parents: Bools) -> None:
+    def __init__(self, row: int, parents: Bools) -> None:
         self.row = row
         self.parents = parents
 
@@ -347,11 +347,11 @@ def _regress(
         pooled_covariance, pooled_sizes, pooled_along = (
             np.tensordot(share, own, 1) for own in (covariance, sizes, along)
         )
-        change = _solve(pooled_covariance[None], pooled_sizes[None], pooled_along[None], pooled=True)
+        change = _solve(pooled_covariance[None], pooled_sizes[None], pooled_along[None])
         changes = np.broadcast_to(change, along.shape)
         explained = 2 * np.einsum("rp,rp->r", changes, along) - np.einsum("rp,rpq,rq->r", changes, covariance, changes)
     else:
-        changes = _solve(covariance, sizes, along, pooled=False)
+        changes = _solve(covariance, sizes, along)
         explained = np.einsum("rp,rp->r", changes, along)
 
     squares = moments[:, -1, -1]
@@ -361,7 +361,7 @@ def _regress(
     return _Improvement(changes, mean_residual - np.einsum("rp,rp->r", changes, means), remaining)
 
 
-def _solve(covariance: Floats, sizes: Floats, along: Floats, pooled: bool) -> Floats:
+def _solve(covariance: Floats, sizes: Floats, along: Floats) -> Floats:
     """Solve covariance @ changes = along in each row. `sizes` are the parents' mean squares."""
     if not along.shape[1]:
         return along
@@ -370,7 +370,7 @@ def _solve(covariance: Floats, sizes: Floats, along: Floats, pooled: bool) -> Fl
     collinear = spread[:, 0] < _COLLINEAR
     if collinear.any():
         row = int(collinear.argmax())
-        raise _Collinear(None if pooled else row, np.abs(directions[row, :, 0]) > _INVOLVED)
+        raise _Collinear(row, np.abs(directions[row, :, 0]) > _INVOLVED)
     rotated = np.einsum("rpd,rp->rd", directions, along / units)
     return np.einsum("rpd,rd->rp", directions, rotated / spread) / units
 
@@ -420,42 +420,13 @@ class _Part:
         intercepts = centre + rows[:, INTERCEPT] * scale - weights @ self.parent_centres
         return np.column_stack([weights, intercepts, np.exp(rows[:, VARIANCE]) * scale**2])
 
-    def m_step(self, theta: Floats, statistics: Floats) -> Floats:
-        """[row, parameter]: the least-squares weights and intercept, and the mean square of what they leave."""
-        rows = theta[self.at]
-        of_all = self.own(statistics)
-        used = np.flatnonzero(of_all.cases > _NEGLIGIBLE * of_all.cases.sum())
-        if not len(used):
-            return rows
-        of_used = GaussianStatistics(of_all.products[used], of_all.rounding[used])
-        try:
-            better = _regress(
-                of_used, np.exp(rows[used, VARIANCE]), self.family.shared_weights, self.family.shared_variance
-            )
-        except _Collinear as fault:
-            raise self._collinear(None if fault.row is None else int(used[fault.row]), fault.parents) from None
-        if self.family.shared_weights:
-            rows[:, WEIGHTS] += better.weight_changes[0]
-        else:
-            rows[used, WEIGHTS] += better.weight_changes
-        rows[used, INTERCEPT] += better.intercept_changes
-        collapsed = self._has_collapsed(rows[used], better.variances, of_used)
-        if collapsed.any():
-            raise self._collapse(int(used[collapsed.argmax()]))
-        if self.family.shared_variance:
-            rows[:, VARIANCE] = np.log(better.variances[0])
-        else:
-            rows[used, VARIANCE] = np.log(better.variances)
-        return rows
-
-    def _has_collapsed(self, rows: Floats, variances: Floats, statistics: GaussianStatistics) -> Bools:
-        own_coarseness = _VALUE_ROUNDING * (1 + abs(self.unit.centre / self.unit.scale))
-        parents_coarseness = _VALUE_ROUNDING * (1 + np.abs(self.parent_centres / self.parent_scales))
-        floor = LEAST_VARIANCE + (own_coarseness + np.abs(rows[:, WEIGHTS]) @ parents_coarseness) ** 2
-        collapsed = variances <= floor + _SUM_ROUNDING * statistics.rounding / statistics.cases
-        if self.has_classes and not self.family.shared_variance:
-            collapsed |= (statistics.cases < rows.shape[1] + 1) & (variances < _SPURIOUS_VARIANCE)
-        return collapsed
+    def coarseness(self) -> Floats:
+        """[each continuous parent, then itself]: the rounding in its values, in the units of learning."""
+        centres, scales = (
+            np.append(self.parent_centres, self.unit.centre),
+            np.append(self.parent_scales, self.unit.scale),
+        )
+        return _VALUE_ROUNDING * (1 + np.abs(centres / scales))
 
     def where(self, row: int | None) -> str:
         """Such as ` where Sex=female`."""
@@ -463,7 +434,8 @@ class _Part:
             return ""
         return f" where {assignment(self.discrete, row)}"
 
-    def _collinear(self, row: int | None, involved: Bools) -> DegenerateFit:
+    def collinear(self, row: int | None, involved: Bools) -> DegenerateFit:
+        """The error for some parents that determine each other."""
         guilty = [parent for parent, is_involved in zip(self.parents, involved) if is_involved]
         fault = "determine each other" if len(guilty) > 1 else "is constant"
         other_way = f", or give {self.name} `shared: [weights]`" if self.where(row) else ""
@@ -473,7 +445,8 @@ class _Part:
             f"so the weights are not determined. Remove one of these parents, or add cases{other_way}.",
         )
 
-    def _collapse(self, row: int) -> DegenerateFit:
+    def collapse(self, row: int) -> DegenerateFit:
+        """The error for a variance that has gone to zero."""
         own_variance = bool(self.discrete) and not self.family.shared_variance
         other_way = "give it `shared: [variance]`, " if own_variance else ""
         if self.has_classes:
@@ -499,6 +472,64 @@ class _Part:
         return near
 
 
+class _Stack:
+    """The rows of some variables, regressed in one call since there may be thousands. Arrays are [row].
+
+    All have as many continuous parents. A variable whose rows share a parameter is a stack of its own.
+    """
+
+    def __init__(self, variables: Sequence[_Part]) -> None:
+        self.variables = variables
+        self.parents = len(variables[0].parents)
+        self.shared_weights = variables[0].family.shared_weights
+        self.shared_variance = variables[0].family.shared_variance
+        lengths = [len(variable.at) for variable in variables]
+        self.starts = starts_of(lengths)[:-1]  # [variable]: its first row
+        self.owner = np.repeat(np.arange(len(variables)), lengths)
+        self.at = np.concatenate([variable.at for variable in variables])
+        self.statistics_at = np.r_[*(variable.statistics_span for variable in variables)]
+        self.coarseness = np.array([variable.coarseness() for variable in variables])[self.owner]
+        self.may_be_spurious = np.array([own.has_classes and not self.shared_variance for own in variables])[self.owner]
+
+    def m_step(self, theta: Floats, statistics: Floats) -> Floats:
+        """[row, parameter]: the least-squares weights and intercept, and the mean square of what they leave."""
+        rows = theta[self.at]
+        of_all = GaussianStatistics.of(statistics[self.statistics_at], self.parents)
+        used = np.flatnonzero(of_all.cases > _NEGLIGIBLE * np.add.reduceat(of_all.cases, self.starts)[self.owner])
+        if not len(used):
+            return rows
+        of_used = GaussianStatistics(of_all.products[used], of_all.rounding[used])
+        try:
+            better = _regress(of_used, np.exp(rows[used, VARIANCE]), self.shared_weights, self.shared_variance)
+        except _Collinear as fault:
+            variable, row = self._place(used[fault.row])
+            raise variable.collinear(None if self.shared_weights else row, fault.parents) from None
+        if self.shared_weights:
+            rows[:, WEIGHTS] += better.weight_changes[0]
+        else:
+            rows[used, WEIGHTS] += better.weight_changes
+        rows[used, INTERCEPT] += better.intercept_changes
+        collapsed = self._has_collapsed(used, rows[used, WEIGHTS], better.variances, of_used)
+        if collapsed.any():
+            variable, row = self._place(used[collapsed.argmax()])
+            raise variable.collapse(row)
+        if self.shared_variance:
+            rows[:, VARIANCE] = np.log(better.variances[0])
+        else:
+            rows[used, VARIANCE] = np.log(better.variances)
+        return rows
+
+    def _has_collapsed(self, used: Ints, weights: Floats, variances: Floats, statistics: GaussianStatistics) -> Bools:
+        coarseness = self.coarseness[used]
+        floor = LEAST_VARIANCE + (coarseness[:, -1] + (np.abs(weights) * coarseness[:, :-1]).sum(axis=1)) ** 2
+        spurious = self.may_be_spurious[used] & (statistics.cases < self.parents + 3) & (variances < _SPURIOUS_VARIANCE)
+        return spurious | (variances <= floor + _SUM_ROUNDING * statistics.rounding / statistics.cases)
+
+    def _place(self, row: int) -> tuple[_Part, int]:
+        """The variable that a row belongs to, and which of its own rows that is."""
+        return self.variables[self.owner[row]], int(row - self.starts[self.owner[row]])
+
+
 class GaussianParameters(FamilyParameters):
     """Each variable's rows in standard units, with the log of the variance, and a shared parameter once."""
 
@@ -511,6 +542,10 @@ class GaussianParameters(FamilyParameters):
             self.size = int(variable.at.max()) + 1
             first_statistic = variable.statistics_span.stop
         self.learned = [variable for variable in self.variables if not variable.fixed]
+        alike: dict[str | int, list[_Part]] = {}
+        for variable in self.learned:
+            alike.setdefault(variable.name if variable.family.shared else len(variable.parents), []).append(variable)
+        self._stacks = [_Stack(variables) for variables in alike.values()]
         self._lowered_at = np.concatenate([variable.at.ravel() for variable in self.variables])
         self._score_positions = np.hstack([variable.score_positions() for variable in self.variables])
         self._is_log_variance = np.zeros(self.size, bool)
@@ -528,8 +563,13 @@ class GaussianParameters(FamilyParameters):
     def m_step(self, theta: Floats, statistics: Floats) -> Floats:
         """For each variable and row: minimise Σᵢ wᵢ E[(x − b − w · parents)² | oᵢ], and let σ² be its mean."""
         next_theta = theta.copy()
-        for variable in self.learned:
-            next_theta[variable.at] = variable.m_step(theta, statistics)
+        try:
+            for stack in self._stacks:
+                next_theta[stack.at] = stack.m_step(theta, statistics)
+        except DegenerateFit:
+            for variable in self.learned:  # one by one, so that the error names the first in the model
+                _Stack([variable]).m_step(theta, statistics)
+            raise
         return next_theta
 
     def fitted(self, theta: Floats, statistics: Floats, observed: Floats) -> dict[str, Gaussian]:

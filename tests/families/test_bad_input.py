@@ -109,3 +109,16 @@ def test_a_state_that_a_regression_never_saw_has_no_estimate(family, run, write)
     lines = run("show f.yaml Y").stdout.splitlines()
     assert {" to " in line for line in lines if "A=v" in line} == {True}
     assert {"no data" in line for line in lines if "A=w" in line} == {True}
+
+
+def test_of_several_degenerate_regressions_the_first_in_the_model_is_named(load):
+    model = load(
+        "variables: {A: {family: gaussian}, B: {covariate: true, numeric: true}, G: {}, "
+        "Sound: {family: gaussian, parents: [A, B]}, First: {family: gaussian, parents: [G, A]}, "
+        "Second: {family: gaussian, parents: [A, B]}}"
+    )
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 4)), columns=["A", "B", "Sound", "noise"])
+    frame = frame.assign(G=["u", "v"] * 20, Second=frame["A"] + frame["B"])
+    frame["First"] = frame["A"] + frame["noise"] * (frame["G"] == "u")
+    with pytest.raises(bnem.BnemError, match="variance of First collapses to zero where G=v"):
+        bnem.fit(model, frame)
