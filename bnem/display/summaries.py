@@ -1,15 +1,18 @@
 """What was read and what was learned, as text: the summaries of a job, and the tables of a model."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from bnem.data.checks import Tally
 from bnem.display.figures import percent, probability
 from bnem.display.grids import grids
 from bnem.display.terminal import Screen
 from bnem.errors import counted, listing
-from bnem.learning.fitted import Fitted, Learned
 from bnem.model.base import Model
 from bnem.model.record import RecordedEdge, SweepRow
+
+if TYPE_CHECKING:  # `show` prints tables too, and need not load the learners
+    from bnem.learning.fitted import Fitted, Learned
 
 _PARTIAL_CHECKS = {
     "local": "Identifiability was checked around each hidden variable in turn: the model is too large for more.",
@@ -36,7 +39,7 @@ def reading_summary(tally: Tally, detail: str = "") -> str:
     return text
 
 
-def fit_summary(fitted: Fitted) -> list[str]:
+def fit_summary(fitted: "Fitted") -> list[str]:
     """The lines that sum up a fit: what was read, how it ended, and its figures."""
     record = fitted.record
     observable = sum(not variable.latent for variable in fitted.model.declared)
@@ -66,7 +69,7 @@ def fit_summary(fitted: Fitted) -> list[str]:
     return lines
 
 
-def edges_summary(learned: Learned) -> list[str]:
+def edges_summary(learned: "Learned") -> list[str]:
     """The lines that sum up a search: the strongest edges, and what was left out."""
     edges = learned.fitted.record["edges"]
     lines = [_finding(learned), *_edge_lines(edges[:_MOST_EDGES_SHOWN])]
@@ -89,7 +92,7 @@ def edges_summary(learned: Learned) -> list[str]:
     return lines
 
 
-def _finding(learned: Learned) -> str:
+def _finding(learned: "Learned") -> str:
     edges = learned.fitted.record["edges"]
     found = len(edges) - learned.kept
     sentence = f"Found {counted(found, 'edge') if found else 'no edges'}"
@@ -130,7 +133,7 @@ def model_text(model: Model, names: Sequence[str], screen: Screen) -> list[str]:
     return lines
 
 
-def fitted_text(fitted: Fitted, screen: Screen) -> Iterator[str]:
+def fitted_text(fitted: "Fitted", screen: Screen) -> Iterator[str]:
     """The result for a terminal, where nothing is saved."""
     if "sweep" in fitted.record:
         yield from sweep_text(fitted, screen)
@@ -139,7 +142,7 @@ def fitted_text(fitted: Fitted, screen: Screen) -> Iterator[str]:
     yield "\n" + screen.paragraph("Nothing was saved. To keep the model, add -o fitted.yaml.")
 
 
-def sweep_text(fitted: Fitted, screen: Screen) -> Iterator[str]:
+def sweep_text(fitted: "Fitted", screen: Screen) -> Iterator[str]:
     """The counts of states that were tried, if several were."""
     rows = fitted.record.get("sweep")
     if not rows:
