@@ -114,13 +114,16 @@ void plan_elimination(const Regressions &regressions, Array<const int8_t, 2> all
 
     Array<int64_t> links_at = plan.links_at.from(c * blanks);
     for (Index slot = 0; slot <= blanks; slot++) {
-      int32_t nearest = blanks;
-      auto link = [&](int32_t other) {
+      auto link = [&](int32_t other) {  // keeps the blank's links sorted
         if (other == slot || linked_to[other] == slot) return;
         linked_to[other] = slot;
-        plan.links[links++] = other;
-        nearest = min(nearest, other);
+        Index at = links++;
+        for (; at > links_at[slot] && plan.links[at - 1] > other; at--) plan.links[at] = plan.links[at - 1];
+        plan.links[at] = other;
       };
+      passed_to.for_each(slot, [&](Index earlier) {
+        for (int32_t other : plan.links.slice(links_at[earlier], links_at[earlier + 1])) link(other);
+      });
       led_by.for_each(slot, [&](Index child) {
         plan.hosted[entries] = regressions.hosts[child] != NONE && roles[regressions.hosts[child]] != BARREN;
         plan.order[entries++] = child;
@@ -132,14 +135,11 @@ void plan_elimination(const Regressions &regressions, Array<const int8_t, 2> all
           terms += slot_of(input) < blanks;
         }
         plan.terms[start - 1] = terms - start;
-        for (Index input : plan.terms.slice(start, terms)) link(slot_of(input));
+        for (Index term = terms - 1; term >= start; term--) link(slot_of(plan.terms[term]));
       });
       if (slot == blanks) break;
-      passed_to.for_each(slot, [&](Index earlier) {
-        for (int32_t other : plan.links.slice(links_at[earlier], links_at[earlier + 1])) link(other);
-      });
       links_at[slot + 1] = links;
-      passed_to.add(nearest, slot);
+      if (links > links_at[slot]) passed_to.add(plan.links[links_at[slot]], slot);
     }
     plan.order_at[c + 1] = entries, plan.terms_at[c + 1] = terms;
   }
@@ -166,28 +166,35 @@ struct Blanks {
     while (slot < size()) {
       double coefficient = row[slot], gain = precision * coefficient * coefficient;
       row[slot] = 0;
-      double kept = 1, taken = 0;
-      if (gain < LEAST_PRECISION) coefficient = 0;
-      else {
-        double total = precisions[slot] + gain;
-        kept = precisions[slot] / total;
-        taken = precision * coefficient / total;
-        precisions[slot] = total;
+      if (gain < LEAST_PRECISION) {
+        slot = next_in(row, slot);
+        continue;
       }
-      precision *= kept;
+      double total = precisions[slot] + gain, kept = precisions[slot] / total, taken = precision * coefficient / total;
       double intercept = means[slot];
+      precisions[slot] = total;
       means[slot] = kept * intercept + taken * target;
-      target -= coefficient * intercept;
-      Index next = size();
+      if (kept == 0) {  // the blank had no equation, and takes all of this one
+        for_links(slot, [&](Index link, Index other) { weights[link] = -taken * row[other], row[other] = 0; });
+        return 0;
+      }
       for_links(slot, [&](Index link, Index other) {
-        double own = row[other], rest = precision == 0 ? 0 : own + coefficient * weights[link];
-        weights[link] = kept * weights[link] - taken * own;
-        row[other] = rest;
-        next = min(next, rest == 0 ? size() : other);
+        double own = row[other], weight = weights[link];
+        row[other] = own + coefficient * weight;
+        weights[link] = kept * weight - taken * own;
       });
-      slot = next;
+      target -= coefficient * intercept;
+      precision *= kept;
+      slot = next_in(row, slot);
     }
     return precision * target * target;
+  }
+
+  // The first slot that `row` involves, among those that a blank is linked to.
+  Index next_in(Array<const double> row, Index slot) const {
+    for (int32_t other : links.slice(links_at[slot] - links_at[0], links_at[slot + 1] - links_at[0]))
+      if (row[other] != 0) return other;
+    return size();
   }
 
   // Solves x = inputs + weights x, in place.
@@ -223,37 +230,37 @@ struct Covariances {
   Array<double> variances, of_links;
   Array<double> weight_on, with;  // [slot]: scratch. The first is 0 between uses.
 
-  // Sets `with` to the covariances of some linked blanks with a weighted sum of them, and returns the sum's variance
-  // and what that would be if they were independent. for_terms(visit) calls visit(slot, weight) for each.
-  auto of_sum(const Blanks &blanks, auto for_terms) const {
-    for_terms([&](Index slot, double weight) { weight_on[slot] = weight, with[slot] = 0; });
-    for_terms([&](Index slot, double weight) {
-      double sum = weight * variances[slot];
-      blanks.for_links(slot, [&](Index link, Index other) {
-        sum += weight_on[other] * of_links[link];
-        with[other] += weight * of_links[link];
-      });
-      with[slot] += sum;
-    });
-    struct {
-      double variance = 0, if_independent = 0;
-    } result;
-    for_terms([&](Index slot, double weight) {
-      result.variance += weight * with[slot];
-      result.if_independent += weight * weight * variances[slot];
-      weight_on[slot] = 0;
-    });
-    return result;
-  }
-
   // Finds those of one blank from those of the later ones. Returns whether its variance kept its digits.
   bool extend(const Blanks &blanks, Index slot) const {
-    auto [variance, if_independent] = of_sum(blanks, [&](auto visit) {
-      blanks.for_links(slot, [&](Index link, Index other) { visit(other, blanks.weights[link]); });
+    blanks.for_links(slot, [&](Index link, Index other) { weight_on[other] = blanks.weights[link], with[other] = 0; });
+    blanks.for_links(slot, [&](Index, Index other) {
+      double weight = weight_on[other], sum = weight * variances[other];
+      blanks.for_links(other, [&](Index link, Index third) {
+        sum += weight_on[third] * of_links[link];
+        with[third] += weight * of_links[link];
+      });
+      with[other] += sum;
     });
-    blanks.for_links(slot, [&](Index link, Index other) { of_links[link] = with[other]; });
-    variances[slot] = variance + 1 / blanks.precisions[slot];
-    return if_independent <= MOST_CANCELLATION * variances[slot];
+    double variance = 1 / blanks.precisions[slot], if_independent = 0;
+    blanks.for_links(slot, [&](Index link, Index other) {
+      of_links[link] = with[other];
+      variance += weight_on[other] * with[other];
+      if_independent += weight_on[other] * weight_on[other] * variances[other];
+      weight_on[other] = 0;
+    });
+    variances[slot] = variance;
+    return if_independent <= MOST_CANCELLATION * variance;
+  }
+
+  // Sets `matrix` to the covariance of the blanks of one regression, which are all linked.
+  void gather(const Blanks &blanks, Array<const int32_t> slots, Array<double, 2> matrix) const {
+    for (Index a = 0; a < slots.size(); a++) {
+      matrix[a, a] = variances[slots[a]];
+      if (slots.size() == 1) return;
+      blanks.for_links(slots[a], [&](Index link, Index other) { with[other] = of_links[link]; });
+      for (Index b = 0; b < slots.size(); b++)
+        if (slots[b] > slots[a]) matrix[a, b] = matrix[b, a] = with[slots[b]];
+    }
   }
 };
 
@@ -362,12 +369,50 @@ struct Statistics {
   }
 };
 
-// Adds each completion's weighted statistics. Where a regression's host is there, the products of (parents, 1) are left
-// to `share_gaussian_statistics`. `input_of` is NONE between uses.
+// Adds a regression's E[z z'] with the blanks at their means. If it is `hosted`, only the residual's row.
+void add_at_means(const Regression &regression, bool hosted, Array<const double> values, double weight, Statistics sums,
+                  Array<double> z) {
+  Index one = regression.parents.size();
+  Array<double> by_one = sums.products[one], by_residual = sums.products[one + 1];
+  double residual = regression.residual(values), weighted = weight * residual;
+  for (Index at = 0; at < one; at++) by_residual[at] += weighted * (z[at] = values[regression.parents[at]]);
+  by_residual[one] += weighted;
+  by_residual[one + 1] += weighted * residual;
+  if (hosted) return;
+  for (Index left = 0; left < one; left++) {
+    double value = weight * z[left];
+    for (Index right = 0; right <= left; right++) sums.products[left, right] += value * z[right];
+    by_one[left] += value;
+  }
+  by_one[one] += weight;
+}
+
+// Adds what the covariance of its blank inputs, the `terms`, adds to that.
+void add_uncertainty(const Regression &regression, bool hosted, Array<const int16_t> terms,
+                     Array<const double, 2> covariance, double weight, Statistics sums, Array<double> coefficients) {
+  Index one = regression.parents.size();
+  for (Index a = 0; a < terms.size(); a++) coefficients[a] = regression.coefficient(terms[a]);
+  double variance = 0, if_independent = 0;
+  for (Index a = 0; a < terms.size(); a++) {
+    double with_residual = 0;
+    for (Index b = 0; b < terms.size(); b++) with_residual += covariance[a, b] * coefficients[b];
+    variance += coefficients[a] * with_residual;
+    if_independent += coefficients[a] * coefficients[a] * covariance[a, a];
+    if (terms[a] == one) break;  // the child
+    sums.products[one + 1, terms[a]] += weight * with_residual;
+    if (hosted) continue;
+    for (Index b = 0; b <= a; b++) sums.products[terms[a], terms[b]] += weight * covariance[a, b];
+  }
+  sums.products[one + 1, one + 1] += weight * variance;
+  sums.rounding += weight * if_independent;
+}
+
+// Adds each completion's weighted statistics, but for those that `share_gaussian_statistics` takes from a host.
+// `slots` and `matrix` have room for one regression's blanks and their covariance, which the next often shares.
 void add_gaussian_statistics(Regressions regressions, Array<const double> parameters, Completions cases,
                              Posteriors posteriors, Correction correction, Array<const double> weights,
-                             Array<double> all_statistics, Cells cells, Covariances covariances, Array<double> z,
-                             Array<int32_t> input_of) {
+                             Array<double> all_statistics, Cells cells, Covariances covariances, Array<double> scratch,
+                             Array<int32_t> slots, Array<double> matrix) {
   posteriors.for_each(cases, [&](Index c, Index completion, const Blanks &blanks) {
     double weight = weights[completion];
     if (weight == 0) return;
@@ -375,46 +420,21 @@ void add_gaussian_statistics(Regressions regressions, Array<const double> parame
     correction.apply(completion, blanks, covariances);
     cells.number_blanks(cases, c);
     Array<const double> values = cells.filled(cases, c, blanks);
-
+    Array<double, 2> covariance;
     cases.plan.for_regressions(c, [&](Index child, Array<const int16_t> terms, bool hosted) {
       Regression regression(regressions, child, parameters, cases.states[completion]);
-      auto [products, rounding] = Statistics::of(regressions, child, regression.row, all_statistics);
-      auto slot_of = [&](Index input) { return cells.slots[regression.variable(input)]; };
-      Index one = regression.parents.size();
-      Array<double> by_residual = products[one + 1];
-
-      double residual = regression.residual(values), weighted = weight * residual;
-      for (Index at = 0; at < one; at++) by_residual[at] += weighted * values[regression.parents[at]];
-      by_residual[one] += weighted;
-      by_residual[one + 1] += weighted * residual;
-      if (!hosted) {
-        for (Index left = 0; left < one; left++) {
-          double value = weight * (z[left] = values[regression.parents[left]]);
-          for (Index right = 0; right <= left; right++) products[left, right] += value * z[right];
-          products[one, left] += value;
-        }
-        products[one, one] += weight;
-      }
+      Statistics sums = Statistics::of(regressions, child, regression.row, all_statistics);
+      add_at_means(regression, hosted, values, weight, sums, scratch);
       if (!terms.size()) return;
-
-      // What the blanks' uncertainty adds.
-      auto [variance, if_independent] = covariances.of_sum(blanks, [&](auto visit) {
-        for (Index input : terms) visit(slot_of(input), regression.coefficient(input));
-      });
-      by_residual[one + 1] += weight * variance;
-      rounding += weight * if_independent;
-      Array<const int16_t> parents = terms.slice(0, terms.size() - (terms[terms.size() - 1] == one));
-      for (Index input : parents) by_residual[input] += weight * covariances.with[slot_of(input)];
-      if (hosted) return;
-      for (Index input : parents) input_of[slot_of(input)] = input;
-      for (Index input : parents) {
-        products[input, input] += weight * covariances.variances[slot_of(input)];
-        blanks.for_links(slot_of(input), [&](Index link, Index slot) {
-          Index other = input_of[slot];
-          if (other != NONE) products[max(input, other), min(input, other)] += weight * covariances.of_links[link];
-        });
+      bool same = terms.size() == covariance.size();
+      for (Index a = 0; a < terms.size(); a++) {
+        int32_t slot = cells.slots[regression.variable(terms[a])];
+        same &= slots[a] == slot;
+        slots[a] = slot;
       }
-      for (Index input : parents) input_of[slot_of(input)] = NONE;
+      covariance = matrix.as_matrix(terms.size(), terms.size());
+      if (!same) covariances.gather(blanks, slots.slice(0, terms.size()), covariance);
+      add_uncertainty(regression, hosted, terms, covariance, weight, sums, scratch);
     });
   });
 }

@@ -77,6 +77,7 @@ def test_a_step_of_em_regresses_on_the_dense_moments(shape, plain, load, variabl
     """A row in which a variable is barren says nothing about its regression, and only plain EM counts it there."""
     variables = SHAPES[shape]
     names, values = list(variables), _rows(variables, 150, 0.5)
+    values = values[~np.isnan(values).all(axis=1)]  # a fit skips these
     fitted = bnem.fit(
         load(document(variables)), pd.DataFrame(values, columns=names), plain=plain, max_iter=1, restarts=1
     )

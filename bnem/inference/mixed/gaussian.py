@@ -237,8 +237,9 @@ class NormalPosterior:
         Other evidence may have moved the blanks to new `means`, and added left' right to their covariance. Those two
         are [completion, any, slot].
         """
-        input_of = np.full(self.cases.blanks, -1, np.int32)
-        scratch = (self._cells, self._covariances(), np.empty(self.cases.values.shape[1]), input_of)
+        inputs = int(np.diff(self.regressions.parents_at).max(initial=0)) + 1
+        of_one = (np.empty(inputs), np.empty(inputs, np.int32), np.empty(min(inputs, self.cases.blanks) ** 2))
+        scratch = (self._cells, self._covariances(), *of_one)
         posterior = ((means, *self._network[1:]), (left, right))
         kernels.add_gaussian_statistics(
             self.regressions, self.parameters, self.cases, *posterior, weights, statistics, *scratch
