@@ -114,12 +114,6 @@ class Variable:
             yield "blank_risk", "has the blank_risk 0 for every state, so a blank could hide none. Raise one."
 
 
-_init = Variable.__init__  # TEMP: takes numeric= for continuous=
-Variable.__init__ = lambda self, *args, numeric=None, **keys: _init(  # type: ignore  # TEMP
-    self, *args, **(keys if numeric is None else keys | {"continuous": numeric})
-)
-
-
 @dataclass(frozen=True, eq=False)
 class Node:
     """A variable with its parents: all that a family knows of its network.

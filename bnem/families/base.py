@@ -289,21 +289,10 @@ class Family(ABC):
         return Summary([], ["term"], ["estimate"], lines, len(lines))
 
     def __init_subclass__(cls) -> None:  # TEMP: takes the calls that still begin with (network, name)
-        for name in ("terms", "faults", "distribution", "helpers", "scopes", "factors", "relabelled", "shaped"):
-            if hasattr(cls, name):
-                setattr(cls, name, _without_network(getattr(cls, name)))
-        own = cls.parameters
-
-        def parameters(self: Any, *old: Any) -> Any:
-            return cls.learnable([self.family(name) for name in old[0]], *old[1:]) if old else own(self)
-
-        ordered = cls.orders_states
-        cls.orders_states = lambda self, *names: ordered(self, names[-1])  # type: ignore
-        cls.parameters = parameters  # type: ignore
-        cls.numbers = own  # type: ignore
+        for name in ("distribution", "helpers"):
+            setattr(cls, name, _without_network(getattr(cls, name)))
+        cls.numbers = cls.parameters  # type: ignore
         cls.with_numbers = cls.with_parameters  # type: ignore
-        cls.lowered_size = lambda self, network, name: self.factors_size  # type: ignore
-        cls.sums_size = lambda self, network, name: self.statistics_size  # type: ignore
 
 
 def _without_network(method: Any) -> Any:  # TEMP
@@ -427,10 +416,6 @@ class FamilyParameters(ABC):
     def free_coordinates(self, theta: Floats, movable: Bools, statistics_size: int) -> "FreeCoordinates":
         """Coordinates around theta in which to test whether the data determines the `movable` parameters."""
         return FreeCoordinates(self, theta, movable, statistics_size)
-
-    def __init_subclass__(cls) -> None:  # TEMP
-        cls.point_of = cls.theta_of  # type: ignore
-        cls.point_at = cls.theta_at  # type: ignore
 
 
 class FreeCoordinates:

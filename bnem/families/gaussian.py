@@ -313,9 +313,6 @@ class GaussianStatistics(NamedTuple):
         return self.products[:, -2, -2]
 
 
-ResidualSums = GaussianStatistics  # TEMP
-
-
 class _Collinear(Exception):
     """Some parents determine each other in one of the regressions."""
 

@@ -74,9 +74,8 @@ class NoisyMax(Family):
     rows: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     n: Floats | None = None  # [row]: the expected number of cases behind it
 
-    def absent_state(self, variable: Variable, *name: str) -> int:
+    def absent_state(self, variable: Variable) -> int:
         """The index of the state in which a parent does nothing, or in which its own variable is left."""
-        variable = variable.variables[name[0]] if name else variable  # type: ignore  # TEMP: and drop `*name`
         return variable.states.index(self.absent[variable.name]) if variable.name in self.absent else 0
 
     def causes(self) -> list[Cause]:

@@ -64,8 +64,7 @@ class DesignInput(NamedTuple):
 class Design:
     """The inputs of a regression: each continuous parent, and each state of a discrete one but its first."""
 
-    def __init__(self, node: Node, *name: str) -> None:
-        node = node.family(name[0]).node if name else node  # type: ignore  # TEMP: and drop `*name`
+    def __init__(self, node: Node) -> None:
         self.parents = node.parents
         self.inputs: list[DesignInput] = []
         self.spans: dict[str, slice] = {}  # by parent: its inputs
@@ -195,8 +194,6 @@ class StateRegression(Family):
         products = (with_ones * cases) @ with_ones.T
         by_state = np.bincount(states, cases, len(self.intercepts) + 1)
         return np.concatenate([gradient, information.ravel(), products.ravel(), by_state])
-
-    newton_sums = statistics  # TEMP
 
     def shaped(self) -> Self:
         """The family with arrays of the right shapes, which needs every state to be known."""

@@ -126,8 +126,6 @@ class RowParameters(FamilyParameters):
         """n(x, u) + α(x, u) in the free cells: what the M-step normalises."""
         return self.cell_counts(theta, statistics) * self.free + self.pseudo_counts
 
-    support = smoothed_counts  # TEMP
-
     def observed_share(self, observed: Floats, n: Floats) -> Floats:
         """The share of its row's `n` cases that show which cell they are in. NaN where no case could."""
         return np.full(self.size, np.nan)

@@ -75,12 +75,6 @@ class Model:
         """The inverse of `parameters`, for a model that has all of them."""
         raise NotImplementedError
 
-    def numbers(self) -> Floats:  # TEMP: parameters
-        return self.parameters()
-
-    def with_numbers(self, numbers: Floats) -> Self:  # TEMP: with_parameters
-        return self.with_parameters(numbers)
-
     def unlearned(self) -> Self:
         """The model as it was before any fit, so that a refit owes nothing to the cases that it is tested on.
 
