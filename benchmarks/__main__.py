@@ -6,7 +6,6 @@ python -m benchmarks [NAME]...
 import os
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command does; it must be set before NumPy loads
-os.environ["BNEM_COMPILE"] = "always"  # so that one run warms the cache
 
 import compileall
 import importlib
@@ -19,7 +18,6 @@ from pathlib import Path
 import benchmarks
 import bnem
 from benchmarks import jobs
-from benchmarks.timing import fit_process
 
 
 def _sections() -> dict:
@@ -30,12 +28,13 @@ def _sections() -> dict:
     return {section.__name__.replace("_", "-"): section for section in found}
 
 
-_PROGRAMS = ("__main__", "passes", "peers", "watched")  # importing one would run it
+_PROGRAMS = ("__main__", "peers", "watched")  # importing one would run it
 SECTIONS = _sections()
 
 
 def publish(name: str, table: str) -> None:
-    for page in [jobs.ROOT / "README.md", *(jobs.ROOT / "docs").glob("*.md")]:
+    """Put a table into every page that marks a place for it."""
+    for page in [jobs.ROOT / "README.md", *(jobs.ROOT / "docs").rglob("*.md")]:
         marked = rf"(<!-- benchmark: {name} -->\n).*?(<!-- end -->)"
         text, found = re.subn(
             marked, lambda match: f"{match[1]}\n{table}\n\n{match[2]}", page.read_text("utf-8"), flags=re.DOTALL
@@ -45,12 +44,12 @@ def publish(name: str, table: str) -> None:
 
 
 def main(names: list[str]) -> None:
+    """Measure and publish the named sections, or else all."""
     if unknown := set(names) - set(SECTIONS):
         sys.exit(f"No section {', '.join(unknown)}. Choose from: {', '.join(SECTIONS)}.")
     warnings.simplefilter("ignore", UserWarning)
     jobs.WORK.mkdir(exist_ok=True)
     compileall.compile_dir(Path(bnem.__file__).parent, quiet=1)  # as pip does for an installed copy
-    fit_process(jobs.network("alarm", 100_000))()  # warms Numba's cache
     os.environ.pop("OPENBLAS_NUM_THREADS")  # peers get every core
     for name in names or SECTIONS:
         table = SECTIONS[name]()

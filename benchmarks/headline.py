@@ -1,20 +1,26 @@
-"""The table and the picture that open docs/performance.md."""
+"""The table and the picture that open the manual's page of benchmarks."""
 
+import itertools
 import statistics
 import sys
-import tempfile
-from pathlib import Path
+import time
 from typing import NamedTuple
 
-from benchmarks import jobs
-from benchmarks.jobs import ROOT, Job
-from benchmarks.release import fit_with, iteration_with, release_folder
-from benchmarks.timing import figure, fit_process, medians, process, table
+import numpy as np
+import pandas as pd
 
-FIRST_RELEASE = "bnem's first release"
+import bnem
+from benchmarks import jobs
+from benchmarks.jobs import ROOT, WORK, Job
+from benchmarks.timing import figure, fit_process, medians, process, seconds, table
+from bnem.progress import listening
+
+_CLASSES = 5
 
 
 class Comparison(NamedTuple):
+    """The same work by bnem and by a peer, or a floor under it."""
+
     work: str
     other: str
     ours: float  # seconds
@@ -22,17 +28,17 @@ class Comparison(NamedTuple):
 
     @property
     def speed_up(self) -> float:
+        """How many times faster bnem is."""
         return self.theirs / self.ours
 
 
 def headline() -> str:
-    classes = jobs.latent_classes(3, overlapping=True)
+    """Whole fits beside only reading their files, and iterations beside other programs."""
     results = [
-        _million_rows(),
-        _first_run(),
-        _iteration("An iteration: 5 latent classes, 30 items, 50,000 rows", classes, 30),
-        _whole_fit("That whole fit, with its ten starts", classes),
-        _iteration("An iteration: pigs, only leaves observed, 500 rows", jobs.leaves_only("pigs", 500), 6),
+        _whole_fit("A whole fit: alarm, a million rows", jobs.network("alarm", 1_000_000)),
+        _whole_fit("A whole fit: alarm, 5,000 rows", jobs.network("alarm", 5000)),
+        _latent_classes(),
+        _pedigree(),
         _sequences(),
     ]
     _plot(results)
@@ -40,35 +46,59 @@ def headline() -> str:
     return table(["Work", "Beside", "bnem (s)", "The other (s)", "Speed-up"], rows)
 
 
-def _million_rows() -> Comparison:
-    job = jobs.network("alarm", 1_000_000)
+def _whole_fit(work: str, job: Job) -> Comparison:
     reading = process(sys.executable, "-c", f"import pandas; pandas.read_csv({str(job.data)!r})")
     times = medians([fit_process(job, "--alpha", 1), reading], 15)
-    return Comparison("A whole fit: alarm, a million rows", "`pandas.read_csv` of the file", *times)
+    return Comparison(work, "`pandas.read_csv` of the file", *times)
 
 
-def _first_run() -> Comparison:
-    job = jobs.network("alarm", 5000)
-
-    def on_an_empty_cache(folder: Path) -> None:
-        with tempfile.TemporaryDirectory() as cache:
-            fit_with(folder, job, "--alpha", "1", NUMBA_CACHE_DIR=cache, BNEM_COMPILE="")()
-
-    release = release_folder()
-    times = medians([lambda: on_an_empty_cache(ROOT), lambda: on_an_empty_cache(release)], 3)
-    return Comparison("The first run after installing: alarm, 5,000 rows", FIRST_RELEASE, *times)
+def _our_iteration(job: Job, iterations: int) -> float:
+    """The median seconds of a plain EM iteration on one thread."""
+    marks = []
+    with listening(lambda stage, detail: stage == "fitting" and "pass" in detail and marks.append(time.perf_counter())):
+        bnem.fit(job.model, job.data, restarts=1, max_iter=iterations, alpha=1, plain=True, jobs=1)
+    return statistics.median(after - before for before, after in itertools.pairwise(marks))
 
 
-def _iteration(work: str, job: Job, iterations: int) -> Comparison:
-    runs = [[iteration_with(folder, job, iterations) for folder in (ROOT, release_folder())] for _ in range(5)]
-    return Comparison(work, FIRST_RELEASE, *map(statistics.median, zip(*runs)))
+def _latent_classes() -> Comparison:
+    """NumPy's iteration is two products of matrices, on the indicators of the observed states."""
+    job = jobs.latent_classes(3, overlapping=True)
+    items = pd.read_csv(job.data).to_numpy()
+    indicators = (items[:, :, None] == [1, 2, 3]).reshape(len(items), -1).astype(float)
+    shares = np.full((_CLASSES, 1), 1 / _CLASSES)
+    tables = np.random.default_rng(0).dirichlet([2] * 3, (_CLASSES, items.shape[1]))
+
+    def in_numpy() -> tuple[np.ndarray, np.ndarray]:
+        joint = shares * np.exp(np.log(tables).reshape(_CLASSES, -1) @ indicators.T)
+        posterior = joint / joint.sum(axis=0)
+        counts = (posterior @ indicators).reshape(tables.shape)
+        return posterior.mean(axis=1), counts / counts.sum(axis=2, keepdims=True)
+
+    runs = [(_our_iteration(job, 30), *medians([in_numpy], 30)) for _ in range(5)]
+    work = "An iteration: 5 latent classes, 30 items, 50,000 rows"
+    return Comparison(work, "EM for that model in NumPy", *map(statistics.median, zip(*runs)))
 
 
-def _whole_fit(work: str, job: Job) -> Comparison:
-    ours = fit_with(ROOT, job)
-    ours()  # ten starts may use kernels that one does not
-    times = medians([ours, fit_with(release_folder(), job)], 3)
-    return Comparison(work, FIRST_RELEASE, *times)
+def _pedigree() -> Comparison:
+    """pyAgrum does part of the E-step: the posterior of each latent variable with its parents, a row at a time."""
+    import pyagrum as gum
+
+    job = jobs.leaves_only("pigs", 64)
+    bnem.save(bnem.load(jobs.standard("pigs")), WORK / "pigs.bifxml")
+    network = gum.loadBN(str(WORK / "pigs.bifxml"))
+    tree = gum.LazyPropagation(network)
+    tree.setNumberOfThreads(1)
+    families = [network.family(node) for node in network.nodes() if network.children(node)]
+    rows = pd.read_csv(job.data, dtype=str).to_dict("records")
+
+    def in_pyagrum() -> None:
+        for row in rows:
+            tree.setEvidence(row)
+            for family in families:
+                tree.jointPosterior(family)
+
+    work = "An iteration: pigs, only leaves observed, 64 rows"
+    return Comparison(work, "pyAgrum's junction tree", _our_iteration(job, 6), seconds(in_pyagrum))
 
 
 def _sequences() -> Comparison:

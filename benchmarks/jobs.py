@@ -19,6 +19,8 @@ USUAL_BLANK = 0.2
 
 @dataclass(frozen=True)
 class Job:
+    """A model and a file to fit it to."""
+
     label: str
     model: Path  # without tables
     data: Path
@@ -31,11 +33,13 @@ def standard(name: str) -> Path:
 
 
 def write_model(name: str, document: dict) -> Path:
+    """Save a model in the work folder."""
     (path := WORK / f"{name}.yaml").write_text(yaml.safe_dump(document, sort_keys=False))
     return path
 
 
 def simulated(label: str, truth: Path, rows: int, blank: float, hide: list[str] | None = None) -> Job:
+    """Rows drawn from a network, less the columns to `hide`."""
     stem = WORK / f"{truth.name.split('.')[0]}-{rows}-{blank}"
     model, data = Path(f"{stem}.yaml"), Path(f"{stem}.csv")
     if not model.exists():
@@ -51,6 +55,7 @@ def simulated(label: str, truth: Path, rows: int, blank: float, hide: list[str] 
 
 
 def network(name: str, rows: int, blank: float = USUAL_BLANK) -> Job:
+    """A standard network, with cells blank at random."""
     label = f"{name}, {rows:,} rows"
     if blank != USUAL_BLANK:
         label += f", {blank:.0%} blank"
@@ -58,6 +63,7 @@ def network(name: str, rows: int, blank: float = USUAL_BLANK) -> Job:
 
 
 def leaves_only(name: str, rows: int) -> Job:
+    """A standard network in which every variable that has children is latent."""
     inner = [variable for variable, children in bnem.load(standard(name)).children.items() if children]
     return simulated(f"{name}, {rows:,} rows, only leaves observed", standard(name), rows, 0, inner)
 

@@ -12,7 +12,7 @@ import numpy as np
 import bnem
 from benchmarks import jobs
 from benchmarks.jobs import BNEM, ROOT, WORK
-from benchmarks.timing import FITTED, fit_process, ordinary_environment, process, seconds, table, watched
+from benchmarks.timing import FITTED, fit_process, process, seconds, table, watched
 from bnem.progress import listening
 
 MB = 1e6
@@ -20,6 +20,7 @@ SAMPLES = ROOT / "sample_data"
 
 
 def costs() -> str:
+    """The time and the peak memory of some large jobs."""
     small, large = jobs.network("alarm", 100_000), jobs.network("alarm", 5_000_000)
     fits = [
         (small, []),
@@ -43,20 +44,20 @@ def costs() -> str:
     for label, arguments in commands.items():
         output = [] if "-o" in arguments else ["-o", os.devnull]
         run = watched(*arguments, *output)
-        if run.compiled:
-            run = watched(*arguments, *output)
         assert run.exit == 0, run.message
         rows.append([label, run.seconds, run.peak / MB])
     return table(["Job", "Time (s)", "Peak memory (MB)"], rows)
 
 
 def first_runs() -> str:
+    """The first run of a command, with nothing in the user's caches, beside its tenth."""
+
     def fit(name: str) -> list[object]:
         return ["fit", SAMPLES / f"{name}.yaml", SAMPLES / f"{name}.csv", "-o", FITTED]
 
     clinic = [SAMPLES / "clinic.true.yaml", SAMPLES / "clinic.csv"]
     commands = {
-        "`fit`: lawn, 300 rows (`make demo`)": fit("lawn"),
+        "`fit`: lawn, 300 rows, on pgmpy (`make demo`)": fit("lawn"),
         "`fit`: clinic, 5,000 rows": fit("clinic"),
         "`fit`: shoppers, latent classes, 2,000 rows": fit("shoppers"),
         "`fit`: members, five families, 2,000 rows": fit("members"),
@@ -64,16 +65,25 @@ def first_runs() -> str:
         "`query`: every marginal of alarm": ["query", jobs.standard("alarm")],
         "`score`: clinic": ["score", *clinic],
         "`impute`: clinic": ["impute", *clinic],
+        "`diagnose`: clinic": ["diagnose", *clinic],
     }
     rows = []
     for label, arguments in commands.items():
-        with tempfile.TemporaryDirectory() as cache:
-            run = process(BNEM, *arguments, env=ordinary_environment(NUMBA_CACHE_DIR=cache), stderr=subprocess.DEVNULL)
-            rows.append([label, *(seconds(run) for _ in range(3))])
-    return table(["Job", "First run (s)", "Second (s)", "Later (s)"], rows)
+        first, tenth = np.median([_first_and_tenth(arguments) for _ in range(3)], axis=0)
+        rows.append([label, first, tenth, first / tenth])
+    return table(["Job", "First run (s)", "Tenth (s)", "First / tenth"], rows)
+
+
+def _first_and_tenth(arguments: list[object]) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as home:
+        environment = os.environ | {"HOME": home, "XDG_CACHE_HOME": home}
+        run = process(BNEM, *arguments, env=environment, stderr=subprocess.DEVNULL)
+        first, *_, tenth = (seconds(run) for _ in range(10))
+    return first, tenth
 
 
 def cluster() -> str:
+    """A pass on two Dask workers of this machine, beside a local one."""
     file = WORK / "scheduler.json"
     file.unlink(missing_ok=True)
     shared = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard"]

@@ -1,7 +1,6 @@
 """Timing processes and calls."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -15,35 +14,34 @@ FITTED = WORK / "fitted.json"
 
 
 def seconds(function: Callable[[], object]) -> float:
+    """How long one call takes."""
     start = time.perf_counter()
     function()
     return time.perf_counter() - start
 
 
 def medians(functions: list[Callable[[], object]], repeats: int = 5) -> list[float]:
-    """They take turns, so that a slow moment of the machine falls on all of them."""
+    """The median seconds of each function. They take turns, so that a slow moment falls on all of them."""
     times = [[seconds(function) for function in functions] for _ in range(repeats)]
     return [statistics.median(column) for column in zip(*times)]
 
 
-def ordinary_environment(**variables: str) -> dict[str, str]:
-    """The environment as a user has it, where kernels are compiled only when that pays."""
-    return os.environ | {"BNEM_COMPILE": ""} | variables
-
-
 def process(*command: object, **settings: object) -> Callable[[], object]:
+    """A function that runs a command."""
     words = [str(word) for word in command]
     return lambda: subprocess.run(words, check=True, stdout=subprocess.DEVNULL, cwd=ROOT, **settings)
 
 
 def fit_process(job: Job, *flags: object, **settings: object) -> Callable[[], object]:
+    """A function that runs `bnem fit`."""
     return process(BNEM, "fit", job.model, job.data, "-o", FITTED, *flags, stderr=subprocess.DEVNULL, **settings)
 
 
 @dataclass
 class Watched:
+    """How a process went."""
+
     seconds: float
-    compiled: bool  # so its time includes compiling
     peak: float  # bytes
     exit: int
     message: str
@@ -54,9 +52,8 @@ def watched(*arguments: object, stdin: object = None) -> Watched:
     start = time.time()
     command = [sys.executable, "-m", "benchmarks.watched", *map(str, arguments), "-q"]
     result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, stdin=stdin)
-    *messages, last = result.stderr.splitlines()
-    report = json.loads(last)
-    return Watched(time.time() - start, report["compiled"], report["peak"], result.returncode, " ".join(messages))
+    *messages, peak = result.stderr.splitlines()
+    return Watched(time.time() - start, float(peak), result.returncode, " ".join(messages))
 
 
 def watched_fit(job: Job, *flags: object, repeats: int = 3) -> tuple[Watched, dict]:
@@ -67,10 +64,12 @@ def watched_fit(job: Job, *flags: object, repeats: int = 3) -> tuple[Watched, di
 
 
 def figure(value: float) -> str:
+    """A value to two or three digits."""
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".") if value >= 1 else f"{value:#.2g}"
 
 
 def table(header: list[str], rows: list[list[object]]) -> str:
+    """A Markdown table."""
     cells = [
         [figure(cell) if isinstance(cell, float) else f"{cell:,}" if isinstance(cell, int) else cell for cell in row]
         for row in rows

@@ -1,4 +1,4 @@
-"""The vector sweeps beside the scalar one, on this processor and as if on narrower ones."""
+"""The vector sweeps beside the scalar one, in each variant of the kernels that this processor can run."""
 
 import copy
 import json
@@ -14,6 +14,7 @@ import numpy as np
 import bnem
 from benchmarks import jobs
 from benchmarks.timing import table
+from bnem import kernels
 from bnem.data.cases import BLANK, Block, Cases
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.structure import Structure
@@ -21,16 +22,8 @@ from bnem.kernels import LANES
 from bnem.model.network import BayesianNetwork
 from bnem.threads import Resources
 
-# Numba reads these when it is imported, so each processor takes a process.
-_PROCESSORS = {
-    "This one": {},
-    "AVX2, without AVX-512": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""},
-    "Generic": {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""},
-}
-
 
 def _least_seconds(function: Callable[[], object], repeats: int) -> float:
-    """The first call may compile."""
     least = math.inf
     for _ in range(1 + repeats):
         start = time.process_time()
@@ -63,8 +56,8 @@ def _classes(count: int) -> float:
 def _sampled(name: str, rows: int, blank: float) -> tuple[BayesianNetwork, np.ndarray]:
     network = bnem.load(jobs.standard(name))
     frame = bnem.sample(network, rows, blank=blank).astype(object)
-    numbers = {name: {state: at for at, state in enumerate(own.states)} for name, own in network.variables.items()}
-    return network, np.array([[numbers[name].get(cell, BLANK) for cell in frame[name]] for name in numbers], np.int16)
+    codes = {name: {state: at for at, state in enumerate(own.states)} for name, own in network.variables.items()}
+    return network, np.array([[codes[name].get(cell, BLANK) for cell in frame[name]] for name in codes], np.int16)
 
 
 def _pigs() -> float:
@@ -78,19 +71,22 @@ def _replicates() -> float:
     engine, factors = _engine(Structure.of_network(network), codes), network.factors()
     weights = list(np.random.default_rng(0).poisson(1, (LANES, 20_000)).astype(float))
     singles = [engine.reweighted(own) for own in weights]
-    bundle = engine.batching(200).make(weights)
+    batch = engine.batching(200).make(weights)
     slow = _least_seconds(lambda: [single.expect(factors) for single in singles], 3)
-    return slow / _least_seconds(lambda: bundle.expect(dict.fromkeys(range(LANES), factors)), 3)
+    return slow / _least_seconds(lambda: batch.expect(dict.fromkeys(range(LANES), factors)), 3)
 
 
 def processors() -> str:
     """How many times faster a pass is with vectors, in processor time on one thread."""
     rows = []
-    for label, variables in _PROCESSORS.items():
+    for variant in kernels.variants():  # a process loads only one
+        if variant == "checked":
+            continue
+        variables = {"BNEM_KERNELS": variant}
         command = [sys.executable, "-m", "benchmarks.vectors"]
         gains = subprocess.run(command, cwd=jobs.ROOT, env=os.environ | variables, check=True, capture_output=True)
-        rows.append([label, *json.loads(gains.stdout)])
-    return table(["Processor", "2 latent classes", "5 latent classes", "pigs, leaves only", "alarm, replicates"], rows)
+        rows.append([f"`{variant}`", *json.loads(gains.stdout)])
+    return table(["Variant", "2 latent classes", "5 latent classes", "pigs, leaves only", "alarm, replicates"], rows)
 
 
 SECTIONS = (processors,)
