@@ -53,10 +53,10 @@ def _whole_fit(work: str, job: Job) -> Comparison:
 
 
 def _our_iteration(job: Job, iterations: int) -> float:
-    """The median seconds of a plain EM iteration on one thread."""
+    """The median seconds of an EM iteration on one thread."""
     marks = []
     with listening(lambda stage, detail: stage == "fitting" and "pass" in detail and marks.append(time.perf_counter())):
-        bnem.fit(job.model, job.data, restarts=1, max_iter=iterations, alpha=1, plain=True, jobs=1)
+        bnem.fit(job.model, job.data, restarts=1, max_iter=iterations, alpha=1, jobs=1)
     return statistics.median(after - before for before, after in itertools.pairwise(marks))
 
 
@@ -83,7 +83,7 @@ def _pedigree() -> Comparison:
     """pyAgrum does part of the E-step: the posterior of each latent variable with its parents, a row at a time."""
     import pyagrum as gum
 
-    job = jobs.leaves_only("pigs", 64)
+    job = jobs.leaves_only("pigs", 16)
     bnem.save(bnem.load(jobs.standard("pigs")), WORK / "pigs.bifxml")
     network = gum.loadBN(str(WORK / "pigs.bifxml"))
     tree = gum.LazyPropagation(network)
@@ -97,7 +97,7 @@ def _pedigree() -> Comparison:
             for family in families:
                 tree.jointPosterior(family)
 
-    work = "An iteration: pigs, only leaves observed, 64 rows"
+    work = "An iteration: pigs, only leaves observed, 16 rows"
     return Comparison(work, "pyAgrum's junction tree", _our_iteration(job, 6), seconds(in_pyagrum))
 
 

@@ -66,7 +66,7 @@ def prepare_network(
             f"--engine pgmpy takes only tables, and {name} ({network.family(name).key}) has none. Leave --engine out."
         )
     name = "compiled"
-    if asked == "auto" and len(network.numeric) == len(network.lowered) == len(network.variables):
+    if asked == "auto" and len(network.continuous) == len(network.lowered) == len(network.variables):
         name = "gaussian" if data.summary.blanks.any() else "none"
     build = functools.partial(MixedEngine, network, structure, units, data.resources)
     return Prepared(name, _over_parts(build, _with_risks(structure, data)))

@@ -44,9 +44,7 @@ class Structure:
         scopes = tuple(tuple(position[name] for name in scope) for scope in network.factor_scopes())
         factor_of = {scope[-1]: factor for factor, scope in enumerate(scopes)}
         parents_first = [
-            position[member]
-            for name in network.parents_first()
-            for member in (*network.family(name).helpers(network, name), name)
+            position[member] for name in network.parents_first() for member in (*network.family(name).helpers(), name)
         ]
         return cls(
             sizes=tuple(size or 1 for size in network.shape(names)),
