@@ -29,6 +29,7 @@ def random_network(seed, size=None, zeros=0.15, least_states=1):
 
 
 def random_field(seed):
+    """A field of a few variables, whose cliques may overlap or repeat."""
     random = np.random.default_rng(seed)
     names = [f"v{index}" for index in range(random.integers(3, 7))]
     variables = {name: Variable(name, tuple(f"s{state}" for state in range(random.integers(2, 4)))) for name in names}
@@ -40,12 +41,14 @@ def random_field(seed):
 
 
 def factors(model):
+    """Each factor's scope and values."""
     if isinstance(model, MarkovField):
         return [(clique.variables, clique.potential) for clique in model.cliques]
     return [(model.scope(name), model.tables[name].p) for name in model.variables]
 
 
 def product(model, tables):
+    """The product of some factors, with an axis for each variable of the model."""
     operands = [np.ones(model.shape(model.variables)), list(range(len(model.variables)))]
     for scope, values in tables:
         operands += [values.reshape(model.shape(scope)), [model.position[name] for name in scope]]
@@ -53,15 +56,18 @@ def product(model, tables):
 
 
 def joint(model):
+    """The probability of every joint state."""
     values = product(model, factors(model))
     return values / values.sum()
 
 
 def marginal(model, table, scope):
+    """A table over all the variables, summed onto a scope."""
     return np.einsum(table, list(range(table.ndim)), [model.position[name] for name in scope])
 
 
 def random_frame(model, seed, rows=30, blank=0.35, partly=0.0, hide=()):
+    """Rows drawn from the model, with shares of the cells blank or partly known, and the columns to `hide` all blank."""
     random, table = np.random.default_rng([seed, 7]), joint(model)
     codes = np.unravel_index(random.choice(table.size, rows, p=table.ravel()), table.shape)
     frame = {}
@@ -84,12 +90,14 @@ def agreeing(model, row):
 
 
 def log_likelihood(model, frame, weights=None):
+    """The weighted sum of the logs of the rows' probabilities."""
     table = joint(model)
     probabilities = [(table * agreeing(model, row)).sum() for row in frame.to_dict("records")]
     return float(np.log(probabilities) @ (np.ones(len(frame)) if weights is None else weights))
 
 
 def expected_counts(model, frame, weights, prune):
+    """The E-step. With `prune`, a variable counts only in the rows that say something of it."""
     table, counts = joint(model), [np.zeros(values.size) for _, values in factors(model)]
     for row, weight in zip(frame.to_dict("records"), weights):
         posterior = table * agreeing(model, row)
@@ -100,10 +108,12 @@ def expected_counts(model, frame, weights, prune):
 
 
 def informed(model, name, row):
+    """Whether a row observes a variable or one of its descendants."""
     return bool(row[name]) or any(informed(model, child, row) for child in model.children[name])
 
 
 def as_cases(model, frame, weights):
+    """The rows as an engine takes them."""
     codes, subsets = np.full((len(model.variables), len(frame)), -1, np.int16), []
     for at, (name, variable) in enumerate(model.variables.items()):
         for case, cell in enumerate(frame[name]):
@@ -112,4 +122,8 @@ def as_cases(model, frame, weights):
                 subsets.append(Subset(at, tuple(variable.states.index(state) for state in cell.split("|"))))
             elif cell:
                 codes[at, case] = variable.states.index(cell)
-    return Cases.of(Block(codes, np.asarray(weights, float), np.arange(len(frame)) + 2), subsets, ["data.csv"])
+    return Cases.of(
+        Block(codes, np.asarray(weights, float), np.arange(len(frame)) + 2, np.zeros((0, len(frame)))),
+        subsets,
+        ["data.csv"],
+    )

@@ -15,7 +15,6 @@ from bnem.families.base import Units
 from bnem.inference.blank_risks import weighing_blanks
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.compiled.plan import count_wide_cases
-from bnem.inference.compiled.programs import TooWide as TooWide  # TEMP
 from bnem.inference.engine import CountingEngine, Engine, SummedEngine
 from bnem.inference.mixed.engine import MixedEngine
 from bnem.inference.pgmpy_engine import PgmpyEngine

@@ -3,7 +3,7 @@
 import functools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -36,9 +36,6 @@ class Cost:
     def seconds(self) -> float:
         """Roughly how long a pass takes on a common processor."""
         return self.work / (_MULTIPLICATIONS_PER_SECOND * self.speed_up)
-
-    def __iter__(self) -> Iterator[float]:  # TEMP: .work and .memory
-        return iter((self.work, self.memory))
 
 
 class Engine(Protocol):
@@ -85,14 +82,6 @@ class BatchingEngine(ABC):
     @abstractmethod
     def batching(self, copies: int) -> Batching | None:
         """How to batch so many copies, or None if they would not gain by it."""
-
-    def bundling(self, copies: int) -> Batching | None:  # TEMP: batching
-        return self.batching(copies)
-
-
-Bundle = ReplicateBatch  # TEMP
-Bundling = Batching  # TEMP
-Bundler = BatchingEngine  # TEMP
 
 
 class CountingEngine:

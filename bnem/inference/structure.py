@@ -130,11 +130,6 @@ class Structure:
         return counts
 
 
-def network_tables(network: BayesianNetwork) -> Floats:  # TEMP: network.factors()
-    """The cells of a network's factors, as an engine takes them."""
-    return network.factors()
-
-
 def scaled_potentials(structure: Structure, logs: Floats) -> tuple[Floats, float]:
     """Potentials that each sum to 1, as engines require, and the log of the number taken out of their product."""
     starts, lengths = structure.starts[:-1], np.diff(structure.starts)

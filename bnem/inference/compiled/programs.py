@@ -116,8 +116,6 @@ class Batch(NamedTuple):
             maps=np.empty(self.maps, np.int32),
         )
 
-    machine = workspace  # TEMP
-
 
 class Planned(NamedTuple):
     """A batch, and how it relates to the records that it was made from."""
