@@ -58,7 +58,8 @@ def run_learn(model: Model | None, data: Sequence[object], job: LearnJob, notice
 
     fit_job = FitJob(policy=job.policy, learning=job.learning, reading=job.reading, machine=job.machine)
     found = replace(loaded, model=rewired(network, findings.dag))
-    fitted = _with_findings(fit_loaded(found, fit_job, deadline, notices), findings, job)
+    fitted = fit_loaded(found, fit_job, deadline, notices, whole_passes=True)  # or the search could be lost
+    fitted = _with_findings(fitted, findings, job)
     return Learned(fitted, findings.searched, len(model.edges()), left_out, unsearched(network))
 
 

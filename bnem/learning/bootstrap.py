@@ -34,10 +34,6 @@ class Replicate(NamedTuple):
     theta: Floats
     counts: Floats
 
-    @property
-    def point(self) -> Floats:  # TEMP: theta
-        return self.theta
-
 
 @dataclass(frozen=True)
 class Bootstrap:
@@ -70,8 +66,6 @@ class Bootstrap:
             theta[span] = family.with_prior_drawn(theta[span], replicate.counts[cells], random)
         families = self.parameters.fitted(theta, replicate.counts, self.engine.observed)
         return np.concatenate([family.parameters() for family in families.values()])
-
-    drawn_numbers = drawn_parameters  # TEMP
 
     def _all_replicates(self, count: int, threads: int) -> Iterator[Replicate | None]:
         numbers = range(count)

@@ -33,10 +33,6 @@ class Estimate(NamedTuple, Generic[Statistics]):
     objective: float  # the log-likelihood plus the log of the prior
     statistics: Statistics  # the expected sufficient statistics
 
-    @property
-    def point(self) -> Floats:  # TEMP: theta
-        return self.theta
-
 
 class EmProblem(ABC, Generic[Statistics]):
     """A model and its data, as EM sees them: the two steps, and what is needed to take longer ones."""
@@ -109,7 +105,6 @@ class ImpossibleStart(Exception):
 
     def __init__(self, theta: Floats) -> None:
         self.theta = theta
-        self.point = theta  # TEMP: theta
 
 
 def run_em(problem: EmProblem[Statistics], start: Floats, limits: Limits) -> Run[Statistics]:
@@ -277,6 +272,3 @@ class LongerSteps(Generic[Statistics]):
     def _one_pass_left(self) -> bool:
         """The last pass is kept for a plain step."""
         return self.run.iterations + 1 >= self.limits.max_iter
-
-
-climb = run_em  # TEMP

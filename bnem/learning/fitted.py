@@ -46,8 +46,13 @@ def deadline_of(options: FitOptions) -> float:
     return math.inf if options.time_limit is None else time.monotonic() + options.time_limit
 
 
-def fit_loaded(loaded: Loaded, job: FitJob, deadline: float, notices: Sequence[Notice] = ()) -> Fitted:
-    """Learn the parameters of `loaded.model`. `notices` are the warnings so far, which join the fit's in its record."""
+def fit_loaded(
+    loaded: Loaded, job: FitJob, deadline: float, notices: Sequence[Notice] = (), whole_passes: bool = False
+) -> Fitted:
+    """Learn the parameters of `loaded.model`.
+
+    `notices` are the warnings so far, which join the fit's in its record. For `whole_passes`, see `Learner.learn`.
+    """
     options = job.learning
     model = loaded.model
     if options.update and "repeated-batch" not in job.policy.allow:
@@ -55,7 +60,7 @@ def fit_loaded(loaded: Loaded, job: FitJob, deadline: float, notices: Sequence[N
     if options.sweep:
         outcome, sweep_rows = best_count(model, loaded.data, options.sweep, options, deadline)
     else:
-        outcome = learner_for(model, loaded.data, options, deadline).learn()
+        outcome = learner_for(model, loaded.data, options, deadline).learn(whole_passes)
 
     settings = recorded_options(outcome, options, loaded.reading)
     if model.updatable:

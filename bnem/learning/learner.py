@@ -12,7 +12,7 @@ from bnem.data.dataset import Dataset
 from bnem.errors import BnemError, DoubtfulResult, Notice, Place
 from bnem.inference.dispatch import first_impossible
 from bnem.inference.engine import Cost
-from bnem.inference.gaussian import TOO_FAR
+from bnem.inference.mixed.gaussian import TOO_FAR
 from bnem.learning.em import Limits
 from bnem.learning.starts import Runs
 from bnem.model.base import Model
@@ -48,10 +48,6 @@ class Outcome:
     def status(self) -> str:
         """Why the fit stopped: "converged", "max_iter" or "time_limit"."""
         return self.runs.best.status
-
-    @property
-    def climbs(self) -> Runs:  # TEMP: runs
-        return self.runs
 
 
 class Refit(NamedTuple):
@@ -100,10 +96,13 @@ class Learner(ABC):
     def cost(self) -> Cost:
         """What one iteration needs."""
 
-    def learn(self) -> Outcome:
-        """Fit the model. At the deadline it stops with the last estimate that is complete."""
+    def learn(self, whole_passes: bool = False) -> Outcome:
+        """Fit the model. At the deadline it stops with the last estimate that is complete, or raises NoTimeForAPass.
+
+        With `whole_passes`, EM abandons no pass however long it is, so there is always an estimate.
+        """
         try:
-            with stopping_at(self.cutoff):
+            with stopping_at(math.inf if whole_passes else self.cutoff):
                 return self._learn()
         except OutOfTime:
             raise NoTimeForAPass(self.cost()) from None

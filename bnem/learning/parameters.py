@@ -19,11 +19,9 @@ from bnem.errors import BnemError, Notice
 from bnem.families.base import Family, FamilyParameters, Prior, Suspicion, Unit, Units, centres_and_scales
 from bnem.families.covariate import Covariate
 from bnem.families.gaussian import INTERCEPT, LEAST_VARIANCE, VARIANCE, WEIGHTS
-from bnem.families.rows import RowParameters
 from bnem.families.table import TableParameters
 from bnem.inference.engine import Engine, Expectation
-from bnem.inference.gaussian import TOO_FAR, too_narrow
-from bnem.inference.mixed.gaussian import Standardiser
+from bnem.inference.mixed.gaussian import TOO_FAR, Standardiser, too_narrow
 from bnem.learning.acceleration import Slope
 from bnem.learning.em import EmProblem, Estimate
 from bnem.model.network import BayesianNetwork
@@ -90,8 +88,6 @@ class NetworkParameters:
         """The parameters of some families as one vector: the inverse of `fitted`."""
         return np.concatenate([share.parameters.theta_of(families) for share in self.shares])
 
-    point_of = theta_of  # TEMP
-
     def positions(self) -> dict[str, Ints]:
         """By variable: where its free parameters lie in theta."""
         return {name: span.start + own for family, span, _ in self.shares for name, own in family.positions().items()}
@@ -112,10 +108,6 @@ class NetworkParameters:
                 further = theta.copy()
                 further[span] = own
                 yield Suspicion(further, notice)
-
-
-def cell_counts(family: RowParameters, theta: Floats, counts: Floats) -> Floats:  # TEMP
-    return family.cell_counts(theta, counts)
 
 
 class NetworkProblem(EmProblem[Floats]):

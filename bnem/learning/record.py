@@ -12,8 +12,9 @@ from bnem.data.dataset import Dataset, Summary
 from bnem.errors import BnemError, Notice
 from bnem.learning.learner import FieldFigures, Outcome
 from bnem.model.base import Model
-from bnem.model.record import FitRecord, RecordedOptions, recorded_warning, tidy
+from bnem.model.record import FitRecord, RecordedOptions, recorded_warning
 from bnem.options import FitOptions, ReadOptions
+from bnem.text import tidy
 from bnem.version import __version__
 
 SomeOptions = TypeVar("SomeOptions", FitOptions, ReadOptions)
@@ -195,9 +196,3 @@ def batches_after(model: Model, data: Summary, update: bool) -> list[str]:
     """The fingerprints to record once the model has learned from the data."""
     earlier = known_batches(model) if update else []
     return [*earlier, data.unordered_fingerprint][-REMEMBERED_BATCHES:]
-
-
-def recorded_keywords(record: FitRecord | None) -> dict[str, object]:  # TEMP: as_recorded
-    """The keywords of `fit` that would learn the same numbers again. A chosen alpha is given as its value."""
-    recorded: dict[str, object] = dict((record or {}).get("options", {}))
-    return {key: recorded[key] for key in _REPEATED_IN_A_REFIT if recorded.get(key) is not None}

@@ -75,8 +75,6 @@ class Sampling:
             return float(self.weights.sum())
         return float(self.draw_weights.sum() ** 2 / np.square(self.draw_weights).sum())
 
-    effective_draws = property(lambda self: self.effective_size)  # TEMP
-
     @cached_property
     def shape(self) -> float:
         """The shape of the gamma distribution that reweights a draw.

@@ -75,6 +75,11 @@ def test_a_fit_that_has_no_time_for_its_checks_says_so(clock, frame):
     assert depths == {"counts", None}
 
 
+def test_edges_that_were_found_are_never_lost_to_the_limit(clock, frame):
+    with_blanks = frame[ITEMS].mask(np.random.default_rng(0).random((300, 4)) < 0.2)
+    assert bnem.learn(with_blanks, time_limit=0, jobs=1).fit["status"] == "time_limit"
+
+
 def test_a_long_first_pass_is_abandoned_and_nothing_is_written(standard):
     barley = bnem.load(standard("barley"))
     leaves = [name for name in barley.variables if not barley.children[name]]

@@ -1,3 +1,0 @@
-# TEMP
-# ruff: noqa: F401, I001
-from bnem.learning.selection import best_count as best_count
