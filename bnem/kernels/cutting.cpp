@@ -36,13 +36,14 @@ void locate_cases(Graph graph, Codes codes, Located located) {
 template <class T> void count_located(Located located, Array<const T> weights, Array<T> counts) {
   // Consecutive cases mostly hit the same cell, and would wait for each other. So a few factors take turns.
   constexpr Index FACTORS_AT_ONCE = 8;
+  static constexpr double IF_OBSERVED[] = {0, 1};
   for (Index first = 0; first < located.offsets.size(); first += FACTORS_AT_ONCE) {
     Index end = min(first + FACTORS_AT_ONCE, located.offsets.size());
     for (Index i = 0; i < weights.size(); i++) {
       T weight = weights[i];
       if (!any(weight != 0)) continue;
       for (Index factor = first; factor < end; factor++)
-        counts[located.offsets[factor, i]] += weight * (located.hidden[factor, i] ? 0.0 : 1.0);
+        counts[located.offsets[factor, i]] += weight * IF_OBSERVED[located.hidden[factor, i] == 0];
     }
   }
 }

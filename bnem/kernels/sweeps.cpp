@@ -17,7 +17,7 @@
 
 namespace {
 
-constexpr double SAFE = 1e-250;  // as in inference/compiled/sweeps.py
+constexpr double SAFE = 1e-250;
 
 // The three kinds of Arithmetic. `sum_out` gives the message of a row of a product. It leaves the row proportional to
 // the probabilities of its states, and `scale` is what makes that row sum to its posterior.
@@ -439,6 +439,25 @@ void expect_in_lanes(Workspace<double, Vector> space, Array<const int64_t> progr
   }
 }
 
+// After a vector sweep: adds weight * log(probability) to each lane's total for the pieces that were counted. The
+// weights of the others go into `left`, and the result says whether there are any. The arrays may end within a vector.
+bool total_safe_pieces(Array<const double> probabilities, Array<const double> weights, Array<double> left,
+                       Array<Vector> totals) {
+  Vector total = 0, all_left = 0;
+  auto add = [&](Vector probability, Vector weight) {
+    total += weight * logarithm(probability >= SAFE ? probability : Vector(1));
+    Vector own_left = probability >= SAFE ? Vector{} : weight;
+    all_left += own_left;
+    return own_left;
+  };
+  Index whole = weights.size() / LANES * LANES;
+  for (Index i = 0; i < whole; i += LANES) store(left, i, add(load(probabilities, i), load(weights, i)));
+  for (Index i = whole; i < weights.size(); i++)
+    left[i] = add(probabilities[i], Vector{weights[i], 0, 0, 0, 0, 0, 0, 0})[0];
+  totals[0] += total;
+  return any(all_left > 0);
+}
+
 Index most_probable_state(Array<const double> row) {
   Index best = 0;
   for (Index state = 1; state < row.size(); state++)
@@ -506,4 +525,5 @@ void explain_pieces(Scalars space, Array<const int64_t> programs, Array<const in
 KERNEL(expect_pieces)
 KERNEL(expect_replicates)
 KERNEL(expect_in_lanes)
+KERNEL(total_safe_pieces)
 KERNEL(explain_pieces)

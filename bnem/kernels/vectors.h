@@ -38,3 +38,18 @@ template <int Lanes> double lane_max(VectorOf<Lanes> vector) {
   if constexpr (Lanes == 2) return max<double>(vector[0], vector[1]);
   else return lane_max<Lanes / 2>(vector.lo < vector.hi ? vector.hi : vector.lo);
 }
+
+// The natural logarithm of each lane, which must be finite, positive and not subnormal.
+// With x = 2^e m, where m is within a factor of sqrt(2) of 1, log x = e log 2 + 2 artanh((m - 1) / (m + 1)).
+inline Vector logarithm(Vector x) {
+  using Bits = uint64_t __attribute__((ext_vector_type(LANES)));
+  constexpr uint64_t ONE = __builtin_bit_cast(uint64_t, 1.0),
+                     LEAST_M = __builtin_bit_cast(uint64_t, 0.7071067811865476);
+  Bits bits = __builtin_bit_cast(Bits, x), biased_e = (bits + (ONE - LEAST_M)) >> 52;
+  Vector m = __builtin_bit_cast(Vector, bits - (biased_e << 52) + ONE);
+  Vector e = __builtin_bit_cast(Vector, biased_e | __builtin_bit_cast(uint64_t, 0x1p52)) - (0x1p52 + 1023);
+  Vector s = (m - 1) / (m + 1), series = 0;
+#pragma unroll
+  for (int power = 19; power > 0; power -= 2) series = series * (s * s) + 1.0 / power;
+  return e * 0.6931471805599453 + 2 * s * series;
+}

@@ -11,6 +11,7 @@ import bnem
 from bnem.data.cases import FIRST_SUBSET, Cases, Subset
 from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.compiled.plan import Thresholds
+from bnem.inference.compiled.sweeps import safe_part
 from bnem.inference.structure import Structure
 from bnem.threads import Resources
 from tests import oracle
@@ -196,3 +197,21 @@ def test_batched_replicates_equal_single_ones_whatever_the_threads(monkeypatch, 
     assert offered and all(offered)
     assert batched == approx(single, abs=1e-6)
     assert (replicates(3) == batched).all()
+
+
+@pytest.mark.parametrize("size", [1, 7, 8, 9, 1000])
+def test_the_vector_logarithm_is_numpys(size):
+    random = np.random.default_rng(size)
+    for probabilities in np.exp(-575 * random.random(size)), random.random(size), 1 - 1e-9 * random.random(size):
+        for piece in range(0, size, 1 + size // 50):
+            weights = np.eye(1, size, piece)[0]
+            totals, left = safe_part(probabilities, weights)
+            assert totals.sum() == approx(math.log(probabilities[piece]), rel=1e-15, abs=0)
+            assert left is None
+
+
+def test_pieces_that_may_have_underflowed_are_left_over():
+    probabilities = np.array([0.5, 0, 1e-251, 1, 0.25, 1e-320, 0.5, 0.5, 0, 0.125])
+    totals, left = safe_part(probabilities, np.arange(1.0, 11))
+    assert totals.sum() == approx(math.log(0.5) * (1 + 2 * 5 + 7 + 8 + 3 * 10))
+    assert left.tolist() == [0, 2, 3, 0, 0, 6, 0, 0, 9, 0]

@@ -75,11 +75,12 @@ class CompiledEngine(BatchingEngine):
             task, batch = job
             workspace = batch.workspace(plan.graph, values, logs)
             weights = self.weights[task.weights]
-            total = 0.0
             if self.vectors and laid_out and task.runs:
-                total, weights = self.vectors.expect(laid_out, task, batch, weights, workspace.counts)
-            if weights.any():
-                total += expect_pieces(workspace, batch.programs[task.pieces], batch.pieces[task.pieces], weights)
+                total, left = self.vectors.expect(laid_out, task, batch, weights, workspace.counts)
+            else:
+                total, left = 0.0, weights
+            if left is not None:
+                total += expect_pieces(workspace, batch.programs[task.pieces], batch.pieces[task.pieces], left)
             return Expectation(total, workspace.counts[: plan.cells])  # without the counts of the masks
 
         log_likelihood = weighted_log_sum(self.observed, factors)
@@ -164,7 +165,7 @@ class ReplicatesInLanes:
             log_likelihoods, left = safe_part(probabilities, weights)
             totals += log_likelihoods
             for lane in factors:
-                if left[:, lane].any():
+                if left is not None and left[:, lane].any():
                     workspace = batch.workspace(plan.graph, *masked[lane])
                     programs, pieces = batch.programs[task.pieces], batch.pieces[task.pieces]
                     totals[lane] += expect_pieces(workspace, programs, pieces, left[:, lane])

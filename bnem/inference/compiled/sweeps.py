@@ -2,7 +2,7 @@
 
 The *scalar sweep* takes one piece at a time, and turns to logarithms if it must. Runs of one shape are quicker with
 vector instructions, which put in their lanes either several pieces or the states of a latent class. A vector sweep
-counts only the pieces whose probability is at least SAFE, and leaves the others to the scalar one.
+counts only the pieces whose probability is safe from underflow, and leaves the others to the scalar one.
 
 The loops are in kernels/sweeps.cpp and kernels/latent_classes.cpp.
 """
@@ -22,8 +22,6 @@ from bnem.inference.compiled.plan import LEAST_RUN, Plan, Task
 from bnem.inference.compiled.programs import Batch, Workspace
 from bnem.kernels import LANES, aligned_zeros
 
-SAFE = 1e-250  # a smaller probability may have lost terms to underflow
-
 _MOST_ROWS = 128  # of a panel, so that the rows stay in the processor's cache
 _CELLS_PER_ROUND = 2048  # of the joints that wait between the way in and the way back, in the nearest cache
 _SHARE_OF_ROW_LISTS = 1 / 4  # of the memory that the plan leaves
@@ -34,17 +32,14 @@ def expect_pieces(workspace: Workspace, programs: Ints, pieces: Ints, weights: F
     return float(kernels.expect_pieces(workspace, programs, pieces, np.ascontiguousarray(weights, float)))
 
 
-def safe_part(probabilities: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The log-likelihood of the pieces that a vector sweep has counted, and the weights with theirs set to 0.
+def safe_part(probabilities: Floats, weights: Floats) -> tuple[Floats, Floats | None]:
+    """The log-likelihood of the pieces that a vector sweep has counted, and the weights of the others if there are any.
 
-    The arguments are [piece] or [piece, lane]. `probabilities` is used up.
+    The arguments are [piece, lane], or else [piece], and then the log-likelihood is still spread over the lanes.
     """
-    unsafe = probabilities < SAFE
-    left = np.zeros(weights.shape)
-    if unsafe.any():
-        probabilities[unsafe] = 1
-        left = weights * unsafe
-    return np.einsum("p...,p...->...", weights, np.log(probabilities, out=probabilities)), left
+    totals, left = np.zeros(LANES), np.empty(weights.shape)
+    some_left = kernels.total_safe_pieces(probabilities, weights, left, totals)
+    return totals, left if some_left else None
 
 
 class LaneSweeper:
@@ -229,8 +224,8 @@ class VectorSweeps:
 
     def expect(
         self, laid_out: LaidOut, task: Task, batch: Batch, weights: Floats, counts: Floats
-    ) -> tuple[float, Floats]:
-        """Add a task's runs to `counts`. Returns their log-likelihood, and the weights of the pieces that are left."""
+    ) -> tuple[float, Floats | None]:
+        """Add a task's runs to `counts`. Returns their log-likelihood, and the weights of the pieces left, if any."""
         probabilities = np.zeros(len(weights))
         for run in task.runs:
             own = slice(run.start, run.stop)
@@ -241,5 +236,5 @@ class VectorSweeps:
                 lists = self.row_lists[self._lists_at[task.weights.start + run.start]]
                 rows = laid_out.rows[run.variable]
                 self.classes[run.variable].expect(rows, lists, weights[own], probabilities[own], counts)
-        log_likelihood, left = safe_part(probabilities, weights)
-        return float(log_likelihood), left
+        log_likelihoods, left = safe_part(probabilities, weights)
+        return float(log_likelihoods.sum()), left
