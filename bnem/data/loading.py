@@ -1,12 +1,10 @@
 """Loading DATA as a data set: its parts are read, their states are agreed, and the whole is checked and summarised."""
 
 import functools
-import importlib
 import operator
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -38,17 +36,8 @@ class Loaded:
     reading: ReadOptions  # with those that the model remembers
 
 
-def sure_to_compile(model: Model, options: object) -> bool:  # TEMP: drop the call
-    return False
-
-
 def load_here(
-    model: Model,
-    data: Sequence[object],
-    options: ReadOptions,
-    resources: Resources,
-    keep_going: bool = False,
-    numba_needed: bool = False,  # TEMP
+    model: Model, data: Sequence[object], options: ReadOptions, resources: Resources, keep_going: bool = False
 ) -> Loaded:
     """The data set, read on this machine. With `keep_going`, an error lists every problem and not only the first."""
     if isinstance(model, BayesianNetwork) and model.sequence is not None:
@@ -181,7 +170,3 @@ def sequence_data(template: Model, sequences: SequenceCases, like: Dataset) -> D
     weights = sequences.weights()
     summary = replace(of_steps, size=len(weights), weight=float(weights.sum()), blanks=of_steps.blanks * declared)
     return replace(like, parts=LocalParts([sequences]), summaries=[summary], steps=of_steps.weight)
-
-
-def load_on_cluster(*arguments: Any) -> Loaded:  # TEMP: bnem.data.cluster.load_on_cluster, without numba_needed
-    return importlib.import_module("bnem.data.cluster").load_on_cluster(*arguments[:5])

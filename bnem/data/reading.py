@@ -354,11 +354,7 @@ class Reading:
 
 
 def stream_rows(
-    sources: Iterable[MatchedSource],
-    encoder: Encoder,
-    threads: int,
-    all_columns: bool = False,
-    numba_needed: bool = False,  # TEMP
+    sources: Iterable[MatchedSource], encoder: Encoder, threads: int, all_columns: bool = False
 ) -> Iterator[Rows]:
     """Every row of the sources, in order. `all_columns` keeps the text of the columns that the model does not use."""
     for matched in sources:

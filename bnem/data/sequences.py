@@ -336,6 +336,3 @@ def _by_id_and_time(ids: Ints, times: Ints) -> Ints:
     order = np.argsort(ids, kind="stable")
     in_order = (ids[order[1:]] != ids[order[:-1]]) | (times[order[1:]] >= times[order[:-1]])
     return order if in_order.all() else np.lexsort((times, ids))
-
-
-Assembler = SequenceAssembler  # TEMP

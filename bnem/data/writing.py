@@ -6,7 +6,7 @@ The CSV is quoted only where needed, and a spreadsheet will not run it.
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -140,14 +140,6 @@ def _without_unused_texts(column: TextColumn) -> TextColumn:
         return column
     used, which = np.unique(column.which, return_inverse=True)
     return TextColumn([column.texts[at] for at in used.tolist()], which)
-
-
-class OutputColumns(OutputHeader):  # TEMP: OutputHeader(model, reading, sources).filled(rows, span, fills, repeats)
-    def __init__(self, reader: Any) -> None:
-        super().__init__(reader.row_model, reader.reading, reader.sources)
-
-    def amended(self, part: Any, fills: dict[int, Fill], repeats: int = 1) -> Amended:
-        return self.filled(part.rows, part.span, fills, repeats)
 
 
 def csv_line(cells: Sequence[str], raw: bool, delimiter: str = ",") -> str:

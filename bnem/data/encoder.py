@@ -1,3 +1,0 @@
-"""TEMP: its names have moved."""
-
-from bnem.data.reading import Encoder as Encoder  # TEMP
