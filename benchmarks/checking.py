@@ -14,16 +14,13 @@ from benchmarks.timing import FITTED, fit_process, medians, process, table
 from bnem.api.diagnose import fails
 from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, Block, Cases
-from bnem.data.summary import summarise
-from bnem.diagnostics.diagnosis import diagnosis
-from bnem.diagnostics.results import Diagnosis
+from bnem.data.dataset import Dataset, LocalParts, observable_scopes, summarise
+from bnem.diagnostics.diagnosis import Diagnosis, diagnosis
 from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence
-from bnem.inference.shards import Dataset, Here
-from bnem.learning.bayesian.learner import NetworkLearner
-from bnem.learning.options import FitOptions
-from bnem.learning.outcome import observable_scopes
+from bnem.learning.fitting import learner_for
 from bnem.model.network import BayesianNetwork
+from bnem.options import FitOptions
 from bnem.threads import Resources
 
 RESOURCES = Resources(1, 2**30)
@@ -61,6 +58,7 @@ def mixed(rows: int, seed: int, **extra: float) -> pd.DataFrame:
 
 
 def complete(network: BayesianNetwork, rows: int, random: np.random.Generator) -> Ints:
+    """[variable, case]: cases drawn from the network, with no blanks."""
     nothing = Evidence(Block.unweighted(np.full((len(network.variables), 1), BLANK, np.int16)))
     return posterior_for(network, RESOURCES.memory).sample(nothing, rows, random).values
 
@@ -70,6 +68,7 @@ def sampled(network: BayesianNetwork, rows: int, blanks: str, random: np.random.
     codes = complete(network, rows, random)
     chances = np.full(codes.shape, BLANK_SHARE) if blanks == "completely at random" else _chances(codes, random)
     codes[random.random(codes.shape) < chances] = BLANK
+    return codes
 
 
 def _chances(codes: Ints, random: np.random.Generator) -> Floats:
@@ -82,16 +81,17 @@ def _chances(codes: Ints, random: np.random.Generator) -> Floats:
 
 
 def fitted(network: BayesianNetwork, codes: Ints) -> BayesianNetwork:
-    """The network's edges, with unsmoothed numbers from these cases."""
+    """The network's edges, with unsmoothed parameters from these cases."""
     cases = Cases.of(Block.unweighted(codes))
-    data = Dataset(Here([cases]), [summarise(cases, len(codes), observable_scopes(network))], RESOURCES)
+    data = Dataset(LocalParts([cases]), [summarise(cases, len(codes), observable_scopes(network))], RESOURCES)
     options = FitOptions(engine="compiled", tol=1e-8)
-    model = NetworkLearner(replace(network, families={}), data, options, np.inf).learn().model
+    model = learner_for(replace(network, families={}), data, options).learn().model
     assert isinstance(model, BayesianNetwork)
     return model
 
 
 def diagnosed(network: BayesianNetwork, codes: Ints) -> Diagnosis:
+    """The diagnosis of the network on these cases."""
     return diagnosis(network, Cases.of(Block.unweighted(codes)), [], RESOURCES, seed=0)
 
 
@@ -120,6 +120,7 @@ def strong_edges(network: BayesianNetwork, codes: Ints) -> list[tuple[str, str]]
 
 
 def ranks_deleted_edge_first(network, edge: tuple[str, str], blanks: str, random: np.random.Generator) -> bool:
+    """Whether a model that lacks the edge fails, with that pair as the worst."""
     child = network.variables[edge[1]]
     without = replace(child, parents=tuple(name for name in child.parents if name != edge[0]))
     smaller = BayesianNetwork(variables={**network.variables, child.name: without})
@@ -140,6 +141,7 @@ def finds_swapped_labels(model: BayesianNetwork, truth, blanks: str, random: np.
 
 
 def diagnose_level() -> str:
+    """False alarms on true models of tables."""
     settings = {
         "Its own 1,000 rows": (1000, 0),
         "Fitted on 5,000, batch of 300": (5000, 300),
@@ -157,6 +159,7 @@ def diagnose_level() -> str:
 
 
 def diagnose_level_of_families() -> str:
+    """False alarms on a true model that mixes the families."""
     (path := jobs.WORK / "every-family.yaml").write_text(MIXED)
     own = batch = 0
     for seed in range(RUNS_OF_FAMILIES):
@@ -169,6 +172,7 @@ def diagnose_level_of_families() -> str:
 
 
 def diagnose_power() -> str:
+    """How often a deleted edge, or swapped labels, are found."""
     rows = []
     for name, blanks in itertools.product(NETWORKS, BLANKS):
         network = bnem.load(standard(name))
@@ -183,6 +187,7 @@ def diagnose_power() -> str:
 
 
 def diagnose_speed() -> str:
+    """The time of `diagnose` beside that of `fit`."""
     job = jobs.network("alarm", 100_000)
     check = process(jobs.BNEM, "diagnose", FITTED, job.data, "-q")
     fit_seconds, check_seconds = medians([fit_process(job), check], repeats=3)

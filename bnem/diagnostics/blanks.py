@@ -1,19 +1,145 @@
-"""Which column predicts each variable's blanks."""
+"""The blanks of a data set: how many there are, where they lie, and which column predicts them."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
-from bnem.data.cases import BLANK, Block
-from bnem.diagnostics.contingency import Levels, independence
-from bnem.diagnostics.results import BlankCheck
-from bnem.diagnostics.statistic import NO_TEST, Statistic
+from bnem.data.cases import BLANK, Block, Cases, distinct_cases
+from bnem.data.reading import Rows
+from bnem.diagnostics.statistics import MOST_LEVELS, NO_TEST, Levels, Statistic, independence
+from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
+from bnem.options import ReadOptions
+from bnem.text import matcher_of, numeral, trimmed
+
+_BANDS = 200
+_PATTERNS_SHOWN = 8
+_PATTERNS_KEPT = 100_000
+_MOST_PATTERNS = 500_000  # beyond this, all but the commonest are forgotten
 
 _BETTER_THAN_CHANCE = 0.01  # an adjusted p
 _ROUNDING = 1e-12  # in a sum of weights
+
+_NOT_KNOWN = 0  # the code of the empty text
+_MOST_DISTINCT_VALUES = 12  # a column with more different values is cut into groups
+_WIDEST_RUN = 2  # integers that all differ only count the rows, if their range is under so many times their count
+_IDENTIFIER_ENDINGS = ("_id", " id", "Id", "ID")
+
+
+# What is missing where.
+
+
+class BlankPattern(NamedTuple):
+    """A set of variables that some cases leave blank together."""
+
+    blank: list[str]  # the variables
+    weight: float  # of the cases that leave just these blank
+
+
+@dataclass(frozen=True)
+class Missingness:
+    """A summary of the blanks of the variables that are not latent, over the rows or steps that observe something."""
+
+    names: list[str]
+    shares: Floats  # [variable]: of the cases
+    rows: int
+    incomplete_rows: int
+    incomplete_cases: float
+    patterns: list[BlankPattern]  # commonest first
+    bands: Floats  # [variable, band of consecutive rows]: the share that is blank
+
+
+def missingness(model: Model, cases: Cases) -> Missingness:
+    """Count the blanks of the cases: by variable, by pattern, and along the rows."""
+    names = [variable.name for variable in model.declared if not variable.latent]
+    positions = [model.position[name] for name in names]
+    weights = np.concatenate([block.weights for block in cases])  # of sequences, those of their steps
+
+    blanks = np.zeros(len(names))
+    bands = _BandCounts(len(names), len(weights))
+    patterns = _PatternCounts(names)
+    incomplete_rows = 0
+    incomplete_cases = 0.0
+    for block in cases:
+        blank = block.blank[positions]
+        blanks += np.einsum("vc,c->v", blank, block.weights)
+        bands.add(blank)
+        patterns.add(blank, block.weights)
+        # A discrete cell such as "low|medium" is no blank, yet it leaves its row incomplete.
+        unknown = block.values[positions] < 0
+        incomplete = unknown.any(axis=0)
+        incomplete_rows += int(incomplete.sum())
+        incomplete_cases += float(block.weights[incomplete].sum())
+
+    return Missingness(
+        names=names,
+        shares=blanks / weights.sum(),
+        rows=len(weights),
+        incomplete_rows=incomplete_rows,
+        incomplete_cases=incomplete_cases,
+        patterns=patterns.commonest(),
+        bands=bands.shares(),
+    )
+
+
+class _BandCounts:
+    """Counts the blanks in equal bands of consecutive rows."""
+
+    def __init__(self, variables: int, rows: int) -> None:
+        self._rows = rows
+        self._rows_seen = 0
+        self._sizes = np.zeros(min(_BANDS, rows))
+        self._blanks = np.zeros((variables, len(self._sizes)))
+
+    def add(self, blank: Bools) -> None:
+        """Count the next rows, given as [variable, row]."""
+        rows = np.arange(self._rows_seen, self._rows_seen + blank.shape[1])
+        band_of_row = rows * len(self._sizes) // self._rows
+        bands, starts, lengths = np.unique(band_of_row, return_index=True, return_counts=True)
+        self._blanks[:, bands] += np.add.reduceat(blank, starts, axis=1, dtype=np.int64)
+        self._sizes[bands] += lengths
+        self._rows_seen += len(rows)
+
+    def shares(self) -> Floats:
+        return self._blanks / self._sizes
+
+
+class _PatternCounts:
+    """Adds up the weight of each pattern of blanks. A pattern is kept as bytes, with a bit for each variable."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+        self._weights: Counter[bytes] = Counter()
+
+    def add(self, blank: Bools, weights: Floats) -> None:
+        patterns, pattern_of_case = distinct_cases(np.packbits(blank, axis=0))
+        totals = np.bincount(pattern_of_case, weights).tolist()
+        self._weights.update(dict(zip(map(bytes, patterns.T), totals)))
+        if len(self._weights) > _MOST_PATTERNS:
+            self._weights = Counter(dict(self._weights.most_common(_PATTERNS_KEPT)))
+
+    def commonest(self) -> list[BlankPattern]:
+        found = []
+        for pattern, weight in self._weights.most_common(_PATTERNS_SHOWN):
+            bits = np.unpackbits(np.frombuffer(pattern, np.uint8))
+            found.append(BlankPattern([self._names[at] for at in np.flatnonzero(bits)], weight))
+        return found
+
+
+# What predicts it.
+
+
+class BlankCheck(TypedDict):
+    """How often a variable is blank, and the column that best predicts when."""
+
+    share: float
+    column: str | None  # None if no column predicts the blanks better than chance
+    in_model: bool | None
+    p: float
 
 
 class Predictor(NamedTuple):
@@ -25,16 +151,16 @@ class Predictor(NamedTuple):
 
     @classmethod
     def of(cls, column: str, known: Bools, levels: Levels, variables: Sequence[str] = ()) -> "Predictor":
-        """From the levels of the cases that know it."""
+        """A predictor, given the levels of just the cases in which the column is known."""
         of_case = np.full(len(known), levels.size, np.uint8)
         of_case[known] = levels.of_case
         return cls(column, Levels(of_case, levels.size + 1), variables)
 
 
 def blank_checks(network: BayesianNetwork, block: Block, others: Sequence[Predictor]) -> dict[str, BlankCheck]:
-    """By variable that is blank in some cases and not in others. `others` are the columns that the model lacks.
+    """The best predictor of the blanks of each variable that is sometimes blank and sometimes not.
 
-    The worst comes first: blanks that a column outside the model predicts.
+    `others` are the columns that the model lacks. The worst comes first: blanks that one of those predicts.
     """
     blank = block.values == BLANK
     names = [name for name, own in zip(network.variables, blank) if own.any() and not own.all()]
@@ -76,13 +202,77 @@ def _association(levels: Levels, total: Floats, cases: Ints, weights: Floats) ->
 
 
 def _of_variables(network: BayesianNetwork, block: Block) -> Iterator[Predictor]:
-    numbers = dict(zip(network.numeric, block.measurements))
+    """The model's own variables as predictors."""
+    continuous = dict(zip(network.continuous, block.continuous))
     for (name, variable), codes in zip(network.variables.items(), block.values):
         known = codes >= 0
         if known.any():
-            is_number = name in numbers
-            levels = (
-                Levels.cut(numbers[name][known]) if is_number else Levels.of(codes[known]).pooled(block.weights[known])
-            )
+            if variable.continuous:
+                levels = Levels.cut(continuous[name][known])
+            else:
+                levels = Levels.of(codes[known]).pooled(block.weights[known])
             readers = [other.name for other in network.variables.values() if other.header == variable.header]
             yield Predictor.of(variable.header, known, levels, readers)
+
+
+class OtherColumns:
+    """The columns that the model does not use, which may predict its blanks. They are gathered as rows are read."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._missing = matcher_of(options.tokens, numeric=True)
+        self._texts: dict[str, dict[str, int]] = {}  # by column: the code of each text
+        self._parts: dict[str, dict[int, Ints]] = {}  # by column and by first case: the codes of consecutive cases
+        self._decimal_comma = False
+        self._cases = 0
+
+    def add(self, rows: Rows, kept: Bools) -> None:
+        """Take in those of the rows that are cases."""
+        columns = rows.matched.columns
+        self._decimal_comma |= columns.header.decimal_comma
+        for position, cells in rows.text.columns.items():
+            name = trimmed(columns.header.names[position])
+            if name and position not in columns.used:
+                texts = self._texts.setdefault(name, {"": _NOT_KNOWN})
+                codes = np.array([texts.setdefault(text.strip(), len(texts)) for text in cells.texts], np.int32)
+                self._parts.setdefault(name, {})[self._cases] = codes[cells.which[kept]]
+        self._cases += int(kept.sum())
+
+    def predictors(self, weights: Floats) -> Iterator[Predictor]:
+        """Each column but the identifiers, which predict everything and explain nothing."""
+        for name, texts in self._texts.items():
+            codes = np.full(self._cases, _NOT_KNOWN, np.int32)
+            for first, part in self._parts[name].items():
+                codes[first : first + len(part)] = part
+            known = np.array([bool(text) and not self._missing.find(text) for text in texts])[codes]
+            used, which = np.unique(codes[known], return_inverse=True)
+            if len(used) < 2:
+                continue
+            all_texts = list(texts)
+            values = self._as_values([all_texts[code] for code in used])
+            all_differ = len(used) == len(which) > MOST_LEVELS
+            if (
+                name.lower() == "id"
+                or name.endswith(_IDENTIFIER_ENDINGS)
+                or (all_differ and not _are_measurements(values))
+            ):
+                continue
+            if values is not None and len(used) > _MOST_DISTINCT_VALUES:
+                yield Predictor.of(name, known, Levels.cut(values[which]))
+            else:
+                yield Predictor.of(name, known, Levels.of(which).pooled(weights[known]))
+
+    def _as_values(self, texts: list[str]) -> Floats | None:
+        values = []
+        for text in texts:
+            number = numeral(text, self._decimal_comma)
+            if number is None:
+                return None
+            values.append(float(number))
+        return np.nan_to_num(values)
+
+
+def _are_measurements(values: Floats | None) -> bool:
+    """Whether values that all differ are measurements, and not names or a count of the rows."""
+    if values is None:
+        return False
+    return bool((values % 1).any() or values.max() >= values.min() + _WIDEST_RUN * len(values))

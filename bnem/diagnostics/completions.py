@@ -13,7 +13,8 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats
 from bnem.data.cases import Block
-from bnem.diagnostics.contingency import Levels
+from bnem.diagnostics.statistics import Levels
+from bnem.families.regression import Design
 from bnem.inference.dispatch import posterior_for
 from bnem.inference.mixed.gaussian import Standardiser
 from bnem.inference.posterior import Evidence
@@ -28,14 +29,14 @@ _MOST_STRATA = 5000
 
 
 @dataclass(frozen=True)
-class FilledCases:
-    """Cases in which every variable has a value."""
+class Completion:
+    """The cases with one draw of all that they hide, so that every variable has a value."""
 
     network: BayesianNetwork
     values: dict[str, Floats]  # [case]: a state's index, or a value; the logarithm of a `log` variable
     weights: Floats  # [case]
     observed: Bools  # [variable, case]: the value is no draw
-    barren: Bools  # [variable, case]
+    barren: Bools  # [variable, case]: neither it nor any descendant is observed
 
     def weights_for(self, name: str) -> Floats:
         """The weights, with 0 for the cases that observe neither the variable nor anything that descends from it.
@@ -75,26 +76,20 @@ class FilledCases:
         pooled = strata.pooled(weights, _MOST_STRATA)
         return pooled, np.where(pooled.of_case == _MOST_STRATA - 1, 0.0, weights)
 
-    def inputs(self, names: Sequence[str]) -> Floats:
-        """[input, case] for a regression: each value, and an indicator for each state but the first."""
-        inputs = [np.zeros((0, len(self.weights)))]
-        for name in names:
-            if self.network.variables[name].continuous:
-                inputs.append(self.values[name][None, :])
-            else:
-                inputs.append(indicators(self.states(name)))
-        return np.vstack(inputs)
+    def design(self, name: str) -> Floats:
+        """[input, case]: the design matrix of a variable's regression on its parents."""
+        node = self.network.family(name).node
+        return Design(node).matrix([self.values[parent.name] for parent in node.parents], len(self.weights))
+
+    def continuous(self, names: Sequence[str]) -> Floats:
+        """[variable, case]: the values of some continuous variables, or of none."""
+        return np.array([self.values[name] for name in names]).reshape(len(names), len(self.weights))
 
     def _one_level(self) -> Levels:
         return Levels(np.zeros(len(self.weights), np.intp), 1)
 
 
-def indicators(levels: Levels) -> Floats:
-    """[level but the first, case]."""
-    return (levels.of_case == np.arange(1, levels.size)[:, None]).astype(float)
-
-
-def one_by_one(network: BayesianNetwork, block: Block, random: np.random.Generator) -> Block:
+def split_heavy_rows(network: BayesianNetwork, block: Block, random: np.random.Generator) -> Block:
     """The block with each heavy row that hides something split into its cases, since each needs its own draw.
 
     If that would make too many, a random share of all the cases stands for the rest.
@@ -117,8 +112,8 @@ def one_by_one(network: BayesianNetwork, block: Block, random: np.random.Generat
 
 def completions(
     network: BayesianNetwork, evidence: Evidence, memory: int, random: np.random.Generator
-) -> list[FilledCases]:
-    """A few completions of cases that are all possible, and that `one_by_one` has split."""
+) -> list[Completion]:
+    """A few completions of cases that are all possible, and that `split_heavy_rows` has split."""
     block = evidence.block
     observed = block.values >= 0
     structure = Structure.of_network(network)
@@ -128,7 +123,7 @@ def completions(
     for filled in _filled(network, evidence, draws, memory, random):
         values = dict(zip(network.variables, filled.values))
         values.update(zip(network.continuous, Standardiser.of(network).standardised(filled)))
-        completed.append(FilledCases(network, values, block.weights, observed, barren))
+        completed.append(Completion(network, values, block.weights, observed, barren))
     return completed
 
 

@@ -1,42 +1,73 @@
-"""Whether each variable's numbers suit the data.
+"""Drift: whether each variable's parameters suit the data.
 
-The model's numbers are themselves estimates. So each test compares two samples: the data, and as many cases as stand
-behind the model. Numbers that are exact count as a sample that is far larger than the data.
+The model's parameters are themselves estimates. So each test compares two samples: the data, and as many cases as
+stand behind the model. Parameters that are exact count as a sample that is far larger than the data.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.diagnostics.completions import FilledCases
-from bnem.diagnostics.contingency import Levels, g2_terms, independence
-from bnem.diagnostics.regressions import best_fit, f_as_chi_squared, members, residuals, span
-from bnem.diagnostics.results import Mismatch
-from bnem.diagnostics.statistic import NO_TEST, Statistic
+from bnem.diagnostics.completions import Completion
+from bnem.diagnostics.statistics import (
+    AS_GOOD_AS_EXACT,
+    NO_TEST,
+    Levels,
+    Statistic,
+    f_as_chi_squared,
+    fit_regression,
+    g2_terms,
+    independence,
+    members,
+    orthonormal_basis,
+    residuals,
+)
 from bnem.diagnostics.support import cases_behind, share_seen_whole, unsmoothed
 from bnem.families.gaussian import Gaussian
 from bnem.families.regression import StateRegression
 from bnem.families.table import Table
 from bnem.model.network import BayesianNetwork
+from bnem.text import tidy
 
-_EXACT = 1e6  # times the cases of the data
 _LEAST_CASES = 0.5  # behind a row that is tested
-_RISK_GROUPS = 10  # of a noisy-MAX variable's cases, by their probability of its commonest state
-_LEAST_DF_OF_VARIANCE = 5  # fewer rounded numbers may well be all the same
+_RISK_GROUPS = 10  # in the general test: of the cases, by their probability of the commonest state
+_LEAST_DF_OF_VARIANCE = 5  # fewer rounded values may well be all the same
 _LEAST_VARIANCE = 1e-12  # as a share of the model's
 
 
+class Mismatch(TypedDict):
+    """The cell of a table that is furthest out."""
+
+    given: dict[str, str]
+    state: str
+    model: float
+    data: float
+
+
+class TableCheck(TypedDict):
+    """How well one variable's parameters, of any family, match the data."""
+
+    variable: str
+    statistic: float
+    df: int
+    p: float
+    impossible_cases: NotRequired[float]  # in cells that the model rules out for certain
+    worst: NotRequired[Mismatch]
+
+
 class DriftTest(NamedTuple):
+    """The test of one variable's parameters."""
+
     variable: str
     statistic: Statistic
     worst: Mismatch | None = None
 
 
 def drift_test(
-    network: BayesianNetwork, name: str, by_model: Sequence[FilledCases], by_refit: Sequence[FilledCases]
+    network: BayesianNetwork, name: str, by_model: Sequence[Completion], by_refit: Sequence[Completion]
 ) -> DriftTest:
     """The test of one variable, from completions that were drawn under the model and under its refit to the data.
 
@@ -57,47 +88,64 @@ def drift_test(
     return DriftTest(name, Statistic.mean(of_draws))
 
 
-def _weights_seen_whole(network: BayesianNetwork, name: str, completion: FilledCases) -> Floats:
+def table_checks(drifts: Sequence[DriftTest], tests: int) -> list[TableCheck]:
+    """The tests as they are reported, the worst first. Each `p` is adjusted for so many `tests` in all."""
+    checks = []
+    for variable, statistic, worst in sorted(drifts, key=lambda test: test.statistic.worst_first):
+        check = TableCheck(
+            variable=variable, statistic=statistic.value, df=max(1, round(statistic.df)), p=statistic.adjusted_p(tests)
+        )
+        if statistic.impossible:
+            check["impossible_cases"] = tidy(statistic.impossible)
+        if worst is not None:
+            check["worst"] = worst
+        checks.append(check)
+    return checks
+
+
+def _weights_seen_whole(network: BayesianNetwork, name: str, completion: Completion) -> Floats:
     """The weights of the cases that observe the variable and its parents, latent ones aside."""
     observable = [network.position[own] for own in network.scope(name) if not network.variables[own].latent]
     return completion.weights_for(name) * completion.observed[observable].all(axis=0)
 
 
-def _worth(network: BayesianNetwork, name: str, completion: FilledCases) -> Floats:
-    """[row]: the cases behind the model, less in so far as they had more blanks than the data has."""
+def _effective_size(network: BayesianNetwork, name: str, completion: Completion) -> Floats:
+    """[row]: the effective size of the model's own sample, which is less if it had more blanks than the data."""
     behind = cases_behind(network, name)
     cases = completion.weights_for(name).sum()
     whole = _weights_seen_whole(network, name, completion).sum()
     discount = min(1.0, share_seen_whole(network, name) * cases / whole) if whole else 1.0
-    return np.where(np.isinf(behind), _EXACT * (cases + 1), np.nan_to_num(behind, posinf=0) * discount)
+    return np.where(np.isinf(behind), AS_GOOD_AS_EXACT * (cases + 1), np.nan_to_num(behind, posinf=0) * discount)
 
 
-def _row_worth(network: BayesianNetwork, name: str, table: Table, completion: FilledCases) -> Floats:
-    """Like `_worth`, row by row where a table says how many of its cases observed all of its scope."""
-    worth = _worth(network, name, completion)
+def _effective_row_sizes(network: BayesianNetwork, name: str, table: Table, completion: Completion) -> Floats:
+    """`_effective_size`, row by row where a table says how many of its cases observed all of its scope."""
+    sizes = _effective_size(network, name, completion)
     if any(network.variables[own].latent for own in network.scope(name)):
-        return worth
+        return sizes
     rows = completion.rows(network.variables[name].parents)
     cases = rows.totals(completion.weights_for(name))
     whole = rows.totals(_weights_seen_whole(network, name, completion))
     behind = cases_behind(network, name)
     with np.errstate(invalid="ignore", divide="ignore"):
         discounted = np.fmin(table.n, table.n_observed * cases / whole) + (behind - table.n)
-    return np.where(np.isinf(behind) | np.isnan(table.n_observed), worth, discounted)
+    return np.where(np.isinf(behind) | np.isnan(table.n_observed), sizes, discounted)
 
 
 def _table_test(
-    network: BayesianNetwork, name: str, table: Table, by_model: Sequence[FilledCases], by_refit: Sequence[FilledCases]
+    network: BayesianNetwork, name: str, table: Table, by_model: Sequence[Completion], by_refit: Sequence[Completion]
 ) -> DriftTest:
-    def counts(completion: FilledCases) -> Floats:
+    """G² of two samples in each row, and the cell that is furthest out."""
+
+    def counts(completion: Completion) -> Floats:
         return completion.rows(network.scope(name)).totals(completion.weights_for(name)).reshape(table.p.shape)
 
     fixed = table.fixed | network.variables[name].fixed
     of_draws = [counts(completion) for completion in by_model]
     if fixed.any():
         of_draws = [np.where(fixed[:, None], counts(refit), own) for own, refit in zip(of_draws, by_refit)]
-    worth = _row_worth(network, name, table, by_model[0])
-    own_sample = np.where(worth >= _LEAST_CASES, worth, 0)[:, None] * unsmoothed(table)
+    sizes = _effective_row_sizes(network, name, table, by_model[0])
+    own_sample = np.where(sizes >= _LEAST_CASES, sizes, 0)[:, None] * unsmoothed(table)
     ruled_out = table.impossible | (np.isinf(cases_behind(network, name))[:, None] & (table.p == 0))
     statistic = Statistic.mean(
         [_two_samples(own_sample, found)._replace(impossible=float(found[ruled_out].sum())) for found in of_draws]
@@ -127,67 +175,65 @@ def _two_samples(first: Floats, second: Floats) -> Statistic:
     return independence(np.stack([first, second], axis=1))
 
 
-def _grouped_test(network: BayesianNetwork, name: str, completion: FilledCases) -> Statistic:
-    """For any discrete family: the cases are grouped by what it predicts for them, and the groups act as rows."""
+def _grouped_test(network: BayesianNetwork, name: str, completion: Completion) -> Statistic:
+    """The general test, for any discrete family. Groups of cases with like predictions act as rows."""
     weights = completion.weights_for(name)
-    p = network.family(name).distribution(network, name, completion.values, len(weights))
+    p = network.family(name).distribution(completion.values, len(weights))
     groups = Levels.cut(p[(p @ weights).argmax()], _RISK_GROUPS)
     states = completion.states(name)
     found = groups.crossed(states).totals(weights).reshape(groups.size, states.size)
     predicted = np.column_stack([groups.totals(weights * of_state) for of_state in p])
-    statistic = _two_samples(predicted * _worth(network, name, completion)[0] / weights.sum(), found)
+    statistic = _two_samples(predicted * _effective_size(network, name, completion)[0] / weights.sum(), found)
     if np.isfinite(cases_behind(network, name)[0]):
         return statistic
     return statistic._replace(impossible=float(weights[p[states.of_case, np.arange(len(weights))] == 0].sum()))
 
 
-def _regression_test(
-    network: BayesianNetwork, name: str, family: StateRegression, completion: FilledCases
-) -> Statistic:
+def _regression_test(network: BayesianNetwork, name: str, family: StateRegression, completion: Completion) -> Statistic:
     """The likelihood ratio of two regressions against one. The model's own cases are given the data's inputs."""
     all_weights = completion.weights_for(name)
     cases = np.flatnonzero(all_weights)
     weights = all_weights[cases]
-    inputs = completion.inputs(network.variables[name].parents)[:, cases]
-    basis = span(inputs, weights)
+    inputs = completion.design(name)[:, cases]
+    basis = orthonormal_basis(inputs, weights)
     log_p = family.log_probabilities(inputs)  # [state, case]
     states = Levels(completion.states(name).of_case[cases], len(log_p))
-    alone = best_fit(type(family), basis, states.in_use(), weights).log_likelihood
+    alone = fit_regression(type(family), basis, states.in_use(), weights).log_likelihood
 
     if np.isinf(cases_behind(network, name)[0]):
         together = float(log_p[states.of_case, np.arange(len(cases))] @ weights)
     else:
-        own_sample = np.exp(log_p) * weights * (_worth(network, name, completion)[0] / weights.sum())
+        own_sample = np.exp(log_p) * weights * (_effective_size(network, name, completion)[0] / weights.sum())
         alone += float((own_sample * log_p).sum())
         pooled = own_sample + weights * (states.of_case == np.arange(states.size)[:, None])
         every_state = Levels(np.repeat(np.arange(states.size), len(cases)), states.size)
-        together = best_fit(type(family), np.tile(basis, states.size), every_state, pooled.ravel()).log_likelihood
+        together = fit_regression(type(family), np.tile(basis, states.size), every_state, pooled.ravel()).log_likelihood
     df = states.size - 1 + family.predictors(states.size) * len(basis)
     small_sample = max(0.0, 1 - df / weights.sum())  # as in the test of a pair
     return Statistic.chi_squared(small_sample * 2 * (alone - together), df)
 
 
-def _gaussian_test(network: BayesianNetwork, name: str, family: Gaussian, completion: FilledCases) -> Statistic:
+def _gaussian_test(network: BayesianNetwork, name: str, family: Gaussian, completion: Completion) -> Statistic:
     """For each regression, Chow's test of the intercept and weights, and Bartlett's of the variance."""
     all_weights = completion.weights_for(name)
-    means, variances = family.distribution(network, name, completion.values, len(all_weights))
+    means, variances = family.distribution(completion.values, len(all_weights))
     errors = (completion.values[name] - means) / np.sqrt(variances)
-    inputs = completion.inputs(network.numeric_parents(name))
-    worth = _worth(network, name, completion)
+    inputs = completion.continuous(network.continuous_parents(name))
+    sizes = _effective_size(network, name, completion)
     value = 0.0
     df = 0
     for row, cases in members(completion.rows(network.discrete_parents(name)), all_weights):
         # In units of the model's variance, its own sum of squares is its number of cases.
-        model_squares = worth.sum() if family.shared_variance else worth[row]
-        model_df = model_squares - (1 + len(inputs)) * (len(worth) if family.shared_variance else 1)
-        if model_df < 1 or worth[row] < 1 + len(inputs):
+        model_squares = sizes.sum() if family.shared_variance else sizes[row]
+        model_df = model_squares - (1 + len(inputs)) * (len(sizes) if family.shared_variance else 1)
+        if model_df < 1 or sizes[row] < 1 + len(inputs):
             continue
         weights = all_weights[cases]
-        basis = span(inputs[:, cases], weights)
+        basis = orthonormal_basis(inputs[:, cases], weights)
         data_squares = float(residuals(errors[cases], basis, weights) ** 2 @ weights)
         data_df = max(weights.sum() - 1 - len(basis), 0)
         shift = max(float(errors[cases] ** 2 @ weights) - data_squares, 0)
-        shift /= 1 + weights.sum() / (worth[row] - len(inputs))
+        shift /= 1 + weights.sum() / (sizes[row] - len(inputs))
         value += f_as_chi_squared(shift, model_squares + data_squares, 1 + len(basis), model_df + data_df)
         df += 1 + len(basis)
         if data_df >= _LEAST_DF_OF_VARIANCE:

@@ -5,15 +5,23 @@ that could be added is one test: does the new parent tell anything more?
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.diagnostics.completions import FilledCases, indicators
-from bnem.diagnostics.contingency import Levels, independence
-from bnem.diagnostics.regressions import best_fit, f_as_chi_squared, members, residuals, span
-from bnem.diagnostics.statistic import NO_TEST, Statistic
+from bnem.diagnostics.completions import Completion
+from bnem.diagnostics.statistics import (
+    NO_TEST,
+    Levels,
+    Statistic,
+    f_as_chi_squared,
+    fit_regression,
+    independence,
+    members,
+    orthonormal_basis,
+    residuals,
+)
 from bnem.families.gaussian import Gaussian
 from bnem.families.regression import StateRegression
 from bnem.model.network import BayesianNetwork
@@ -24,14 +32,27 @@ _NOTHING_LEFT = 1e-18  # a share of a variance that is only rounding
 ParentTest = Callable[[str], Statistic]  # of one more parent, by name
 
 
+class PairCheck(TypedDict):
+    """Two variables that may depend on each other in a way that the edges do not explain."""
+
+    variables: list[str]  # an edge from the first to the second would explain the dependence
+    either_way: bool  # the reverse edge would make no cycle either, and may do as well
+    given: list[str]  # the parents of the second
+    statistic: float
+    df: int
+    p: float
+
+
 class EdgeTest(NamedTuple):
+    """The test of one edge that the network lacks."""
+
     parent: str
     child: str
     statistic: Statistic
     either_way: bool  # the reverse edge would make no cycle either
 
 
-def edge_tests(network: BayesianNetwork, completed: Sequence[FilledCases]) -> Iterator[EdgeTest]:
+def edge_tests(network: BayesianNetwork, completed: Sequence[Completion]) -> Iterator[EdgeTest]:
     """A test of each edge that would make no cycle. Two variables with the same table parents need only one."""
     possible = {name: _possible_parents(network, name) for name in network.variables}
     tested: set[tuple[str, str]] = set()
@@ -46,6 +67,22 @@ def edge_tests(network: BayesianNetwork, completed: Sequence[FilledCases]) -> It
             statistic = test(parent)
             if statistic.df:
                 yield EdgeTest(parent, child, statistic, either_way=child in possible[parent])
+
+
+def pair_checks(network: BayesianNetwork, edges: Sequence[EdgeTest], tests: int) -> list[PairCheck]:
+    """Each pair once, in the direction that explains more, the worst first. Each `p` is adjusted for all `tests`."""
+    checks: dict[frozenset[str], PairCheck] = {}
+    for parent, child, statistic, either_way in sorted(edges, key=lambda edge: edge.statistic.worst_first):
+        check = PairCheck(
+            variables=[parent, child],
+            either_way=either_way,
+            given=list(network.variables[child].parents),
+            statistic=statistic.value,
+            df=max(1, round(statistic.df)),
+            p=statistic.adjusted_p(tests),
+        )
+        checks.setdefault(frozenset((parent, child)), check)
+    return list(checks.values())
 
 
 def _possible_parents(network: BayesianNetwork, child: str) -> list[str]:
@@ -67,7 +104,8 @@ def _mirrored(network: BayesianNetwork, parent: str, child: str, tested: set[tup
     return (child, parent) in tested and same_parents and same_family
 
 
-def _parent_test(network: BayesianNetwork, child: str, completed: Sequence[FilledCases]) -> ParentTest:
+def _parent_test(network: BayesianNetwork, child: str, completed: Sequence[Completion]) -> ParentTest:
+    """The test that suits the child's family. G² serves any discrete family that has no sharper one."""
     family = network.family(child)
     if not completed[0].weights_for(child).any():
         return lambda parent: NO_TEST
@@ -80,8 +118,8 @@ def _parent_test(network: BayesianNetwork, child: str, completed: Sequence[Fille
     return lambda parent: Statistic.mean([test(parent) for test in tests])
 
 
-def _stratified_test(network: BayesianNetwork, child: str, completed: Sequence[FilledCases]) -> ParentTest:
-    """G² within each joint state of the parents. A number is cut into groups."""
+def _stratified_test(network: BayesianNetwork, child: str, completed: Sequence[Completion]) -> ParentTest:
+    """G² within each joint state of the parents. A new parent that is continuous is cut into groups."""
     draws = []
     for completion in completed:
         strata, weights = completion.largest_strata(network.variables[child].parents, completion.weights_for(child))
@@ -97,23 +135,25 @@ def _stratified_test(network: BayesianNetwork, child: str, completed: Sequence[F
     return test
 
 
-def _new_inputs(network: BayesianNetwork, parent: str, completion: FilledCases) -> Floats:
-    if network.variables[parent].numeric:
-        return completion.inputs([parent])
-    return indicators(completion.levels[parent])
+def _new_inputs(network: BayesianNetwork, parent: str, completion: Completion) -> Floats:
+    """[input, case]: a continuous parent's values, or an indicator of each of a discrete one's levels but the first."""
+    if network.variables[parent].continuous:
+        return completion.continuous([parent])
+    levels = completion.levels[parent]
+    return (levels.of_case == np.arange(1, levels.size)[:, None]).astype(float)
 
 
-def _linear_test(network: BayesianNetwork, child: str, completion: FilledCases) -> ParentTest:
+def _linear_test(network: BayesianNetwork, child: str, completion: Completion) -> ParentTest:
     """The F test of adding the parent to the regressions, with one effect for all, in units of each one's noise."""
     all_weights = completion.weights_for(child)
-    inputs = completion.inputs(network.numeric_parents(child))
+    inputs = completion.continuous(network.continuous_parents(child))
     regressions = []
     noises = []
     residual_df = 0.0
     for _, cases in members(completion.strata(network.discrete_parents(child)), all_weights):
         weights = all_weights[cases]
         values = completion.values[child][cases]
-        basis = span(inputs[:, cases], weights)
+        basis = orthonormal_basis(inputs[:, cases], weights)
         noise = residuals(values, basis, weights)
         own_df = weights.sum() - 1 - len(basis)
         squares = noise**2 @ weights
@@ -127,7 +167,7 @@ def _linear_test(network: BayesianNetwork, child: str, completion: FilledCases) 
     noise = np.concatenate(noises)
 
     def test(parent: str) -> Statistic:
-        spanned = span(_new_inputs(network, parent, completion)[:, used], all_weights[used])
+        spanned = orthonormal_basis(_new_inputs(network, parent, completion)[:, used], all_weights[used])
         new = np.zeros((len(spanned), len(all_weights)))
         new[:, used] = spanned
         left = np.hstack([residuals(new[:, cases], basis, all_weights[cases]) for cases, basis in regressions])
@@ -145,7 +185,7 @@ def _linear_test(network: BayesianNetwork, child: str, completion: FilledCases) 
 
 
 def _deviance_test(
-    network: BayesianNetwork, child: str, kind: type[StateRegression], completion: FilledCases
+    network: BayesianNetwork, child: str, kind: type[StateRegression], completion: Completion
 ) -> ParentTest:
     """The fall in deviance from adding the parent to a logistic or ordinal regression."""
     all_weights = completion.weights_for(child)
@@ -153,17 +193,17 @@ def _deviance_test(
     weights = all_weights[cases]
     every_state = completion.states(child)
     states = Levels(every_state.of_case[cases], every_state.size).in_use()
-    basis = span(completion.inputs(network.variables[child].parents)[:, cases], weights)
-    without = best_fit(kind, basis, states, weights)
+    basis = orthonormal_basis(completion.design(child)[:, cases], weights)
+    without = fit_regression(kind, basis, states, weights)
 
     def test(parent: str) -> Statistic:
-        wider = span(np.vstack([basis, _new_inputs(network, parent, completion)[:, cases]]), weights)
-        with_parent = best_fit(kind, wider, states, weights)
-        # A deviance runs high when there are few cases for each number, by about this factor.
-        small_sample = 1 - with_parent.numbers / weights.sum()
-        if with_parent.numbers <= without.numbers or small_sample <= 0:
+        wider = orthonormal_basis(np.vstack([basis, _new_inputs(network, parent, completion)[:, cases]]), weights)
+        with_parent = fit_regression(kind, wider, states, weights)
+        # A deviance runs high when there are few cases for each parameter, by about this factor.
+        small_sample = 1 - with_parent.parameters / weights.sum()
+        if with_parent.parameters <= without.parameters or small_sample <= 0:
             return NO_TEST
         deviance = 2 * (with_parent.log_likelihood - without.log_likelihood)
-        return Statistic.chi_squared(small_sample * deviance, with_parent.numbers - without.numbers)
+        return Statistic.chi_squared(small_sample * deviance, with_parent.parameters - without.parameters)
 
     return test

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bnem.diagnostics.results import NOTABLE, Classes, Diagnosis, PairCheck, TableCheck
+from bnem.diagnostics.classes import Classes
+from bnem.diagnostics.diagnosis import Diagnosis
+from bnem.diagnostics.drift import TableCheck
+from bnem.diagnostics.pairs import PairCheck
 from bnem.display.figures import amount, p_value, percent, probability
 from bnem.display.terminal import Screen
 from bnem.errors import counted, listing
 
+_NOTABLE = 0.05  # a `p` under this is a finding, unless the user names another
 _MOST_SENTENCES = 2  # about pairs, and as many about tables
 _FEWEST_ROWS = 3
 _MOST_ROWS = 10
@@ -23,6 +27,7 @@ class Listing(NamedTuple):
 
 
 def diagnosis_text(found: Diagnosis, below: float | None, screen: Screen) -> Iterator[str]:
+    """The diagnosis for a terminal. A test fails if its `p` is under `below`."""
     first, *others = findings(found, below)
     yield screen.paragraph(first, bold=True)
     yield from map(screen.paragraph, [*others, *blank_findings(found)])
@@ -36,13 +41,14 @@ def diagnosis_text(found: Diagnosis, below: float | None, screen: Screen) -> Ite
 
 def misfits(found: Diagnosis, below: float | None = None) -> tuple[list[PairCheck], list[TableCheck]]:
     """The pairs and the tables that fail."""
-    level = NOTABLE if below is None else below
+    level = _NOTABLE if below is None else below
     return [pair for pair in found["pairs"] if pair["p"] < level], [own for own in found["tables"] if own["p"] < level]
 
 
 def overall_fails(found: Diagnosis, below: float | None = None) -> bool:
+    """Whether the test against the full table fails."""
     overall = found["overall"]
-    return overall is not None and overall["p"] is not None and overall["p"] < (NOTABLE if below is None else below)
+    return overall is not None and overall["p"] is not None and overall["p"] < (_NOTABLE if below is None else below)
 
 
 def findings(found: Diagnosis, below: float | None = None) -> list[str]:
@@ -139,6 +145,7 @@ def _figures(check: PairCheck | TableCheck) -> list[str]:
 
 
 def class_listings(found: Diagnosis) -> Iterator[Listing]:
+    """The classification table of each latent variable."""
     for name, classes in found["classes"].items():
         yield _classification(name, classes)
 
@@ -156,6 +163,7 @@ def _classification(name: str, classes: Classes) -> Listing:
 
 
 def blank_listings(found: Diagnosis) -> Iterator[Listing]:
+    """A table of what predicts each variable's blanks, if there are any."""
     outside = sum(check["in_model"] is False for check in found["blanks"].values())
     rows = []
     for name, check in list(found["blanks"].items())[: _rows_shown(outside)]:

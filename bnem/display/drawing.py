@@ -1,4 +1,4 @@
-"""Placing a graph's nodes in layers, with few crossings. Lengths are in pixels, and y grows downwards."""
+"""A layered drawing of a model's graph, with few crossings. Lengths are in pixels, and y grows downwards."""
 
 from collections import deque
 from itertools import pairwise
@@ -60,8 +60,7 @@ class Drawing(NamedTuple):
 
 def draw(model: Model) -> Drawing:
     """The model's graph, with parents above their children."""
-    directed = model.kind != "markov"
-    depth = _depths(model) if directed else _distances(model)
+    depth = _depths(model) if model.directed else _distances(model)
     routes = _routes(model.edges(), depth)
     guessed = set(undirected_edges(model.fit, model.edges()))
     labels = {name: _label(name) for name in model.variables}
@@ -87,7 +86,7 @@ def draw(model: Model) -> Drawing:
         paths=[_path([(x[stop], y[stop]) for stop in route]) for route in routes],
         width=max(x[stop] + widths[stop] / 2 for stop in x) + _MARGIN,
         height=max(y.values()) + HEIGHT,
-        arrows=[directed and edge not in guessed for edge in model.edges()],
+        arrows=[model.directed and edge not in guessed for edge in model.edges()],
     )
 
 
@@ -168,7 +167,7 @@ def _positions(layer_of: dict[Stop, int], routes: list[list[Stop]], widths: dict
     return {stop: round(x[stop] - left + _MARGIN, 1) for stop in x}
 
 
-class _Huddle(NamedTuple):
+class _Pool(NamedTuple):
     """Neighbours in a layer that touch, and so move as one."""
 
     total: float  # of the shifts that its stops want
@@ -191,14 +190,14 @@ def _spaced(wanted: dict[Stop, float], widths: dict[Stop, float]) -> dict[Stop, 
         packed[stop] = end + widths[stop] / 2
         end += widths[stop] + _BOX_GAP
 
-    huddles: list[_Huddle] = []
+    pools: list[_Pool] = []
     for stop in packed:
-        huddle = _Huddle(wanted[stop] - packed[stop], 1)
-        while huddles and huddles[-1].shift >= huddle.shift:
-            previous = huddles.pop()
-            huddle = _Huddle(huddle.total + previous.total, huddle.size + previous.size)
-        huddles.append(huddle)
-    shifts = [huddle.shift for huddle in huddles for _ in range(huddle.size)]
+        pool = _Pool(wanted[stop] - packed[stop], 1)
+        while pools and pools[-1].shift >= pool.shift:
+            previous = pools.pop()
+            pool = _Pool(pool.total + previous.total, pool.size + previous.size)
+        pools.append(pool)
+    shifts = [pool.shift for pool in pools for _ in range(pool.size)]
     return {stop: packed[stop] + shift for stop, shift in zip(packed, shifts)}
 
 

@@ -1,4 +1,4 @@
-"""The page's plots, as inline SVG."""
+"""The report's plots, as inline SVG. matplotlib is imported only when one is drawn."""
 
 import io
 import logging
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bnem.diagnostics.missingness import Missingness
+from bnem.diagnostics.blanks import Missingness
 from bnem.errors import printable
 from bnem.model.record import FitRecord, SweepRow
 

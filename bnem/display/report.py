@@ -1,26 +1,57 @@
-"""The report's sentences: what was found, and what was assumed."""
+"""The HTML report: one file that loads nothing and runs no script. templates/report.html lays it out."""
 
+import html
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import jinja2
 import numpy as np
 
-from bnem.diagnostics.missingness import Missingness
-from bnem.diagnostics.profiles import Profile
-from bnem.diagnostics.results import Diagnosis
-from bnem.display import sensitivity
-from bnem.display.diagnose import blank_findings, findings, misfits, overall_fails
-from bnem.display.figures import amount, percent, probability, real
-from bnem.errors import Notice, listing
-from bnem.families.regression import StateRegression
-from bnem.families.table import Table, row_weights
+from bnem.diagnostics.blanks import Missingness
+from bnem.diagnostics.classes import ContinuousItem, DiscreteItem, Profile, profiles
+from bnem.diagnostics.diagnosis import Diagnosis
+from bnem.display import diagnose, drawing, plots, sensitivity
+from bnem.display.diagnose import Listing
+from bnem.display.figures import amount, percent, probability, real, rough
+from bnem.display.grids import THIN, Grid, grids
+from bnem.errors import BnemError, Notice, listing
+from bnem.families.table import Table
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
+from bnem.model.record import FitRecord
 from bnem.questions.sensitivity import Sensitivity
+
+_PROFILE_MEMORY = 10**8  # bytes
+_MOST_ROWS = 2000  # of one table
+_MOST_OPEN_CELLS = 5000  # with more in all, the tables start folded
+# Between these sizes, a figure is written with commas and one decimal.
+_LEAST_AMOUNT = 100
+_MOST_AMOUNT = 1e12
+# The keys of the fit record that the page shows, and their labels.
+_FIGURES = {
+    "status": "Status",
+    "method": "Method",
+    "engine": "Engine",
+    "iterations": "Iterations",
+    "cases": "Cases",
+    "steps": "Steps",
+    "missing_cells": "Missing cells",
+    "parameters": "Parameters",
+    "log_likelihood": "Log-likelihood",
+    "bic": "BIC",
+    "deviance": "Deviance",
+    "df": "Degrees of freedom",
+}
 
 _LEAST_CASES = 30  # behind a row that a finding quotes
 _LEAST_CONTRAST = 0.05  # between two probabilities that a finding quotes
+
+_LEAST_LABELLED = 0.16  # a narrower part of a bar has no room for its figure
+_LIGHTEST = 92  # of the first state's blue, in percent
+_DARKEST = 32  # of the last state's
+_DARK = 58  # under this lightness, text is white
 
 
 @dataclass(frozen=True)
@@ -35,13 +66,113 @@ class ReportContents:
     sensitivity: Sensitivity | None = None
 
 
-class Finding(NamedTuple):
+def report_page(contents: ReportContents) -> str:
+    """The text of the page."""
+    return _page(contents, contents.sensitivity)
+
+
+def sensitivity_page(found: Sensitivity) -> str:
+    """The report on the model as it was fitted at risk 1, with a section on the risks."""
+    return _page(ReportContents(found.model), found)
+
+
+def _page(contents: ReportContents, varied: Sensitivity | None) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bnem.display"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"amount": amount, "percent": percent, "with_code": _with_code}
+    model = contents.model
+    missing = contents.missing
+    record: FitRecord = model.fit or {}
+    tables = list(grids(model, most_rows=_MOST_ROWS))
+    classes = _profiles(model)
+    return environment.get_template("report.html").render(
+        model=model,
+        record=record,
+        findings=_findings(contents, classes),
+        assumptions=_assumptions(model),
+        drawing=drawing.draw(model),
+        node_height=drawing.HEIGHT,
+        profiles=[(own, _class_shares(own, contents.diagnosis), _item_rows(own)) for own in classes],
+        checks=_Checks.of(contents.diagnosis) if contents.diagnosis else None,
+        missing=missing,
+        missing_map=plots.missing_map(missing) if missing and missing.shares.any() else None,
+        sensitivity=None if varied is None else sensitivity.sensitivity_section(varied),
+        tables=tables,
+        anchors=_anchors(tables),
+        unfolded=sum(len(grid.rows) * len(grid.columns) for grid in tables) <= _MOST_OPEN_CELLS,
+        thin=THIN,
+        sweep=plots.sweep(record["sweep"]) if record.get("sweep") else None,
+        figures=_headline_figures(record),
+        convergence=plots.convergence(record) if record.get("trace") else None,
+        restarts=plots.restarts(record) if len(record.get("restarts", ())) > 1 else None,
+    )
+
+
+class _Checks(NamedTuple):
+    """A diagnosis, as the page lays it out."""
+
+    tests: list[Listing]
+    classes: list[Listing]
+    blanks: list[Listing]
+    notes: list[str]
+    suspects: set[str]  # the variables of the worst pair and the worst table, if those fail
+
+    @classmethod
+    def of(cls, found: Diagnosis) -> "_Checks":
+        pairs, tables = diagnose.misfits(found)
+        suspects = {name for pair in pairs[:1] for name in pair["variables"]} | {own["variable"] for own in tables[:1]}
+        return cls(
+            tests=list(diagnose.worst_listings(found)),
+            classes=list(diagnose.class_listings(found)),
+            blanks=list(diagnose.blank_listings(found)),
+            notes=diagnose.notes(found),
+            suspects=suspects,
+        )
+
+
+def _with_code(text: str) -> str:
+    """The text as HTML, with what stands between backticks marked as code."""
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(text))
+
+
+def _anchors(tables: list[Grid]) -> dict[str, int]:
+    """For each variable, the position of its first grid, to which its box in the graph links."""
+    anchors: dict[str, int] = {}
+    for index, grid in enumerate(tables):
+        if grid.variable is not None:
+            anchors.setdefault(grid.variable, index)
+    return anchors
+
+
+def _headline_figures(record: FitRecord) -> dict[str, str]:
+    shown = {}
+    for key, label in _FIGURES.items():
+        value = record.get(key)
+        if isinstance(value, str):
+            shown[label] = value
+        elif isinstance(value, int | float):
+            is_amount = _LEAST_AMOUNT < abs(value) < _MOST_AMOUNT
+            shown[label] = amount(value) if is_amount else real(value)
+    return shown
+
+
+# The findings.
+
+
+class _Finding(NamedTuple):
+    """A sentence at the top of the page."""
+
     text: str
     section: str  # the id of the heading under which the page says more
     doubt: bool = False
 
 
-def lead(contents: ReportContents, profiles: Sequence[Profile]) -> list[Finding]:
+def _findings(contents: ReportContents, profiles: Sequence[Profile]) -> list[_Finding]:
     """What a reader must know, the doubts first."""
     found = [
         *_about_checks(contents),
@@ -51,49 +182,42 @@ def lead(contents: ReportContents, profiles: Sequence[Profile]) -> list[Finding]
         *_about_blanks(contents.missing, contents.diagnosis),
     ]
     if contents.sensitivity is not None:
-        found.append(Finding(sensitivity.finding(contents.sensitivity), "sensitivity"))
+        found.append(_Finding(sensitivity.finding(contents.sensitivity), "sensitivity"))
         if shortfall := contents.sensitivity.shortfall:
-            found.append(Finding(shortfall, "sensitivity", doubt=True))
+            found.append(_Finding(shortfall, "sensitivity", doubt=True))
     return sorted(found, key=lambda finding: not finding.doubt)
 
 
-def _about_checks(contents: ReportContents) -> Iterator[Finding]:
+def _about_checks(contents: ReportContents) -> Iterator[_Finding]:
     diagnosis = contents.diagnosis
     if diagnosis is None:
-        yield Finding(f"The model was not checked against data. {contents.unchecked}", "")
+        yield _Finding(f"The model was not checked against data. {contents.unchecked}", "")
         return
-    fails = any(misfits(diagnosis)) or overall_fails(diagnosis)
-    for sentence in findings(diagnosis):
-        yield Finding(sentence.replace(" -> ", " → "), "checks", doubt=fails)
+    fails = any(diagnose.misfits(diagnosis)) or diagnose.overall_fails(diagnosis)
+    for sentence in diagnose.findings(diagnosis):
+        yield _Finding(sentence.replace(" -> ", " → "), "checks", doubt=fails)
 
 
-def _about_the_fit(model: Model) -> Iterator[Finding]:
+def _about_the_fit(model: Model) -> Iterator[_Finding]:
     record = model.fit or {}
     if record.get("status", "converged") != "converged":
-        yield Finding("The fit did not converge, so these numbers may still be moving.", "fit", doubt=True)
+        yield _Finding("The fit did not converge, so these numbers may still be moving.", "fit", doubt=True)
     if warnings := record.get("warnings"):
         count = f" {len(warnings):,} times, first" if len(warnings) > 1 else ""
-        yield Finding(f"The fit warned{count}: {warnings[0]['message']}", "warnings", doubt=True)
+        yield _Finding(f"The fit warned{count}: {warnings[0]['message']}", "warnings", doubt=True)
     if sweep := record.get("sweep"):
         best = min(sweep, key=lambda row: row["bic"])["states"]
         tried = f"{sweep[0]['states']} to {sweep[-1]['states']}"
-        yield Finding(f"Of {tried} classes, BIC chooses {best}.", "sweep")
+        yield _Finding(f"Of {tried} classes, BIC chooses {best}.", "sweep")
 
 
-def _about_classes(profile: Profile, diagnosis: Diagnosis | None) -> Finding:
+def _about_classes(profile: Profile, diagnosis: Diagnosis | None) -> _Finding:
     sentence = f"{profile.name} has {len(profile.classes)} classes"
-    if shares := class_shares(profile, diagnosis):
+    if shares := _class_shares(profile, diagnosis):
         sentence += f", with {listing(shares, most=len(shares))} of the cases"
     if diagnosis is not None and (entropy := diagnosis["classes"][profile.name]["entropy"]) is not None:
         sentence += f". Their entropy is {entropy:.2f}, where 1 means that every case's class is certain"
-    return Finding(f"{sentence}.", "classes")
-
-
-def class_shares(profile: Profile, diagnosis: Diagnosis | None) -> list[str]:
-    """In the data if there is any, and otherwise in the model. There are none if the model does not say."""
-    if diagnosis is not None:
-        return [percent(share) for share in diagnosis["classes"][profile.name]["shares"].values()]
-    return [] if profile.shares is None else [percent(share) for share in profile.shares]
+    return _Finding(f"{sentence}.", "classes")
 
 
 class _Contrast(NamedTuple):
@@ -101,7 +225,7 @@ class _Contrast(NamedTuple):
     sentence: str
 
 
-def _strongest_contrast(model: Model) -> Iterator[Finding]:
+def _strongest_contrast(model: Model) -> Iterator[_Finding]:
     if not isinstance(model, BayesianNetwork) or model.unset():
         return
     contrasts = [
@@ -112,7 +236,7 @@ def _strongest_contrast(model: Model) -> Iterator[Finding]:
     ]
     strongest = max(contrasts, default=None)
     if strongest is not None and strongest.size >= _LEAST_CONTRAST:
-        yield Finding(strongest.sentence, "numbers")
+        yield _Finding(strongest.sentence, "numbers")
 
 
 def _contrast(network: BayesianNetwork, name: str, table: Table, parent: str) -> _Contrast:
@@ -136,7 +260,7 @@ def _contrast(network: BayesianNetwork, name: str, table: Table, parent: str) ->
     return _Contrast(float(sizes[row, state]), sentence)
 
 
-def _about_blanks(missing: Missingness | None, diagnosis: Diagnosis | None) -> Iterator[Finding]:
+def _about_blanks(missing: Missingness | None, diagnosis: Diagnosis | None) -> Iterator[_Finding]:
     if missing is None or not missing.shares.any():
         return
     most = int(missing.shares.argmax())
@@ -146,14 +270,17 @@ def _about_blanks(missing: Missingness | None, diagnosis: Diagnosis | None) -> I
     check = None if diagnosis is None else diagnosis["blanks"].get(missing.names[most])
     if check is not None and check["in_model"]:
         sentence += f" Its blanks depend on {check['column']}, which the model has."
-    yield Finding(sentence, "blanks")
+    yield _Finding(sentence, "blanks")
     if diagnosis is not None:
-        for sentence in blank_findings(diagnosis):
-            yield Finding(sentence, "blanks", doubt=True)
+        for sentence in diagnose.blank_findings(diagnosis):
+            yield _Finding(sentence, "blanks", doubt=True)
 
 
-def assumptions(model: Model) -> dict[str, str]:
-    """By heading."""
+# The assumptions.
+
+
+def _assumptions(model: Model) -> dict[str, str]:
+    """What was assumed, by heading."""
     assumed = {"The edges": _edges(model), "The blanks": _blanks(model)}
     if not model.unset():
         assumed["The prior"] = _prior(model)
@@ -162,7 +289,7 @@ def assumptions(model: Model) -> dict[str, str]:
 
 
 def _edges(model: Model) -> str:
-    if model.kind == "markov":
+    if not model.directed:
         return "Each variable depends on the others only through its neighbours."
     sentence = "Given its parents, each variable is independent of all that does not descend from it."
     if "edges" in (model.fit or {}):
@@ -205,26 +332,15 @@ def _prior(model: Model) -> str:
         parts.append(f"Each table had a prior count of {real(ess)} spread over it.")
     if smoothed := [name for name, variable in model.variables.items() if variable.alpha]:
         parts.append(f"The model sets its own smoothing for {listing(smoothed, 8)}.")
-    if weighed := _weighed_against_data(model):
+    families = model.families if isinstance(model, BayesianNetwork) else {}
+    if weighed := [name for name, family in families.items() if family.has_prior]:
         parts.append(f"Prior beliefs were weighed against the data for {listing(weighed, 8)}.")
-    if fixed := _with_fixed_numbers(model):
+    if fixed := _with_fixed_parameters(model):
         parts.append(f"Some or all numbers were fixed, not learned, for {listing(fixed, 8)}.")
     return " ".join(parts) or "None: the numbers are maximum-likelihood estimates."
 
 
-def _weighed_against_data(model: Model) -> list[str]:
-    """The variables with an expert's numbers as a prior, or with a ridge."""
-    if not isinstance(model, BayesianNetwork):
-        return []
-    return [
-        name
-        for name, family in model.families.items()
-        if (isinstance(family, Table) and row_weights(model, name).any())
-        or (isinstance(family, StateRegression) and family.ridge)
-    ]
-
-
-def _with_fixed_numbers(model: Model) -> list[str]:
+def _with_fixed_parameters(model: Model) -> list[str]:
     tables = model.tables if isinstance(model, BayesianNetwork) else {}
     return [name for name, own in model.variables.items() if own.fixed or (name in tables and tables[name].fixed.any())]
 
@@ -235,3 +351,81 @@ def _intervals(model: Model) -> str:
         return "There are none. `bnem fit --bootstrap 200` gives them."
     unit = f"the groups in {options['cluster']}" if "cluster" in options else "the cases"
     return f"They are 95% intervals, from {amount(resamples)} resamples of {unit}, and take all the above as true."
+
+
+# Class profiles, which the page draws in plain HTML. Lengths are percentages of a cell's width.
+
+
+def _profiles(model: Model) -> list[Profile]:
+    try:
+        return list(profiles(model, _PROFILE_MEMORY))
+    except BnemError:  # too costly to work out; the tables still show each item
+        return []
+
+
+def _class_shares(profile: Profile, diagnosis: Diagnosis | None) -> list[str]:
+    """The classes' shares: in the data if there is any, and otherwise in the model, which may not say."""
+    if diagnosis is not None:
+        return [percent(share) for share in diagnosis["classes"][profile.name]["shares"].values()]
+    return [] if profile.shares is None else [percent(share) for share in profile.shares]
+
+
+class _BarPart(NamedTuple):
+    """One state's part of a bar."""
+
+    state: str
+    width: float
+    lightness: int
+    text: str
+    figure: str
+
+    @property
+    def dark(self) -> bool:
+        return self.lightness < _DARK
+
+
+class _Whisker(NamedTuple):
+    """A mean, with one standard deviation on each side."""
+
+    left: float
+    width: float
+    text: str
+
+
+class _ItemRow(NamedTuple):
+    """An item, with either a bar or a whisker for each class."""
+
+    name: str
+    bars: list[list[_BarPart]]
+    whiskers: list[_Whisker]
+
+
+def _item_rows(profile: Profile) -> list[_ItemRow]:
+    return [_bars(item) if isinstance(item, DiscreteItem) else _whiskers(item) for item in profile.items]
+
+
+def _bars(item: DiscreteItem) -> _ItemRow:
+    lightness = np.linspace(_LIGHTEST, _DARKEST, len(item.states)).round().astype(int).tolist()
+    bars = [
+        [
+            _BarPart(state, round(100 * p, 1), shade, f"{p:.0%}" if p >= _LEAST_LABELLED else "", percent(p))
+            for state, p, shade in zip(item.states, of_class, lightness)
+        ]
+        for of_class in np.nan_to_num(item.p.T).tolist()
+    ]
+    return _ItemRow(item.name, bars, whiskers=[])
+
+
+def _whiskers(item: ContinuousItem) -> _ItemRow:
+    """A whisker for each class, all on one axis."""
+    low = float(np.nanmin(item.means - item.deviations))
+    length = float(np.nanmax(item.means + item.deviations)) - low or 1.0
+    whiskers = [
+        _Whisker(
+            left=round(100 * (mean - deviation - low) / length, 1),
+            width=round(200 * deviation / length, 1),
+            text=f"{rough(mean)} ± {rough(deviation)}",
+        )
+        for mean, deviation in zip(item.means.tolist(), item.deviations.tolist())
+    ]
+    return _ItemRow(item.name, bars=[], whiskers=whiskers)

@@ -9,7 +9,7 @@ import pytest
 import bnem
 from benchmarks import checking
 from benchmarks.checking import MIXED, mixed
-from bnem.tasks.diagnose import fails
+from bnem.api.diagnose import fails
 
 
 @pytest.mark.parametrize("sizes", [(300, 0), (200, 5000), (0, 500)])

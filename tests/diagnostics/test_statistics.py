@@ -8,8 +8,7 @@ import pytest
 from scipy import stats
 
 import bnem
-from bnem.diagnostics.contingency import mean_g2
-from bnem.diagnostics.statistic import Statistic
+from bnem.diagnostics.statistics import Statistic, mean_g2
 
 
 def g2(table):
@@ -58,7 +57,7 @@ def test_p_values_that_round_to_zero_are_still_ordered():
     assert Statistic.chi_squared(5000, 1).worst_first < Statistic.chi_squared(5100, 300).worst_first
 
 
-def test_a_pair_of_numbers_is_the_t_test_of_their_partial_correlation(load):
+def test_a_continuous_pair_is_the_t_test_of_their_partial_correlation(load):
     x, noise, other = np.random.default_rng(1).normal(size=(3, 40))
     data = pd.DataFrame({"X": x + 1e9, "Y": x + noise, "Z": x + 0.5 * noise + other})
     found = bnem.diagnose(bnem.fit(load("kind: gaussian\nedges: [[X, Y], [X, Z]]"), data), data)

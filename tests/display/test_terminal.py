@@ -4,7 +4,7 @@ import pytest
 
 import bnem
 from bnem.display.figures import difference, p_value, probability
-from bnem.display.show import model_text
+from bnem.display.summaries import model_text
 from bnem.display.terminal import Screen, display_width
 
 
@@ -37,7 +37,7 @@ def test_wide_letters_line_up_and_control_characters_are_spelled_out():
     assert len({display_width(line.rstrip("\n")) for line in lines}) == 1 and lines[3].startswith("\\x1b[2J")
 
 
-@pytest.mark.parametrize(("name", "expected"), [("habits", "trend"), ("growth", "weight of Rainfall")])
+@pytest.mark.parametrize(("name", "expected"), [("habits", "trend"), ("growth", "intercept  Rainfall  residual sd")])
 def test_show_serves_the_other_kinds(run, samples, name, expected):
     assert expected in run("show", samples / f"{name}.true.yaml").stdout
 

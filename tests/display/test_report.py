@@ -1,6 +1,8 @@
 import itertools
 import os
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 from scipy.stats import lognorm
 
 import bnem
-from bnem.diagnostics.profiles import profiles
+from bnem.diagnostics.classes import profiles
 from bnem.display.drawing import draw
 
 
@@ -23,7 +25,7 @@ def test_layers_run_from_parents_to_children_without_overlap(standard):
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("habits", "Clique [Sleep, Exercise]"), ("growth", "weight of Rainfall")]
+    ("name", "expected"), [("habits", "Clique [Sleep, Exercise]"), ("growth", "<th>Rainfall</th>")]
 )
 def test_the_other_kinds_get_a_graph_parameters_and_a_curve(run, samples, name, expected):
     run("fit -o m.yaml", samples / f"{name}.yaml", samples / f"{name}.csv")
@@ -31,9 +33,23 @@ def test_the_other_kinds_get_a_graph_parameters_and_a_curve(run, samples, name, 
     assert expected in page and page.count("<svg") == 3 and "://" not in page and page == again
 
 
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [("clinic", "Bayesian network"), ("habits", "Markov random field"), ("growth", "Linear-Gaussian network")],
+)
+def test_the_page_names_the_kind_that_the_file_has(samples, name, title):
+    assert f"<p>{title}" in bnem.report(samples / f"{name}.true.yaml")
+
+
 def test_a_model_that_cannot_be_checked_still_gets_a_page(write):
     assert "not checked against data. The model lacks the numbers" in bnem.report("net.yaml", "data.csv")
     assert "Pass the data" in bnem.report("model.yaml")
+
+
+def test_a_page_with_no_test_and_no_plot_imports_no_library_for_them():
+    script = "import sys, bnem; bnem.report('model.yaml'); print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "jinja2" in modules and not modules & {"scipy", "matplotlib"}
 
 
 def test_the_page_states_its_assumptions(load):
@@ -49,7 +65,7 @@ def test_the_page_takes_the_picture_of_sensitivity(run):
 
 
 @pytest.mark.parametrize("covariate", ["", "  Z: {covariate: true, numeric: true}"])
-def test_profiles_give_each_class_its_states_and_numbers(load, covariate):
+def test_profiles_give_each_class_its_states_and_moments(load, covariate):
     model = load(f"""variables:
   L: {{states: [a, b], latent: true, cpt: [0.25, 0.75]}}
   S: {{states: [n, y], parents: [L], cpt: [{{given: {{L: a}}, p: [0.9, 0.1]}}, {{given: {{L: b}}, p: [0.4, 0.6]}}]}}
@@ -57,11 +73,11 @@ def test_profiles_give_each_class_its_states_and_numbers(load, covariate):
 {covariate}""")
     rows = np.array([[0.0, 1.0], [1.0, 0.25]])
     model = replace(model, families={**model.families, "X": replace(model.family("X"), rows=rows)})
-    ((_, _, shares, (states, numbers), _),) = profiles(model, 10**8)
+    ((_, _, shares, (states, values), _),) = profiles(model, 10**8)
     assert shares is None if covariate else shares == pytest.approx([0.25, 0.75])
     assert states.p == pytest.approx(np.array([[0.9, 0.4], [0.1, 0.6]]))
     expected = lognorm(s=[1, 0.5], scale=[1, np.e])
-    assert numbers.means == pytest.approx(expected.mean()) and numbers.deviations == pytest.approx(expected.std())
+    assert values.means == pytest.approx(expected.mean()) and values.deviations == pytest.approx(expected.std())
 
 
 def test_in_a_browser(run, write, folder, samples):

@@ -1,1 +1,0 @@
-from bnem.display.summaries import model_text as model_text  # TEMP
