@@ -74,7 +74,7 @@ def _one_sample(truth, seed: int, held_out) -> dict:
 
 
 def edges_found() -> str:
-    bnem.learn(jobs.ROOT / "sample_data" / "lawn.csv")  # loads the kernels
+    bnem.learn(jobs.ROOT / "sample_data" / "lawn.csv")  # so that imports are not timed
     rows = []
     for name in NETWORKS:
         truth = bnem.load(jobs.standard(name))

@@ -1,5 +1,6 @@
-"""Hidden Markov models beside hmmlearn, on simulated sequences."""
+"""Hidden Markov models beside hmmlearn, and a long autoregression beside a short one, on simulated sequences."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ from bnem.threads import Resources
 SYMBOLS = 6
 STAY = 0.85  # the chance that a step keeps its state for sure
 TELLING = 0.6  # the chance that a step emits its state's own symbol for sure
+CARRIED = 0.8  # the weight of an autoregression's last value
+BLANK = 0.1  # of its values
+SERIES_STEPS = (1_500, 15_000, 150_000)
 
 
 class Panel(NamedTuple):
@@ -52,8 +56,8 @@ def _our_iteration(panel: Panel, rows: pd.DataFrame) -> Callable[[], object]:
     learner = learner_for(loaded.model, loaded.data, FitOptions())
     problem = NetworkProblem(learner.parameters, learner.engine)
     random = np.random.default_rng(0)
-    point = np.concatenate([share.parameters.draw(random) for share in learner.parameters.shares])
-    return lambda: problem.m_step(problem.e_step(point))
+    theta = np.concatenate([share.parameters.draw(random) for share in learner.parameters.shares])
+    return lambda: problem.m_step(problem.e_step(theta))
 
 
 def _their_iteration(panel: Panel, rows: pd.DataFrame) -> Callable[[], object]:
@@ -71,7 +75,7 @@ PANELS = (
     Panel("10,000 sequences of 200 steps, 3 states"),
     Panel("10,000 sequences of 200 steps, 8 states", states=8),
     Panel("One sequence of a million steps, 3 states", sequences=1, steps=1_000_000),
-    Panel("10,000 sequences of 200 numbers, 3 states", gaussian=True),
+    Panel("10,000 sequences of 200 Gaussian values, 3 states", gaussian=True),
 )
 
 
@@ -91,4 +95,19 @@ def sequences() -> str:
     return table(["An EM iteration on one core", "bnem (ms)", "hmmlearn, `scaling` (ms)", "hmmlearn / bnem"], results)
 
 
-SECTIONS = (sequences,)
+def _series(steps: int) -> pd.DataFrame:
+    random = np.random.default_rng(0)
+    values = random.normal(size=steps)
+    for step in range(1, steps):
+        values[step] += CARRIED * values[step - 1]
+    return pd.DataFrame({"time": np.arange(steps), "L": np.where(random.random(steps) < BLANK, np.nan, values)})
+
+
+def autoregression() -> str:
+    model = {"sequence": {"time": "time"}, "variables": {"L": {"family": "gaussian", "previous": ["L"]}}}
+    seconds = medians([functools.partial(bnem.fit, model, _series(steps), jobs=1) for steps in SERIES_STEPS])
+    rows = [[f"{steps:,} steps", 1000 * own, own / seconds[0]] for steps, own in zip(SERIES_STEPS, seconds)]
+    return table(["An autoregression, 10% blank", "A whole fit (ms)", "Times the shortest"], rows)
+
+
+SECTIONS = (sequences, autoregression)
