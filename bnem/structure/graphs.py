@@ -167,10 +167,7 @@ def known_tables(network: BayesianNetwork) -> set[str]:
     """The variables whose parameters are fixed, tied or an expert's, and so hold only for their present parents."""
     known = {name for group in network.tie_groups() if len(group) > 1 for name in group}
     known |= {name for name, variable in network.variables.items() if variable.fixed or variable.prior_weight}
-    for name, table in network.tables.items():
-        if table.fixed.any() or table.impossible.any() or np.nansum(table.prior_weight):
-            known.add(name)
-    return known
+    return known | {name for name, table in network.tables.items() if table.has_expert_rows}
 
 
 def refuse_contradictions(

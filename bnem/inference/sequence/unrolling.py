@@ -18,6 +18,7 @@ from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import MAX_UNROLLED_VARIABLES, lagged, unrolled
 
 CELLS_PER_BLOCK = 1_000_000  # of the cases of an unrolled network
+_LONGEST_UNCUT = 16  # steps. Each length of segment needs a network, which costs more than cutting these would save.
 
 
 class StepsNetwork:
@@ -96,7 +97,9 @@ class Segments(NamedTuple):
         """Cut some sequences before each step that takes only observed values from the earlier ones."""
         begins = first_steps(first)
         taken = [template.position[name] for name in _taken_from_earlier(template).values()]
-        starts = np.flatnonzero(begins | (block.values[taken] >= 0).all(axis=0))
+        lengths = np.diff(first)
+        cuts = (block.values[taken] >= 0).all(axis=0) & np.repeat(lengths > _LONGEST_UNCUT, lengths)
+        starts = np.flatnonzero(begins | cuts)
         return cls(starts, np.diff(starts, append=block.size), ~begins[starts], np.cumsum(begins[starts]) - 1)
 
     def select(self, which: slice | Bools) -> "Segments":

@@ -72,7 +72,16 @@ def test_a_series_past_that_limit_is_cut_where_it_is_observed():
     random = np.random.default_rng(0)
     values = np.where(random.random(20_500) < 0.1, np.nan, random.normal(10, size=20_500))
     rows = pd.DataFrame({"id": 1, "t": np.arange(len(values)), "L": values})
-    assert bnem.score(autoregression(), rows)["log_likelihood"] == approx(kalman(values).sum())
+    assert list(bnem.score(autoregression(), rows, per_row=True)["log_likelihood"]) == approx(kalman(values), abs=1e-8)
+
+
+def test_draws_of_a_cut_series_follow_the_posterior():
+    rows = pd.DataFrame({"id": 1, "t": range(20), "L": [10.0] * 9 + [np.nan] + [12.0] * 10})
+    drawn = bnem.impute(autoregression(), rows, draws=2000, known_tables=True).groupby("t")["L"]
+    precision = (1 + 0.8**2) / 1.5
+    mean = (2 + 0.8 * 10 + 0.8 * (12 - 2)) / 1.5 / precision
+    assert list(drawn.mean()) == approx([10] * 9 + [mean] + [12] * 10, abs=0.08)
+    assert list(drawn.var()) == approx([0] * 9 + [1 / precision] + [0] * 10, abs=0.1)
 
 
 def panel():
@@ -108,8 +117,8 @@ def panel():
 
 
 def test_segments_give_the_answers_of_whole_sequences(load):
-    long, wide = dynamic.random_rows(panel(), 0, 30, 4)
-    model, whole = load(panel()), load(dynamic.unrolled(panel(), 4))
+    long, wide = dynamic.random_rows(panel(), 0, 12, 18, blank=0.2)
+    model, whole = load(panel()), load(dynamic.unrolled(panel(), 18))
     assert bnem.score(model, long)["log_likelihood"] == approx(bnem.score(whole, wide)["log_likelihood"])
     ours = bnem.impute(model, long, probabilities=True)
     theirs = bnem.impute(whole, wide, probabilities=True)
@@ -119,11 +128,11 @@ def test_segments_give_the_answers_of_whole_sequences(load):
 
 
 def test_each_segment_has_the_weight_of_its_sequence(load):
-    long, _ = dynamic.random_rows(panel(), 1, 60, 4)
+    long, _ = dynamic.random_rows(panel(), 1, 20, 18, blank=0.2)
     model = load(panel())
     cases = load_here(model, [long], ReadOptions(), Resources()).data.local
     engine = sequence_engine(model, {}, Resources(), cases)
-    weights = np.random.default_rng(0).integers(3, size=60) / 2
+    weights = np.random.default_rng(0).integers(3, size=20) / 2
     (evidence,) = evidence_in(model, cases)
     of_sequences = posterior_for(model, 10**9).log_evidence(evidence)
     assert engine.reweighted(weights).expect(model.factors()).log_likelihood == approx(weights @ of_sequences)
