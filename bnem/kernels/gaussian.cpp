@@ -21,6 +21,7 @@ struct Regressions {
   Array<const int64_t> parents_at;
   Array<const int32_t> parents;
   Array<const int64_t> given_at, given, strides, rows, parameters_at, statistics_at, hosts;
+  Array<const bool> consecutive;
 
   Index size() const { return parameters_at.size(); }
 
@@ -28,6 +29,7 @@ struct Regressions {
 
   Index row(Index child, Array<const int16_t> states) const {
     Index row = 0;
+#pragma clang loop vectorize(disable) unroll(disable)
     for (Index at = given_at[child]; at < given_at[child + 1]; at++) row += strides[at] * states[given[at]];
     return row;
   }
@@ -37,11 +39,12 @@ struct Regressions {
 struct Regression {
   Index child, row, variance_at;
   Array<const int32_t> parents;
+  bool consecutive;
   Array<const double> weights;
   double intercept, variance;
 
   Regression(const Regressions &all, Index child, Array<const double> parameters, Array<const int16_t> states)
-      : child(child), row(all.row(child, states)), parents(all.parents_of(child)) {
+      : child(child), row(all.row(child, states)), parents(all.parents_of(child)), consecutive(all.consecutive[child]) {
     Index first = all.parameters_at[child] + row * (parents.size() + 2);
     weights = parameters.slice(first, first + parents.size());
     variance_at = first + parents.size() + 1;
@@ -51,10 +54,25 @@ struct Regression {
   Index variable(Index input) const { return input < parents.size() ? parents[input] : child; }
   double coefficient(Index input) const { return input < parents.size() ? -weights[input] : 1; }  // in the residual
 
+  // Calls visit(input, its value) for each parent. Consecutive ones can be taken in vectors.
+  void for_parents(Array<const double> values, auto visit) const {
+    if (consecutive) {
+      Array<const double> own = values.from(parents[0]);
+#pragma clang loop interleave(disable) unroll(disable)
+      for (Index at = 0; at < parents.size(); at++) visit(at, own[at]);
+    } else {
+#pragma clang loop vectorize(disable) unroll(disable)
+      for (Index at = 0; at < parents.size(); at++) visit(at, values[parents[at]]);
+    }
+  }
+
   double residual(Array<const double> values) const {
-    double residual = values[child] - intercept;
-    for (Index at = 0; at < parents.size(); at++) residual -= weights[at] * values[parents[at]];
-    return residual;
+    double predicted = 0;
+    for_parents(values, [&](Index at, double value) {
+#pragma clang fp reassociate(on)
+      predicted += weights[at] * value;
+    });
+    return values[child] - intercept - predicted;
   }
 };
 
@@ -94,26 +112,52 @@ template <template <class> class Access> struct PlanOf {
 template <class T> using Reading = const T;
 template <class T> using Writing = T;
 
-// The symbolic factorisation. A blank is linked to the later blanks of each regression in which it is the first, and
-// to those that the elimination of an earlier blank leaves it with. What is no blank has the slot after the last.
-void plan_elimination(const Regressions &regressions, Array<const int8_t, 2> all_roles, PlanOf<Writing> plan,
-                      Array<int32_t> slots, Lists led_by, Lists passed_to, Array<int32_t> linked_to) {
-  Index blanks = plan.blanks.shape[1], entries = 0, terms = 0, links = 0;
-  for (Index c = 0; c < all_roles.size(); c++) {
-    Array<const int8_t> roles = all_roles[c];
-    slots.fill(blanks), led_by.first.fill(NONE), passed_to.first.fill(NONE), linked_to.fill(NONE);
-    for (Index variable = regressions.size() - 1, slot = 0; slot < blanks; variable--)
-      if (roles[variable] == INTEGRATED) plan.blanks[c, slots[variable] = slot++] = variable;
-    for (Index child = 0; child < regressions.size(); child++) {
-      int32_t first = slots[child];
+// One case's blanks, and which of them each of its regressions involves.
+struct Involvement {
+  Array<int32_t> slots;  // [variable]. What is no blank has the slot after the last.
+  Array<int64_t> terms_at;
+  Array<int16_t> terms;  // the inputs that are blank
+  Lists led_by;          // by slot: the regressions in which it is the first
+
+  void find(const Regressions &regressions, Array<const int8_t> roles, Array<int32_t> blanks) const {
+    slots.fill(blanks.size()), led_by.first.fill(NONE);
+    for (Index variable = regressions.size() - 1, slot = 0; slot < blanks.size(); variable--)
+      if (roles[variable] == INTEGRATED) blanks[slots[variable] = slot++] = variable;
+    for (Index child = 0, end = 0; child < regressions.size(); terms_at[++child] = end) {
       if (roles[child] == BARREN) continue;
-      if (blanks)
-        for (int32_t parent : regressions.parents_of(child)) first = min(first, slots[parent]);
+      Array<const int32_t> parents = regressions.parents_of(child);
+      int32_t first = blanks.size();
+      auto add = [&](Index input, int32_t slot) {  // which cells are blank is unpredictable, so this does not branch
+        terms[end] = input;
+        end += slot < blanks.size();
+        first = min(first, slot);
+      };
+      for (Index input = 0; blanks.size() && input < parents.size(); input++) add(input, slots[parents[input]]);
+      add(parents.size(), slots[child]);
       led_by.add(first, child);
     }
+  }
+};
 
+// The symbolic factorisation. A blank is linked to the later blanks of each regression in which it is the first, and
+// to those that the elimination of an earlier blank passes to it.
+void plan_elimination(Regressions regressions, Array<const int8_t, 2> roles, PlanOf<Writing> plan, Involvement found,
+                      Lists passed_to, Array<int32_t> linked_to) {
+  Index blanks = plan.blanks.shape[1], entries = 0, terms = 0, links = 0;
+  for (Index c = 0; c < roles.size(); c++) {
+    found.find(regressions, roles[c], plan.blanks[c]);
+    passed_to.first.fill(NONE), linked_to.fill(NONE);
+    auto enter = [&](Index child) {
+      Index host = regressions.hosts[child];
+      plan.hosted[entries] = host != NONE && roles[c, host] != BARREN;
+      plan.order[entries++] = child;
+      Array<const int16_t> own = found.terms.slice(found.terms_at[child], found.terms_at[child + 1]);
+      plan.terms[terms++] = own.size();
+      for (int16_t input : own) plan.terms[terms++] = input;
+      return own;
+    };
     Array<int64_t> links_at = plan.links_at.from(c * blanks);
-    for (Index slot = 0; slot <= blanks; slot++) {
+    for (Index slot = 0; slot < blanks; slot++) {
       auto link = [&](int32_t other) {  // keeps the blank's links sorted
         if (other == slot || linked_to[other] == slot) return;
         linked_to[other] = slot;
@@ -124,23 +168,14 @@ void plan_elimination(const Regressions &regressions, Array<const int8_t, 2> all
       passed_to.for_each(slot, [&](Index earlier) {
         for (int32_t other : plan.links.slice(links_at[earlier], links_at[earlier + 1])) link(other);
       });
-      led_by.for_each(slot, [&](Index child) {
-        plan.hosted[entries] = regressions.hosts[child] != NONE && roles[regressions.hosts[child]] != BARREN;
-        plan.order[entries++] = child;
+      found.led_by.for_each(slot, [&](Index child) {
         Array<const int32_t> parents = regressions.parents_of(child);
-        auto slot_of = [&](Index input) { return slots[input < parents.size() ? parents[input] : child]; };
-        Index start = ++terms;
-        for (Index input = 0; slot < blanks && input <= parents.size(); input++) {
-          plan.terms[terms] = input;  // which cells are blank is unpredictable, so this does not branch on it
-          terms += slot_of(input) < blanks;
-        }
-        plan.terms[start - 1] = terms - start;
-        for (Index term = terms - 1; term >= start; term--) link(slot_of(plan.terms[term]));
+        for (Index input : enter(child)) link(found.slots[input < parents.size() ? parents[input] : child]);
       });
-      if (slot == blanks) break;
       links_at[slot + 1] = links;
       if (links > links_at[slot]) passed_to.add(plan.links[links_at[slot]], slot);
     }
+    found.led_by.for_each(blanks, enter);
     plan.order_at[c + 1] = entries, plan.terms_at[c + 1] = terms;
   }
 }
@@ -375,12 +410,14 @@ void add_at_means(const Regression &regression, bool hosted, Array<const double>
   Index one = regression.parents.size();
   Array<double> by_one = sums.products[one], by_residual = sums.products[one + 1];
   double residual = regression.residual(values), weighted = weight * residual;
-  for (Index at = 0; at < one; at++) by_residual[at] += weighted * (z[at] = values[regression.parents[at]]);
+  regression.for_parents(values, [&](Index at, double value) { by_residual[at] += weighted * value; });
   by_residual[one] += weighted;
   by_residual[one + 1] += weighted * residual;
   if (hosted) return;
+  regression.for_parents(values, [&](Index at, double value) { z[at] = value; });
   for (Index left = 0; left < one; left++) {
     double value = weight * z[left];
+#pragma clang loop interleave(disable) unroll(disable)
     for (Index right = 0; right <= left; right++) sums.products[left, right] += value * z[right];
     by_one[left] += value;
   }
@@ -503,8 +540,10 @@ void find_unresolved_gaussians(Regressions regressions, Array<const double> para
     cases.plan.for_regressions(c, [&](Index child, Array<const int16_t>, bool) {
       Regression regression(regressions, child, parameters, cases.states[completion]);
       double magnitude = fabs(values[child]), deviation = sqrt(regression.variance);
-      for (Index at = 0; at < regression.parents.size(); at++)
-        magnitude += fabs(regression.weights[at] * values[regression.parents[at]]);
+      regression.for_parents(values, [&](Index at, double value) {
+#pragma clang fp reassociate(on)
+        magnitude += fabs(regression.weights[at] * value);
+      });
       double least = EPSILON * magnitude / MOST_ROUNDING;
       if (deviation < least && deviation + fabs(regression.residual(values)) < least) unresolved[c] = child;
     });

@@ -99,6 +99,7 @@ class Regressions(NamedTuple):
     parameters_at: Ints  # [regression]: where its rows of (weights, intercept, variance) start
     statistics_at: Ints  # [regression]: where its sufficient statistics start
     hosts: Ints  # [regression]: its host, or NO_HOST
+    consecutive: Bools  # [regression]: it has several continuous parents, numbered in a row
 
     @property
     def size(self) -> int:
@@ -146,13 +147,17 @@ class Elimination(NamedTuple):
             order=np.empty(entries, np.int32),
             hosted=np.empty(entries, bool),
             terms_at=np.zeros(cases + 1, np.int64),
-            terms=np.empty(entries + cases * most_terms + 1, np.int16),
+            terms=np.empty(entries + cases * most_terms, np.int16),
             links_at=np.zeros(cases * blanks + 1, np.int64),
             links=np.empty(cases * blanks * min(most_links, blanks // 2), np.int32),
         )
+        # Scratch, as in gaussian.cpp.
         slots, led, leaders, passed, receivers, linked_to = np.empty((6, variables + 1), np.int32)
-        lists = ((leaders[: blanks + 1], led), (receivers[: blanks + 1], passed))
-        kernels.plan_elimination(regressions, roles, plan, slots, *lists, linked_to[:blanks])
+        terms = (np.zeros(regressions.size + 1, np.int64), np.empty(most_terms + 1, np.int16))
+        involvement = (slots, *terms, (leaders[: blanks + 1], led))
+        kernels.plan_elimination(
+            regressions, roles, plan, involvement, (receivers[:blanks], passed), linked_to[:blanks]
+        )
         return plan._replace(terms=plan.terms[: plan.terms_at[-1]].copy(), links=plan.links[: plan.links_at[-1]].copy())
 
 

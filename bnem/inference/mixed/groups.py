@@ -19,6 +19,7 @@ from bnem.variable import connected
 
 # By the number of dimensions of a case's quadrature: about how many nodes it has, for sharing out the work.
 _USUAL_NODES = np.array([1, 40, 400, 2000, 6000])
+_FEWEST_IN_VECTORS = 4  # of a regression's parents
 _FEWEST_PARENTS_HOSTED = 2  # with fewer, a host would spare next to nothing
 
 
@@ -139,19 +140,22 @@ def _parents_first(network: BayesianNetwork, names: list[str]) -> list[str]:
 def _regressions(
     network: BayesianNetwork, names: list[str], local: dict[str, int], spans: dict[str, Spans]
 ) -> Regressions:
-    continuous = [network.continuous_parents(name) for name in names]
+    continuous = [[local[parent] for parent in network.continuous_parents(name)] for name in names]
     discrete = [network.discrete_parents(name) for name in names]
     shapes = [network.shape(parents) for parents in discrete]
     return Regressions(
         parents_at=starts_of([len(parents) for parents in continuous]),
-        parents=np.array([local[parent] for parents in continuous for parent in parents], np.int32),
+        parents=np.array([parent for parents in continuous for parent in parents], np.int32),
         given_at=starts_of([len(parents) for parents in discrete]),
         given=_indices([local[parent] for parents in discrete for parent in parents]),
         strides=_indices([math.prod(shape[axis + 1 :]) for shape in shapes for axis in range(len(shape))]),
         rows=_indices([math.prod(shape) for shape in shapes]),
         parameters_at=_indices([spans[name].parameters.start for name in names]),
         statistics_at=_indices([spans[name].statistics.start for name in names]),
-        hosts=_hosts([[local[parent] for parent in parents] for parents in continuous], discrete),
+        hosts=_hosts(continuous, discrete),
+        consecutive=np.array(
+            [len(own) >= _FEWEST_IN_VECTORS and (np.diff(own) == 1).all() for own in continuous], bool
+        ),
     )
 
 
