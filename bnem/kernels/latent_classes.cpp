@@ -3,11 +3,10 @@
 //
 // Its loops are short, so compile with: -fno-vectorize -fno-unroll-loops
 #include "boundary.h"
-#include "vectors.h"
+#include "sweep.h"
 
 namespace {
 
-constexpr double SAFE = 1e-250;  // as in sweeps.cpp
 constexpr uint32_t ROW_OF_ONES = 0;
 
 // Lists where each piece's rows start, making their number even. A piece lists its unary factors in the order of the

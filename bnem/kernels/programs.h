@@ -51,4 +51,5 @@ struct Program {
   Index joins() const { return code[1]; }
   Array<const int32_t> variables() const { return code.slice(HEADER, HEADER + steps()); }
   Step step(Index i) const { return Step(code.from(code[HEADER + steps() + i])); }
+  Step last_step() const { return step(steps() - 1); }
 };

@@ -4,7 +4,7 @@ The *scalar sweep* takes one piece at a time, and turns to logarithms if it must
 vector instructions, which put in their lanes either several pieces or the states of a latent class. A vector sweep
 counts only the pieces whose probability is safe from underflow, and leaves the others to the scalar one.
 
-The loops are in kernels/sweeps.cpp and kernels/latent_classes.cpp.
+The loops are in kernels/sweep.h, kernels/sweeps.cpp and kernels/latent_classes.cpp.
 """
 
 import math
