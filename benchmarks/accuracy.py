@@ -85,7 +85,7 @@ def _inside(ends: np.ndarray, truth: np.ndarray) -> list[bool]:
     return ((ends[:, 0] <= truth) & (truth <= ends[:, 1])).tolist()
 
 
-def _regression_numbers(seed: int) -> dict[str, list[bool]]:
+def _regressions(seed: int) -> dict[str, list[bool]]:
     random = np.random.default_rng(seed)
     x = random.normal(size=200)
     y = 1 + 0.5 * x + random.normal(size=200)
@@ -98,8 +98,8 @@ def _regression_numbers(seed: int) -> dict[str, list[bool]]:
     }
     fitted = bnem.fit(jobs.write_model("regressions", {"variables": variables}), frame, bootstrap=50, seed=seed, jobs=1)
     return {
-        "A Gaussian variable's numbers: 200 rows, 30% blank": _inside(fitted.family("Y").ci, np.array([0.5, 1, 1])),
-        "A logistic variable's numbers: 200 rows": _inside(fitted.family("Z").ci, np.array([-0.5, 1])),
+        "A Gaussian variable's parameters: 200 rows, 30% blank": _inside(fitted.family("Y").ci, np.array([0.5, 1, 1])),
+        "A logistic variable's parameters: 200 rows": _inside(fitted.family("Z").ci, np.array([-0.5, 1])),
     }
 
 
@@ -129,7 +129,7 @@ def _designs(seed: int) -> dict[str, list[bool]]:
 
 def design_coverage() -> str:
     rows = []
-    for simulate, repeats in ((_regression_numbers, 150), (_designs, 300)):
+    for simulate, repeats in ((_regressions, 150), (_designs, 300)):
         results = [simulate(seed) for seed in range(repeats)]
         for label in results[0]:
             covered = np.concatenate([result[label] for result in results])

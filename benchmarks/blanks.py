@@ -29,12 +29,12 @@ def _two_tables(random: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"X": x.astype(int), "Y": y.astype(float)})
 
 
-def _two_numbers(random: np.random.Generator) -> pd.DataFrame:
+def _two_gaussians(random: np.random.Generator) -> pd.DataFrame:
     x = random.standard_normal(ROWS)
     return pd.DataFrame({"X": x, "Y": 0.4 + 0.5 * x + random.standard_normal(ROWS)})
 
 
-def _number_and_state(random: np.random.Generator) -> pd.DataFrame:
+def _gaussian_and_state(random: np.random.Generator) -> pd.DataFrame:
     x = random.standard_normal(ROWS)
     return pd.DataFrame({"X": x, "Y": (random.random(ROWS) < 1 / (1 + np.exp(-x))).astype(float)})
 
@@ -42,10 +42,10 @@ def _number_and_state(random: np.random.Generator) -> pd.DataFrame:
 # Each has a model, a way to simulate, and the true mean of Y.
 _SETTINGS = {
     "Tables": ({"variables": {"X": {"states": [0, 1]}, "Y": {"states": [0, 1], "parents": ["X"]}}}, _two_tables, 0.4),
-    "Gaussian": ({"kind": "gaussian", "edges": [["X", "Y"]]}, _two_numbers, 0.4),
-    "Logistic on a number": (
+    "Gaussian": ({"kind": "gaussian", "edges": [["X", "Y"]]}, _two_gaussians, 0.4),
+    "Logistic on a Gaussian": (
         {"variables": {"X": {"family": "gaussian"}, "Y": {"family": "logistic", "states": [0, 1], "parents": ["X"]}}},
-        _number_and_state,
+        _gaussian_and_state,
         0.5,
     ),
 }

@@ -14,6 +14,15 @@ import click
 from bnem.cli.main import cli
 from docs.examples import PAGES, link_samples, with_current_output
 
+_COMPLETION = r"""## Shell completion
+
+| Shell | Line for its start-up file |
+|---|---|
+| bash | `eval "$(_BNEM_COMPLETE=bash_source bnem)"` |
+| zsh | `eval "$(_BNEM_COMPLETE=zsh_source bnem)"` |
+| fish | `_BNEM_COMPLETE=fish_source bnem \| source` |
+"""
+
 
 def reference() -> str:
     """The text of commands.md. A flag that is the same as one of `fit` is described only there."""
@@ -33,10 +42,11 @@ def reference() -> str:
         if shared:
             names = ", ".join(f"`{flag.opts[-1]}`" for flag in shared)
             parts.append(textwrap.fill(f"Also, as in [`fit`](#fit): {names}.", 120, break_on_hyphens=False))
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, _COMPLETION])
 
 
 def refresh(page: Path) -> None:
+    """Rewrite a page if what it shows is out of date."""
     old = page.read_text("utf-8")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         link_samples()

@@ -1,4 +1,4 @@
-"""Walks the table in docs/combinations.md. A "yes" must run and take effect, and a "no" be refused by name."""
+"""Walks the table in docs/reference/combinations.md. A "yes" must run and take effect, and a "no" be refused."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from bnem.cli.main import cli
 
-PAGE = Path(__file__).parent.parent / "docs" / "combinations.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "combinations.md"
 STATES = {"states": ["no", "yes"]}
 TABLES = {"Cause": STATES, "Effect": {**STATES, "parents": ["Cause"]}, "Other": {**STATES, "parents": ["Effect"]}}
 

@@ -12,6 +12,8 @@ from bnem.errors import WARNING_CODES
 from docs.examples import PAGES, ROOT, agrees, link_samples, renewed, with_current_output
 from docs.refresh import reference
 
+REFERENCE = ROOT / "docs" / "reference"
+
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
@@ -63,12 +65,12 @@ def test_the_models_load(page, load):
 
 
 def test_the_python_page_runs():
-    exec("".join(blocks(ROOT / "docs" / "python.md", "python")), names := {})
+    exec("".join(blocks(REFERENCE / "python.md", "python")), names := {})
     assert names["filled"].notna().all(axis=None) and bnem.load("clinic.json").fit == names["fitted"].fit
 
 
 def test_the_crontab_line_is_silent_in_crons_environment(shell, folder):
-    (line,) = blocks(ROOT / "docs" / "pipelines.md", "crontab")
+    (line,) = blocks(ROOT / "docs" / "guide" / "pipelines.md", "crontab")
     for source, target in (
         ("sample_data/clinic.yaml", "net.yaml"),
         ("sample_data/clinic.csv", "visits.csv"),
@@ -85,7 +87,7 @@ def test_the_crontab_line_is_silent_in_crons_environment(shell, folder):
 
 
 def test_the_command_reference_is_the_help():
-    assert (ROOT / "docs" / "commands.md").read_text("utf-8") == reference(), "run `make docs`"
+    assert (REFERENCE / "commands.md").read_text("utf-8") == reference(), "run `make docs`"
 
 
 @pytest.mark.parametrize("name", cli.commands)
@@ -102,22 +104,53 @@ def test_help_lists_every_flag_and_has_examples_that_parse(run, name):
 
 
 def test_the_warnings_are_those_that_are_documented():
-    section = (ROOT / "docs" / "pipelines.md").read_text("utf-8").split("## Warnings\n")[1].split("\n#")[0]
+    section = (REFERENCE / "warnings.md").read_text("utf-8").split("## Warnings\n")[1].split("\n#")[0]
     first_cells = "".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
     assert sorted(re.findall(r"`(.*?)`", first_cells)) == sorted(WARNING_CODES)
 
 
 def test_every_function_and_page_is_listed():
-    functions = (ROOT / "docs" / "python.md").read_text("utf-8")
+    functions = (REFERENCE / "python.md").read_text("utf-8")
     assert [name for name in bnem.__all__ if not re.search(rf"`(bnem\.)?{name}[(`]", functions)] == []
     contents = (ROOT / "README.md").read_text("utf-8").partition("## Manual")[2]
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in contents] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT).as_posix()})" not in contents] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+
+def prose(page):
+    """Without its code, where a comment would look like a heading."""
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+@every_page
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose(page)):
         linked = page.parent / target if target else page
         assert linked.exists()
-        headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE) if anchor else [""]
+        headings = re.findall(r"^#+ (.*)", prose(linked), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@every_page
+def test_the_paths_that_a_page_names_exist(page):
+    paths = re.findall(r"`((?:bnem|configs|docs|sample_data|tests)/[\w./-]*)`", prose(page))
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_house_has_every_folder():
+    house = prose(ROOT / "docs" / "development.md").split("## The house\n")[1].split("\n#")[0]
+    folders = {path.parent.name for path in (ROOT / "bnem").glob("*/__init__.py")}
+    assert set(re.findall(r"`(\w+)/`", house)) - {"bnem", "tests"} == folders - {"tasks"}  # TEMP: tasks
+
+
+def test_every_benchmark_has_one_table_and_all_are_on_one_page():
+    lists = [
+        re.findall(r"^SECTIONS = \((.*)\)", path.read_text("utf-8"), re.MULTILINE)
+        for path in ROOT.glob("benchmarks/*.py")
+    ]
+    measured = [name.replace("_", "-") for found in lists for name in re.findall(r"\w+", " ".join(found))]
+    marked = {page.name: re.findall(r"<!-- benchmark: (\S+) -->", prose(page)) for page in PAGES}
+    assert sorted(marked["benchmarks.md"]) == sorted(measured)
+    assert {name for name, tables in marked.items() if tables} == {"README.md", "benchmarks.md"}
