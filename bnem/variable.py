@@ -11,7 +11,6 @@ import numpy as np
 
 from bnem.arrays import Ints
 from bnem.errors import KeyPath, Problem, listing, quoted, suggestion
-from bnem.limits import MAX_POSITION as MAX_POSITION  # TEMP
 from bnem.limits import MAX_PSEUDO_COUNT, MAX_STATES, MAX_TABLE_VARIABLES
 
 
@@ -52,10 +51,6 @@ class Variable:
     def needs_states(self) -> bool:
         """Whether the data has yet to give its states."""
         return not self.states and not self.continuous
-
-    @property
-    def numeric(self) -> bool:  # TEMP: continuous
-        return self.continuous
 
     def faults(self) -> Iterator[Problem]:
         """What is wrong with its own keys."""

@@ -8,10 +8,8 @@ from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.refusals import as_network, require_served
 from bnem.data.cases import Block, Cases
 from bnem.data.checks import Tally
-from bnem.diagnostics.blanks import Predictor
-from bnem.diagnostics.diagnosis import diagnosis
-from bnem.diagnostics.other_columns import OtherColumns
-from bnem.diagnostics.results import Diagnosis
+from bnem.diagnostics.blanks import OtherColumns, Predictor
+from bnem.diagnostics.diagnosis import Diagnosis, diagnosis
 from bnem.display.diagnose import findings
 from bnem.errors import BnemError, DoubtfulResult, Notice
 from bnem.inference.readers import reader_for

@@ -9,9 +9,8 @@ from bnem.api.query import given_values
 from bnem.api.sensitivity import run_sensitivity
 from bnem.data.loading import load_here
 from bnem.data.streams import is_pipe
-from bnem.diagnostics.missingness import blanks_of, missingness
-from bnem.display.page import report_page
-from bnem.display.report import ReportContents
+from bnem.diagnostics.blanks import missingness
+from bnem.display.report import ReportContents, report_page
 from bnem.errors import BnemError
 from bnem.learning.overrides import with_latent
 from bnem.model.base import Model
@@ -58,9 +57,12 @@ def _contents(model: Model, data: Sequence[object], job: ReportJob) -> ReportCon
         return ReportContents(model)
     if objection := _objection(model):
         loaded = load_here(model, data, job.reading, job.machine.resources)
-        return ReportContents(model, missingness(loaded), unchecked=objection, notices=loaded.notices)
+        assert loaded.data.local is not None
+        return ReportContents(
+            model, missingness(loaded.model, loaded.data.local), unchecked=objection, notices=loaded.notices
+        )
     whole = read_whole(model, data, job)
-    missing = blanks_of(model, whole.cases)
+    missing = missingness(model, whole.cases)
     try:
         return ReportContents(model, missing, checks(whole, job, seed=0), notices=whole.notices)
     except BnemError as refusal:

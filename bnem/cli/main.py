@@ -201,7 +201,7 @@ def report(session: "Session", job: options.ReportJob, path: str, data: Paths) -
       bnem report fitted.yaml visits.csv -o report.html
     """
     from bnem.api.report import run_report
-    from bnem.display.page import report_page
+    from bnem.display.report import report_page
 
     model = session.load(path)
     contents = run_report(model, data, from_flags(options.ReportJob, model.variables))
@@ -290,7 +290,7 @@ def sensitivity(session: "Session", job: options.SensitivityJob, path: str, data
     found = run_sensitivity(model, data, from_flags(options.SensitivityJob, model.variables))
     session.notices += found.notices
     if as_page:
-        from bnem.display.page import sensitivity_page
+        from bnem.display.report import sensitivity_page
 
         session.write([sensitivity_page(found)])
     else:

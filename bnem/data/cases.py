@@ -75,14 +75,6 @@ class Block(NamedTuple):
         """The memory that the arrays take."""
         return sum(array.nbytes for array in self if array is not None)
 
-    @property
-    def measurements(self) -> Floats:  # TEMP: continuous
-        return self.continuous
-
-    @property
-    def numbers(self) -> Floats | None:  # TEMP: continuous, which is never None
-        return self.continuous if len(self.continuous) else None
-
     def padded(self, variables: int) -> "Block":
         """With blank cells for an engine's helper variables, up to so many variables in all."""
         if len(self.values) == variables:
@@ -101,30 +93,6 @@ class Block(NamedTuple):
         return Block(
             self.values[:, cases], self.weights[cases], self.origins[cases], self.continuous[:, cases], clusters
         )
-
-
-def _allow_numbers_and_none() -> None:  # TEMP: pass `continuous`, an array, to Block(...) and to _replace
-    block: Any = Block
-    new, replace = block.__new__, block._replace
-
-    def lenient_new(
-        cls: Any, values: Any, weights: Any, origins: Any, continuous: Any = None, clusters: Any = None
-    ) -> Any:
-        return new(
-            cls, values, weights, origins, np.zeros((0, len(weights))) if continuous is None else continuous, clusters
-        )
-
-    def lenient_replace(self: Any, **changes: Any) -> Any:
-        if "numbers" in changes:
-            changes["continuous"] = changes.pop("numbers")
-        if changes.get("continuous", self.continuous) is None:
-            changes["continuous"] = np.zeros((0, len(changes.get("weights", self.weights))))
-        return replace(self, **changes)
-
-    block.__new__, block._replace = lenient_new, lenient_replace
-
-
-_allow_numbers_and_none()  # TEMP
 
 
 def origins_of(position: int, lines: Ints) -> Ints:

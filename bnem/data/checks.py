@@ -524,10 +524,6 @@ class Tally:
             advice = "If that is not meant, a stray quote has swallowed rows."
             yield Notice("multiline-cell", "a quoted cell spans lines.", None, self.multiline, advice)
 
-    @property
-    def marks(self) -> dict[tuple[int, int], DecimalMarks]:  # TEMP: decimal_marks
-        return self.decimal_marks
-
 
 def _added(earlier: dict[Key, Figures], later: dict[Key, Figures]) -> dict[Key, Figures]:
     both = dict(earlier)

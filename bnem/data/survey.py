@@ -281,6 +281,3 @@ def states_with_warnings(column: SurveyedColumn, codes: Collection[str]) -> set[
     if "stray-row" in codes:
         warned.update(state for state, rows in column.counts.items() if rows in (1, column.files))
     return warned
-
-
-doubted_states = states_with_warnings  # TEMP

@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import NotRequired, TypedDict
 
 from bnem.data.loading import Loaded
-from bnem.diagnostics.missingness import missingness
+from bnem.diagnostics.blanks import missingness
 from bnem.errors import Problem, counted
 from bnem.inference.choice import count_too_wide
 from bnem.inference.compiled.programs import TooWide
 from bnem.learning.fitting import learner_for
 from bnem.learning.learner import Learner, never_seen
 from bnem.model.base import Model
-from bnem.model.record import tidy
 from bnem.options import FitOptions
+from bnem.text import tidy
 
 _PROCESS_BYTES = 250_000_000  # Python and its libraries
 _BYTES_PER_PARAMETER = 400  # the vectors that learning keeps
@@ -71,9 +71,9 @@ def data_findings(loaded: Loaded, options: FitOptions) -> Findings:
     if trial_step:  # it meets whatever a fit would, such as an impossible case or collinear parents
         learner.learn()
     parameters = learner.parameter_count
-    missing = missingness(loaded)
     cases = loaded.data.local
     assert cases is not None
+    missing = missingness(loaded.model, cases)
 
     findings = model_findings(loaded.model)
     findings["parameters"] = parameters

@@ -288,16 +288,6 @@ class Family(ABC):
             lines.append(Line([" ".join(filter(None, words))], [Figure(*figure)]))
         return Summary([], ["term"], ["estimate"], lines, len(lines))
 
-    def __init_subclass__(cls) -> None:  # TEMP: takes the calls that still begin with (network, name)
-        for name in ("distribution", "helpers"):
-            setattr(cls, name, _without_network(getattr(cls, name)))
-        cls.numbers = cls.parameters  # type: ignore
-        cls.with_numbers = cls.with_parameters  # type: ignore
-
-
-def _without_network(method: Any) -> Any:  # TEMP
-    return lambda self, *args: method(self, *(args[2:] if args and hasattr(args[0], "family_groups") else args))
-
 
 class FamilyStart(NamedTuple):
     """A family's part of the recipe for EM's starts. Arrays are [entry of theta]."""

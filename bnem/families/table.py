@@ -210,10 +210,6 @@ class Table(Family):
         return Summary([], node.variable.parents, node.states, lines, len(self.p), shows_n)
 
 
-def row_weights(network: Any, name: str) -> Floats:  # TEMP: network.table(name).row_weights()
-    return network.table(name).row_weights()
-
-
 # Ties.
 
 

@@ -16,7 +16,7 @@ from bnem.errors import Notice, counted
 from bnem.filling.cells import as_cells, later_times
 from bnem.filling.draws import DrawModels
 from bnem.inference.dispatch import posterior_for
-from bnem.inference.posterior import Evidence, continuous_cells
+from bnem.inference.posterior import Evidence, Moments, continuous_cells
 from bnem.inference.readers import Answers, OutputRows, RowReader
 from bnem.model.base import Model
 from bnem.options import ImputeJob
@@ -51,6 +51,7 @@ class Imputer:
         self._variables = model.declared
         self._discrete = [variable.name for variable in model.declared if not variable.continuous]
         self._continuous = [variable.name for variable in model.declared if variable.continuous]
+        self._modelled_continuous = [name for name in self._continuous if not model.variables[name].covariate]
         self._observed_signs: dict[str, _SignCounts] = defaultdict(_SignCounts)
         self._filled_signs: dict[str, _SignCounts] = defaultdict(_SignCounts)
 
@@ -87,15 +88,19 @@ class Imputer:
         model, size = self.reader.model, evidence.block.size
         states = np.empty((len(self._discrete), size, self._repeats), np.int16)
         values = np.empty((len(self._continuous), size, self._repeats))
-        for draws, block in self._completed_blocks(evidence, first_row):
-            for name, own in zip(self._discrete, states):
-                own[:, draws] = block.values[model.position[name]].reshape(size, -1)
-            found = continuous_cells(model, block)
-            for name, own_values in zip(self._continuous, values):
-                own_values[:, draws] = found[name].reshape(size, -1)
+        blocks = list(self._completed_blocks(evidence, first_row))  # first, since it refuses an impossible case
+        moments = {}
+        if self.job.probabilities or not self.job.draws:
+            moments = self._posterior.moments(evidence, self._modelled_continuous)
+        for draws, block in blocks:
+            found = dict(zip(model.variables, block.values)) | continuous_cells(model, block)
+            if not self.job.draws:
+                found |= {name: own.mean for name, own in moments.items()}
+            for name, own in zip([*self._discrete, *self._continuous], [*states, *values]):
+                own[:, draws] = found[name].reshape(size, -1)
         hidden = evidence.block.values[[model.position[variable.name] for variable in self._variables]] < 0
         hidden[[variable.static for variable in self._variables]] = True  # it may be known from another row
-        uncertainty = self._uncertainty(evidence) if self.job.probabilities else np.zeros((0, size))
+        uncertainty = self._uncertainty(evidence, moments) if self.job.probabilities else np.zeros((0, size))
         return Completion(states, values, hidden, uncertainty)
 
     def _completed_blocks(self, evidence: Evidence, first_row: int) -> Iterator[tuple[slice, Block]]:
@@ -111,11 +116,10 @@ class Imputer:
             stream.advance(first_row * count * posterior.random_numbers_per_draw)
             yield draws, posterior.sample(evidence, count, np.random.Generator(stream))
 
-    def _uncertainty(self, evidence: Evidence) -> Floats:
+    def _uncertainty(self, evidence: Evidence, moments: dict[str, Moments]) -> Floats:
         """[column, row]: each state's probability, or the standard deviation of a continuous variable."""
         modelled = [variable for variable in self._variables if not variable.covariate]
         found = self._posterior.marginals(evidence, [variable.name for variable in modelled if not variable.continuous])
-        moments = self._posterior.moments(evidence, [variable.name for variable in modelled if variable.continuous])
         found |= {name: np.sqrt(own.variance) for name, own in moments.items()}
         return np.vstack([found[variable.name] for variable in modelled])
 

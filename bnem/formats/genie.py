@@ -30,7 +30,7 @@ from bnem.formats.parsed import (
 from bnem.formats.spelling import Edit, identifier, numbers_text, outcomes, positions
 from bnem.formats.vendor import Format
 from bnem.formats.xml_tree import SPAN_ENCODING, Element, parse_xml, renumbered_element, xml_text
-from bnem.model.base import MAX_TABLE_CELLS
+from bnem.limits import MAX_TABLE_CELLS
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import initial, lagged
 from bnem.variable import Variable

@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from bnem.errors import BnemError, Notice, Problem, quoted
+from bnem.limits import MAX_POSITION
 from bnem.text import numeral
-from bnem.variable import MAX_POSITION
 
 
 class Span(NamedTuple):

@@ -17,10 +17,11 @@ from bnem.families.rows import first_bad_row, renormalised
 from bnem.families.table import Table
 from bnem.formats.notes import Note
 from bnem.formats.parsed import Definition, Entries, Node, ParsedNetwork
+from bnem.limits import MAX_PSEUDO_COUNT
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import Carried, initial, lagged, sequence_faults, with_stand_ins
 from bnem.text import exact_value, folded
-from bnem.variable import MAX_PSEUDO_COUNT, Variable
+from bnem.variable import Variable
 
 STRAY_BYTE = re.compile("[\udc80-\udcff]")  # how a byte that is not UTF-8 stands in a file's text
 

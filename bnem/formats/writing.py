@@ -13,7 +13,7 @@ from bnem.families.noisy_max import NoisyMax
 from bnem.families.table import Table
 from bnem.formats.notes import note_of
 from bnem.formats.spelling import Speller, outcomes
-from bnem.model.base import MAX_TABLE_CELLS
+from bnem.limits import MAX_TABLE_CELLS
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import initial, lagged
 from bnem.variable import Variable

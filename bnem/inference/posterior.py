@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -58,12 +58,6 @@ class Evidence:
             part = self.select(slice(start, start + size))
             yield part.with_values(np.ascontiguousarray(part.block.values))
 
-    def _replace(self, **changes: Any) -> "Evidence":  # TEMP: with_block
-        return replace(self, **changes)
-
-    def __iter__(self) -> Iterator[Any]:  # TEMP
-        return iter((self.block, self.subsets, self.sources))
-
 
 class Moments(NamedTuple):
     """The posterior of a continuous variable in each row. A value that is observed has the variance 0."""
@@ -79,7 +73,7 @@ class ImpossibleCase(BnemError):
 class Posterior(ABC):
     """A model's answers about the cases in some evidence. `dispatch.posterior_for` makes one, and threads may share it.
 
-    A completed block has a row of `values` for each of `model.variables`, and holds no blank.
+    A block that it returns has a row of `values` for each of `model.variables`.
     """
 
     model: Model
@@ -111,7 +105,7 @@ class Posterior(ABC):
 
     @abstractmethod
     def most_probable(self, evidence: Evidence, alone: Collection[str] = (), exact: bool = False) -> Block:
-        """The cases completed with their likeliest joint states, and with the means of their continuous variables.
+        """The cases with their likeliest joint states. Blank continuous values are integrated out, and stay blank.
 
         A discrete variable in `alone` first gets its own likeliest state, unless that would break up a sequence's
         path. With `exact`, a case is refused where it could only be answered approximately. Raises ImpossibleCase.

@@ -109,7 +109,7 @@ class RowReader:
                 yield Slice(rows, span, with_blank_risks(evidence, risks, absent))
         if not self.tally.rows:
             raise self.no_cases()
-        refuse_ambiguous_marks(self.tally.marks, self._encoder.problems)
+        refuse_ambiguous_marks(self.tally.decimal_marks, self._encoder.problems)
 
     def batches(self, cells_per_row: int, for_output: bool, repeats: int = 1, ahead: int = 0) -> Iterator[Evidence]:
         """All the cases, in batches that suit answers of `cells_per_row` cells, each `repeats` times over.

@@ -213,6 +213,7 @@ class MixedPosterior(DiscretePosterior):
         super().__init__(model, memory)
         self.network = model
         self.message = message
+        self._lowerings: dict[Hashable, Lowering] = {}
         self.random_numbers_per_draw = Posterior.random_numbers_per_draw
         self._continuous = np.array([model.position[name] for name in model.continuous], int)
         self._logged = np.array([model.variables[name].log for name in model.continuous], bool)
@@ -244,11 +245,9 @@ class MixedPosterior(DiscretePosterior):
         return counts[: structure.cells] + lowering.observed(chunk.codes, np.ones(1))
 
     def most_probable(self, evidence: Evidence, alone: Collection[str] = (), exact: bool = False) -> Block:
-        block = super().most_probable(evidence, alone, exact)
-        if not self.network.continuous:
-            return block
-        means = [moments.mean for moments in self.moments(evidence, self.network.continuous).values()]
-        return block._replace(continuous=np.array(means))
+        if len(self._continuous) == len(self.network.variables):
+            return evidence.block  # there is no state to choose
+        return super().most_probable(evidence, alone, exact)
 
     def _maximise(self, evidence: Evidence, exact: bool) -> Explained:
         """A family's helper variables must be summed over, and not maximised, so it is written out as a table."""
@@ -358,8 +357,15 @@ class MixedPosterior(DiscretePosterior):
 
     def _planned(self, evidence: Evidence, structure: Structure, together: Sequence[str]) -> Iterator[_Part]:
         """The continuous variables in `together` are integrated jointly, so that their covariances can be had."""
-        interface = None if self.message is None else self.message.variables
-        lowering = Lowering(self.network, structure, {}, evidence.subsets, evidence.sources, together, interface)
+        key = (
+            None if structure is self.structure else structure,
+            *map(tuple, (evidence.subsets, evidence.sources, together)),
+        )
+        if key not in self._lowerings:  # making one takes long in a wide network
+            interface = None if self.message is None else self.message.variables
+            subsets, sources = list(evidence.subsets), evidence.sources
+            self._lowerings[key] = Lowering(self.network, structure, {}, subsets, sources, together, interface)
+        lowering = self._lowerings[key]
         for rows in lowering.split(evidence.block):
             yield _Part(rows, lowering, lowering.chunk(evidence.block.select(rows), self.memory))
 

@@ -120,10 +120,6 @@ class Model:
         """The names of the continuous variables."""
         return [name for name, variable in self.variables.items() if variable.continuous]
 
-    @property
-    def numeric(self) -> list[str]:  # TEMP: continuous
-        return self.continuous
-
     @cached_property
     def covariates(self) -> list[str]:
         """The names of the variables that have no distribution."""

@@ -66,8 +66,6 @@ class BayesianNetwork(Model):
         """The names of a variable's continuous parents."""
         return self.family(name).node.continuous_parents
 
-    numeric_parents = continuous_parents  # TEMP
-
     def discrete_parents(self, name: str) -> tuple[str, ...]:
         """The names of a variable's discrete parents."""
         return self.family(name).node.discrete_parents

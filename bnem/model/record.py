@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from typing import NotRequired, TypedDict
 
 from bnem.errors import Notice
-from bnem.errors import Place as Place  # TEMP
-from bnem.text import tidy as tidy  # TEMP
 
 
 class RecordedWarning(TypedDict):

@@ -15,10 +15,11 @@ from bnem.families import FAMILY_NAMES, family_named
 from bnem.families.base import Family
 from bnem.families.covariate import Covariate
 from bnem.fields import Fields
+from bnem.limits import MAX_POSITION, MAX_STATES
 from bnem.model.base import SequenceKeys
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import Carried, initial, lagged, sequence_faults, with_stand_ins
-from bnem.variable import MAX_POSITION, MAX_STATES, Variable, interval_names, numbered_states
+from bnem.variable import Variable, interval_names, numbered_states
 
 KEYS = ("variables", "edges", "sequence")
 DATA_KEYS = ("latent", "column", "missing", "label", "description", "position")  # any variable may have these

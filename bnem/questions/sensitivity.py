@@ -13,11 +13,11 @@ from bnem.learning.fitting import learner_for
 from bnem.learning.learner import Learner, Refit, RuledOut, never_observed
 from bnem.learning.starts import local_optimum
 from bnem.model.base import Model
-from bnem.model.record import tidy
 from bnem.options import QueryJob, SensitivityJob, flag_name
 from bnem.questions.answer import Answer, answer_of
 from bnem.questions.findings import QueryFindings, findings_of
 from bnem.questions.given import named_variables
+from bnem.text import tidy
 
 Varied = Mapping[str, Sequence[str]]  # by variable: the states whose risk is varied
 

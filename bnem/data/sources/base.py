@@ -166,6 +166,3 @@ class SpilledSource:
         """The rows in order, with the columns at these positions."""
         for text in self._rows:
             yield replace(text, columns={position: text.columns[position] for position in columns})
-
-
-KeptSource = SpilledSource  # TEMP

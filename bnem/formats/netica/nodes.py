@@ -13,8 +13,8 @@ import numpy as np
 from bnem.arrays import Floats
 from bnem.errors import BnemError, counted, quoted, suggestion
 from bnem.formats.netica.syntax import NODE_KINDS, Section, Setting
+from bnem.limits import MAX_STATES
 from bnem.text import numeral
-from bnem.variable import MAX_STATES
 
 _MAX_STATES_IN_ALL = 1_000_000  # a short file can declare many, by counts and classes
 

@@ -14,8 +14,7 @@ from bnem.formats.netica.syntax import Section, Setting, parse_sections
 from bnem.formats.notes import NOTE_KEY
 from bnem.formats.parsed import Definition, Entries, Node, ParsedNetwork, Span, position_of, refuse_nodes, unreadable
 from bnem.formats.tokens import decoded
-from bnem.model.base import MAX_MODEL_CELLS, MAX_TABLE_CELLS
-from bnem.variable import MAX_PSEUDO_COUNT, MAX_TABLE_VARIABLES
+from bnem.limits import MAX_MODEL_CELLS, MAX_PSEUDO_COUNT, MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
 
 _UNDEFINED = ("*", "@undef", "@imposs")  # the last marks states of the parents that are said never to occur
 _NOT_TO_LEARN = -1.0  # as a row's experience

@@ -1,3 +1,0 @@
-"""TEMP: its names have moved."""
-
-from bnem.data.checks import Tally as Tally  # TEMP

@@ -1,1 +1,0 @@
-from bnem.diagnostics.blanks import OtherColumns as OtherColumns  # TEMP

@@ -1,1 +1,0 @@
-from bnem.diagnostics.diagnosis import Diagnosis as Diagnosis  # TEMP

@@ -1,1 +1,0 @@
-"""Learning a discrete Bayesian network."""

@@ -1,3 +1,0 @@
-"""# TEMP: bnem.modelfile.documents"""
-
-from bnem.modelfile.documents import emit, yaml_text  # noqa: F401

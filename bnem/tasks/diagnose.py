@@ -1,1 +1,0 @@
-from bnem.api.diagnose import fails as fails  # TEMP
