@@ -1,4 +1,4 @@
-"""Mixtures over numbers beside StepMix and scikit-learn, from one start to one likelihood.
+"""Gaussian mixtures beside StepMix and scikit-learn, from one start to one likelihood.
 
 python -m benchmarks.mixtures PEER DATA START.npz GOAL    runs a peer up to that likelihood, and prints its passes
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import bnem
 from benchmarks import jobs
 from benchmarks.jobs import ROOT, WORK, Job
 from benchmarks.timing import fit_process, medians, table, watched_fit
@@ -24,11 +25,11 @@ def _by_class(entries: list[dict]) -> list[dict]:
     return [{"given": {"Class": own + 1}} | entry for own, entry in enumerate(entries)]
 
 
-def _job(name: str, label: str, rows: int, numbers: int, items: int, blank: float) -> tuple[Job, Path]:
-    """Data, and a start as a model and as arrays. With items the numbers are independent, and otherwise correlated."""
+def _job(name: str, label: str, rows: int, continuous: int, items: int, blank: float) -> tuple[Job, Path]:
+    """Data, and a start as a model and as arrays. The values are correlated unless there are items."""
     random = np.random.default_rng(0)
     means, chances = (
-        random.normal(0, 1 if items else 3.5, (CLASSES, numbers)),
+        random.normal(0, 1 if items else 3.5, (CLASSES, continuous)),
         random.uniform(0.1, 0.9, (CLASSES, items)),
     )
     start = {"means": means + random.normal(0, 1, means.shape), "chances": random.uniform(0.3, 0.7, chances.shape)}
@@ -36,15 +37,17 @@ def _job(name: str, label: str, rows: int, numbers: int, items: int, blank: floa
     data = WORK / f"{name}.csv"
     if not data.exists():
         classes = random.choice(CLASSES, rows, p=random.dirichlet([5] * CLASSES))
-        noise = random.normal(size=(rows, numbers))
+        noise = random.normal(size=(rows, continuous))
         if not items:
             noise[:, 1:] += 0.5 * noise[:, :-1]
         cells = np.hstack([(means[classes] + noise).round(4), random.random((rows, items)) < chances[classes]])
-        frame = pd.DataFrame(cells, columns=[*(f"x{at}" for at in range(numbers)), *(f"q{at}" for at in range(items))])
+        frame = pd.DataFrame(
+            cells, columns=[*(f"x{at}" for at in range(continuous)), *(f"q{at}" for at in range(items))]
+        )
         frame.mask(random.random(frame.shape) < blank).to_csv(data, index=False, float_format="%g")
 
     variables = {"Class": {"states": CLASSES, "latent": True, "cpt": [1 / CLASSES] * CLASSES}}
-    for at in range(numbers):
+    for at in range(continuous):
         earlier = [] if items else [f"x{other}" for other in range(at)]
         own = [
             {"intercept": mean, "weights": dict.fromkeys(earlier, 0), "variance": 1}
@@ -92,14 +95,14 @@ def _stepmix(frame: pd.DataFrame, start: dict, goal: float) -> int:
 
         def _initialize_parameters(self, data: np.ndarray, random: object) -> None:
             super()._initialize_parameters(data, random)
-            numbers = {"means": start["means"], "covariances": np.ones(start["means"].shape)}
-            measurement = {"numbers": numbers, "items": {"pis": start["chances"]}}
+            continuous = {"means": start["means"], "covariances": np.ones(start["means"].shape)}
+            measurement = {"continuous": continuous, "items": {"pis": start["chances"]}}
             self.set_parameters(
                 self.get_parameters() | {"weights": np.full(CLASSES, 1 / CLASSES), "measurement": measurement}
             )
 
     parts = {
-        "numbers": {"model": "gaussian_diag_nan", "n_columns": start["means"].shape[1]},
+        "continuous": {"model": "gaussian_diag_nan", "n_columns": start["means"].shape[1]},
         "items": {"model": "binary_nan", "n_columns": start["chances"].shape[1]},
     }
     model = Started(CLASSES, measurement=parts, max_iter=MOST_PASSES, abs_tol=0, random_state=0, progress_bar=0)
@@ -143,8 +146,6 @@ def _as_processes(peer: str, job: Job, start: Path) -> list:
 
 
 def _as_calls(job: Job, start: Path) -> list:
-    import bnem
-
     model, frame, arrays = bnem.load(job.model), pd.read_csv(job.data), dict(np.load(start))
     record = bnem.fit(model, frame).fit
     goal = record["log_likelihood"] / job.rows
@@ -154,8 +155,8 @@ def _as_calls(job: Job, start: Path) -> list:
 
 
 def mixtures() -> str:
-    mixed = _job("mixed-classes", "10 numbers and 10 items, 50,000 rows, 10% blank", 50_000, 10, 10, 0.1)
-    numbers = _job("correlated-mixture", "4 correlated numbers, 1,000,000 complete rows", 1_000_000, 4, 0, 0)
+    mixed = _job("mixed-classes", "10 continuous variables and 10 items, 50,000 rows, 10% blank", 50_000, 10, 10, 0.1)
+    continuous = _job("correlated-mixture", "4 correlated variables, 1,000,000 complete rows", 1_000_000, 4, 0, 0)
     header = [
         "5 classes over",
         "Peer",
@@ -166,16 +167,15 @@ def mixtures() -> str:
         "Peer / bnem",
         "bnem's peak (MB)",
     ]
-    rows = [_as_calls(*mixed), _as_processes("StepMix", *mixed), _as_processes("scikit-learn", *numbers)]
+    rows = [_as_calls(*mixed), _as_processes("StepMix", *mixed), _as_processes("scikit-learn", *continuous)]
     return table(header, rows)
 
 
 def noisy_or() -> str:
-    import bnem
+    # Not at the top, where a peer's process would pay for them.
     from bnem.data.loading import load_here
-    from bnem.data.options import ReadOptions
-    from bnem.learning.dispatch import learner_for
-    from bnem.learning.options import FitOptions
+    from bnem.learning.fitting import learner_for
+    from bnem.options import FitOptions, ReadOptions
     from bnem.threads import Resources
 
     passes, random = [], np.random.default_rng(0)

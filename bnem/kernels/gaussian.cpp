@@ -1,39 +1,17 @@
 // Conditioning Gaussian variables on the values that a case observes. inference/mixed/gaussian.py has the method.
+#include "gaussian.h"
+
 #include <math.h>
 
 #include "boundary.h"
 
 namespace {
 
-// What a continuous variable is in one case.
-enum Role : int8_t { OBSERVED, INTEGRATED, BARREN };
-
-constexpr int32_t NONE = -1;
 constexpr double LOG_2_PI = 1.8378770664093454836;
 constexpr double EPSILON = 0x1p-52;
 constexpr double LEAST_PRECISION = 1e-250;  // less counts as none, which keeps clear of underflow
 constexpr double MOST_CANCELLATION = 1e4;   // how many times larger than a mean or a variance its terms may be
 constexpr double MOST_ROUNDING = 0.1;       // in a residual, as a share of its standard deviation
-
-// Regression i is that of continuous variable i. It has a row of parameters for each joint state of its discrete
-// parents.
-struct Regressions {
-  Array<const int64_t> parents_at;
-  Array<const int32_t> parents;
-  Array<const int64_t> given_at, given, strides, rows, parameters_at, statistics_at, hosts;
-  Array<const bool> consecutive;
-
-  Index size() const { return parameters_at.size(); }
-
-  Array<const int32_t> parents_of(Index child) const { return parents.slice(parents_at[child], parents_at[child + 1]); }
-
-  Index row(Index child, Array<const int16_t> states) const {
-    Index row = 0;
-#pragma clang loop vectorize(disable) unroll(disable)
-    for (Index at = given_at[child]; at < given_at[child + 1]; at++) row += strides[at] * states[given[at]];
-    return row;
-  }
-};
 
 // One row of one regression: child = intercept + weights · parents + noise. Its inputs are the parents, then the child.
 struct Regression {
@@ -76,114 +54,10 @@ struct Regression {
   }
 };
 
-// Lists of integers, each integer in at most one. They give the latest addition first.
-struct Lists {
-  Array<int32_t> first, next;
-
-  void add(Index list, Index member) const {
-    next[member] = first[list];
-    first[list] = member;
-  }
-
-  void for_each(Index list, auto visit) const {
-    for (Index member = first[list]; member != NONE; member = next[member]) visit(member);
-  }
-};
-
-// What conditioning will touch in each case, whatever the parameters.
-template <template <class> class Access> struct PlanOf {
-  Array<Access<int32_t>, 2> blanks;
-  Array<Access<int64_t>> order_at;
-  Array<Access<int32_t>> order;
-  Array<Access<bool>> hosted;
-  Array<Access<int64_t>> terms_at;
-  Array<Access<int16_t>> terms;
-  Array<Access<int64_t>> links_at;
-  Array<Access<int32_t>> links;
-
-  // Calls visit(child, its inputs that are blank, whether its host is there) for each regression of a case.
-  void for_regressions(Index c, auto visit) const {
-    for (Index entry = order_at[c], at = terms_at[c]; entry < order_at[c + 1]; entry++, at += 1 + terms[at])
-      visit(order[entry], terms.slice(at + 1, at + 1 + terms[at]), hosted[entry]);
-  }
-
-  Index observed(Index c) const { return order_at[c + 1] - order_at[c] - blanks.shape[1]; }
-};
-template <class T> using Reading = const T;
-template <class T> using Writing = T;
-
-// One case's blanks, and which of them each of its regressions involves.
-struct Involvement {
-  Array<int32_t> slots;  // [variable]. What is no blank has the slot after the last.
-  Array<int64_t> terms_at;
-  Array<int16_t> terms;  // the inputs that are blank
-  Lists led_by;          // by slot: the regressions in which it is the first
-
-  void find(const Regressions &regressions, Array<const int8_t> roles, Array<int32_t> blanks) const {
-    slots.fill(blanks.size()), led_by.first.fill(NONE);
-    for (Index variable = regressions.size() - 1, slot = 0; slot < blanks.size(); variable--)
-      if (roles[variable] == INTEGRATED) blanks[slots[variable] = slot++] = variable;
-    for (Index child = 0, end = 0; child < regressions.size(); terms_at[++child] = end) {
-      if (roles[child] == BARREN) continue;
-      Array<const int32_t> parents = regressions.parents_of(child);
-      int32_t first = blanks.size();
-      auto add = [&](Index input, int32_t slot) {  // which cells are blank is unpredictable, so this does not branch
-        terms[end] = input;
-        end += slot < blanks.size();
-        first = min(first, slot);
-      };
-      for (Index input = 0; blanks.size() && input < parents.size(); input++) add(input, slots[parents[input]]);
-      add(parents.size(), slots[child]);
-      led_by.add(first, child);
-    }
-  }
-};
-
-// The symbolic factorisation. A blank is linked to the later blanks of each regression in which it is the first, and
-// to those that the elimination of an earlier blank passes to it.
-void plan_elimination(Regressions regressions, Array<const int8_t, 2> roles, PlanOf<Writing> plan, Involvement found,
-                      Lists passed_to, Array<int32_t> linked_to) {
-  Index blanks = plan.blanks.shape[1], entries = 0, terms = 0, links = 0;
-  for (Index c = 0; c < roles.size(); c++) {
-    found.find(regressions, roles[c], plan.blanks[c]);
-    passed_to.first.fill(NONE), linked_to.fill(NONE);
-    auto enter = [&](Index child) {
-      Index host = regressions.hosts[child];
-      plan.hosted[entries] = host != NONE && roles[c, host] != BARREN;
-      plan.order[entries++] = child;
-      Array<const int16_t> own = found.terms.slice(found.terms_at[child], found.terms_at[child + 1]);
-      plan.terms[terms++] = own.size();
-      for (int16_t input : own) plan.terms[terms++] = input;
-      return own;
-    };
-    Array<int64_t> links_at = plan.links_at.from(c * blanks);
-    for (Index slot = 0; slot < blanks; slot++) {
-      auto link = [&](int32_t other) {  // keeps the blank's links sorted
-        if (other == slot || linked_to[other] == slot) return;
-        linked_to[other] = slot;
-        Index at = links++;
-        for (; at > links_at[slot] && plan.links[at - 1] > other; at--) plan.links[at] = plan.links[at - 1];
-        plan.links[at] = other;
-      };
-      passed_to.for_each(slot, [&](Index earlier) {
-        for (int32_t other : plan.links.slice(links_at[earlier], links_at[earlier + 1])) link(other);
-      });
-      found.led_by.for_each(slot, [&](Index child) {
-        Array<const int32_t> parents = regressions.parents_of(child);
-        for (Index input : enter(child)) link(found.slots[input < parents.size() ? parents[input] : child]);
-      });
-      links_at[slot + 1] = links;
-      if (links > links_at[slot]) passed_to.add(plan.links[links_at[slot]], slot);
-    }
-    found.led_by.for_each(blanks, enter);
-    plan.order_at[c + 1] = entries, plan.terms_at[c + 1] = terms;
-  }
-}
-
 // The posterior of one completion's blanks. Each is a regression on the later blanks that it is linked to.
 struct Blanks {
   Array<const int64_t> links_at;
-  Array<const int32_t> links;       // the case's own
+  Array<const int32_t> links;       // the case's own, sorted for each blank
   Array<double> means, precisions;  // [slot]. Until `solve`, the means are the regressions' intercepts.
   Array<double> weights;            // [link]
 
@@ -299,6 +173,7 @@ struct Covariances {
   }
 };
 
+// Cases with as many blanks, whose values are 0.
 struct Completions {
   Array<const double, 2> values;
   Array<const int64_t> first;
@@ -306,6 +181,7 @@ struct Completions {
   PlanOf<Reading> plan;
 };
 
+// The `Blanks` of all the completions.
 struct Posteriors {
   Array<double, 2> means, precisions;
   Array<double> weights;
@@ -497,8 +373,8 @@ void share_gaussian_statistics(Regressions regressions, Array<double> all_statis
 }
 
 // Sets each blank's variance. One whose terms cancel is found from its loadings, as a sum of squares.
-void gaussian_variances(const Completions &cases, const Posteriors &posteriors, Array<double, 2> variances,
-                        Covariances covariances, Array<double> loadings) {
+void gaussian_variances(Completions cases, Posteriors posteriors, Array<double, 2> variances, Covariances covariances,
+                        Array<double> loadings) {
   posteriors.for_each(cases, [&](Index, Index completion, const Blanks &blanks) {
     covariances.variances = variances[completion];
     for (Index slot = blanks.size() - 1; slot >= 0; slot--) {
@@ -513,15 +389,14 @@ void gaussian_variances(const Completions &cases, const Posteriors &posteriors, 
 }
 
 // Turns the coefficients of some sums of blanks into loadings. They are [completion, sum, slot].
-void gaussian_loadings(const Completions &cases, const Posteriors &posteriors, Array<double, 3> sums) {
+void gaussian_loadings(Completions cases, Posteriors posteriors, Array<double, 3> sums) {
   posteriors.for_each(cases, [&](Index, Index completion, const Blanks &blanks) {
     for (Index sum = 0; sum < sums.shape[1]; sum++) blanks.to_loadings(sums[completion][sum]);
   });
 }
 
-// Turns values of the standardised noises into the blanks' deviations from their means. They are [completion, any,
-// slot].
-void gaussian_deviations(const Completions &cases, const Posteriors &posteriors, Array<double, 3> noises) {
+// Turns standardised noises into the blanks' deviations from their means. They are [completion, any, slot].
+void gaussian_deviations(Completions cases, Posteriors posteriors, Array<double, 3> noises) {
   posteriors.for_each(cases, [&](Index, Index completion, const Blanks &blanks) {
     for (Index at = 0; at < noises.shape[1]; at++) {
       Array<double> x = noises[completion][at];
@@ -552,7 +427,6 @@ void find_unresolved_gaussians(Regressions regressions, Array<const double> para
 
 }  // namespace
 
-KERNEL(plan_elimination)
 KERNEL(condition_gaussians)
 KERNEL(add_gaussian_statistics)
 KERNEL(share_gaussian_statistics)

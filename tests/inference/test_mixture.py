@@ -20,6 +20,8 @@ def _document(classes):
             "X": {"family": "gaussian", "parents": ["Class", "Z", "Site"], "shared": ["variance"]},
             "Y": {"family": "gaussian", "log": True, "parents": ["Site", "X", "Class", "Z"], "shared": ["variance"]},
             "W": {"family": "gaussian", "parents": ["Y"]},
+            "U": {"family": "gaussian", "parents": ["Class", "X", "Y"], "shared": ["variance"]},
+            "V": {"family": "gaussian", "parents": ["Class", "U", "Y", "X"], "shared": ["variance"]},
         }
     }
 
@@ -27,13 +29,13 @@ def _document(classes):
 def _frame(rows=900):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({name: random.choice(["a", "b"], rows) for name in ("Site", "Item", "Other")})
-    frame[["X", "W"]] = random.normal(size=(rows, 2))
+    frame[["X", "W", "U", "V"]] = random.normal(size=(rows, 4))
     frame["Y"] = random.lognormal(size=rows)
     frame = frame.mask(random.random(frame.shape) < 0.15)
     return frame.assign(Z=random.normal(size=rows), count=random.integers(0, 4, rows))
 
 
-@pytest.mark.parametrize("classes", [2, 9])
+@pytest.mark.parametrize("classes", [2, 5, 9])
 def test_the_short_cut_changes_only_rounding(classes, load, monkeypatch):
     model, taken = load(_document(classes)), []
     cases = Mixture.cases

@@ -41,12 +41,8 @@ class Chunk(NamedTuple):
     def nbytes(self) -> int:
         """The memory that the arrays take."""
         batch, which, cases = self.planned
-        arrays = (self.codes, self.origins, batch, which, cases, self.log_jacobian, self.interface_first)
-        return sum(part.nbytes for part in (*arrays, *self.strata))
-
-    @property
-    def probe_first(self) -> Ints:  # TEMP interface_first
-        return self.interface_first
+        arrays = (self.codes, self.origins, which, cases, self.log_jacobian, self.interface_first)
+        return sum(array.nbytes for array in arrays) + batch.nbytes + sum(own.nbytes for own in self.strata)
 
 
 class Evaluated(NamedTuple):
@@ -63,19 +59,6 @@ class Evaluated(NamedTuple):
         """Bring in evidence from outside the cases: the logs of an incoming message over each one's interface."""
         scale_to_peaks(logs, chunk.interface_first, self.logs[self.interface])
         np.exp(self.logs[self.interface], out=self.values[self.interface])
-
-    set_probe = set_message  # TEMP
-
-    @property
-    def probe(self) -> slice:  # TEMP interface
-        return self.interface
-
-    @property
-    def weighings(self) -> list[Integral]:  # TEMP Lowering.moments, .covariance and .draw
-        return self.integrals
-
-
-Weighed = Evaluated  # TEMP
 
 
 class Lowering:
@@ -103,7 +86,6 @@ class Lowering:
         self.sources = sources
         self.groups = density_groups(network, together)
         self.standardiser = Standardiser.of(network, units)
-        self.measures = self.standardiser  # TEMP
         self.interface = [network.position[name] for name in interface or ()]
         self.has_interface = interface is not None
         case_scopes = (*(tuple(group.discrete) for group in self.groups), tuple(self.interface))
@@ -226,8 +208,6 @@ class Lowering:
             log_scale[stratum.cases] += scale_to_peaks(integral.logs, stratum.completions.first, logs[span])
             np.exp(logs[span], out=values[span])
         return Evaluated(integrals, spans, values, logs, log_scale, interface)
-
-    weigh = evaluate  # TEMP
 
     def require_resolved(self, chunk: Chunk, evaluated: Evaluated) -> None:
         """Refuse the first case whose density overflows, or else the first whose answer rounding would decide."""

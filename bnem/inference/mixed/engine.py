@@ -32,6 +32,8 @@ class _Part(NamedTuple):
 
 
 class _Placed(NamedTuple):
+    """The same cases, planned."""
+
     chunk: Chunk | MixtureCases
     cases: Ints  # their positions among all the cases
 
@@ -83,10 +85,7 @@ class MixedEngine:
                 self.work += _PRODUCTS_PER_VARIABLE * (chunk.cells.size + chunk.continuous.values.size)
                 continue
             self.scratch_bytes = max(self.scratch_bytes, chunk.planned.batch.scratch_bytes)
-            for stratum in chunk.strata:
-                _, first, states, plan = stratum.completions
-                variables = states.shape[1] + np.diff(plan.order_at) + stratum.completions.links_per_case
-                self.work += _PRODUCTS_PER_VARIABLE * int(np.diff(first) @ variables)
+            self.work += _PRODUCTS_PER_VARIABLE * sum(stratum.completions.size for stratum in chunk.strata)
 
     def _split(self, block: Block, positions: Ints) -> Iterator[_Part]:
         """First the cases that hide only their class, if the model is a mixture, and then the others."""
@@ -108,6 +107,7 @@ class MixedEngine:
         return self.mixture.observed(chunk, weights)
 
     def expect(self, factors: Floats) -> Expectation:
+        """Make one pass over the chunks."""
         by_class = self.mixture.parameters(factors) if self.mixture else None
 
         def expect_chunk(index: int) -> Expectation:
@@ -134,15 +134,18 @@ class MixedEngine:
         return Expectation(log_likelihood, self.lowering.counts(evaluated, posterior))
 
     def cost(self) -> Cost:
+        """What a pass needs."""
         return Cost(self.work, self.chunks.held + self.threads * (_BYTES_PER_THREAD + self.scratch_bytes))
 
     def with_risks(self, risks: Sequence[Subset]) -> Engine:
+        """The same plan with other blank risks."""
         other = copy.copy(self)
         other.lowering = copy.copy(self.lowering)
         other.lowering.subsets = [*self.lowering.subsets[: -len(risks)], *risks]
         return other
 
     def reweighted(self, weights: Floats) -> Engine:
+        """The same plan with a new weight for each case, on one thread."""
         other = copy.copy(self)
         other.weights = weights
         other.threads = 1
@@ -153,7 +156,7 @@ class MixedEngine:
 
 
 def lower_triangles(network: BayesianNetwork) -> Ints:
-    """Where each count is to be found, given that the kernel adds only to the lower triangle of a row's products."""
+    """Where each count is to be found, given that the kernels set only the lower triangle of a row's products."""
     sizes = [network.family(name).statistics_size for name in network.lowered]
     found_at = np.arange(sum(sizes))
     for name, own in zip(network.lowered, np.split(found_at, np.cumsum(sizes)[:-1])):

@@ -23,7 +23,7 @@ from bnem.errors import BnemError
 from bnem.families.base import Units, centres_and_scales
 from bnem.model.network import BayesianNetwork
 
-# The roles of a continuous variable in a case, as in gaussian.cpp.
+# The roles of a continuous variable in a case, as in gaussian_plan.cpp.
 OBSERVED, INTEGRATED, BARREN = range(3)
 
 NO_HOST = -1
@@ -132,13 +132,13 @@ class Elimination(NamedTuple):
     terms_at: Ints  # [case + 1]: its range in the next array
     terms: Ints  # for each regression in turn: how many of (its parents, itself) are blank, and which
     links_at: Ints  # [case * slot + 1]: the range of the blank's links in the next array
-    links: Ints  # the slots that they lead to
+    links: Ints  # the slots that they lead to, sorted for each blank
 
     @classmethod
     def of(cls, regressions: Regressions, roles: Ints, most_links: int) -> "Elimination":
         """The plan of cases that all integrate out as many blanks. `roles` is [case, continuous variable]."""
         cases, variables = roles.shape
-        blanks = np.count_nonzero(roles[0] == INTEGRATED)
+        blanks = int(np.count_nonzero(roles[0] == INTEGRATED))
         entries = np.count_nonzero(roles[:, : regressions.size] != BARREN)
         most_terms = min(regressions.size + len(regressions.parents), regressions.size * blanks)
         plan = cls(
@@ -151,7 +151,7 @@ class Elimination(NamedTuple):
             links_at=np.zeros(cases * blanks + 1, np.int64),
             links=np.empty(cases * blanks * min(most_links, blanks // 2), np.int32),
         )
-        # Scratch, as in gaussian.cpp.
+        # Scratch, as in gaussian_plan.cpp.
         slots, led, leaders, passed, receivers, linked_to = np.empty((6, variables + 1), np.int32)
         terms = (np.zeros(regressions.size + 1, np.int64), np.empty(most_terms + 1, np.int16))
         involvement = (slots, *terms, (leaders[: blanks + 1], led))
@@ -183,6 +183,11 @@ class Completions(NamedTuple):
     def case_of(self) -> Ints:
         """[completion]: its case."""
         return np.repeat(np.arange(len(self.values)), np.diff(self.first))
+
+    @property
+    def size(self) -> int:
+        """How many states, regressions and links the completions have in all."""
+        return int(np.diff(self.first) @ (self.states.shape[1] + np.diff(self.plan.order_at) + self.links_per_case))
 
     @property
     def links_per_case(self) -> Ints:

@@ -57,10 +57,6 @@ class DensityGroup(NamedTuple):
     most_links: int  # of one blank
     responses: list[Response]
 
-    @property
-    def measures(self) -> Ints:  # TEMP rows
-        return self.rows
-
 
 def density_groups(network: BayesianNetwork, together: Sequence[str] = ()) -> list[DensityGroup]:
     """A network's groups. The continuous variables in `together` are put in one, which gives their joint posterior."""
@@ -122,7 +118,8 @@ def _group(network: BayesianNetwork, names: list[str], spans: dict[str, Spans], 
 def _parents_first(network: BayesianNetwork, names: list[str]) -> list[str]:
     """Gaussian variables in an order whose reverse suits elimination, since it keeps parents near their children.
 
-    They stay as they are declared, except that a parent goes before its children, and a root waits for the first.
+    They stay as they are declared, except that a parent goes before its children, a root waits for the first of
+    them, and a leaf follows its last parent.
     """
     members = set(names)
     parents = {name: [own for own in network.variables[name].parents if own in members] for name in names}
@@ -134,7 +131,10 @@ def _parents_first(network: BayesianNetwork, names: list[str]) -> list[str]:
             waiting += reversed(missing)
         else:
             ordered.setdefault(waiting.pop())
-    return list(ordered)
+    place = {name: at for at, name in enumerate(ordered)}
+    for leaf in members.difference(*parents.values()):
+        place[leaf] = max((place[parent] for parent in parents[leaf]), default=place[leaf])
+    return sorted(ordered, key=place.__getitem__)
 
 
 def _regressions(
@@ -259,5 +259,3 @@ class Unknowns:
                 rank, own = np.divmod(rank, np.where(self.hidden[member], self.group.sizes[member], 1)[case_of])
                 states[:, member] += own
         return states
-
-    layers = strata  # TEMP

@@ -11,8 +11,7 @@ Gauss-Hermite rule of any fixed order loses its digits once the curve is steep.
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -218,32 +217,6 @@ class Integral:
                 moves = nodes.points[np.arange(len(chosen)), chosen] - np.einsum("cdb,cb->cd", basis, noises[part])
                 noises[part] += np.einsum("cd,cdb->cb", moves, basis)
         return self.normal.means + self.normal.deviations(noises[:, None, :])[:, 0]
-
-    def add_statistics(self, weights: Floats, statistics: Floats) -> None:  # TEMP sufficient_statistics
-        statistics += sufficient_statistics([self], [weights], len(statistics))
-
-    add_sums = add_statistics  # TEMP
-    drawn = draw  # TEMP
-
-    @property
-    def layer(self) -> Any:  # TEMP, with the rest of this class: Lowering.moments, .covariance and .draw
-        cases = self.cases
-        return SimpleNamespace(blanks=cases.blanks, cases=self.stratum.cases, case_of=cases.case_of, completions=cases)
-
-    @property
-    def means(self) -> Floats:  # TEMP
-        return self.normal.means
-
-    def blank_variables(self) -> Ints:  # TEMP
-        return self.cases.plan.blanks
-
-    def rest_covariances(self) -> Floats:  # TEMP
-        root = self.normal.loadings(np.tile(np.eye(self.cases.blanks), (len(self.logs), 1, 1)))
-        return root @ root.swapaxes(1, 2) - self.directions.swapaxes(1, 2) @ self.directions
-
-    def at_nodes(self) -> Any:  # TEMP
-        for part, points, shares, _, _ in self._at_nodes():
-            yield part, self.means[part, None] + points @ self.directions[part], shares, None, None
 
 
 def sufficient_statistics(integrals: Sequence[Integral], weights: Iterable[Floats], size: int) -> Floats:
