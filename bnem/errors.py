@@ -20,15 +20,19 @@ _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
 WARNING_CODES = (
     "absent-column",
     "ambiguous-number",
+    "date-order",
+    "end-state",
     "failed-replicates",
     "few-clusters",
     "few-replicates",
     "history-lost",
     "impossible-risk",
+    "inferred-counts",
     "known-tables",
     "local-optimum",
     "lost",
     "many-states",
+    "merged-cells",
     "missing-code",
     "missing-is-state",
     "multiline-cell",
@@ -38,17 +42,24 @@ WARNING_CODES = (
     "no-lock",
     "no-variables",
     "options-changed",
+    "out-of-range",
+    "recorded-column",
     "renamed",
     "repeated-batch",
     "repeated-file",
+    "repeated-rows",
     "similar-ids",
     "similar-states",
+    "skipped-file",
     "skipped-steps",
     "stale-replicates",
     "stray-row",
+    "undecided",
     "undirected-edge",
     "unidentified",
     "unknown-value",
+    "unordered-states",
+    "unsaved-formula",
     "unset-rows",
     "wrong-sign",
     "zero-variance",
@@ -94,7 +105,7 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning. Its code is one of WARNING_CODES, which `--allow` takes."""
+    """A warning or, if it `stops`, a doubt on which the answer turns. `--allow` takes its code, from WARNING_CODES."""
 
     code: str
     message: str
@@ -102,6 +113,7 @@ class Notice:
     place: Place | None = None
     advice: str = ""
     column: str | None = None  # its name in the data file
+    stops: bool = False  # the job then writes nothing, and exits 2
 
     @property
     def located(self) -> str:

@@ -14,7 +14,7 @@ from itertools import pairwise, takewhile
 import click
 
 from bnem.errors import BnemError, Notice, Problem, printable
-from bnem.options import Withheld, grouped
+from bnem.options import Refused, Withheld, grouped
 
 SYSTEM_FAILED = 1
 BAD_INPUT = 2
@@ -64,21 +64,23 @@ def say(text: str, level: str = "info", code: str = "note") -> None:
         _print("\n".join(printable(line) for line in text.split("\n")))
 
 
-def log_warnings(notices: Iterable[Notice]) -> None:
+def log_warnings(notices: Iterable[Notice], level: str = "warning") -> None:
     """Print warnings. As text, those of one code share a paragraph."""
     if not logs_json():
-        for paragraph in grouped(notices):
+        for paragraph in grouped(notices, level):
             say(paragraph)
         return
     for notice in notices:
         problem = Problem.at(f"{notice.message} {notice.advice}".strip(), notice.place, column=notice.column)
-        _print_json("warning", notice.code, problem, notice.variable)
+        _print_json(level, notice.code, problem, notice.variable)
 
 
 def log_error(error: BnemError) -> None:
     """Print an error. As JSON, each of its problems is a line."""
     if not logs_json():
         say(str(error))
+    elif isinstance(error, Refused):
+        log_warnings(error.notices, "error")
     elif isinstance(error, Withheld):
         log_warnings(error.notices)
         say(error.verdict, "error", error.code)

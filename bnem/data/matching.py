@@ -9,11 +9,11 @@ import numpy as np
 from bnem.arrays import Ints
 from bnem.data.cases import BLANK
 from bnem.data.coders import MAX_FOUND_STATES, spellings
-from bnem.data.sources.base import Header
+from bnem.data.sources.base import Header, match_headers
 from bnem.errors import Notice, Problems, listing, near_matches, quoted, suggestion
 from bnem.model.base import Model
 from bnem.options import ReadOptions
-from bnem.text import Matcher, exact_value, folded, matcher_of, unguarded
+from bnem.text import Matcher, exact_value, folded, matcher_of
 from bnem.variable import Variable
 
 _RENAMED = 0.75  # how similar an unused header must be to count as a renamed column
@@ -59,31 +59,6 @@ def headers_to_find(model: Model, options: ReadOptions) -> list[str]:
     if options.cluster is not None and options.cluster not in headers:
         headers.append(options.cluster)
     return headers
-
-
-def match_headers(names: Sequence[str], wanted: Matcher[str]) -> dict[str, list[int]]:
-    """The columns that spell each wanted header: as they stand, or if that finds more, as bnem's output guards them."""
-    found = _match_spellings(names, wanted)
-    bare = [unguarded(name) for name in names]
-    if bare == list(names):
-        return found
-    return max(found, _match_spellings(bare, wanted), key=len)
-
-
-def _match_spellings(names: Sequence[str], wanted: Matcher[str]) -> dict[str, list[int]]:
-    """The columns that spell each wanted header. An exact spelling shuts out loose ones."""
-    exact: dict[str, list[int]] = {}
-    loose: dict[str, list[int]] = {}
-    for position, name in enumerate(names):
-        found = wanted.find(name)
-        if len(found) != 1:
-            continue
-        (header,) = found
-        if header == name:
-            exact.setdefault(header, []).append(position)
-        else:
-            loose.setdefault(header, []).append(position)
-    return loose | exact
 
 
 def assign_columns(

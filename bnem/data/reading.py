@@ -12,17 +12,18 @@ from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import BLANK, Block, Cases, SpillFile, Subset, Values, origins_of
 from bnem.data.checks import Tally, repeated_header_line
 from bnem.data.coders import (
-    Clusters,
     Coded,
     Coder,
     ContinuousValues,
+    DeclaredStates,
     FoundStates,
+    PositiveValues,
     Rejection,
     Weights,
-    coder_for,
     plain_values,
 )
 from bnem.data.decimal_marks import NAME_THE_MARK, DecimalMarks, contradicts
+from bnem.data.keys import Clusters, SequenceIds, Times
 from bnem.data.matching import (
     Columns,
     Found,
@@ -40,6 +41,7 @@ from bnem.options import ReadOptions
 from bnem.progress import announce
 from bnem.text import matcher_of, trimmed
 from bnem.threads import Resources
+from bnem.variable import Variable
 
 CELLS_PER_BLOCK = 1_000_000
 _EXTRA_CELLS_PER_CASE = 4  # an allowance for its weight and origin
@@ -118,6 +120,20 @@ class _PlacedColumn(NamedTuple):
     @property
     def label(self) -> str:
         return trimmed(self.header.names[self.position])
+
+
+def coder_for(model: Model, variable: Variable, tokens: Sequence[str], subsets: dict[Subset, int]) -> Coder:
+    """The coder of a variable's column. `tokens` mean missing in every column; all coders share `subsets`."""
+    tokens = (*tokens, *variable.missing)
+    if model.sequence is not None and variable.name in (model.sequence.id, model.sequence.time):
+        return SequenceIds(tokens) if variable.name == model.sequence.id else Times(tokens, model.sequence.every)
+    if variable.log:
+        return PositiveValues(tokens)
+    if variable.continuous:
+        return ContinuousValues(tokens)
+    if variable.states:
+        return DeclaredStates(variable, model.position[variable.name], tokens, subsets)
+    return FoundStates(tokens)
 
 
 class Encoder:

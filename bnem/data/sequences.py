@@ -10,7 +10,7 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import BLANK, Block, Cases, SpillFile, place_of
-from bnem.data.coders import id_numbers, without_leading_zeros
+from bnem.data.keys import id_numbers, without_leading_zeros
 from bnem.errors import BnemError, Notice
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import initial, interface_of, lagged

@@ -20,7 +20,7 @@ from bnem.options.jobs import (
     ShowJob,
     as_cell,
 )
-from bnem.options.policy import Policy, Withheld, grouped
+from bnem.options.policy import Policy, Refused, Withheld, grouped
 from bnem.options.shared import (
     DEFAULT_MISSING,
     MODEL_FORMATS,
@@ -62,6 +62,7 @@ __all__ = [
     "SensitivityJob",
     "ShowJob",
     "Sweep",
+    "Refused",
     "Withheld",
     "as_cell",
     "as_label",

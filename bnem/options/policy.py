@@ -26,29 +26,46 @@ class Withheld(DoubtfulResult):
         self.verdict = verdict
 
 
+class Refused(BnemError):
+    """The error for input that is in doubt, where the answer turns on it."""
+
+    def __init__(self, notices: list[Notice]) -> None:
+        verdict = f"Nothing was written. To take the input as it stands, pass {_allowing(notices)}."
+        super().__init__("\n".join([*grouped(notices, "error"), verdict]))
+        self.notices = notices
+
+
 @dataclass(frozen=True)
 class Policy(Options):
     """Which warnings are silenced, and whether the others are errors."""
 
     allow: tuple[str, ...] = option(
-        "CODE", "Silence a warning. Repeatable.", _as_codes, (), repeatable=True, completions=WARNING_CODES
+        "CODE",
+        "Accept a doubt, or silence a warning. Repeatable.",
+        _as_codes,
+        (),
+        repeatable=True,
+        completions=WARNING_CODES,
     )
     strict: bool = switch(
         "On any other warning, write nothing and exit 3.", python_help="On any other warning, raise an error."
     )
 
     def judge(self, notices: Iterable[Notice]) -> list[Notice]:
-        """The warnings to show. Under --strict, any such warning is an error."""
+        """The warnings to show. A doubt that is not allowed is an error, and under --strict so is a warning."""
         kept = [notice for notice in notices if notice.code not in self.allow]
+        if doubts := [notice for notice in kept if notice.stops]:
+            raise Refused(doubts)
         if kept and self.strict:
-            codes = dict.fromkeys(notice.code for notice in kept)
-            flags = " ".join(f"--allow {code}" for code in codes)
-            verdict = f"Nothing was written, because of --strict. To accept this, pass {flags}."
-            raise Withheld(kept, verdict)
+            raise Withheld(kept, f"Nothing was written, because of --strict. To accept this, pass {_allowing(kept)}.")
         return kept
 
 
-def grouped(notices: Iterable[Notice]) -> list[str]:
+def _allowing(notices: Iterable[Notice]) -> str:
+    return " ".join(f"--allow {code}" for code in dict.fromkeys(notice.code for notice in notices))
+
+
+def grouped(notices: Iterable[Notice], level: str = "warning") -> list[str]:
     """Warnings as text, in one paragraph for each code."""
     by_code: dict[str, list[Notice]] = {}
     for notice in notices:
@@ -59,5 +76,5 @@ def grouped(notices: Iterable[Notice]) -> list[str]:
         if len(group) > _SHOWN_OF_A_CODE:
             lines.append(f"... and {len(group) - _SHOWN_OF_A_CODE:,} more.")
         lines.extend(dict.fromkeys(notice.advice for notice in group if notice.advice))
-        paragraphs.append(f"warning [{code}]: " + "\n  ".join(lines))
+        paragraphs.append(f"{level} [{code}]: " + "\n  ".join(lines))
     return paragraphs

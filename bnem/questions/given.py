@@ -7,7 +7,7 @@ import numpy as np
 
 from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, Block, Subset
-from bnem.data.coders import coder_for
+from bnem.data.reading import coder_for
 from bnem.data.sequences import RowModel, with_template_cells
 from bnem.errors import BnemError, listing, quoted
 from bnem.inference.posterior import Evidence, continuous_cells

@@ -10,7 +10,7 @@ from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import SpillFile, Values
 from bnem.errors import Place, Problems
-from bnem.text import folded
+from bnem.text import Matcher, folded, unguarded
 
 _CELLS_PER_BLOCK = 2_000_000
 _EXTRA_CELLS_PER_ROW = 4  # an allowance for its line, weight and origin
@@ -166,3 +166,28 @@ class SpilledSource:
         """The rows in order, with the columns at these positions."""
         for text in self._rows:
             yield replace(text, columns={position: text.columns[position] for position in columns})
+
+
+def match_headers(names: Sequence[str], wanted: Matcher[str]) -> dict[str, list[int]]:
+    """The columns that spell each wanted header: as they stand, or if that finds more, as bnem's output guards them."""
+    found = _match_spellings(names, wanted)
+    bare = [unguarded(name) for name in names]
+    if bare == list(names):
+        return found
+    return max(found, _match_spellings(bare, wanted), key=len)
+
+
+def _match_spellings(names: Sequence[str], wanted: Matcher[str]) -> dict[str, list[int]]:
+    """The columns that spell each wanted header. An exact spelling shuts out loose ones."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        found = wanted.find(name)
+        if len(found) != 1:
+            continue
+        (header,) = found
+        if header == name:
+            exact.setdefault(header, []).append(position)
+        else:
+            loose.setdefault(header, []).append(position)
+    return loose | exact

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from bnem.data.matching import match_headers
-from bnem.data.sources.base import FloatTests, Header, TextBlock
+from bnem.data.sources.base import FloatTests, Header, TextBlock, match_headers
 from bnem.data.sources.csv_readers import Dialect, Parsed, csv, parse, scan, unpadded
 from bnem.data.streams import (
     BYTE_ORDER_MARK,

@@ -12,8 +12,15 @@ from typing import IO, TYPE_CHECKING, cast
 
 import numpy as np
 
-from bnem.data.matching import match_headers
-from bnem.data.sources.base import FloatTests, Header, InMemorySource, TextBlock, TextColumn, rows_per_block
+from bnem.data.sources.base import (
+    FloatTests,
+    Header,
+    InMemorySource,
+    TextBlock,
+    TextColumn,
+    match_headers,
+    rows_per_block,
+)
 from bnem.data.sources.csv_source import header_row
 from bnem.data.streams import numbered_lines, open_bytes
 from bnem.errors import BnemError, Place, Problems, counted, listing, quoted
