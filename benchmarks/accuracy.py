@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -33,6 +32,7 @@ print(time.process_time())
 
 
 def missing_at_random() -> str:
+    """The error of dropping rows, of filling in modes and of EM, where the blanks depend on an observed column."""
     samples = ROOT / "sample_data"
     truth, frame = bnem.load(samples / "clinic.true.yaml"), pd.read_csv(samples / "clinic.csv")
     ways = {
@@ -58,13 +58,14 @@ def _pneumonia(model: Model) -> float:
 
 
 def coverage() -> str:
+    """How often the bootstrap's 95% intervals hold the true probabilities."""
     rows = []
     networks = {"alarm": jobs.standard("alarm"), "clinic": ROOT / "sample_data" / "clinic.true.yaml"}
     for name, count, alpha, repeats in (("alarm", 2000, 0, 12), ("alarm", 2000, 1, 12), ("clinic", 1000, 0, 40)):
         truth, covered = bnem.load(networks[name]), []
         for seed in range(repeats):
             frame = bnem.sample(truth, count, blank=0.3, seed=seed)
-            fitted = bnem.fit(replace(truth, families={}), frame, alpha=alpha, bootstrap=200, seed=seed)
+            fitted = bnem.fit(truth.unlearned(), frame, alpha=alpha, bootstrap=200, seed=seed)
             for variable, own in fitted.tables.items():
                 p = truth.tables[variable].p
                 inside = (own.ci[..., 0] <= p) & (p <= own.ci[..., 1])  # a null interval counts as a miss
@@ -128,6 +129,7 @@ def _designs(seed: int) -> dict[str, list[bool]]:
 
 
 def design_coverage() -> str:
+    """How often the intervals hold the truth for regressions, survey weights and clusters."""
     rows = []
     for simulate, repeats in ((_regressions, 150), (_designs, 300)):
         results = [simulate(seed) for seed in range(repeats)]
@@ -138,7 +140,7 @@ def design_coverage() -> str:
 
 
 def identifiability_cost() -> str:
-    """The check is timed inside each process, since the difference of two processes would be mostly noise."""
+    """What the check of identifiability adds to a fit. The difference of two processes would be mostly noise."""
     rows = []
     for job, flags, note in (
         (jobs.network("alarm", 10_000), (), ""),
@@ -154,6 +156,7 @@ def identifiability_cost() -> str:
 
 
 def alpha_auto() -> str:
+    """The divergence from the true network under `--alpha auto`, beside two fixed values."""
     rows = []
     for name in ("alarm", "insurance", "hepar2"):
         truth = bnem.load(jobs.standard(name))
@@ -162,7 +165,7 @@ def alpha_auto() -> str:
         for count in (500, 5000):
             frame, row = bnem.sample(truth, count, blank=0.2), [f"{name}, {count:,} rows"]
             for alpha in (0, 1, "auto"):
-                fitted = bnem.fit(replace(truth, families={}), frame, alpha=alpha)
+                fitted = bnem.fit(truth.unlearned(), frame, alpha=alpha)
                 score = bnem.score(fitted, fresh)
                 row.append(
                     "infinite" if score["impossible_cases"] else f"{(best - score['log_likelihood']) / len(fresh):.3f}"

@@ -16,6 +16,7 @@ PYAGRUM_ITERATIONS = 4
 
 
 def other_tools() -> str:
+    """The time and the objective of a whole fit, by bnem and by each peer."""
     header = ["Job", "Tool", "bnem (s)", "The tool (s)", "Speed-up", "bnem's objective less the tool's"]
     return table(header, [_against_pyagrum(), _against_stepmix()])
 

@@ -52,6 +52,7 @@ _SETTINGS = {
 
 
 def imputation_coverage() -> str:
+    """How often Rubin's intervals hold the true mean, with and without the parameters' own uncertainty."""
     rows = []
     for label, (document, simulate, truth) in _SETTINGS.items():
         model = bnem.load(jobs.write_model("imputed", document))
@@ -73,6 +74,7 @@ def imputation_coverage() -> str:
 
 
 def sensitivity_cost() -> str:
+    """The time of the seven fits of `sensitivity`, beside one."""
     rows = []
     for name, count, varied in (("alarm", 100_000, "HR=HIGH"), ("insurance", 100_000, "Age=Adult")):
         job = jobs.network(name, count)

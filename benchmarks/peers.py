@@ -10,6 +10,7 @@ from pathlib import Path
 
 
 def pyagrum(start: str, data: str, out: str, iterations: str) -> None:
+    """Some iterations of EM with one pseudo-count, from a given network."""
     import pyagrum as gum
 
     network = gum.loadBN(start)
@@ -22,6 +23,7 @@ def pyagrum(start: str, data: str, out: str, iterations: str) -> None:
 
 
 def stepmix(data: str, out: str) -> None:
+    """One start of five latent classes, saved as a bnem model."""
     import pandas as pd
     from stepmix.stepmix import StepMix
 

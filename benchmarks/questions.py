@@ -9,9 +9,8 @@ import bnem
 from benchmarks import jobs
 from benchmarks.jobs import ROOT
 from benchmarks.timing import table
-from bnem.learning.forgetting import without_learned_numbers
 from bnem.model.base import Model
-from bnem.options.query import QueryJob
+from bnem.options import QueryJob
 from bnem.questions.findings import findings_of
 
 _SAMPLES = ROOT / "sample_data"
@@ -28,11 +27,12 @@ _COVERAGE_JOBS = (
 
 
 def query_coverage() -> str:
+    """How often the 95% intervals of answers, differences and ratios hold the truth."""
     rows = []
     for name, count, repeats, question in _COVERAGE_JOBS:
         truth, job = bnem.load(_SAMPLES / f"{name}.true.yaml"), QueryJob.of(question)
         covered = np.array([_covered(truth, job, count, seed) for seed in range(repeats)])
-        label = f"{name} ({truth.kind}), {count:,} rows, 20% blank, 100 replicates"
+        label = f"{name} ({truth.file_kind}), {count:,} rows, 20% blank, 100 replicates"
         rows.append([label, repeats, covered.shape[2], *(f"{share:.1%}" for share in covered.mean(axis=(0, 2)))])
     return table(["Job", "Data sets", "Figures in each", "Answers covered", "Differences", "Ratios"], rows)
 
@@ -40,7 +40,7 @@ def query_coverage() -> str:
 def _covered(truth: Model, job: QueryJob, count: int, seed: int) -> list:
     """For the answers, the differences and the ratios: whether each interval holds the truth. A null one does not."""
     frame = bnem.sample(truth, count, blank=0.2, seed=seed)
-    fitted = bnem.fit(without_learned_numbers(truth), frame, bootstrap=100, keep_replicates=True, seed=seed)
+    fitted = bnem.fit(truth.unlearned(), frame, bootstrap=100, keep_replicates=True, seed=seed)
     return [
         ((own.ends[..., 0] <= true.values) & (true.values <= own.ends[..., 1])).ravel()
         for own, true in zip(_estimates(fitted, job), _estimates(truth, job))
@@ -53,8 +53,9 @@ def _estimates(model: Model, job: QueryJob) -> list:
 
 
 def query_intervals() -> str:
+    """The time of a query with 1,000 replicates, beside the same with none."""
     truth = bnem.load(jobs.standard("alarm"))
-    fitted = bnem.fit(without_learned_numbers(truth), bnem.sample(truth, 5000), bootstrap=1000, keep_replicates=True)
+    fitted = bnem.fit(truth.unlearned(), bnem.sample(truth, 5000), bootstrap=1000, keep_replicates=True)
     seconds = []
     for model in (replace(fitted, replicates=None), fitted):
         bnem.query(model, {"BP": "LOW", "HRBP": "HIGH"})

@@ -28,8 +28,7 @@ def reference() -> str:
     """The text of commands.md. A flag that is the same as one of `fit` is described only there."""
     root = click.Context(cli, info_name="bnem", terminal_width=100, **cli.context_settings)
     of_fit = [flag.get_help_record(root) for flag in cli.commands["fit"].params]
-    parts = ["# Commands", "To look up a flag, find its command. `make docs` writes this page from `--help`."]
-    parts.append(f"```text\n{root.get_help()}\n```")
+    parts = ["# Commands", "`bnem --help` lists the commands by job. `make docs` writes this page from their `--help`."]
     for name in cli.list_commands(root):
         command = copy.copy(cli.commands[name])
         shared = []
