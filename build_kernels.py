@@ -71,7 +71,8 @@ def this_platform() -> Platform:
 
 def shipped_variants(for_platform: Platform) -> list[str]:
     """The variants that an installation has."""
-    return ["baseline", "x86-64-v3", "x86-64-v4"] if "x86_64" in for_platform.wheel_tag else ["baseline"]
+    is_x86_64 = for_platform.wheel_tag.endswith(("x86_64", "amd64"))
+    return ["baseline", "x86-64-v3", "x86-64-v4"] if is_x86_64 else ["baseline"]
 
 
 def build(for_platform: Platform, variants: list[str], folder: Path, cache: Path, strict: bool = False) -> None:
