@@ -1,6 +1,6 @@
 """What every source offers: a header, and blocks of text cells. Three sources that know no file format."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
@@ -9,7 +9,7 @@ import numpy as np
 from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import SpillFile, Values
-from bnem.errors import Place, Problems
+from bnem.errors import Notice, Place, Problems
 from bnem.text import Matcher, folded, unguarded
 
 _CELLS_PER_BLOCK = 2_000_000
@@ -30,6 +30,11 @@ class Header(NamedTuple):
     typed: bool = False  # it holds numbers as numbers, so a point in one is decimal whatever the options say
     levels: Mapping[int, Sequence[str]] = {}  # by position: all the texts of a categorical column, in their order
     weight: int | None = None  # the position of a column that the format itself defines as the weight
+    doubts: Mapping[int | None, Notice] = {}  # by the position of the column that each is about; None is all of them
+
+    def doubts_about(self, used: Collection[int]) -> list[Notice]:
+        """What opening the source has put in doubt, for a job that uses the columns at these positions."""
+        return [notice for position, notice in self.doubts.items() if position is None or position in used]
 
 
 class TextColumn(NamedTuple):
