@@ -173,7 +173,7 @@ struct Covariances {
   }
 };
 
-// Cases with as many blanks, whose values are 0.
+// Cases that integrate out as many blanks. The values of those are 0.
 struct Completions {
   Array<const double, 2> values;
   Array<const int64_t> first;

@@ -41,7 +41,12 @@ struct Involvement {
         end += slot < blanks.size();
         first = min(first, slot);
       };
-      for (Index input = 0; blanks.size() && input < parents.size(); input++) add(input, slots[parents[input]]);
+      if (regressions.consecutive[child] && blanks.size() < parents.size()) {  // the blanks are quicker to go through
+        for (Index slot = blanks.size() - 1; slot >= 0; slot--)
+          if (Index input = blanks[slot] - parents[0]; 0 <= input && input < parents.size()) add(input, slot);
+      } else if (blanks.size()) {
+        for (Index input = 0; input < parents.size(); input++) add(input, slots[parents[input]]);
+      }
       add(parents.size(), slots[child]);
       led_by.add(first, child);
     }

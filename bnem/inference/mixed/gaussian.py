@@ -164,7 +164,7 @@ class Elimination(NamedTuple):
 class Completions(NamedTuple):
     """Some cases that all integrate out as many blanks, and their completions."""
 
-    values: Floats  # [case, continuous variable], 0 where it is blank
+    values: Floats  # [case, continuous variable], 0 where it is integrated out and NaN where it is barren
     first: Ints  # [case + 1]: the range of its completions
     states: Ints  # [completion, discrete variable]
     plan: Elimination

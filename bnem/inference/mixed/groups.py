@@ -236,19 +236,21 @@ class Unknowns:
             kind_of = keys[0]
         else:
             _, kind_of = distinct_cases(keys.astype(np.int32))
-        roles = np.ascontiguousarray(np.where(self.integrated, np.int8(INTEGRATED), self.blank * np.int8(BARREN)).T)
-        values = np.ascontiguousarray(np.where(self.blank, 0, values[self.group.rows]).T)
+        roles = self.integrated * np.int8(INTEGRATED) + (self.blank & ~self.integrated) * np.int8(BARREN)
+        roles, values = np.ascontiguousarray(roles.T), np.ascontiguousarray(values[self.group.rows].T)
         for kind in np.flatnonzero(np.bincount(kind_of)):
             cases = present[kind_of == kind]
             responses = tuple(np.flatnonzero(self.responding[:, cases[0]]).tolist())
-            completions = self._completions(cases, values[cases], roles[cases])
+            completions = self._completions(cases, values.take(cases, axis=0), roles.take(cases, axis=0))
             yield Stratum(index, cases.astype(np.int32), completions, responses, int(self.dimensions[cases[0]]))
 
     def _completions(self, cases: Ints, values: Floats, roles: Ints) -> Completions:
         counts = self.completions[cases].astype(np.int64)
         first = starts_of(counts)
         states = self._states(np.repeat(cases, counts), np.arange(first[-1]) - np.repeat(first[:-1], counts))
-        return Completions(values, first, states, Elimination.of(self.group.regressions, roles, self.group.most_links))
+        plan = Elimination.of(self.group.regressions, roles, self.group.most_links)
+        np.put_along_axis(values, plan.blanks, 0, axis=1)
+        return Completions(values, first, states, plan)
 
     def _states(self, case_of: Ints, rank: Ints) -> Ints:
         """[completion, discrete variable]. Within a case the last hidden variable varies fastest."""
