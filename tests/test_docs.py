@@ -142,7 +142,7 @@ def test_the_paths_that_a_page_names_exist(page):
 def test_the_house_has_every_folder():
     house = prose(ROOT / "docs" / "development.md").split("## The house\n")[1].split("\n#")[0]
     folders = {path.parent.name for path in (ROOT / "bnem").glob("*/__init__.py")}
-    assert set(re.findall(r"`(\w+)/`", house)) - {"bnem", "tests"} == folders - {"tasks"}  # TEMP: tasks
+    assert set(re.findall(r"`(\w+)/`", house)) - {"bnem", "tests"} == folders
 
 
 def test_every_benchmark_has_one_table_and_all_are_on_one_page():
