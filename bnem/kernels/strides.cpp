@@ -38,36 +38,43 @@ struct Strides {
 
 struct Workspace {
   Array<Quad> tables, transposes, gradients;  // of all strides
-  Array<Quad> forward;                        // the message before a sequence's first stride, and that after each
-  Array<double> factors;                      // [stride of a sequence]: what its forward message was rescaled by
+  Array<Quad> forward;                        // for two sequences: the message before the first stride, and after each
+  Array<double> factors;                      // likewise, what each of those messages was rescaled by
   Array<Quad> backward;                       // two messages: after a stride, and before it
 };
 
-// out = row matrix + floor. Returns lanes that add up to the sum of `out`.
-Quad multiply(Row row, Matrix matrix, Row out, double floor = 0) {
-  __builtin_assume(row.shape[0] > 0 && out.shape[0] > 0);
-  Quad total = 0;
-  for (Index j = 0; j < out.size(); j++) {
-    Quad sum = floor;
-    for (Index i = 0; i < row.size(); i++) {
+// out = row matrix + floor, in WIDTH quads of columns from `left` on. Returns lanes that add up to their sum.
+template <int WIDTH>
+[[gnu::always_inline]] inline Quad multiply_columns(Row row, Matrix matrix, Row out, double floor, Index left) {
+  __builtin_assume(row.shape[0] > 0);
+  Quad upper[WIDTH], lower[WIDTH] = {};  // two sums side by side, for a shorter wait
+  for (Quad &sum : upper) sum = floor;
+  for (Index i = 0, top = 0; i < row.size(); i++, top += QUAD)
+    for (int j = 0; j < WIDTH; j++) {
       const Quad &x = row[i];
-      Index top = QUAD * i;
-      Quad upper = sum + x[0] * matrix[top, j] + x[1] * matrix[top + 1, j];
-      Quad lower = x[2] * matrix[top + 2, j] + x[3] * matrix[top + 3, j];  // side by side, for a shorter wait
-      sum = upper + lower;
+      upper[j] = upper[j] + x[0] * matrix[top, left + j] + x[1] * matrix[top + 1, left + j];
+      lower[j] = lower[j] + x[2] * matrix[top + 2, left + j] + x[3] * matrix[top + 3, left + j];
     }
-    total += out[j] = sum;
-  }
+  Quad total = 0;
+  for (int j = 0; j < WIDTH; j++) total += out[left + j] = upper[j] + lower[j];
+  return total;
+}
+
+// out = row matrix + floor. Returns lanes that add up to the sum of `out`.
+[[gnu::always_inline]] inline Quad multiply(Row row, Matrix matrix, Row out, double floor = 0) {
+  Quad total = 0;
+  for (Index left = 0; left + 2 <= out.size(); left += 2) total += multiply_columns<2>(row, matrix, out, floor, left);
+  if (out.size() % 2) total += multiply_columns<1>(row, matrix, out, floor, out.size() - 1);
   return total;
 }
 
 // matrix += columnᵀ row
 void add_outer_product(Row column, Row row, Matrix matrix) {
   __builtin_assume(column.shape[0] > 0 && row.shape[0] > 0);
-  for (Index j = 0; j < row.size(); j++) {
-    Quad right = row[j];
-    for (Index i = 0; i < column.size(); i++) {
-      Quad left = column[i];
+  for (Index i = 0; i < column.size(); i++) {
+    Quad left = column[i];
+    for (Index j = 0; j < row.size(); j++) {
+      Quad right = row[j];
       for (int lane = 0; lane < QUAD; lane++) matrix[QUAD * i + lane, j] += left[lane] * right;
     }
   }
@@ -92,8 +99,19 @@ Quad emit(Message message, Row emission) {
 }
 
 Index quads(uint64_t cells) { return cells / QUAD; }
-double get(Matrix matrix, Index row, Index column) { return matrix[row, column / QUAD][column % QUAD]; }
-void set(Matrix matrix, Index row, Index column, double value) { matrix[row, column / QUAD][column % QUAD] = value; }
+
+double &at(Matrix matrix, Index row, uint64_t column) {
+  return reinterpret_cast<double *>(&matrix[row, column / QUAD])[column % QUAD];
+}
+
+// How far the messages have come along one sequence.
+struct Cursor {
+  Index low, high;   // its range in the path
+  Index step;        // the messages stand before this stride
+  Index message_at;  // where the forward one starts
+  Index factors_at;  // where those of the path would start, for this sequence's to be in its room
+  double weight = 1;
+};
 
 constexpr int ANY = 0;
 
@@ -107,8 +125,9 @@ template <int QUADS> struct Pass : Strides, Workspace {
   Index afters(Index stride) const { return QUADS != ANY ? QUADS : quads(sizes[stride, 2]); }
 
   Table among(Array<Quad> all, Index stride, Index rows, Index columns) const {
-    Index at = QUADS != ANY ? QUAD * QUADS * QUADS * stride : quads(cell_at[stride]);
-    return {all.slice(at, at + fixeds(stride) * QUAD * rows * columns).data, {fixeds(stride), QUAD * rows, columns}};
+    Index start = QUADS != ANY ? QUAD * QUADS * QUADS * stride : quads(cell_at[stride]);
+    return {all.slice(start, start + fixeds(stride) * QUAD * rows * columns).data,
+            {fixeds(stride), QUAD * rows, columns}};
   }
   Table table(Index stride) const { return among(tables, stride, befores(stride), afters(stride)); }
   Table transpose(Index stride) const { return among(transposes, stride, afters(stride), befores(stride)); }
@@ -131,8 +150,7 @@ template <int QUADS> struct Pass : Strides, Workspace {
     for (Index link = 0, cell = 0; link < links(); link++) {
       Table own = table(link), transposed = transpose(link);
       for_each_cell(link, [&](Index fixed, Index before, Index after) {
-        set(own[fixed], before, after, cells[cell]);
-        set(transposed[fixed], after, before, cells[cell++]);
+        at(own[fixed], before, after) = at(transposed[fixed], after, before) = cells[cell++];
       });
     }
   }
@@ -146,7 +164,7 @@ template <int QUADS> struct Pass : Strides, Workspace {
         Matrix transposed = transpose(product)[fixed];
         for (Index i = 0; i < P.size(); i++) {
           multiply(E[i], L, P[i]);
-          for (Index j = 0; j < transposed.size(); j++) set(transposed, j, i, get(P, i, j));
+          for (Index j = 0; j < transposed.size(); j++) at(transposed, j, i) = at(P, i, j);
         }
       }
     }
@@ -168,34 +186,33 @@ template <int QUADS> struct Pass : Strides, Workspace {
     }
   }
 
-  // Fills in the forward messages of path[low:high]. Returns its log-probability, or NaN if that underflows, and
-  // leaves `at` where the last message starts.
-  [[gnu::always_inline]] double forward_pass(Index low, Index high, Index &at) const {
-    Message start = before(forward, path[low]);
-    start.flat().fill(0);
-    for (Index fixed = 0; fixed < start.size(); fixed++) start[fixed, 0][0] = 1;
-    double log_probability = 0;
-    at = 0;
-    for (Index step = low; step < high; step++) {
-      Index stride = path[step];
-      Message earlier = before(forward.from(at), stride);
-      at += earlier.flat().size();
-      Message later = after(forward.from(at), stride);
+  // Begins a sequence, in one of the two rooms for forward messages.
+  Cursor start(Index sequence, double weight, Index room) const {
+    Index low = first[sequence], high = first[sequence + 1];
+    Message message = before(forward.from(room * (forward.size() / 2)), path[low]);
+    message.flat().fill(0);
+    for (Index fixed = 0; fixed < message.size(); fixed++) message[fixed, 0][0] = 1;
+    return {low, high, low, room * (forward.size() / 2), room * (factors.size() / 2) - low, weight};
+  }
 
-      Quad mass = 0;
-      for (Index fixed = 0; fixed < later.size(); fixed++)
-        mass += multiply(earlier[fixed], table(stride)[fixed], later[fixed]);
-      if (emissions.given) mass = emit(later, emission(step, stride));
+  // Takes the forward message over one stride. Adds to the log-probability, which becomes NaN if it underflows.
+  [[gnu::always_inline]] void step_forward(Cursor &cursor, double &log_probability) const {
+    Index step = cursor.step++, stride = path[step];
+    Message earlier = before(forward.from(cursor.message_at), stride);
+    cursor.message_at += earlier.flat().size();
+    Message later = after(forward.from(cursor.message_at), stride);
 
-      factors[step - low] = 1;
-      if (step == high - 1 || !any(mass > RESCALE_BELOW)) {
-        double total = lane_sum(mass);
-        if (!(total > NEGLIGIBLE)) return NAN;
-        log_probability += log(total);
-        rescale(later, factors[step - low] = 1 / total, NEGLIGIBLE);
-      }
+    Quad mass = 0;
+    for (Index fixed = 0; fixed < later.size(); fixed++)
+      mass += multiply(earlier[fixed], table(stride)[fixed], later[fixed]);
+    if (emissions.given) mass = emit(later, emission(step, stride));
+
+    double &factor = factors[cursor.factors_at + step] = 1;
+    if (cursor.step == cursor.high || !any(mass > RESCALE_BELOW)) {
+      double total = lane_sum(mass);
+      log_probability += total > NEGLIGIBLE ? log(total) : NAN;
+      rescale(later, factor = 1 / total, NEGLIGIBLE);
     }
-    return log_probability;
   }
 
   // Takes a step's emissions into its backward message, and puts the posterior of its states in their place.
@@ -210,44 +227,55 @@ template <int QUADS> struct Pass : Strides, Workspace {
     }
   }
 
-  // Adds the weighted gradients of path[low:high]. Returns a bound on its weighted backward messages.
-  [[gnu::always_inline]] double backward_pass(Index low, Index high, Index at, double weight) const {
-    Quad registers[QUADS != ANY ? 2 * QUADS : 1];
-    Array<Quad> room = QUADS != ANY ? Array<Quad>{registers, {2 * QUADS}} : backward;
-    after(room, path[high - 1]).flat().fill(weight);
+  // Takes the weighted backward message, in `room`, over one stride, and adds that stride's gradient.
+  // Returns lanes that add up to a bound on the message.
+  [[gnu::always_inline]] Quad step_backward(Cursor &cursor, Array<Quad> room) const {
+    Index step = --cursor.step, stride = path[step];
+    Message later = after(room, stride), earlier = before(room.from(room.size() / 2), stride);
+
     Quad mass = 0;
-    for (Index step = high - 1; step >= low; step--) {
-      Index stride = path[step];
-      Message later = after(room, stride), earlier = before(room.from(room.size() / 2), stride);
+    double factor = factors[cursor.factors_at + step];
+    if (factor != 1) mass = rescale(later, factor, 0);
+    if (emissions.given) absorb(emission(step, stride), after(forward.from(cursor.message_at), stride), later, factor);
 
-      double factor = factors[step - low];
-      if (factor != 1) mass += rescale(later, factor, 0);
-      if (emissions.given) absorb(emission(step, stride), after(forward.from(at), stride), later, factor);
-
-      at -= earlier.flat().size();
-      Message filtered = before(forward.from(at), stride);
-      for (Index fixed = 0; fixed < later.size(); fixed++) {
-        mass += multiply(later[fixed], transpose(stride)[fixed], earlier[fixed], weight * FLOOR);
-        add_outer_product(filtered[fixed], later[fixed], gradient(stride)[fixed]);
-      }
-      for (Index j = 0; j < earlier.flat().size(); j++) room[j] = earlier.flat()[j];
+    cursor.message_at -= earlier.flat().size();
+    Message filtered = before(forward.from(cursor.message_at), stride);
+    for (Index fixed = 0; fixed < later.size(); fixed++) {
+      mass += multiply(later[fixed], transpose(stride)[fixed], earlier[fixed], cursor.weight * FLOOR);
+      add_outer_product(filtered[fixed], later[fixed], gradient(stride)[fixed]);
     }
-    return lane_sum(mass);
+    for (Index j = 0; j < earlier.flat().size(); j++) room[j] = earlier.flat()[j];
+    return mass;
   }
 
   // Adds up all the strides' gradients. Returns the weighted log-probability, or NaN if it cannot be trusted.
+  // Each step waits for the one before, so one sequence goes forward while the last goes backward.
   double along_chains(Array<const double> weights) const {
+    Quad registers[QUADS != ANY ? 2 * QUADS : 1] = {};
+    Array<Quad> room = QUADS != ANY ? Array<Quad>{registers, {2 * QUADS}} : backward;
+    Cursor last = {};
     double total = 0;
-    for (Index sequence = 0; sequence < weights.size(); sequence++) {
-      Index low = first[sequence], high = first[sequence + 1], last;
-      double weight = weights[sequence];
-      if (weight == 0) {
-        for (Index step = low; step < high && emissions.given; step++) emission(step, path[step]).fill(0);
-        continue;
+    for (Index sequence = 0, started = 0; sequence <= weights.size(); sequence++) {
+      Cursor next = {};
+      if (sequence < weights.size()) {
+        if (weights[sequence] == 0) {
+          for (Index step = first[sequence]; step < first[sequence + 1] && emissions.given; step++)
+            emission(step, path[step]).fill(0);
+          continue;
+        }
+        next = start(sequence, weights[sequence], started++ % 2);
       }
-      double log_probability = forward_pass(low, high, last);
-      if (isnan(log_probability) || !(backward_pass(low, high, last, weight) / weight < MODERATE)) return NAN;
-      total += weight * log_probability;
+      if (last.step > last.low) after(room, path[last.high - 1]).flat().fill(last.weight);
+
+      double log_probability = 0;
+      Quad backward_mass = 0;
+      while (next.step < next.high || last.step > last.low) {
+        if (next.step < next.high) step_forward(next, log_probability);
+        if (last.step > last.low) backward_mass += step_backward(last, room);
+      }
+      if (isnan(log_probability) || !(lane_sum(backward_mass) / last.weight < MODERATE)) return NAN;
+      total += next.weight * log_probability;
+      last = next;
     }
     return total;
   }
@@ -258,7 +286,7 @@ template <int QUADS> struct Pass : Strides, Workspace {
       Index start = end;
       double weight = 0;
       for_each_cell(link, [&](Index fixed, Index before, Index after) {
-        weight += posteriors[end] = cells[end] * get(own[fixed], before, after);
+        weight += posteriors[end] = cells[end] * at(own[fixed], before, after);
         end++;
       });
       for (Index cell = start; cell < end; cell++)
