@@ -9,7 +9,7 @@ import click
 
 from bnem.cli.log import LOG_FORMATS, default_log_format
 from bnem.errors import BnemError, quoted, suggestion
-from bnem.options import Option, Options, flag_name
+from bnem.options import RIVALS, Option, Options, flag_name
 
 SomeOptions = TypeVar("SomeOptions", bound=Options)
 
@@ -40,7 +40,8 @@ def flag_for(keyword: str, option: Option) -> click.Option:
     """The flag of a declared option. It has no default of its own: the job supplies that."""
     text = f"{option.help}  [default: {option.default}]" if option.default else option.help
     if option.is_switch:
-        return click.Option([flag_name(keyword)], is_flag=True, help=text)
+        opposite = "/" + flag_name(f"no_{keyword}") if option.negatable else ""
+        return click.Option([flag_name(keyword) + opposite], is_flag=True, help=text)
 
     def complete(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
         return [word for word in option.completions if word.startswith(start)]
@@ -108,9 +109,9 @@ def from_flags(kind: type[SomeOptions], variables: Container[str] | None = None)
         except ValueError as error:
             raise click.UsageError(str(error)) from None
 
-    for typed, rival in (("alpha", "ess"), ("ess", "alpha")):  # a typed prior replaces that of a config file
-        if typed_on_command_line(typed) and not typed_on_command_line(rival):
-            values.pop(rival, None)
+    for rivals in RIVALS:  # a flag that is typed replaces its own kind in a config file
+        if any(map(typed_on_command_line, rivals)):
+            values = {name: own for name, own in values.items() if name not in rivals or typed_on_command_line(name)}
     options = kind.of(values)
     if values.get("scheduler") and typed_on_command_line("jobs"):
         raise click.UsageError("--jobs does not apply with --scheduler. Set the threads with `dask worker --nthreads`.")

@@ -55,6 +55,7 @@ def fit_loaded(
     """
     options = job.learning
     model = loaded.model
+    job.policy.judge(notice for notice in [*notices, *loaded.notices] if notice.stops)  # before any error they cause
     if options.update and "repeated-batch" not in job.policy.allow:
         require_new_batch(model, loaded.data.summary)
     if options.sweep:

@@ -39,6 +39,7 @@ class Option:
     pair: Pairing | None = None  # from the texts of a flag that is typed as VAR=VALUE to the keyword's dict
     needs_model: bool = False  # `pair` must know the model's variables
     required: bool = False
+    negatable: bool = False  # a switch that also has a flag with no-
     completions: tuple[str, ...] = ()  # for a shell to offer
 
     @property

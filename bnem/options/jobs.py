@@ -58,7 +58,7 @@ class InitJob(Job):
     classes: int | None = whole_number("K", "Add a latent parent with K states (latent classes).", 1, MAX_STATES)
     only: tuple[str, ...] = labels("A,B", "Use only these columns. Repeatable.")
     exclude: tuple[str, ...] = labels("A,B", "Leave these columns out. Repeatable.")
-    numeric: bool = switch("Make numeric columns Gaussian, instead of suggesting bins.")
+    numeric: bool = switch("Make numeric columns Gaussian, instead of suggesting bins.", negatable=True)
     reading: ReadOptions = group(ReadOptions, without=("unknown", "survey_weight", "cluster"))
 
     def check_together(self) -> None:
@@ -106,7 +106,7 @@ class LearnJob(Job):
 
     only: tuple[str, ...] = labels("A,B", "Take just these columns. Repeatable.")
     exclude: tuple[str, ...] = labels("A,B", "Take all columns but these. Repeatable.")
-    numeric: bool = switch("Take columns of numbers too, as gaussian variables.")
+    numeric: bool = switch("Take columns of numbers too, as gaussian variables.", negatable=True)
     forbid: NameLists = option("A,B", "Allow no edge from A to B. Repeatable.", _as_name_lists, (), repeatable=True)
     tier: NameLists = option(
         "A,B",

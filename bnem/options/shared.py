@@ -31,6 +31,8 @@ from bnem.options.base import (
 )
 from bnem.threads import DEFAULT_MEMORY, Resources, as_bytes, cores
 
+RIVALS = ({"alpha", "ess"}, {"weight", "survey_weight"})  # options of one kind, of which a job takes one
+
 # Reading.
 
 DEFAULT_MISSING = ("NA", "N/A", "#N/A", "NaN", "NULL", "#NULL!", "<NA>", "\\N", "?", "*")
