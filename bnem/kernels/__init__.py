@@ -49,9 +49,18 @@ def __getattr__(name: str) -> Callable[..., Any]:
 
 
 def aligned_zeros(*shape: int) -> Floats:
-    """An array that starts on a cache line. A vector that straddles two lines costs two loads."""
+    """An array of zeros that starts on a cache line. A vector that straddles two lines costs two loads."""
+    return _aligned(np.zeros, shape)
+
+
+def aligned_empty(*shape: int) -> Floats:
+    """Like `aligned_zeros`, for an array that is written before it is read."""
+    return _aligned(np.empty, shape)
+
+
+def _aligned(allocate: Callable[[int], Floats], shape: tuple[int, ...]) -> Floats:
     cells = math.prod(shape)
-    room = np.zeros(cells + _CACHE_LINE_FLOATS)
+    room = allocate(cells + _CACHE_LINE_FLOATS)
     first = -room.ctypes.data % _CACHE_LINE_BYTES // room.itemsize
     return room[first : first + cells].reshape(shape)
 

@@ -87,10 +87,11 @@ def test_python_runs_while_a_kernel_does():
         other.join()
 
 
-def test_aligned_zeros_start_on_a_cache_line():
+def test_aligned_arrays_start_on_a_cache_line():
     arrays = [kernels.aligned_zeros(rows, 3) for rows in range(1, 20)]
     assert all(array.ctypes.data % 64 == 0 and not array.any() for array in arrays)
-    assert arrays[4].shape == (5, 3)
+    assert arrays[4].shape == kernels.aligned_empty(5, 3).shape == (5, 3)
+    assert all(kernels.aligned_empty(rows).ctypes.data % 64 == 0 for rows in range(1, 20))
 
 
 def with_variant(variant, *arguments):
