@@ -50,6 +50,3 @@ def test_plain_steps_equal_hmmlearns(load):
     assert ours.tables["S"].p == approx(theirs.transmat_) and ours.tables["X"].p == approx(theirs.emissionprob_)
     assert ours.tables["S@1"].p[0] == approx(theirs.startprob_)
     assert ours.fit["log_likelihood"] == approx(theirs.score(frame[["X"]], lengths))
-
-
-ALL_FAMILIES = dynamic.ALL_FAMILIES  # TEMP

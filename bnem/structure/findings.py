@@ -1,1 +1,0 @@
-from bnem.structure.search import EdgeFindings, find_edges  # noqa: F401  # TEMP
