@@ -174,19 +174,12 @@ class Strides(NamedTuple):
         plan = (self.link_sizes, self.sizes, self.cell_at, self.halves, self.path, self.first)
         rooms = self.sequences_at_once
         tables, transposes, gradients = kernels.aligned_zeros(3, self.cell_at[-1])
-        forward, backward = _aligned_empty(rooms * self.message_cells), kernels.aligned_zeros(2 * self.widest)
+        forward, backward = kernels.aligned_empty(rooms * self.message_cells), kernels.aligned_zeros(2 * self.widest)
         workspace = (tables, transposes, gradients, forward, np.empty(rooms * self.longest), backward)
         posteriors = np.empty(len(links))
         kernel = getattr(kernels, f"forward_backward_of_{self.square}_states" if self.square else "forward_backward")
         log_probability = kernel(plan, workspace, links, weights, emissions, posteriors)
         return None if math.isnan(log_probability) else (log_probability, posteriors)
-
-
-def _aligned_empty(cells: int) -> Floats:
-    """An array that starts on a whole vector. Zeroing it would take a tenth of a pass along one long sequence."""
-    room = np.empty(cells + STATES_PER_VECTOR)
-    first = -room.ctypes.data // room.itemsize % STATES_PER_VECTOR
-    return room[first : first + cells]
 
 
 def _pairs(first: Ints) -> tuple[Ints, Bools, Ints]:
