@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Generic, TypeVar
 
 Target = TypeVar("Target", bound=Hashable)
@@ -12,9 +12,11 @@ Target = TypeVar("Target", bound=Hashable)
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?")
 # What a spreadsheet would run. A sign is harmless unless a call, a pipe or a sheet's name follows.
 # One that has apostrophes already gets another, so that guarding can be undone.
-_FORMULA = re.compile(r"'*(?:[=@]|[+-].*[(|!])", re.DOTALL)
+_FORMULA = re.compile(r"'*\s*(?:[=@]|[+-].*[(|!])", re.DOTALL)
 # Zero-width characters are not white space to Unicode, but they are just as invisible.
 _INVISIBLE = "\u200b\u2060\ufeff"
+_SURE_DIGITS = Context(prec=14)  # those that a little arithmetic on floats leaves alone
+_MOST_MEANT_DIGITS = 9
 
 
 def trimmed(text: str) -> str:
@@ -38,7 +40,15 @@ def numeral(text: str, decimal_comma: bool = False) -> str | None:
 def exact_value(text: str, decimal_comma: bool = False) -> Decimal | None:
     """The number that a text spells, if any. It is a Decimal, since long codes that differ are equal as floats."""
     number = numeral(text, decimal_comma)
-    return None if number is None else Decimal(number)
+    return None if number is None else _without_noise(Decimal(number))
+
+
+def _without_noise(number: Decimal) -> Decimal:
+    """0.7 for 0.7000000000000001 or 0.6999999999999999. A whole number may be a code, and stays."""
+    if number == number.to_integral_value():
+        return number
+    rounded = _SURE_DIGITS.normalize(number)
+    return rounded if len(rounded.as_tuple().digits) <= _MOST_MEANT_DIGITS else number
 
 
 def tidy(number: float) -> float:
@@ -51,7 +61,7 @@ def state_name(text: str, decimal_comma: bool) -> str:
     number = numeral(text, decimal_comma)
     if number is None or not ("." in number or "+" in number):
         return trimmed(text)
-    digits = f"{Decimal(number):f}"
+    digits = f"{_without_noise(Decimal(number)):f}"
     if "." in digits:
         digits = digits.rstrip("0").rstrip(".")
     return "0" if digits == "-0" else digits

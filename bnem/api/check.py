@@ -30,4 +30,5 @@ def run_check(model: Model, data: Sequence[object], job: CheckJob) -> tuple[Find
     if not data:
         return model_findings(model), []
     loaded = load_here(model, data, job.reading, job.machine.resources, keep_going=True)
+    job.policy.judge(notice for notice in loaded.notices if notice.stops)  # before any error that they would cause
     return data_findings(loaded, job.learning), [*loaded.notices, *never_observed(loaded.model, loaded.data)]

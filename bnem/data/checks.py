@@ -1,81 +1,218 @@
 """The checks on data. Each looks for one way in which a file can be read without an error and still be misread.
 
-    missing-code       sentinel codes for a blank, such as -999      sentinel_values, suspect_states
-    similar-states     two spellings of one state                    suspect_states
-    many-states        a measurement that was taken for states       suspect_states
-    stray-row          rows that are no cases                        rows_of_totals, rows_of_lone_values
-    ambiguous-number   a mark that may group thousands               ambiguous_numbers, in decimal_marks.py
-
-A check is a function from counts to its findings. The counts add up over blocks, files and workers, and those that are
-made while reading are kept in a Tally.
+CHECKS, at the end, lists them. A check is a function from the Facts to its notices. The facts are counts, which add up
+over blocks, files and workers; those that are made while reading are kept in a Tally.
 """
 
+import functools
+import itertools
 import math
+import operator
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints
-from bnem.data.cases import BLANK, LINE_BITS, Block, Cases, place_of
-from bnem.data.decimal_marks import DecimalMarks, ambiguous_numbers, readings, respelled
-from bnem.data.sources.base import Header, TextBlock
+from bnem.arrays import Floats, Ints
+from bnem.data import stray_rows
+from bnem.data.cases import BLANK, Block, Cases, place_of
+from bnem.data.dataset import LocalParts, Parts
+from bnem.data.decimal_marks import DecimalMarks, ambiguous_numbers, limit_in, readings, respelled, without_unit
+from bnem.data.sentinels import SentinelCodes, sentinel_states
+from bnem.data.stray_rows import ColumnTotal
 from bnem.errors import Notice, Place, counted, listing, quoted
+from bnem.families.noisy_max import NoisyMax
 from bnem.model.base import Model
-from bnem.text import folded, numeral, trimmed
+from bnem.model.network import BayesianNetwork
+from bnem.text import folded, numeral, state_name, tidy, trimmed
 
-# Sentinel codes.
+_MOST_EXAMPLES = 5
+_MOST_ROWS_REPORTED = 10
 
-
-_LONGEST_CODE = 12  # digits
-_LIMITS_OF_INTEGERS = (-(2**31), -(2**15), 2**15 - 1, 2**16 - 1, 2**31 - 1)
-
-_FAR = 3  # times the size of every other number
-_FAR_IF_REPEATED = 1.25  # a tail does not end in the same number several times
-_REPEATED = 3  # cells
-_FEW_OTHERS = 4  # cells; among fewer, any number may stand out
-_MANY_OTHERS = 30  # cells
-_SMALLEST_SURE_NEGATIVE = -77  # -1 or -9 may well be real
-
-_SURVEY_CODE = 9  # for a blank, on a scale that stops well short of it
-_HIGHEST_POINT_OF_A_SCALE = 5
-
-_SENTINEL_WORD = re.compile(
-    r"""\.[a-z_]?                                                   # Stata and SAS
-      | \#(?:div/0!|value!|ref!|name\?|num!|na|nv|n/a\ n/a)         # spreadsheets
-      | -nan | nan\(ind\) | -?1\.\#(?:ind|qnan) | undefined         # programs
-      | n\.a\.? | n\\a | missing | \.\.\.? | \?\?+
-      | [(<\[] (?:na|n/a|nan|null|none|missing|blank|empty) [)>\]]
-    """,
-    re.VERBOSE,
-)
-_DASHES = re.compile("[-\N{EN DASH}\N{EM DASH}]{1,3}")
+Key = TypeVar("Key")
+Figures = TypeVar("Figures", DecimalMarks, SentinelCodes, ColumnTotal)
+Examples = dict[str, dict[str, Place]]  # by variable, then by text: where it was first met
 
 
-def _sentinel_codes() -> frozenset[float]:
-    """The numbers that stand for blanks in surveys and instruments: 99, 998, 8888, -999.9 and so on."""
-    texts = []
-    for digits in range(2, _LONGEST_CODE + 1):
-        nines = "9" * digits
-        texts += [nines, nines[:-1] + "8", nines[:-1] + "7", "8" * digits, "7" * digits, nines + ".9", nines + ".99"]
-    sizes = [float(text) for text in texts]
-    return frozenset([*sizes, *(-size for size in sizes), -1, -7, -8, -9, *_LIMITS_OF_INTEGERS])
+@dataclass
+class Tally:
+    """What the checks count while the rows are read. The tallies of consecutive parts of the data add up."""
+
+    rows: int = 0  # read, blank ones included
+    observed_rows: int = 0
+    tokens: Counter[str] = field(default_factory=Counter)  # the cells that each token made blank
+    unknown: Counter[str] = field(default_factory=Counter)  # by variable: the cells that --unknown missing made blank
+    unknown_examples: Examples = field(default_factory=dict)
+    censored: Examples = field(default_factory=dict)  # those of them that are like <5
+    overruled: Examples = field(default_factory=dict)  # declared states that --missing names
+    # By the file and a variable that declares no states: the texts that `is_telling`.
+    telling: dict[tuple[int, str], dict[str, Place]] = field(default_factory=dict)
+    multiline: Place | None = None  # of the first row that seems to have swallowed others
+    decimal_marks: dict[tuple[int, int], DecimalMarks] = field(default_factory=dict)  # by the file and the column
+    sentinels: dict[tuple[int, str], SentinelCodes] = field(default_factory=dict)  # by the file and the variable
+    totals: dict[tuple[int, str], ColumnTotal] = field(default_factory=dict)  # likewise
+
+    def count_unknown(self, name: str, text: str, cells: int, first_place: Place, censored: bool) -> None:
+        """Note that some cells of variable `name` held an unknown text and were read as missing."""
+        self.unknown[name] += cells
+        examples = (self.censored if censored else self.unknown_examples).setdefault(name, {})
+        if len(examples) < _MOST_EXAMPLES:
+            examples.setdefault(text, first_place)
+
+    def count_values(self, name: str, values: Floats, lines: Ints, place: Place) -> None:
+        """Take in more values of a variable that is continuous or has bins. NaN is a blank."""
+        key = (place.position, name)
+        self.sentinels[key] = self.sentinels.get(key, SentinelCodes()) + SentinelCodes.of(values, lines, place)
+        self.totals[key] = self.totals.get(key, ColumnTotal()) + ColumnTotal.of(values, lines, place)
+
+    def __add__(self, later: "Tally") -> "Tally":
+        return Tally(
+            rows=self.rows + later.rows,
+            observed_rows=self.observed_rows + later.observed_rows,
+            tokens=self.tokens + later.tokens,
+            unknown=self.unknown + later.unknown,
+            unknown_examples=_first_met(self.unknown_examples, later.unknown_examples),
+            censored=_first_met(self.censored, later.censored),
+            overruled=_first_met(self.overruled, later.overruled),
+            telling=_first_met(self.telling, later.telling),
+            multiline=self.multiline or later.multiline,
+            decimal_marks=_added(self.decimal_marks, later.decimal_marks),
+            sentinels=_added(self.sentinels, later.sentinels),
+            totals=_added(self.totals, later.totals),
+        )
+
+    def notices(self) -> list[Notice]:
+        """What the checks find in rows that were streamed through a model that has all its states."""
+        return run_checks(Facts(self))
 
 
-SENTINEL_CODES = _sentinel_codes()
+def _added(earlier: dict[Key, Figures], later: dict[Key, Figures]) -> dict[Key, Figures]:
+    both = dict(earlier)
+    for key, figures in later.items():
+        both[key] = both[key] + figures if key in both else figures
+    return both
 
 
-def is_sentinel_word(text: str) -> bool:
-    """Whether the text, among numbers, is how some program or typist writes a blank."""
-    return bool(_SENTINEL_WORD.fullmatch(folded(text)) or _DASHES.fullmatch(text)) or text in ("None", "NaT")
+def _first_met(earlier: dict[Key, dict[str, Place]], later: dict[Key, dict[str, Place]]) -> dict[Key, dict[str, Place]]:
+    both = {key: dict(places) for key, places in earlier.items()}
+    for key, places in later.items():
+        for text, place in places.items():
+            both.setdefault(key, {}).setdefault(text, place)
+    return both
+
+
+class DiscreteColumn(NamedTuple):
+    """A discrete variable as the data shows it."""
+
+    name: str
+    header: str
+    position: int  # in the model
+    states: tuple[str, ...]
+    counts: dict[str, int]  # the rows in each state that has any
+    declared: bool  # the model lists the states
+    levels: Collection[str]  # the states that a categorical column lists
+
+
+@dataclass(frozen=True)
+class Facts:
+    """All that the checks look at. Where no states come from the data, there is only a tally."""
+
+    tally: Tally
+    model: Model | None = None  # for its families
+    columns: Sequence[DiscreteColumn] = ()
+    parts: Parts[Cases] = field(default_factory=lambda: LocalParts([]))
+    ends: Sequence[Block] = ()  # the first and last cases of each file
+    files: Sequence[str] = ()
+
+    @classmethod
+    def of(
+        cls,
+        tally: Tally,
+        model: Model,
+        parts: Parts[Cases],
+        levels: Mapping[str, Collection[str]],
+        files: Sequence[str],
+    ) -> "Facts":
+        """Those of a whole data set. `levels` has an entry for each variable whose states came from the data."""
+        if not levels:
+            return cls(tally)
+        sizes = model.shape(model.variables)
+        counts_by_part, ends_by_part = zip(*parts.collect(lambda cases: _counts_and_ends(cases, sizes)))
+        columns = []
+        for position, (variable, of_parts) in enumerate(zip(model.variables.values(), zip(*counts_by_part))):
+            name, states = variable.name, variable.states
+            counts = {state: rows for state, rows in zip(states, sum(of_parts).tolist()) if rows}
+            declared = name not in levels
+            columns.append(
+                DiscreteColumn(name, variable.header, position, states, counts, declared, levels.get(name, ()))
+            )
+        ends = stray_rows.end_rows(itertools.chain(*ends_by_part))
+        return cls(tally, model, [column for column in columns if column.counts], parts, ends, files)
+
+    @property
+    def undeclared(self) -> list[DiscreteColumn]:
+        """The columns that gave their variables their states."""
+        return [column for column in self.columns if not column.declared]
+
+    def at_state(self, notice: Notice, column: DiscreteColumn, state: str) -> Notice:
+        """The notice, placed at the first row in this state."""
+        first = functools.partial(_first_place, variable=column.position, state=column.states.index(state))
+        place = min(place for place in self.parts.collect(first) if place is not None)
+        return replace(notice, variable=column.name, place=place, column=column.header)
+
+
+def _counts_and_ends(cases: Cases, sizes: Sequence[int]) -> tuple[list[Ints], list[Block]]:
+    """For each variable, the number of cases in each state; and the cases at the ends of the files."""
+    counts: list[Ints] = [np.zeros(size, np.int64) for size in sizes]
+    ends = []
+    for block in cases:
+        ends += stray_rows.end_rows([block])
+        for count, codes in zip(counts, block.values):
+            # Bin 0 takes the blank and partly known cells, and is dropped.
+            bins = np.maximum(codes, BLANK) + 1
+            count += np.bincount(bins, minlength=len(count) + 1)[1:]
+    return counts, ends
+
+
+def _first_place(cases: Cases, variable: int, state: int) -> Place | None:
+    """Where the first case in this state was read, if there is one."""
+    for block in cases:
+        in_state = block.values[variable] == state
+        if in_state.any():
+            return place_of(block.origins[in_state.argmax()], cases.sources)
+    return None
+
+
+# Blanks.
+
+
+# A default token, and the states beside which it is more likely one of them: stars, regions and countries, elements.
+_COMPANY_OF_A_TOKEN = {"*": r"\*{2,5}", "NA": "EU|EMEA|APAC|LATAM|ZA|ZM|ZW|BW", "Na": "K|Cl|Ca|Mg"}
+
+
+def sentinel_values(facts: Facts) -> Iterator[Notice]:
+    """A number such as -999, far from a column's other values."""
+    of_all_files: dict[str, SentinelCodes] = defaultdict(SentinelCodes)
+    for (_, name), of_file in facts.tally.sentinels.items():
+        of_all_files[name] += of_file
+    for name, codes in of_all_files.items():
+        for code, met in codes.far_codes():
+            yield sentinel_notice(name, str(tidy(code)), met.cells, met.place)
+
+
+def sentinels_as_states(facts: Facts) -> Iterator[Notice]:
+    """A state such as -99 or Stata's dot."""
+    for column in facts.undeclared:
+        for state in sentinel_states(column.counts):
+            yield facts.at_state(sentinel_notice(column.name, state, column.counts[state]), column, state)
 
 
 def sentinel_notice(name: str, text: str, rows: int | None, place: Place | None = None) -> Notice:
-    """The warning that a value of variable `name` seems to stand for a blank."""
+    """The notice that a value of variable `name` seems to stand for a blank."""
     how_often = "" if rows is None else f" in {counted(rows, 'row')}"
     message = f"{name} has {quoted(text)}{how_often}, which looks like a code for a blank."
     word = text if re.fullmatch(r"[-\w.]+", text) else f"'{text}'"  # as a shell needs it
@@ -83,173 +220,128 @@ def sentinel_notice(name: str, text: str, rows: int | None, place: Place | None 
     return Notice("missing-code", message, name, place, advice)
 
 
-class _OtherValues(NamedTuple):
-    """The range of a column's values, apart from those that may be sentinel codes."""
-
-    low: float = math.inf
-    high: float = -math.inf
-    cells: int = 0
-
-    def joined(self, more: "_OtherValues") -> "_OtherValues":
-        return _OtherValues(min(self.low, more.low), max(self.high, more.high), self.cells + more.cells)
-
-
-def _is_far(code: float, cells: int, others: _OtherValues, measured: bool) -> bool:
-    """Whether a sentinel code, met in so many cells, lies too far from the other numbers to be one of them.
-
-    `measured` says that the column holds measurements, and not a few values such as prices that each repeat.
-    """
-    if not others.cells or others.low <= code <= others.high:
-        return False
-    if code == -1:  # beside 0, or beside 1 alone, it is a point of a scale
-        return cells >= _REPEATED and others.low >= 1 and others.high > 1
-    if code < 0 <= others.low:
-        return code <= _SMALLEST_SURE_NEGATIVE or (cells > 1 and others.cells >= _FEW_OTHERS)
-    if others.cells < _FEW_OTHERS:
-        return False
-    is_spike = measured and cells >= _REPEATED and others.cells >= _MANY_OTHERS
-    ratio = _FAR_IF_REPEATED if is_spike else _FAR
-    if 0 < code < others.low:  # such as 99 among years
-        return ratio * code < others.low and others.low - code > _FAR * (others.high - others.low) > 0
-    return abs(code) > ratio * max(abs(others.low), abs(others.high))
+def states_named_missing(facts: Facts) -> Iterator[Notice]:
+    """A cell that is a declared state, although --missing names it."""
+    advice = (
+        "To read it as a blank, remove it from the states. "
+        "To keep it, drop the flag and list it under `missing` of the variables where it is a blank."
+    )
+    for name, places in facts.tally.overruled.items():
+        for text, place in places.items():
+            message = f"--missing names {quoted(text)}, but {name} declares it as a state."
+            yield Notice("missing-is-state", message, name, place, advice)
 
 
-class _Occurrences(NamedTuple):
-    """Where a value was first met, and in how many cells."""
-
-    place: Place
-    cells: int
-
-
-@dataclass
-class SentinelCodes:
-    """The usual sentinel codes at the two ends of a numeric column, and the range of its other values.
-
-    Those of consecutive parts of the data add up.
-    """
-
-    others: _OtherValues = field(default_factory=_OtherValues)
-    codes: dict[float, _Occurrences] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, values: Floats, lines: Ints, place: Place) -> "SentinelCodes":
-        """Those of some rows' values, among which NaN is a blank."""
-        found = cls()
-        known = len(values) - int(np.count_nonzero(np.isnan(values)))
-        while known:
-            low = float(np.fmin.reduce(values))
-            high = float(np.fmax.reduce(values))
-            if low not in SENTINEL_CODES and high not in SENTINEL_CODES:
-                found.others = _OtherValues(low, high, known)
-                break
-            code = low if low in SENTINEL_CODES else high
-            rows = values == code
-            cells = int(np.count_nonzero(rows))
-            found.codes[code] = _Occurrences(place._replace(line=int(lines[rows.argmax()])), cells)
-            known -= cells
-            values = np.where(rows, math.nan, values)
-        return found
-
-    def __add__(self, later: "SentinelCodes") -> "SentinelCodes":
-        codes = dict(self.codes)
-        for code, met in later.codes.items():
-            earlier = codes.get(code, _Occurrences(met.place, cells=0))
-            codes[code] = _Occurrences(earlier.place, earlier.cells + met.cells)
-        return SentinelCodes(self.others.joined(later.others), codes)
-
-    def far_codes(self) -> Iterator[tuple[float, _Occurrences]]:
-        """The codes that lie so far from the other values that they seem to stand for blanks."""
-        for code, met in sorted(self.codes.items()):
-            if _is_far(code, met.cells, self.others, measured=True):
-                yield code, met
+def tokens_among_their_kind(facts: Facts) -> Iterator[Notice]:
+    """A default token that seems to be a state, as * does beside ** and ***."""
+    states = {column.name: column.states for column in facts.undeclared}
+    advice = "If it is a state, declare the `states`, or pass --no-default-missing. If not, name it with --missing."
+    for (_, name), places in facts.tally.telling.items():
+        for token in places.keys() & _COMPANY_OF_A_TOKEN.keys():
+            company = [state for state in states.get(name, ()) if re.fullmatch(_COMPANY_OF_A_TOKEN[token], state)]
+            if company and token not in states[name]:
+                message = (
+                    f"{name} has {quoted(token)}, which means a blank, but beside {quoted(company[0])} may be a state."
+                )
+                yield Notice("missing-is-state", message, name, places[token], advice)
 
 
-def sentinel_values(sentinels: Mapping[tuple[int, str], SentinelCodes]) -> Iterator[Notice]:
-    """A warning for each sentinel code among a variable's values. Keys are (file, variable)."""
-    of_all_files: dict[str, SentinelCodes] = {}
-    for (_, name), of_file in sentinels.items():
-        of_all_files[name] = of_all_files.get(name, SentinelCodes()) + of_file
-    for name, codes in of_all_files.items():
-        for code, met in codes.far_codes():
-            yield sentinel_notice(name, f"{code:.15g}", met.cells, met.place)
+def is_telling(text: str) -> bool:
+    """Whether a text may say more than the state or the blank that it is read as."""
+    return text in _COMPANY_OF_A_TOKEN or ("." in text and numeral(text) is not None)
 
 
-def _sentinel_words(states: Sequence[str]) -> list[str]:
-    suspects = [state for state in states if is_sentinel_word(state)]
-    others = [state for state in states if state not in suspects]
-    if others and all(numeral(state) is not None or state in ("True", "False") for state in others):
-        return suspects
-    # Among words, None may be an answer, and so may a dash beside a plus.
-    has_plus = any("+" in state for state in others)
-    return [
-        state
-        for state in suspects
-        if _SENTINEL_WORD.fullmatch(folded(state)) or (_DASHES.fullmatch(state) and not has_plus)
-    ]
+def unknown_values(facts: Facts) -> Iterator[Notice]:
+    """What --unknown missing read as blanks."""
+    for name, places in sorted(facts.tally.unknown_examples.items()):
+        examples = listing(map(quoted, list(places)[:_MOST_EXAMPLES]))
+        message = (
+            f"{name} has {counted(facts.tally.unknown[name], 'unknown value')} read as missing, such as {examples}."
+        )
+        yield Notice("unknown-value", message, name, min(places.values()))
 
 
-def _sentinel_numbers(counts: Mapping[str, int]) -> list[str]:
-    numbers = {state: float(number) for state in counts if (number := numeral(state)) is not None}
-    suspects = [state for state, value in numbers.items() if value in SENTINEL_CODES]
-    values = sorted(value for state, value in numbers.items() if state not in suspects)
-    words = [state for state in counts if state not in numbers and not is_sentinel_word(state)]
-    if not values:  # as in yes, no, -99
-        return [state for state in suspects if words and abs(numbers[state]) >= _SURVEY_CODE]
-
-    rows = sum(counts[state] for state in numbers if state not in suspects)
-    others = _OtherValues(values[0], values[-1], rows)
-    far = [state for state in suspects if _is_far(numbers[state], counts[state], others, measured=False)]
-    if values[-1] == _SURVEY_CODE and _is_short_scale(values[:-1]):
-        far += [state for state, value in numbers.items() if value == _SURVEY_CODE and counts[state] > 1]
-    return far
+def censored_values(facts: Facts) -> Iterator[Notice]:
+    """A value such as <5 that --unknown missing would read as a blank."""
+    for name, places in sorted(facts.tally.censored.items()):
+        text, place = next(iter(places.items()))
+        message = f"{name} has {quoted(text)}, which is censored at a limit. As a blank it would bias the result."
+        yield Notice("censored-value", message, name, place, binning_advice(text))
 
 
-def _is_short_scale(values: Sequence[float]) -> bool:
-    """Whether the sorted values are 0, 1, ... or 1, 2, ..., and few."""
-    if len(values) < 2 or values[0] not in (0, 1) or values[-1] > _HIGHEST_POINT_OF_A_SCALE:
-        return False
-    return list(values) == list(range(int(values[0]), int(values[-1]) + 1))
+def binning_advice(text: str) -> str:
+    """How to keep what a censored value such as <5 says."""
+    limit = limit_in(text)
+    if limit is None:
+        return "Give the variable `bins` with an edge at the limit, and list this text under that state's `values`."
+    edge = f"{limit.edge:.15g}"
+    if limit.is_upper:
+        return f"Give the variable `bins` whose first edge is {'above ' * limit.is_reached}{edge}, and no `family`."
+    return f"Give the variable `bins` whose last edge is {edge}, and no `family`."
+
+
+# Numbers.
+
+
+def thousands_or_fractions(facts: Facts) -> Iterator[Notice]:
+    """A column of numbers such as 1,200, with nothing to say which they are."""
+    return (found for found in ambiguous_numbers(facts.tally.decimal_marks) if isinstance(found, Notice))
+
+
+def mixed_units(facts: Facts) -> Iterator[Notice]:
+    """A column that has $5 beside €5, or 12% beside 0.12, in one file or in several."""
+    by_column: dict[str, list[DecimalMarks]] = defaultdict(list)
+    for marks in facts.tally.decimal_marks.values():
+        by_column[folded(marks.column)].append(marks)
+    for of_files in by_column.values():
+        marks = functools.reduce(operator.add, of_files)
+        if len(marks.units) > 1:
+            (_, usual), (place, other), *_ = sorted(marks.units.values())
+            message = f"column {marks.column} has {quoted(other)} after {quoted(usual)}, which may be in another unit."
+            advice = "Write the whole column in one unit, with its sign on every number or on none."
+            yield Notice("ambiguous-number", message, place=place, advice=advice, column=marks.column)
 
 
 # States that were taken from the data.
 
 
 _DECORATION = re.compile(
-    r"""\x1b\[[0-9;]*m               # a terminal's colour
-      | </?[a-z]+> | &nbsp; | \*\*   # HTML and Markdown
-      | [\s\x00-\x1f]                # spaces and control characters
-      | [.,;]$                       # final punctuation
-      | ^['"] | ['"]$                # quotes around the whole
+    r"""\x1b\[[0-9;]*m                     # a terminal's colour
+      | </?[a-z]+> | &nbsp;                # HTML
+      | [\s\x00-\x1f]                      # spaces and control characters
+      | [.,;]$                             # final punctuation
+      | ^['"] | ['"]$                      # quotes around the whole
     """,
     re.VERBOSE,
 )
+_BOLD = re.compile(r"\*\*([^*]+)\*\*")  # in Markdown
 _TRUE = ("true", "yes", "1", "t", "y")
 _FALSE = ("false", "no", "0", "f", "n")
+_LONG_FRACTION = re.compile(r"\.[0-9]{7}")
+_NOISE_OF_A_SHORT_FLOAT = 1e-7  # relative
+_NOISE_AT_ZERO = 1e-14  # relative to the largest number
 _MOST_WHOLE_NUMBERS = 40  # as states, so that the days of a month pass
 _MOST_FRACTIONS = 20
+_MOST_WORDS_AMONG_MEASUREMENTS = 0.1  # as a share of the states
 
 
-def suspect_states(name: str, counts: Mapping[str, int], categorical: bool = False) -> Iterator[tuple[str, Notice]]:
-    """The states that variable `name` took from the data and that draw a warning, each with that warning.
+def two_spellings_of_a_state(facts: Facts) -> Iterator[Notice]:
+    """Two states that seem to be one."""
+    for column in facts.undeclared:
+        if pair := similar_states(column.counts):
+            state, notice = two_spellings(column.name, pair, column.counts)
+            yield facts.at_state(notice, column, state)
 
-    `counts` has the rows in each state. A `categorical` column listed its own states. The warnings have no place yet.
-    """
-    counts = {state: rows for state, rows in counts.items() if rows}
-    sentinels = [*_sentinel_words(list(counts)), *_sentinel_numbers(counts)]
-    for state in sentinels:
-        yield state, sentinel_notice(name, state, counts[state])
 
+def similar_states(counts: Mapping[str, int]) -> tuple[str, str] | None:
+    """Two of the states that seem to be one, given the rows in each."""
+    sentinels = sentinel_states(counts)
     states = [state for state in counts if state not in sentinels]
-    if pair := _alike_but_for_decoration(states) or _one_truth_value(states):
-        yield two_spellings(name, pair, counts)
-    if not categorical and _are_measurements(states):
-        message = f"{name} has {len(states):,} different numbers, and each became a state."
-        advice = "Give a measurement `bins` or `family: gaussian`. If the numbers are codes, declare the states."
-        yield states[0], Notice("many-states", message, name, advice=advice)
+    return _alike_but_for_decoration(states) or _alike_but_for_rounding(states) or _one_truth_value(states)
 
 
 def two_spellings(name: str, pair: tuple[str, str], counts: Mapping[str, int]) -> tuple[str, Notice]:
-    """The rarer of two states that seem to be one, and the warning about them."""
+    """The rarer of two states that seem to be one, and the notice about them."""
     message = f"{name} has both {quoted(pair[0])} and {quoted(pair[1])} as states."
     advice = "If they are one, declare the `states`, and give the other spellings under `values`."
     return min(pair, key=lambda state: counts[state]), Notice("similar-states", message, name, advice=advice)
@@ -259,10 +351,22 @@ def _alike_but_for_decoration(states: Sequence[str]) -> tuple[str, str] | None:
     """Two states that differ only in a final full stop, spacing, markup, separators or the width of their letters."""
     seen: dict[str, str] = {}
     for state in states:
-        plain = _DECORATION.sub("", unicodedata.normalize("NFKC", respelled(state, ".")).casefold())
+        text = unicodedata.normalize("NFKC", respelled(state, ".")).casefold()
+        plain = _DECORATION.sub("", _BOLD.sub(r"\1", text))
         earlier = seen.setdefault(plain, state)
         if plain and earlier != state:
             return earlier, state
+    return None
+
+
+def _alike_but_for_rounding(states: Sequence[str]) -> tuple[str, str] | None:
+    """Two numbers that differ only by the error of a float, as 0.7 and 0.699999988079071 do."""
+    numbers = sorted((float(number), state) for state in states if (number := numeral(state)) is not None)
+    noise = _NOISE_AT_ZERO * max((abs(value) for value, _ in numbers), default=0)
+    for (low, one), (high, other) in itertools.pairwise(numbers):
+        is_long = _LONG_FRACTION.search(one) or _LONG_FRACTION.search(other)
+        if is_long and math.isclose(low, high, rel_tol=_NOISE_OF_A_SHORT_FLOAT, abs_tol=noise):
+            return one, other
     return None
 
 
@@ -283,250 +387,216 @@ def is_padded_code(text: str) -> bool:
     return len(text) > 1 and text.startswith("0") and text.isdigit()
 
 
-def _are_measurements(states: Sequence[str]) -> bool:
-    if any(is_padded_code(state) or (numeral(state) is None and not readings(state)) for state in states):
-        return False
-    has_fractions = any("." in state for state in states)
-    return len(states) > (_MOST_FRACTIONS if has_fractions else _MOST_WHOLE_NUMBERS)
+def meaningful_zeros(facts: Facts) -> Iterator[Notice]:
+    """A code such as 1.10, which as a number is 1.1, in a file that also has 1.1 or 1.9."""
+    advice = "If they are codes or versions, declare the `states` as they are written, in quotes."
+    for (_, name), places in facts.tally.telling.items():
+        for text, place in places.items():
+            if found := re.fullmatch(r"([0-9]+)\.([0-9]+?)0+", text):
+                neighbours = [f"{found[1]}.{found[2]}", *([f"{found[1]}.9"] if text.endswith(".10") else [])]
+                if other := next(filter(places.__contains__, neighbours), None):
+                    read = state_name(text, decimal_comma=False)
+                    message = (
+                        f"{name} has {quoted(text)}, which as a number is {read}, but beside {other} may be a code."
+                    )
+                    yield Notice("similar-states", message, name, place, advice)
+                    break
 
 
-def count_states(cases: Cases, sizes: Sequence[int]) -> list[Ints]:
-    """For each variable, the number of cases in each state."""
-    counts: list[Ints] = [np.zeros(size, np.int64) for size in sizes]
-    for block in cases:
-        for count, codes in zip(counts, block.values):
-            # Bin 0 takes the blank and partly known cells, and is dropped.
-            bins = np.maximum(codes, BLANK) + 1
-            count += np.bincount(bins, minlength=len(count) + 1)[1:]
-    return counts
+def joined_states(facts: Facts) -> Iterator[Notice]:
+    """A state such as mild|severe, which beside declared states would mean one of the two."""
+    advice = "If it means one of these, declare the `states` without it. If it is a state of its own, declare it too."
+    for column in facts.undeclared:
+        for state in column.counts:
+            parts = [trimmed(part) for part in state.split("|")]
+            if len(parts) > 1 and state not in column.levels and any(part in column.states for part in parts):
+                message = f"{column.name} has {quoted(state)}, which may be partly known or a state of its own."
+                yield facts.at_state(Notice("joined-states", message, advice=advice), column, state)
+                break
 
 
-def first_place(cases: Cases, variable: int, state: int) -> Place | None:
-    """Where the first case in this state was read, if there is one."""
-    for block in cases:
-        in_state = block.values[variable] == state
-        if in_state.any():
-            return place_of(block.origins[in_state.argmax()], cases.sources)
-    return None
+def measurements_as_states(facts: Facts) -> Iterator[Notice]:
+    """So many different numbers that they are no states."""
+    advice = "Give a measurement `bins` or `family: gaussian`. If the numbers are codes, declare the states."
+    for column in facts.undeclared:
+        bare = {state: without_unit(state)[0] for state in column.counts}
+        numbers = [state for state, text in bare.items() if numeral(text) is not None or readings(text)]
+        are_codes = column.levels or any(map(is_padded_code, numbers))
+        if are_codes or len(bare) - len(numbers) > _MOST_WORDS_AMONG_MEASUREMENTS * len(bare):
+            continue
+        if len(numbers) > (_MOST_FRACTIONS if any("." in state for state in numbers) else _MOST_WHOLE_NUMBERS):
+            message = f"{column.name} has {len(numbers):,} different numbers, and each would be a state."
+            yield facts.at_state(Notice("many-states", message, advice=advice), column, numbers[0])
 
 
-# Rows that are no cases: a repeated header, a row of units, a footer or a row of totals.
+def unordered_states(facts: Facts) -> Iterator[Notice]:
+    """Words whose order an ordinal or noisy variable would take from the alphabet."""
+    if not isinstance(facts.model, BayesianNetwork):
+        return
+    unordered = {column.name: column for column in facts.undeclared if not _have_an_order(column)}
+    for family in facts.model.families.values():
+        for member in family.node.members:
+            column = unordered.get(member.stands_for or member.name)
+            if column is None or not family.orders_states(member.name):
+                continue
+            is_ranked = member.name == family.node.name and len(column.states) > 2
+            if is_ranked:
+                need = f"{column.name} is ranked by its states"
+                advice = "Declare its `states` from the lowest to the highest."
+            elif isinstance(family, NoisyMax) and member.name not in family.absent:
+                need = f"{family.node.name} takes the first state of {column.name} to be the absent one"
+                advice = "Declare the `states` with the absent one first, or name it under `absent`."
+            else:
+                continue
+            del unordered[column.name]
+            message = f"{need}, but the data gives no order to {listing(map(quoted, column.states), 6)}."
+            yield facts.at_state(Notice("unordered-states", message, advice=advice), column, next(iter(column.counts)))
 
 
-_LEAST_TERMS_OF_A_TOTAL = 5
-_ROUNDING_OF_A_TOTAL = 1e-4  # relative
-
-_MOST_NOTICES_PER_BLOCK = 10
-_MOST_LONE_SHARE = 1 / 3  # of a column's cells, for it to count as one that repeats
-_RARE_SHARE = 0.1
-_LAST_LINE_OF_A_HEADER = 3  # survey tools write up to three
+def _have_an_order(column: DiscreteColumn) -> bool:
+    states = column.states
+    if len(states) == 2 and (folded(states[0]), folded(states[1])) in zip(_FALSE, _TRUE):
+        return True
+    return len(states) == 1 or set(states) <= set(column.levels) or all(numeral(state) is not None for state in states)
 
 
-def repeated_header_line(text: TextBlock, header: Header, used: Sequence[int]) -> int | None:
-    """The first line that repeats the header, if each `used` column holds its own name in just the same rows."""
-    if len(used) < 2:  # one cell that matches is no sign
-        return None
-    holds_name: list[Bools] = []  # [column][row]
-    for position in used:
-        column = text.columns[position]
-        name = trimmed(header.names[position])
-        # `in` is much quicker than trimming, and rules out nearly every text.
-        spellings = [index for index, cell in enumerate(column.texts) if name in cell and trimmed(cell) == name]
-        if not spellings:
-            return None
-        holds_name.append(np.isin(column.which, spellings))
-    if not all(np.array_equal(rows, holds_name[0]) for rows in holds_name):
-        return None
-    return int(text.lines[holds_name[0].argmax()])
+# Rows.
 
 
-def rows_of_lone_values(cases: Cases, model: Model, counts: Sequence[Ints], copies: int = 1) -> list[Notice]:
-    """Warnings about rows whose every value is lone, among the columns where most values repeat.
-
-    A lone value occurs just `copies` times, and if that is more than once, only the first lines of files are searched.
-    Some must have become states that were not declared. `counts` is `count_states` of all the data.
-    """
-    states = [variable.states for variable in model.variables.values()]
-    lone_states = _lone_states(counts, copies)
-    oddness = {
-        variable: _oddness(states[variable], lone_states[variable], counts[variable])
-        for variable in cases.recoding
-        if variable in lone_states and lone_states[variable].any()
-    }
-    if not oddness:
-        return []
-    advice = "If it is a second header, a row of units or a footer, remove it; if it is data, declare the states."
-    notices = []
-    for block in cases:
-        suspects = np.flatnonzero(_has_only_lone_values(block, lone_states, oddness))
-        if copies == 1:
-            suspects = suspects[:_MOST_NOTICES_PER_BLOCK]
-        else:
-            suspects = suspects[block.origins[suspects] % (1 << LINE_BITS) <= _LAST_LINE_OF_A_HEADER]
-        for case in suspects:
-            codes = block.values[:, case]
-            cells = [quoted(states[variable][codes[variable]]) for variable in lone_states if codes[variable] >= 0]
-            message = f"no other row of the file has any of this row's values: {listing(cells, most=5)}."
-            notices.append(Notice("stray-row", message, None, place_of(block.origins[case], cases.sources), advice))
-    return notices
+def swallowed_rows(facts: Facts) -> Iterator[Notice]:
+    """A cell that seems to hold the rows between two stray quotes."""
+    if facts.tally.multiline:
+        message = "a quote opens here and closes on a later line, and what it encloses looks like rows."
+        advice = 'If it is part of the text, as in 6", put the cell in quotes and double it: "6""".'
+        yield Notice("multiline-cell", message, None, facts.tally.multiline, advice)
 
 
-def _lone_states(counts: Sequence[Ints], copies: int) -> dict[int, Bools]:
-    """For each variable in which most cells repeat another, whether each state occurs just `copies` times."""
-    lone_states = {}
-    for variable, count in enumerate(counts):
-        is_lone = count == copies
-        if copies * is_lone.sum() < _MOST_LONE_SHARE * count.sum():
-            lone_states[variable] = np.append(is_lone, False)  # BLANK, being -1, picks this last entry
-    return lone_states
-
-
-def _oddness(states: Sequence[str], is_lone: Bools, count: Ints) -> Floats:
-    """Each state's share in showing that its row is no case. A lone word is enough; a lone number may be a tail."""
-    lone_are_rare = count[is_lone[:-1]].sum() < _RARE_SHARE * count.sum()
-    oddness = np.zeros(len(is_lone))
-    for state in np.flatnonzero(is_lone).tolist():
-        if numeral(states[state]) is None:
-            oddness[state] = 1
-        elif lone_are_rare:
-            oddness[state] = 0.5
-    return oddness
-
-
-def _has_only_lone_values(block: Block, lone_states: Mapping[int, Bools], oddness: Mapping[int, Floats]) -> Bools:
-    """Whether each case has only lone states and blanks, and their `oddness` adds up to 1."""
-    total = np.zeros(block.size)
-    all_lone_or_blank = np.ones(block.size, bool)
-    for variable, is_lone in lone_states.items():
-        codes = block.values[variable]
-        states = np.maximum(codes, BLANK)
-        all_lone_or_blank &= is_lone[states] | (codes == BLANK)
-        if variable in oddness:
-            total += oddness[variable][states]
-    return all_lone_or_blank & (total >= 1)
-
-
-@dataclass
-class ColumnTotal:
-    """The sum of a numeric column, and its last value. Those of consecutive parts of a file add up."""
-
-    total: float = 0  # NaN once a value is negative
-    terms: int = 0  # the positive values in the total
-    last: float = math.nan
-    last_place: Place | None = None
-
-    @classmethod
-    def of(cls, values: Floats, lines: Ints, place: Place) -> "ColumnTotal":
-        """That of some rows' values, among which NaN is a blank."""
-        if (values < 0).any():
-            return cls(total=math.nan)
-        is_blank = np.isnan(values)
-        if is_blank.all():
-            return cls()
-        total = float(np.fmax(values, 0).sum())  # fmax turns a blank into 0
-        row = len(values) - 1 - int(is_blank[::-1].argmin())
-        return cls(total, int(np.count_nonzero(values > 0)), float(values[row]), place._replace(line=int(lines[row])))
-
-    def __add__(self, later: "ColumnTotal") -> "ColumnTotal":
-        ending = self if later.last_place is None else later
-        return ColumnTotal(self.total + later.total, self.terms + later.terms, ending.last, ending.last_place)
-
-    @property
-    def ends_in_total(self) -> bool:
-        """Whether the last value is the sum of those before it."""
-        if self.terms <= _LEAST_TERMS_OF_A_TOTAL:
-            return False
-        return math.isclose(self.total, 2 * self.last, rel_tol=_ROUNDING_OF_A_TOTAL)
-
-
-def rows_of_totals(totals: Mapping[tuple[int, str], ColumnTotal]) -> Iterator[Notice]:
-    """A warning for each last row that holds the sum of a column. Keys are (file, variable)."""
-    summed: dict[Place, list[str]] = {}
-    for (_, name), total in totals.items():
-        if total.last_place is not None and total.ends_in_total:
-            summed.setdefault(total.last_place, []).append(name)
+def rows_of_totals(facts: Facts) -> Iterator[Notice]:
+    """A first or last row that holds the sum of a numeric column."""
+    summed: dict[Place, list[str]] = defaultdict(list)
+    for (_, name), total in facts.tally.totals.items():
+        if place := total.place_of_total():
+            summed[place].append(name)
     for place, names in summed.items():
-        message = f"this row holds the sum of the rows above it, in {listing(names, most=5)}."
+        message = f"this row holds the sum of the other rows, in {listing(names, most=5)}."
         yield Notice("stray-row", message, None, place, "If it is a row of totals, remove it.")
 
 
-# The counts that are made while reading.
+def margins(facts: Facts) -> Iterator[Notice]:
+    """Rows with a state such as Total or All, whose weights or values add up to those of the other states."""
+    for column in facts.undeclared:
+        for state in filter(stray_rows.names_a_summary, column.counts):
+            if 2 * column.counts[state] >= sum(column.counts.values()):  # they would be no fewer than their terms
+                continue
+            sums = functools.partial(_sums_by_side, variable=column.position, state=column.states.index(state))
+            if any(map(stray_rows.is_same_sum, *sum(facts.parts.collect(sums), np.zeros((2, 1))))):
+                message = f"the rows in which {column.name} is {quoted(state)} hold the sums of the others."
+                notice = Notice("stray-row", message, advice="If they are totals, remove them.")
+                yield facts.at_state(notice, column, state)
 
 
-_MOST_EXAMPLES = 5
-
-Key = TypeVar("Key")
-Figures = TypeVar("Figures", DecimalMarks, SentinelCodes, ColumnTotal)
-
-
-@dataclass
-class Tally:
-    """What the checks count while the rows are read. The tallies of consecutive parts of the data add up."""
-
-    rows: int = 0  # read, blank ones included
-    observed_rows: int = 0
-    tokens: Counter[str] = field(default_factory=Counter)  # the cells that each token made blank
-    unknown: Counter[str] = field(default_factory=Counter)  # by variable: the cells that --unknown missing made blank
-    unknown_examples: dict[str, dict[str, Place]] = field(default_factory=dict)  # by variable, then by text
-    multiline: Place | None = None  # of the first row that spans lines
-    decimal_marks: dict[tuple[int, int], DecimalMarks] = field(default_factory=dict)  # by the file and the column
-    sentinels: dict[tuple[int, str], SentinelCodes] = field(default_factory=dict)  # by the file and the variable
-    totals: dict[tuple[int, str], ColumnTotal] = field(default_factory=dict)  # likewise
-
-    def count_unknown(self, name: str, text: str, cells: int, first_place: Place) -> None:
-        """Note that some cells of variable `name` held an unknown text and were read as missing."""
-        self.unknown[name] += cells
-        examples = self.unknown_examples.setdefault(name, {})
-        if len(examples) < _MOST_EXAMPLES:
-            examples.setdefault(text, first_place)
-
-    def count_values(self, name: str, values: Floats, lines: Ints, place: Place) -> None:
-        """Take in more values of a variable that is continuous or has bins. NaN is a blank."""
-        key = (place.position, name)
-        self.sentinels[key] = self.sentinels.get(key, SentinelCodes()) + SentinelCodes.of(values, lines, place)
-        self.totals[key] = self.totals.get(key, ColumnTotal()) + ColumnTotal.of(values, lines, place)
-
-    def __add__(self, later: "Tally") -> "Tally":
-        examples = {name: dict(places) for name, places in self.unknown_examples.items()}
-        for name, places in later.unknown_examples.items():
-            for text, place in places.items():
-                examples.setdefault(name, {}).setdefault(text, place)
-        return Tally(
-            rows=self.rows + later.rows,
-            observed_rows=self.observed_rows + later.observed_rows,
-            tokens=self.tokens + later.tokens,
-            unknown=self.unknown + later.unknown,
-            unknown_examples=examples,
-            multiline=self.multiline or later.multiline,
-            decimal_marks=_added(self.decimal_marks, later.decimal_marks),
-            sentinels=_added(self.sentinels, later.sentinels),
-            totals=_added(self.totals, later.totals),
-        )
-
-    def notices(self) -> list[Notice]:
-        """The warnings of all the checks that need only this tally."""
-        return [
-            *self._unknown_values(),
-            *self._multiline_cells(),
-            *(found for found in ambiguous_numbers(self.decimal_marks) if isinstance(found, Notice)),
-            *sentinel_values(self.sentinels),
-            *rows_of_totals(self.totals),
-        ]
-
-    def _unknown_values(self) -> Iterator[Notice]:
-        for name, places in sorted(self.unknown_examples.items()):
-            examples = listing(map(quoted, list(places)[:_MOST_EXAMPLES]))
-            message = f"{name} has {counted(self.unknown[name], 'unknown value')} read as missing, such as {examples}."
-            yield Notice("unknown-value", message, name, min(places.values()))
-
-    def _multiline_cells(self) -> Iterator[Notice]:
-        if self.multiline:
-            advice = "If that is not meant, a stray quote has swallowed rows."
-            yield Notice("multiline-cell", "a quoted cell spans lines.", None, self.multiline, advice)
+def _sums_by_side(cases: Cases, variable: int, state: int) -> Floats:
+    """[side, column]: the sums of the weights and of each continuous variable, in this state and in the others."""
+    sums = np.zeros((2, 1))
+    for block in cases:
+        codes = block.values[variable]
+        sides = np.array([codes == state, (codes != state) & (codes != BLANK)], float)
+        sums = sums + sides @ np.vstack([block.weights, np.nan_to_num(block.continuous)]).T
+    return sums
 
 
-def _added(earlier: dict[Key, Figures], later: dict[Key, Figures]) -> dict[Key, Figures]:
-    both = dict(earlier)
-    for key, figures in later.items():
-        both[key] = both[key] + figures if key in both else figures
-    return both
+def headers_and_footers(facts: Facts) -> Iterator[Notice]:
+    """A row at either end of a file that is called Total, or whose states are all its own and unlike the others."""
+    lone = {column.name: stray_rows.lone_states(column.counts, len(facts.files)) for column in facts.columns}
+    advice = "If it is a second header, a row of units, a footer or a total, remove it; if not, declare the states."
+    for block in facts.ends:
+        places = [place_of(origin, facts.files) for origin in block.origins]
+        files = [-1, *(place.position for place in places if place), -1]
+        suspects = []
+        for case, place in enumerate(places):
+            codes = block.values[:, case]
+            row = [
+                (column, column.states[codes[column.position]])
+                for column in facts.columns
+                if codes[column.position] >= 0
+            ]
+            is_first, is_last = files[case] != files[case + 1], files[case + 1] != files[case + 2]
+            has_values = not np.isnan(block.continuous[:, case]).all()
+            odd = _summary_labels(row, lone, len(facts.files), is_last) or (
+                [] if has_values else _odd_cells(row, lone, is_first)
+            )
+            if odd:
+                message = f"this row is unlike the others: it has {listing(map(quoted, odd), most=5)}."
+                suspects.append(Notice("stray-row", message, None, place, advice))
+        yield from suspects[:_MOST_ROWS_REPORTED]
+
+
+Row = Sequence[tuple[DiscreteColumn, str]]  # the state of each column that is not blank
+LoneStates = Mapping[str, set[str] | None]  # by variable
+
+
+def _summary_labels(row: Row, lone: LoneStates, files: int, is_last: bool) -> list[str]:
+    """The states of a row that name it a total or, in the last row of a column that repeats, a mean."""
+    labels = []
+    for column, state in row:
+        if column.declared or column.counts[state] > files or state in column.levels:
+            continue
+        if stray_rows.names_a_total(state) or (is_last and lone[column.name] and stray_rows.names_a_summary(state)):
+            labels.append(state)
+    return labels
+
+
+def _odd_cells(row: Row, lone: LoneStates, is_first: bool) -> list[str]:
+    """The states of a row in the columns that repeat, if each is lone and together they are odd enough."""
+    states = []
+    oddness = 0.0
+    for column, state in row:
+        if (own := lone[column.name]) is None:
+            continue
+        if state not in own:
+            return []
+        states.append(state)
+        if not column.declared and state not in column.levels and state not in sentinel_states(column.counts):
+            oddness += stray_rows.oddness(state, column.counts, own, is_first)
+    return states if oddness >= 1 else []
+
+
+# The list.
+
+
+class Check(NamedTuple):
+    """A check, and whether what it finds stops the job. It does if the answer turns on it."""
+
+    find: Callable[[Facts], Iterable[Notice]]
+    stops: bool = True
+
+
+CHECKS = (
+    Check(swallowed_rows),
+    Check(rows_of_totals),
+    Check(margins),
+    Check(headers_and_footers),
+    Check(thousands_or_fractions),
+    Check(mixed_units),
+    Check(censored_values),
+    Check(sentinel_values),
+    Check(sentinels_as_states),
+    Check(states_named_missing),
+    Check(tokens_among_their_kind),
+    Check(two_spellings_of_a_state),
+    Check(meaningful_zeros),
+    Check(joined_states),
+    Check(measurements_as_states),
+    Check(unordered_states),
+    Check(unknown_values, stops=False),  # the user asked for it
+)
+
+
+def run_checks(facts: Facts) -> list[Notice]:
+    """What all the checks find. A row that is no case is named once, by the first to find it."""
+    notices: dict[object, Notice] = {}
+    for check in CHECKS:
+        for notice in check.find(facts):
+            subject = None if notice.code == "stray-row" else notice.message
+            notices.setdefault((notice.code, notice.place, subject), replace(notice, stops=check.stops))
+    return list(notices.values())

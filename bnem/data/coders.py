@@ -13,8 +13,9 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats
 from bnem.data.cases import BLANK, FIRST_SUBSET, Subset, Values
-from bnem.data.checks import SENTINEL_CODES, is_sentinel_word
-from bnem.data.decimal_marks import NAME_THE_MARK, is_ambiguous, readings, respelled
+from bnem.data.checks import binning_advice
+from bnem.data.decimal_marks import NAME_THE_MARK, is_ambiguous, is_censored, limit_in, readings, respelled
+from bnem.data.sentinels import SENTINEL_CODES, is_sentinel_word
 from bnem.errors import listing
 from bnem.text import Matcher, matcher_of, numeral, state_name, trimmed, unguarded
 from bnem.variable import Variable
@@ -31,12 +32,19 @@ class Rejection(NamedTuple):
     fix: str
     may_be_missing: bool = True  # --unknown missing applies
     once_per_column: bool = False  # otherwise it is reported once for each distinct text
+    censored: bool = False  # it is like <5
 
 
 # Such a cell is never read as missing, which would drop just the large values.
 HAS_MARKS = Rejection(
     "whose marks need --decimal to be read", NAME_THE_MARK, may_be_missing=False, once_per_column=True
 )
+
+
+def _censored(text: str) -> Rejection:
+    return Rejection(
+        "which is censored: it says only that the value is beyond a limit", binning_advice(text), censored=True
+    )
 
 
 class Token(NamedTuple):
@@ -96,6 +104,10 @@ class Coder(ABC):
         """A cell as `code` takes it, from a file with this decimal mark."""
         return text if trimmed(text) in self._token_texts else respelled(text, decimal)
 
+    def is_name(self, text: str) -> bool:
+        """Whether a text stands for something other than its number: a blank, or a state."""
+        return bool(self._tokens.find(text))
+
     @abstractmethod
     def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
         """The meaning of one text."""
@@ -132,6 +144,14 @@ class DeclaredStates(Coder):
         plain = super().respelled(text, decimal)
         is_a_name = trimmed(text) in self._spellings and not self._states.find(plain)
         return text if is_a_name else plain
+
+    def is_name(self, text: str) -> bool:
+        """As for any coder."""
+        return super().is_name(text) or self.names_a_state(text)
+
+    def names_a_state(self, text: str) -> bool:
+        """Whether a text is a state, or one of its other spellings."""
+        return bool(self._states.find(text))
 
     def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
         if decimal_comma and self._may_be_thousands(text):
@@ -174,8 +194,17 @@ class DeclaredStates(Coder):
             return None
         number = numeral(text, decimal_comma)
         if number is None:
-            return None
+            return self._outer_bin(text, decimal_comma)
         return bisect.bisect_right(self.variable.bins, float(number))
+
+    def _outer_bin(self, text: str, decimal_comma: bool) -> int | None:
+        """The first or the last bin, if it holds every value that a text such as <5 allows."""
+        limit, edges = limit_in(text, decimal_comma), self.variable.bins
+        if limit is None:
+            return None
+        if not limit.is_upper:
+            return len(edges) if limit.edge >= edges[-1] else None
+        return 0 if limit.edge < edges[0] or (limit.edge == edges[0] and not limit.is_reached) else None
 
     def _one_of(self, states: set[int]) -> Meaning:
         """The code of a cell that is known to be one of these states."""
@@ -195,6 +224,8 @@ class DeclaredStates(Coder):
     def _not_a_state(self, text: str) -> Rejection:
         if any(self._state_or_bin(number, False) is not None for number in readings(text)):
             return HAS_MARKS
+        if self.variable.bins and is_censored(text):
+            return _censored(text)
         denial = "neither a number nor" if self.variable.bins else "not"
         legal = listing(self.variable.states, most=20)
         fix = f"Add it to the states, or {OR_MISSING}"
@@ -292,6 +323,8 @@ class ContinuousValues(Coder):
             return float(number)
         if number is None and readings(text):
             return HAS_MARKS
+        if is_censored(text):
+            return _censored(text)
         reason = "which is not a finite number" if number is None else f"which is beyond {MAX_MAGNITUDE:g}"
         return Rejection(reason, f"Correct it, name it with --missing, or {OR_MISSING}")
 

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnem.arrays import Ints
 from bnem.data.cases import Cases, SpillFile
-from bnem.data.checks import Tally, count_states, first_place, rows_of_lone_values, suspect_states
+from bnem.data.checks import Facts, Tally, run_checks
 from bnem.data.dataset import Dataset, LocalParts, Parts, observable_scopes, summarise
 from bnem.data.decimal_marks import refuse_ambiguous_marks
-from bnem.data.matching import Found, agree_states
+from bnem.data.matching import agree_states
 from bnem.data.reading import Reading, open_matched, read_cases
 from bnem.data.sequences import RowModel, SequenceAssembler, SequenceCases
 from bnem.errors import BnemError, Notice, Problems, listing
@@ -21,8 +20,6 @@ from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.options import ReadOptions
 from bnem.threads import Resources
-
-_MOST_ROWS_REPORTED = 10
 
 
 @dataclass
@@ -41,14 +38,19 @@ def load_here(
 ) -> Loaded:
     """The data set, read on this machine. With `keep_going`, an error lists every problem and not only the first."""
     if isinstance(model, BayesianNetwork) and model.sequence is not None:
-        return _in_sequences(model, _load_rows(RowModel.of(model), data, options, resources, keep_going))
+        return _in_sequences(model, _load_rows(RowModel.of(model), data, options, resources, keep_going, model))
     return _load_rows(model, data, options, resources, keep_going)
 
 
 def _load_rows(
-    model: Model, data: Sequence[object], options: ReadOptions, resources: Resources, keep_going: bool
+    model: Model,
+    data: Sequence[object],
+    options: ReadOptions,
+    resources: Resources,
+    keep_going: bool,
+    template: Model | None = None,
 ) -> Loaded:
-    """The data set in which each row is a case."""
+    """The data set in which each row is a case. For `template`, see `combine`."""
     problems = Problems(keep_going)
     with ExitStack() as stack:
         try:
@@ -57,7 +59,7 @@ def _load_rows(
             reading = read_cases(model, sources, names, options, resources, problems)
         except BnemError as error:
             raise problems.followed_by(error) from None
-    return combine(model, LocalParts([reading]), names, notices, resources, problems)
+    return combine(model, LocalParts([reading]), names, notices, resources, problems, template)
 
 
 def combine(
@@ -67,8 +69,12 @@ def combine(
     notices: list[Notice],
     resources: Resources,
     problems: Problems,
+    template: Model | None = None,
 ) -> Loaded:
-    """One data set from parts that were read separately. Each has met the undeclared states in its own order."""
+    """One data set from parts that were read separately. Each has met the undeclared states in its own order.
+
+    `template` is the model of sequences, if `model` only describes their rows.
+    """
     tally = functools.reduce(operator.add, readings.collect(lambda reading: reading.tally))
     found_states, levels = zip(*readings.collect(lambda reading: (reading.found, reading.levels)))
     block_counts = readings.collect(lambda reading: len(reading.cases))
@@ -78,7 +84,8 @@ def combine(
     if not any(block_counts):
         problems.raise_any()
         lacking = "any weight" if tally.observed_rows else "a value for any variable"
-        raise BnemError(f"there are no cases, since no row has {lacking}.", files)
+        causes = [f"{notice.located} {notice.advice}" for notice in notices if notice.stops]
+        raise BnemError("\n".join([f"there are no cases, since no row has {lacking}.", *causes]), files)
 
     completed = agree_states(model, found_states, levels, files, problems)
     parts = readings.derive(functools.partial(Reading.recoded, model=completed))
@@ -89,9 +96,9 @@ def combine(
     hash_codes = model.spelling != "gaussian" or any(not variable.continuous for variable in model.declared)
     summaries = parts.collect(lambda cases: summarise(cases, len(model.variables), scopes, threads, hash_codes))
 
-    notices = [*notices, *tally.notices()]
-    if found_states[0]:  # every part has an entry for each variable that declares no states
-        notices += _check_found_states(completed, parts, levels, len(names))
+    listed = {name: {level for part in levels for level in part[name]} for name in levels[0]}
+    facts = Facts.of(tally, completed, parts, listed, names)
+    notices = [*notices, *run_checks(replace(facts, model=template or completed))]
     data = Dataset(parts, summaries, resources, survey_weighted=options.survey_weight is not None)
     return Loaded(completed, data, tally, notices, options)
 
@@ -106,43 +113,6 @@ def _with_mean_weight_one(parts: Parts[Cases]) -> Parts[Cases]:
     sizes, weights = zip(*parts.collect(size_and_weight))
     scale = sum(sizes) / sum(weights)
     return parts.derive(lambda cases: replace(cases, weight_scale=scale))
-
-
-def _check_found_states(model: Model, parts: Parts[Cases], levels: Sequence[Found], files: int) -> list[Notice]:
-    """Warnings about the states that came from the data, judged by how often each occurs in all the parts.
-
-    `levels` has, for each part, an entry for each variable that declared no states.
-    """
-    sizes = model.shape(model.variables)
-    counts_by_part = parts.collect(lambda cases: count_states(cases, sizes))
-    counts = [functools.reduce(operator.add, of_variable) for of_variable in zip(*counts_by_part)]
-    notices = _rows_that_are_no_cases(model, parts, counts, files)
-    for name in levels[0]:
-        variable = model.variables[name]
-        position = model.position[name]
-        categorical = any(of_part[name] for of_part in levels)
-        for state, notice in suspect_states(name, dict(zip(variable.states, counts[position].tolist())), categorical):
-            places = parts.collect(
-                functools.partial(first_place, variable=position, state=variable.states.index(state))
-            )
-            place = min(place for place in places if place is not None)
-            notices.append(replace(notice, place=place, column=variable.header))
-    return notices
-
-
-def _rows_that_are_no_cases(model: Model, parts: Parts[Cases], counts: Sequence[Ints], files: int) -> list[Notice]:
-    """Warnings about rows that look like no data: one of a kind, or one at the top of every file."""
-
-    def with_copies(copies: int) -> list[Notice]:
-        by_part = parts.collect(lambda cases: rows_of_lone_values(cases, model, counts, copies))
-        return [notice for of_part in by_part for notice in of_part]
-
-    notices = with_copies(1)
-    if files > 1:
-        second_headers = with_copies(files)
-        if len({notice.place.position for notice in second_headers if notice.place}) == files:
-            notices += second_headers
-    return notices[:_MOST_ROWS_REPORTED]
 
 
 def _in_sequences(template: BayesianNetwork, rows: Loaded) -> Loaded:

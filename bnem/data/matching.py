@@ -1,6 +1,6 @@
 """Matching the data to the model: which column holds which variable, and which states are taken from the data."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from bnem.arrays import Ints
 from bnem.data.cases import BLANK
-from bnem.data.coders import MAX_FOUND_STATES, spellings
+from bnem.data.coders import MAX_FOUND_STATES
 from bnem.data.sources.base import Header, match_headers
 from bnem.errors import Notice, Problems, listing, near_matches, quoted, suggestion
 from bnem.model.base import Model
@@ -238,21 +238,6 @@ def _fault(name: str, states: Sequence[str]) -> str | None:
             f"Declare the `states` of {name}: list one of them to merge them, or both to keep them apart."
         )
     return None
-
-
-def missing_but_declared(model: Model, tokens: Sequence[str]) -> Iterator[Notice]:
-    """A warning for each declared state that --missing names, since the state wins."""
-    if not tokens:
-        return
-    matcher = matcher_of(tokens, numeric=True)
-    for name, variable in model.variables.items():
-        if variable.latent:
-            continue
-        for text, _ in spellings(variable):
-            if matcher.find(text):
-                message = f"--missing names {quoted(text)}, but {name} declares it, so there it was read as a state."
-                advice = "To read it as a blank, remove it from the states. To keep it, use `missing` on the others."
-                yield Notice("missing-is-state", message, name, advice=advice)
 
 
 def recoding(model: Model, found: Found) -> dict[int, Ints]:

@@ -1,7 +1,7 @@
 """Reading sources as coded cases: each block of text goes through the Encoder, and the cases are kept in blocks."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import BLANK, Block, Cases, SpillFile, Subset, Values, origins_of
-from bnem.data.checks import Tally, repeated_header_line
+from bnem.data.checks import Tally, is_telling
 from bnem.data.coders import (
     Coded,
     Coder,
@@ -22,7 +22,7 @@ from bnem.data.coders import (
     Weights,
     plain_values,
 )
-from bnem.data.decimal_marks import NAME_THE_MARK, DecimalMarks, contradicts
+from bnem.data.decimal_marks import NAME_THE_MARK, DecimalMarks, PlacedCells, contradicts
 from bnem.data.keys import Clusters, SequenceIds, Times
 from bnem.data.matching import (
     Columns,
@@ -30,11 +30,11 @@ from bnem.data.matching import (
     assign_columns,
     headers_to_find,
     match_headers,
-    missing_but_declared,
     recoding,
 )
 from bnem.data.sources.base import FloatTests, Header, Source, SpilledSource, TextBlock, TextColumn
 from bnem.data.sources.opening import open_sources, repeated_files
+from bnem.data.stray_rows import repeated_header_line
 from bnem.errors import BnemError, Notice, Place, Problems, listing, near_matches, quoted, suggestion
 from bnem.model.base import Model
 from bnem.options import ReadOptions
@@ -89,8 +89,8 @@ def match_sources(
             _require_a_header(source.header, required)
     headers = [source.header for source in sources]
     assigned, notices = assign_columns(model, headers, options, problems, optional)
+    notices += [doubt for columns in assigned for doubt in columns.header.doubts_about(columns.used)]
     notices += repeated_files(header.place.name for header in headers)
-    notices += missing_but_declared(model, options.missing)
     return [MatchedSource(source, columns) for source, columns in zip(sources, assigned)], notices
 
 
@@ -153,6 +153,7 @@ class Encoder:
             name: coder_for(model, variable, tokens, self.subsets) for name, variable in model.variables.items()
         }
         self._continuous = [name for name, variable in model.variables.items() if variable.continuous]
+        self._named_missing = matcher_of(options.missing, numeric=True) if options.missing else None
         self._weight_coder = Weights()
         self._cluster_coder = Clusters(tokens)
         self._with_rejected_cells: set[str] = set()  # variables, whose rejected cells are not also reported as blanks
@@ -165,6 +166,28 @@ class Encoder:
     def found_levels(self) -> dict[str, list[str]]:
         """For each variable that declares no states, those that categorical columns have listed."""
         return {name: list(coder.levels) for name, coder in self._coders.items() if isinstance(coder, FoundStates)}
+
+    def with_plain_numbers(self, text: TextBlock, columns: Columns) -> TextBlock:
+        """The block with $1,200.50 as 1200.50 and 12% as 12, in the columns that hold measurements."""
+        header = columns.header
+        coders = [(position, self._coders[name]) for name, position in columns.variables.items()]
+        if columns.weight is not None:
+            coders.append((columns.weight, self._weight_coder))
+        named_mark = self._decimal(header) is not None
+        plain = {}
+        for position, coder in coders:
+            if coder.reads_measurements and position not in plain:
+                cells = PlacedCells(text.columns[position], text.lines, header.place, text.floats.get(position))
+                plain[position] = self._marks(header, position, measured=True).plain(cells, coder.is_name, named_mark)
+        return replace(text, columns={**text.columns, **plain}) if plain else text
+
+    def _marks(self, header: Header, position: int, measured: bool) -> DecimalMarks:
+        new = DecimalMarks(trimmed(header.names[position]), measured, header.decimal_comma)
+        return self.tally.decimal_marks.setdefault((header.place.position, position), new)
+
+    def _decimal(self, header: Header) -> str | None:
+        """The mark that --decimal names. In a source that holds numbers as numbers, a point is always decimal."""
+        return None if header.typed and self.options.decimal == "," else self.options.decimal
 
     def encode(self, text: TextBlock, columns: Columns) -> tuple[Block, Bools]:
         """Every row as a case, and which of them observe anything."""
@@ -246,6 +269,16 @@ class Encoder:
         if position in text.floats:
             np.copyto(out, text.floats[position], where=~np.isnan(text.floats[position]))
 
+        if isinstance(coder, FoundStates):
+            named = matcher_of([*self.options.missing, *self.model.variables[name].missing])
+            places = self.tally.telling.setdefault((header.place.position, name), {})
+            _note_first_places(places, column, coded, lambda cell: is_telling(cell) and not named.find(cell))
+        elif isinstance(coder, DeclaredStates) and (missing := self._named_missing):
+            places = self.tally.overruled.setdefault(name, {})
+            _note_first_places(
+                places, column, coded, lambda cell: bool(missing.find(cell) and coder.names_a_state(cell))
+            )
+
         if isinstance(coder, ContinuousValues):
             self.tally.count_values(name, out, text.lines, header.place)
         elif coder.reads_measurements:  # and puts them in bins
@@ -270,8 +303,8 @@ class Encoder:
 
     def _spelled(self, coder: Coder, column: _PlacedColumn) -> tuple[Sequence[str], bool]:
         """The column's texts as the coder takes them, and whether a comma may still be a decimal mark in them."""
-        decimal = self.options.decimal
-        if decimal is None or column.header.typed:
+        decimal = self._decimal(column.header)
+        if decimal is None:
             return column.cells.texts, column.header.decimal_comma
         return [coder.respelled(text, decimal) for text in column.cells.texts], False
 
@@ -293,11 +326,8 @@ class Encoder:
         return coded
 
     def _note_decimal_marks(self, column: _PlacedColumn, coded: Coded, measured: bool) -> None:
-        place = column.header.place
-        marks = self.tally.decimal_marks.setdefault(
-            (place.position, column.position), DecimalMarks(column.label, measured)
-        )
-        marks.see(column.cells, [*coded.tokens, *coded.rejections], column.lines, place)
+        marks = self._marks(column.header, column.position, measured)
+        marks.see(column.cells, [*coded.tokens, *coded.rejections], column.lines, column.header.place)
 
     def _settle_rejections(self, column: _PlacedColumn, rejections: dict[int, Rejection]) -> None:
         """Count each rejected text as missing, or report it, in the order of the file."""
@@ -309,7 +339,7 @@ class Encoder:
             cell = column.cells.texts[index]
             place = column.header.place._replace(line=int(column.lines[first_rows[index]]))
             if rejection.may_be_missing and self.options.unknown == "missing":
-                self.tally.count_unknown(column.variable, cell, int(uses[index]), place)
+                self.tally.count_unknown(column.variable, cell, int(uses[index]), place, rejection.censored)
                 continue
             self._with_rejected_cells.add(column.variable)
             message = f"column {column.label} has {quoted(cell)}, {rejection.reason}.\n{rejection.fix}"
@@ -334,6 +364,17 @@ class Encoder:
         if key not in self._reported:
             self._reported.add(key)
             self.problems.report(message, place, column=column)
+
+
+def _note_first_places(
+    places: dict[str, Place], column: _PlacedColumn, coded: Coded, test: Callable[[str], bool]
+) -> None:
+    """Add where each text that passes the test first stands, unless it is known already or was rejected."""
+    cells = PlacedCells(column.cells, column.lines, column.header.place)
+    for index, cell in enumerate(column.cells.texts):
+        is_new = cell.strip() not in places and index not in coded.rejections
+        if is_new and test(cell.strip()) and (place := cells.first_place(cell)):
+            places[cell.strip()] = place
 
 
 def _contradictions(texts: Sequence[str], coded: Coded, decimal: str) -> dict[int, Rejection]:
@@ -376,7 +417,8 @@ def stream_rows(
     for matched in sources:
         positions = range(len(matched.source.header.names)) if all_columns else matched.columns.used
         float_tests = None if all_columns else encoder.float_tests(matched.columns)
-        for text in matched.source.blocks(positions, threads, encoder.problems, float_tests):
+        for as_written in matched.source.blocks(positions, threads, encoder.problems, float_tests):
+            text = encoder.with_plain_numbers(as_written, matched.columns)
             block, observed = encoder.encode(text, matched.columns)
             yield Rows(matched, text, block, observed)
             announce("reading", f"{encoder.tally.rows:,} rows")

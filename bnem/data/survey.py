@@ -3,16 +3,28 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bnem.arrays import Ints
-from bnem.data.checks import Tally, is_padded_code, is_sentinel_word, sentinel_notice, suspect_states, two_spellings
+from bnem.data.checks import Tally, is_padded_code, is_telling, sentinel_notice, similar_states, two_spellings
 from bnem.data.coders import MAX_FOUND_STATES
-from bnem.data.decimal_marks import NAME_THE_MARK, readings, respelled
-from bnem.data.loading import load_here
+from bnem.data.decimal_marks import (
+    NAME_THE_MARK,
+    is_censored,
+    plain_numbers,
+    proved_groups,
+    readings,
+    respelled,
+    without_unit,
+)
+from bnem.data.loading import Loaded, load_here
 from bnem.data.matching import look_alikes, ordered_states
+from bnem.data.sentinels import is_sentinel_word, sentinel_states
 from bnem.data.sources.base import Header, Source, TextColumn
+from bnem.data.stray_rows import names_a_summary
 from bnem.errors import BnemError, Notice, Place, Problems, listing, quoted
 from bnem.model.network import BayesianNetwork
 from bnem.options import ReadOptions
@@ -24,7 +36,6 @@ _MOST_NUMERIC_STATES = 12
 _MOST_SLIPS = 5  # texts among numbers, each met once in a file, such as a unit
 _ALWAYS_PLAUSIBLE_STATES = 30
 _LEAST_CELLS_PER_STATE = 4  # on average, in a column with more states than that
-_LARGEST_EDGE = 1e300  # of a bin
 _IDENTIFIER_NAMES = ("id", "idnum", "rownames", "index", "key", "uuid")
 _IDENTIFIER_ENDINGS = ("_id", "Id", "ID")
 
@@ -40,6 +51,9 @@ class SurveyedColumn:
     tokens: set[str] = field(default_factory=set)  # those that were met
     rows: int = 0
     files: int = 0
+    decimal_comma: bool = False  # some file may have one
+    decimal: str | None = None  # the mark that --decimal names
+    doubts: list[Notice] = field(default_factory=list)  # those of its sources, such as formulas with no saved value
 
     def states(self) -> tuple[str, ...]:
         """The column's levels and values, without its `choices`."""
@@ -50,32 +64,42 @@ class SurveyedColumn:
         with_bar = (value for value in self.counts if "|" in value and value not in self.levels)
         return {value for value in with_bar if all(trimmed(part) in self.counts for part in value.split("|"))}
 
+    @cached_property
     def numeric_values(self) -> dict[str, float]:
-        """The values that are numbers, by their text."""
-        return {state: float(number) for state in self.counts if (number := numeral(state)) is not None}
+        """The values that are numbers, by their text. It is asked for only once all cells are counted."""
+        if self.decimal is None:
+            plain = plain_numbers(self.counts, self.decimal_comma, proved_groups(self.counts, self.decimal_comma))
+        else:  # the values without a unit were respelled as they were counted
+            parts = map(without_unit, self.counts)
+            plain = [respelled(number, self.decimal) if unit else number for number, unit in parts]
+        numbers = (numeral(text, self.decimal_comma) for text in plain)
+        return {state: float(number) for state, number in zip(self.counts, numbers) if number is not None}
 
     @property
     def is_numeric(self) -> bool:
-        """Whether it holds numbers, apart from words for a blank and a few slips."""
-        numbers = self.numeric_values()
+        """Whether it holds numbers, apart from words for a blank, censored values and a few slips."""
+        numbers = self.numeric_values
         words = [state for state in self.counts if state not in numbers and not is_sentinel_word(state)]
         if self.levels or not numbers:
             return False
         if not words:
             return True
+        words = [word for word in words if not is_censored(word)]
         are_slips = len(words) <= _MOST_SLIPS and all(self.counts[word] <= self.files for word in words)
         return are_slips and len(numbers) > _MOST_NUMERIC_STATES
 
     @property
     def needs_bins(self) -> bool:
         """Whether it has too many different numbers for them to be states."""
-        return self.is_numeric and len(self.numeric_values()) > _MOST_NUMERIC_STATES
+        return self.is_numeric and len(self.numeric_values) > _MOST_NUMERIC_STATES
 
     @property
     def is_measurement(self) -> bool:
         """Whether --numeric takes it for a number. A few whole numbers are states, unless they seldom repeat."""
-        numbers = self.numeric_values()
+        numbers = self.numeric_values
         if not self.is_numeric or len(numbers) < 2 or self.is_identifier or any(map(is_padded_code, numbers)):
+            return False
+        if any(map(is_censored, self.counts)):  # only bins can hold these
             return False
         if self.needs_bins or not all(value.is_integer() for value in numbers.values()):
             return True
@@ -93,8 +117,8 @@ class SurveyedColumn:
 
     def with_separators(self) -> list[str]:
         """The values that need --decimal to be read, if with that flag the column would be numeric."""
-        words = [state for state in self.counts if numeral(state) is None and not is_sentinel_word(state)]
-        return words if not self.levels and all(readings(word) for word in words) else []
+        words = [state for state in self.counts if state not in self.numeric_values and not is_sentinel_word(state)]
+        return words if not self.levels and all(readings(without_unit(word)[0]) for word in words) else []
 
     def objection(self) -> str | None:
         """Why the column is no discrete variable as it stands."""
@@ -113,15 +137,6 @@ class SurveyedColumn:
             return f"{many} different numbers with separators: pass --decimal"
         return f"{many} different values: an identifier or free text?"
 
-    def quartiles(self) -> list[str]:
-        """The distinct quartiles of a numeric column, to four digits, as text."""
-        numbers = self.numeric_values()
-        values = np.clip(list(numbers.values()), -_LARGEST_EDGE, _LARGEST_EDGE)
-        weights = np.array([self.counts[text] for text in numbers], float)
-        quartiles = np.quantile(values, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf")
-        rounded = {float(f"{quartile:.4g}") for quartile in quartiles}
-        return [repr(edge).removesuffix(".0") for edge in sorted(rounded)]
-
 
 class _CellCounter:
     """Counts the cells of one source into columns, reading them as a fit would."""
@@ -129,18 +144,18 @@ class _CellCounter:
     def __init__(self, header: Header, options: ReadOptions) -> None:
         self.header = header
         self.missing = matcher_of(options.tokens, numeric=True)
-        self._decimal = None if header.typed else options.decimal
-        self._decimal_comma = header.decimal_comma and self._decimal is None
+        self.decimal = None if header.typed and options.decimal == "," else options.decimal
+        self.decimal_comma = header.decimal_comma and self.decimal is None
 
     def state(self, text: str, column: SurveyedColumn) -> str | None:
         """The state that a cell stands for, or None for a blank."""
-        if self._decimal is not None and text not in self.missing.find(text):
-            text = respelled(text, self._decimal)
-        tokens = self.missing.find(text, self._decimal_comma)
+        if self.decimal is not None and text not in self.missing.find(text):
+            text = respelled(text, self.decimal)
+        tokens = self.missing.find(text, self.decimal_comma)
         column.tokens |= tokens
         if tokens or not trimmed(text):
             return None
-        return state_name(unguarded(trimmed(text)), self._decimal_comma)
+        return state_name(unguarded(trimmed(text)), self.decimal_comma)
 
     def take_levels(self, texts: Sequence[str], column: SurveyedColumn) -> None:
         """Add the levels of a categorical column, unless there are too many."""
@@ -172,6 +187,9 @@ def survey(sources: Sequence[Source], options: ReadOptions) -> list[SurveyedColu
         own = _columns_of(header, columns)
         for position, column in own.items():
             column.files += 1
+            column.decimal_comma |= counter.decimal_comma
+            column.decimal = column.decimal or counter.decimal
+            column.doubts += header.doubts_about([position])
             counter.take_levels(header.levels.get(position, ()), column)
         for block in source.blocks(list(own), threads=1, problems=Problems()):
             for position, column in own.items():
@@ -223,27 +241,50 @@ def _refuse_data_as_header(counter: _CellCounter, columns: list[SurveyedColumn])
         )
 
 
-def trial_notices(
+class Trial(NamedTuple):
+    """What reading the data as a fit would has shown."""
+
+    notices: list[Notice]  # none of which stops, since a draft leaves each doubt for the fit to meet again
+    quartiles: dict[str, list[float]]  # by numeric column
+
+
+def trial(
     data: Sequence[object], discrete: Sequence[SurveyedColumn], numeric: Sequence[SurveyedColumn], options: ReadOptions
-) -> list[Notice]:
-    """The warnings about some columns. The data is read once more, as by a fit, so that `init` and `fit` warn alike."""
+) -> Trial:
+    """Read some columns once more, as a fit would, so that `init` warns of what would stop `fit`."""
     notices = []
     variables = {column.name: Variable(column.name, continuous=True) for column in numeric}
     for column in discrete:
         pair = look_alikes(column.states())
-        must_declare = pair or not column.counts  # a fit would refuse to take states from it
+        must_declare = pair or not column.counts  # a fit could not take states from it
         variables[column.name] = Variable(column.name, column.states() if must_declare else ())
         if pair and not column.levels:
             state, notice = two_spellings(column.name, pair, column.counts)
             notices.append(replace(notice, place=column.first_places[state], column=column.name))
     if not variables:
-        return []
+        return Trial([], {})
 
     model = BayesianNetwork(variables=variables)
     lenient = replace(options, unknown="missing", weight=None, survey_weight=None, cluster=None)
     loaded = load_here(model, data, lenient, Resources.of())
-    notices += [notice for notice in loaded.notices if notice.code not in ("unknown-value", "many-states")]
-    return [*notices, *_words_among_numbers(numeric, loaded.tally)]
+    partly_known = {column.name for column in discrete if column.choices()}  # the draft declares their states
+    for notice in loaded.notices:
+        is_settled = notice.code == "joined-states" and notice.variable in partly_known
+        if not is_settled and notice.code not in ("unknown-value", "many-states"):
+            notices.append(replace(notice, stops=False))
+    quartiles = {column.name: _quartiles(loaded, index) for index, column in enumerate(numeric)}
+    return Trial([*notices, *_words_among_numbers(numeric, loaded.tally)], quartiles)
+
+
+def _quartiles(loaded: Loaded, continuous: int) -> list[float]:
+    """The distinct quartiles of the continuous variable with this index, to four digits."""
+    assert loaded.data.local is not None
+    values = np.concatenate([block.continuous[continuous] for block in loaded.data.local])
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return []
+    quartiles = np.quantile(values, [0.25, 0.5, 0.75], method="inverted_cdf")
+    return sorted({float(f"{quartile:.4g}") for quartile in quartiles})
 
 
 def _words_among_numbers(numeric: Sequence[SurveyedColumn], tally: Tally) -> Iterator[Notice]:
@@ -273,11 +314,13 @@ def states_with_warnings(column: SurveyedColumn, codes: Collection[str]) -> set[
 
     `codes` are those of the warnings about the column, and about whole rows.
     """
-    suspects = suspect_states(column.name, column.counts, categorical=bool(column.levels))
-    warned = {state for state, notice in suspects if notice.code in codes}
-    pair = look_alikes(column.states())
+    warned = set(sentinel_states(column.counts) if "missing-code" in codes else ())
+    pair = look_alikes(column.states()) or similar_states(column.counts)
     if pair and "similar-states" in codes:
         warned.add(two_spellings(column.name, pair, column.counts)[0])
+    if "missing-is-state" in codes:
+        warned.update(filter(is_telling, column.tokens))
     if "stray-row" in codes:
-        warned.update(state for state, rows in column.counts.items() if rows in (1, column.files))
+        warned.update(state for state, rows in column.counts.items() if rows <= column.files)
+        warned.update(filter(names_a_summary, column.counts))
     return warned

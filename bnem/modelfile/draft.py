@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
 from bnem.data.coders import MAX_FOUND_STATES
-from bnem.data.survey import SurveyedColumn, states_with_warnings, trial_notices, unread_separators
+from bnem.data.survey import SurveyedColumn, states_with_warnings, trial, unread_separators
 from bnem.errors import BnemError, Notice, listing, quoted, suggestion
 from bnem.modelfile.documents import yaml_text
 from bnem.options import InitJob, ReadOptions, split_names
 from bnem.text import Matcher, folded
 
 _CELLS_PER_RARE_STATE = 10  # states that occur once are worth a note only if they are under a tenth of the cells
+_ABOUT_SPELLINGS = {"similar-states", "joined-states"}  # declaring the states as they were read would hide these
 
 
 class ModelDraft(NamedTuple):
@@ -60,9 +62,13 @@ def draft_model(surveyed: Sequence[SurveyedColumn], data: Sequence[object], job:
     roles = {column.name: _role(column, job.numeric, column.name == target) for column in columns}
     discrete = [column for column in columns if roles[column.name] is _Role.STATES]
     numeric = [column for column in columns if roles[column.name] in (_Role.NUMBER, _Role.BINS, _Role.BINS_TO_CHOOSE)]
-    notices = trial_notices(data, discrete, numeric, job.reading)
+    notices, quartiles = trial(data, discrete, numeric, job.reading)
     left_out = [name for name, role in roles.items() if role.commented_out]
     notices += unread_separators(column for column in columns if job.numeric or column.name in left_out)
+    of_sources = [
+        replace(doubt, stops=False) for column in columns if column.name in left_out for doubt in column.doubts
+    ]
+    notices = list(dict.fromkeys([*notices, *of_sources]))
     if len(left_out) == len(columns):
         notices.append(_no_variables(columns))
 
@@ -79,7 +85,7 @@ def draft_model(surveyed: Sequence[SurveyedColumn], data: Sequence[object], job:
     standing = [notice for notice in notices if notice.code not in job.policy.allow]
     for column in columns:
         codes = {notice.code for notice in standing if notice.variable in (None, column.name)}
-        entries.append(_entry(column, roles[column.name], parent, codes, job.reading))
+        entries.append(_entry(column, roles[column.name], parent, codes, quartiles.get(column.name, []), job.reading))
 
     lines = [
         f"# {shape}. Give a variable its causes with `parents: [A, B]`, then run `bnem check` and `bnem fit`.",
@@ -150,7 +156,14 @@ def _no_variables(columns: Sequence[SurveyedColumn]) -> Notice:
     return Notice("no-variables", f"no column is a variable as it stands: {reasons}.", advice=advice)
 
 
-def _entry(column: SurveyedColumn, role: _Role, parent: _Parent | None, codes: set[str], options: ReadOptions) -> str:
+def _entry(
+    column: SurveyedColumn,
+    role: _Role,
+    parent: _Parent | None,
+    codes: set[str],
+    quartiles: Sequence[float],
+    options: ReadOptions,
+) -> str:
     """A column's line under `variables`. `codes` are those of the warnings that concern it."""
     if parent is not None and parent.name == column.name:
         parent = None
@@ -162,16 +175,17 @@ def _entry(column: SurveyedColumn, role: _Role, parent: _Parent | None, codes: s
         keys.append("family: logistic")
 
     if role in (_Role.BINS, _Role.BINS_TO_CHOOSE):
-        keys.append(f"bins: [{', '.join(column.quartiles())}]")
+        keys.append(f"bins: [{', '.join(repr(edge).removesuffix('.0') for edge in quartiles)}]")
     elif role is _Role.STATES:
         doubted = states_with_warnings(column, codes)
-        if not doubted:
+        if not doubted and not codes & _ABOUT_SPELLINGS:
             keys.append(f"states: {_yaml_list(column.states())}")
         elif column.choices():  # these are read only beside declared states
             keys.append(f"states: {_yaml_list(state for state in column.states() if state not in doubted)}")
         if doubted:
             in_doubt = listing(map(yaml_text, sorted(doubted)), 4)
-            notes.append(f"in doubt: {in_doubt}; to keep all, write states: {_yaml_list(column.states())}")
+            every_state = dict.fromkeys([*column.states(), *sorted(doubted)])
+            notes.append(f"in doubt: {in_doubt}; to keep all, write states: {_yaml_list(every_state)}")
 
     tokens = [token for token in dict.fromkeys(options.missing) if token in column.tokens]
     if tokens:
@@ -196,6 +210,8 @@ def _notes(column: SurveyedColumn, role: _Role) -> list[str]:
     if len(column.counts) > MAX_FOUND_STATES:  # the counting stopped there
         return []
     notes = []
+    if choices := column.choices():
+        notes.append(f"partly known: {listing(map(yaml_text, sorted(choices)), 2)}")
     if blanks := column.rows - column.counts.total():
         notes.append(f"{100 * blanks / column.rows:.3g}% missing")
     once = [state for state in column.states() if column.counts[state] == 1]

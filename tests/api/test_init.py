@@ -12,10 +12,10 @@ ANSWERS = "yes,no\nno,no\nno,yes\n" * 10
     ("row", "code"),
     [("Do you smoke,Do you drink", "stray-row"), ("-99,no", "missing-code"), ("yes.,no", "similar-states")],
 )
-def test_a_doubt_is_a_warning_that_the_fit_repeats(run, write, row, code):
+def test_a_doubt_is_a_warning_on_which_the_fit_stops(run, write, row, code):
     write("q.csv", f"Q1,Q2\n{row}\n{ANSWERS}")
     assert f"[{code}]: q.csv:2" in run("init q.csv -o m.yaml").stderr
-    assert f"[{code}]: q.csv:2" in run("fit m.yaml q.csv --strict", exit=3).stderr
+    assert f"[{code}]: q.csv:2" in run("fit m.yaml q.csv", exit=2).stderr
     run("init q.csv --strict", exit=3)
     assert len(run(f"init q.csv --strict --allow {code}").document["variables"]["Q1"]["states"]) == 3
 
@@ -99,3 +99,27 @@ def test_init_comments_out_what_is_no_variable(run, write):
 def test_init_refuses_a_first_line_of_data(run, text):
     assert "--columns" in run("init -", stdin=text, exit=2).stderr
     assert list(run("init - --columns A,B", stdin=text).document["variables"]) == ["A", "B"]
+
+
+def test_quartiles_are_those_of_the_whole_column(run):
+    assert (
+        "bins: [1000, 2000, 3000]" in run("init -", stdin="Pay\n" + "".join(f"{n + 1}\n" for n in range(4000))).stdout
+    )
+
+
+@pytest.mark.parametrize("form", ["${:,}", "{:,.2f}", "{}%"])
+def test_printed_numbers_are_numbers(run, form):
+    text = "Pay,Site\n" + "".join(f'"{form.format(pay)}",x\n' for pay in range(900, 5000, 100))
+    assert run("init - --numeric --strict", stdin=text).document["variables"]["Pay"] == {"family": "gaussian"}
+
+
+def test_a_censored_column_is_offered_bins(run):
+    result = run("init - --numeric", stdin="Lead,Site\n" + "<5,x\n" * 9 + "".join(f"{n}.5,x\n" for n in range(5, 45)))
+    assert "# Lead: {bins: [14.5, 24.5, 34.5]}" in result.stdout and "[censored-value]: <stdin>:2" in result.stderr
+
+
+@pytest.mark.parametrize("cells", [["*", "**", "***"], ["1.10", "1.1", "1.2"]])
+def test_a_draft_does_not_declare_a_misreading(run, write, cells):
+    write("d.csv", "X\n" + "\n".join(cells * 5))
+    assert "d.csv:2" in run("init d.csv -o m.yaml").stderr
+    assert "d.csv:2" in run("fit m.yaml d.csv", exit=2).stderr

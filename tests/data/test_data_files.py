@@ -142,9 +142,14 @@ def test_a_fault_is_located_by_its_physical_line(write, small_chunks, fault, cau
         bnem.fit("net.yaml", data)
 
 
-def test_short_rows_on_request_and_a_warning_for_cells_that_span_lines(write):
-    record = bnem.fit("net.yaml", write("d.csv", 'A,B,note\na0\na1,b0,"x\ny"\na0,b1\n'), pad_short_rows=True).fit
-    assert (record["missing_cells"], record["warnings"][0]["code"]) == (1, "multiline-cell")
+def test_short_rows_on_request(write):
+    record = bnem.fit("net.yaml", write("d.csv", "A,B,note\na0\na1,b0,x\na0,b1\n"), pad_short_rows=True).fit
+    assert record["missing_cells"] == 1
+
+
+def test_a_stray_quote_that_swallows_rows_is_refused(write):
+    with pytest.raises(bnem.BnemError, match="multiline-cell.: d.csv:2"):
+        bnem.fit("net.yaml", write("d.csv", 'A,B,note\na0,b0,"6 inch\na1,b1,ok\na1,b0,7 inch"\na0,b1,ok\n'))
 
 
 def zipped(data):

@@ -34,8 +34,8 @@ def counts(load, write):
         ("{states: [lo, hi], values: {hi: [4, H]}, missing: [99]}", ["4.0", "h", "lo", "99.0"], {"lo": 1, "hi": 2}),
         ("{bins: [18, 65.5]}", ["17.9", "18", "65.5", "1e3", "18-65.5", "NA"], {"<18": 1, "18-65.5": 2, ">=65.5": 2}),
         ("{bins: [18], states: [1, 2]}", ["1", "2", "30"], {"1": 2, "2": 1}),
-        ("{}", ["10", "2.0", " 2", "2.50", "2.5", "-0.0", "NA"], {"0": 1, "2": 2, "2.5": 2, "10": 1}),
-        ("{}", ["None", "007", "b", "a|b", "'=1"], {"007": 1, "=1": 1, "None": 1, "a|b": 1, "b": 1}),
+        ("{}", ["10", "2.0", " 2", "2.50", "+2.50", "-0.0", "NA"], {"0": 1, "2": 2, "2.5": 2, "10": 1}),
+        ("{}", ["None", "007", "c", "a|b", "'=1"], {"007": 1, "=1": 1, "None": 1, "a|b": 1, "c": 1}),
         ("{}", ["9007199254740993", "9007199254740992"], {"9007199254740992": 1, "9007199254740993": 1}),
     ],
 )
@@ -109,17 +109,19 @@ def test_booleans_and_short_floats(load, parquet):
     assert fitted.tables["X"].counts.tolist() == [[1, 1]] and fitted.variables["Y"].states == ("0.1", "1.1")
 
 
-@pytest.mark.parametrize(("other", "warned"), [("mild.", True), ("ｍｉｌｄ", True), ("mild\0", True), ("mild+", False)])
-def test_a_state_that_looks_like_a_slip_draws_a_warning(load, other, warned):
-    warnings = bnem.fit(load("variables: {X: {}}"), pd.DataFrame({"X": ["mild", other] * 2})).fit["warnings"]
-    assert [warning["code"] for warning in warnings] == ["similar-states"] * warned
+@pytest.mark.parametrize("other", ["mild.", "ｍｉｌｄ", "mild\0", "**mild**"])
+def test_a_state_that_looks_like_a_slip_is_refused(load, other):
+    model = load("variables: {X: {}}")
+    with pytest.raises(bnem.BnemError, match="similar-states"):
+        bnem.fit(model, pd.DataFrame({"X": ["mild", other] * 2}))
+    assert not bnem.fit(model, pd.DataFrame({"X": ["mild", "mild+"] * 2})).fit["warnings"]
 
 
 @pytest.mark.parametrize("stray", ["Total,,", "(unit),kg,m"])
-def test_a_footer_or_a_row_of_units_draws_a_warning(load, write, stray):
+def test_a_footer_or_a_row_of_units_is_refused(load, write, stray):
     model, rows = load("variables: {A: {}, B: {}, C: {}}"), "A,B,C\n" + "x,1,u\ny,2,v\n" * 3
-    (warning,) = bnem.fit(model, write("d.csv", rows + stray)).fit["warnings"]
-    assert warning["code"] == "stray-row" and "line 8" in warning["message"]
+    with pytest.raises(bnem.BnemError, match="stray-row.: d.csv:8"):
+        bnem.fit(model, write("d.csv", rows + stray))
     assert not bnem.fit(model, write("d.csv", rows + "rare,1,u")).fit["warnings"]
 
 
