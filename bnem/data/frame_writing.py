@@ -113,8 +113,11 @@ def _converted(cells: pd.Series, like: pd.Series | pd.Index) -> pd.Series:
         return cells.str.lower() == "true"
     if kind in ("datetime64", "date"):
         with contextlib.suppress(ValueError):
-            days = pd.to_datetime(cells, format="%Y-%m-%d")
-            return days.dt.date if kind == "date" else days.dt.tz_localize(pd.DatetimeIndex(like).tz)
+            days = pd.to_datetime(cells, format="ISO8601")
+            if kind == "date":
+                return days.dt.date
+            zone = pd.DatetimeIndex(like).tz
+            return days.dt.tz_localize(zone) if days.dt.tz is None else days.dt.tz_convert(zone)
     if kind in _NUMERIC_KINDS:
         with contextlib.suppress(ValueError):  # states such as intervals stay text
             return pd.to_numeric(cells)

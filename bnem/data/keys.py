@@ -1,4 +1,4 @@
-"""The coders of the columns that say where a row belongs: its cluster, and its sequence's id and time."""
+"""The coders of the columns that say where a row belongs: its cluster, and its sequence."""
 
 import hashlib
 import math
@@ -6,19 +6,21 @@ import re
 import unicodedata
 from abc import abstractmethod
 from collections.abc import Sequence
-from datetime import date, datetime
 
 import numpy as np
 
 from bnem.arrays import Floats, Ints
 from bnem.data.coders import Coded, Coder, Meaning, Rejection
-from bnem.text import exact_value, state_name, trimmed, unguarded
+from bnem.text import numeral, state_name, trimmed, unguarded
 
 _NO_CLUSTER = Rejection(
     "so its cluster is not known",
     "Give each row the label of its cluster, or remove such rows.",
     may_be_missing=False,
 )
+# What a spreadsheet leaves of a label. Rows of different subjects would share it.
+_ERROR_CELL = re.compile(r"#[A-Z/0_]+[!?]|#N/A|#{3,}|Err:[0-9]{3}")
+_ROUNDED = re.compile(r"[0-9](?:[.,][0-9]{1,5})?E\+[1-9][0-9]")
 
 
 class Clusters(Coder):
@@ -29,22 +31,37 @@ class Clusters(Coder):
     def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
         if self._as_missing(text, decimal_comma) is not None:
             return _NO_CLUSTER
-        return label_number(text, decimal_comma)
+        return _lost_label(text) or label_number(text, decimal_comma)
+
+
+def _lost_label(text: str) -> Rejection | None:
+    """Why a cell tells no subjects apart, if a spreadsheet has spoilt it."""
+    if _ERROR_CELL.fullmatch(trimmed(text)):
+        fix = "Mend the formula and save the file again, or remove such rows."
+        return Rejection("which is a spreadsheet's error and no label", fix, may_be_missing=False)
+    if _ROUNDED.fullmatch(trimmed(text)):
+        fix = "Format the column as text, and save it again from the original."
+        return Rejection("which has lost its last digits", fix, may_be_missing=False, once_per_column=True)
+    return None
+
+
+def _label(text: str, decimal_comma: bool) -> str:
+    """A label in one spelling: 7.0 is 7. But 1.10 is not 1.1, as a household's tenth member is not its first."""
+    text = unguarded(trimmed(text))
+    name = state_name(text, decimal_comma)
+    number = numeral(text, decimal_comma)
+    return number if number is not None and "." in name else name
 
 
 def label_number(text: str, decimal_comma: bool = False) -> int:
-    """A 64-bit hash of a label, which is the same for 7 and 7.0."""
-    label = state_name(unguarded(trimmed(text)), decimal_comma)
-    digest = hashlib.blake2b(label.encode(errors="surrogatepass"), digest_size=8).digest()
+    """A 64-bit hash of a label."""
+    digest = hashlib.blake2b(_label(text, decimal_comma).encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
 
 
-# The coders of a sequence's id and time, which are read as continuous columns beside the variables.
+# A sequence's id and time are read as continuous columns beside the variables.
 
-_MOST_DIGITS = 15  # a float holds any such number exactly
-_MONTH_ALONE = re.compile(r"[0-9]{4}-[0-9]{2}")
-_YEAR_FIRST = re.compile(r"^([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})(?![0-9])")
-_LIKELY_YEARS = range(1900, 2100)  # in which eight digits, such as 20250131, are taken for a date
+MOST_DIGITS = 15  # a float holds any such number exactly
 
 # An id has 62 bits, so that as a float it is finite. For a label of digits, the lowest count its leading zeros.
 _ID_MASK = 2**62 - 1
@@ -53,10 +70,10 @@ _SPREAD = 0x2545F4914F6CDD1D  # odd, so that different numbers stay different, w
 
 
 def _is_digits(text: str) -> bool:
-    return text.isdigit() and text.isascii() and len(text) <= _MOST_DIGITS
+    return text.isdigit() and text.isascii() and len(text) <= MOST_DIGITS
 
 
-class _Keys(Coder):
+class Keys(Coder):
     """Keys seldom repeat, so those that are plain digits are coded all at once. Such a key is never a missing code."""
 
     blank = math.nan
@@ -74,8 +91,8 @@ class _Keys(Coder):
         """The value of each, or NaN if it needs a closer look."""
 
 
-class SequenceIds(_Keys):
-    """Codes a label as a float that holds the bits of its hash. As among states, 1.0 is 1, but 007 is not 7."""
+class SequenceIds(Keys):
+    """Codes a label as a float that holds the bits of its hash. 1.0 is 1, but 007 is not 7."""
 
     def _code_digits(self, texts: Sequence[str]) -> Floats:
         numbers = np.fromiter(map(int, texts), np.int64, len(texts))
@@ -83,7 +100,9 @@ class SequenceIds(_Keys):
         return ((numbers * _SPREAD << _ZERO_BITS | zeros) & _ID_MASK).view(np.float64)
 
     def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
-        label = state_name(unicodedata.normalize("NFKC", unguarded(trimmed(text))), decimal_comma)
+        if lost := _lost_label(text):
+            return lost
+        label = _label(unicodedata.normalize("NFKC", text), decimal_comma)
         if _is_digits(label):
             return float(self._code_digits([label])[0])
         missing = self._as_missing(text, decimal_comma)
@@ -102,49 +121,8 @@ def without_leading_zeros(ids: Ints) -> Ints:
     return ids >> (2 + _ZERO_BITS)
 
 
-class Times(_Keys):
-    """Codes a whole number as itself or, with `every`, a date as the number of its day."""
-
-    def __init__(self, tokens: Sequence[str], every: str | None) -> None:
-        super().__init__(tokens)
-        self.every = every
-
-    def _code_digits(self, texts: Sequence[str]) -> Floats:
-        numbers = np.fromiter(map(float, texts), float, len(texts))
-        years = numbers // 10_000
-        may_be_date = (years >= _LIKELY_YEARS.start) & (years < _LIKELY_YEARS.stop)
-        return np.where(may_be_date | (self.every is not None), math.nan, numbers)
-
-    def _interpret(self, text: str, decimal_comma: bool) -> Meaning:
-        number = exact_value(text, decimal_comma)
-        if number is not None and (abs(number) >= 10**_MOST_DIGITS or number != number.to_integral_value()):
-            number = None
-        missing = self._as_missing(text, decimal_comma) if number is None or number < 0 else None
-        if missing is not None:
-            return missing
-        day = self._day(state_name(text, decimal_comma))
-        if self.every is not None:
-            if day is None:
-                fix = "Write it as 2025-01-31, with the year first. If times are whole numbers, remove `every`."
-                return Rejection("which is not a date", fix, may_be_missing=False, once_per_column=True)
-            return day.toordinal()
-        if day is not None:
-            fix = "Add `every: day`, `week` or `month` to the model's `sequence`."
-            return Rejection("which looks like a date", fix, may_be_missing=False, once_per_column=True)
-        if number is None:
-            fix = "Number the steps 1, 2, 3, or write dates as 2025-01-31 and add `every` to the model's `sequence`."
-            reason = f"which is not a whole number of at most {_MOST_DIGITS} digits"
-            return Rejection(reason, fix, may_be_missing=False, once_per_column=True)
-        return float(number)
-
-    def _day(self, text: str) -> date | None:
-        """The day as it is written: a time of day and its zone are left aside."""
-        if _MONTH_ALONE.fullmatch(text) and self.every in ("month", None):
-            text += "-01"
-        text = _YEAR_FIRST.sub(lambda match: f"{match[1]}-{match[2]:0>2}-{match[3]:0>2}", text)
-        try:
-            day = datetime.fromisoformat(text.removesuffix(" UTC")).date()
-        except ValueError:
-            return None
-        is_mere_number = text.isdigit() and not (len(text) == len("20250131") and day.year in _LIKELY_YEARS)
-        return None if is_mere_number else day
+def id_digits(id_number: int) -> str:
+    """The digits of the label that has one of the `id_numbers`, if it is all digits."""
+    spread, zeros = divmod(id_number >> 2, 2**_ZERO_BITS)
+    modulus = (_ID_MASK + 1) >> _ZERO_BITS
+    return "0" * zeros + str(spread * pow(_SPREAD, -1, modulus) % modulus).lstrip("0")

@@ -121,15 +121,16 @@ def _in_sequences(template: BayesianNetwork, rows: Loaded) -> Loaded:
     found = {name: rows.model.variables[own.stands_for or name].states for name, own in template.variables.items()}
     template = template.with_states(found)
     cases, memory = rows.data.local, rows.data.resources.memory
-    assembler = SequenceAssembler(template, cases.sources)
+    assembler = SequenceAssembler(template, cases, memory, learning=True)
+    template = assembler.with_its_step()
     sequences = SequenceCases(SpillFile(memory // 4), cases.subsets, cases.sources)
-    for steps in assembler.batches(cases, memory, pooled=True):
+    for steps in assembler.batches():
         sequences.blocks.append(steps.block, steps.block.nbytes)
         sequences.firsts.append(steps.first)
     if rows.reading.survey_weight is not None:
         weights = sequences.weights()
         sequences = replace(sequences, weight_scale=len(weights) / weights.sum())
-    notices = [*rows.notices, *assembler.notices()]
+    notices = [*rows.notices, *assembler.notices]
     return replace(rows, model=template, data=sequence_data(template, sequences, rows.data), notices=notices)
 
 

@@ -23,7 +23,7 @@ from bnem.data.coders import (
     plain_values,
 )
 from bnem.data.decimal_marks import NAME_THE_MARK, DecimalMarks, PlacedCells, contradicts
-from bnem.data.keys import Clusters, SequenceIds, Times
+from bnem.data.keys import Clusters, SequenceIds
 from bnem.data.matching import (
     Columns,
     Found,
@@ -35,6 +35,7 @@ from bnem.data.matching import (
 from bnem.data.sources.base import FloatTests, Header, Source, SpilledSource, TextBlock, TextColumn
 from bnem.data.sources.opening import open_sources, repeated_files
 from bnem.data.stray_rows import repeated_header_line
+from bnem.data.times import Times
 from bnem.errors import BnemError, Notice, Place, Problems, listing, near_matches, quoted, suggestion
 from bnem.model.base import Model
 from bnem.options import ReadOptions
@@ -126,7 +127,7 @@ def coder_for(model: Model, variable: Variable, tokens: Sequence[str], subsets: 
     """The coder of a variable's column. `tokens` mean missing in every column; all coders share `subsets`."""
     tokens = (*tokens, *variable.missing)
     if model.sequence is not None and variable.name in (model.sequence.id, model.sequence.time):
-        return SequenceIds(tokens) if variable.name == model.sequence.id else Times(tokens, model.sequence.every)
+        return SequenceIds(tokens) if variable.name == model.sequence.id else Times(tokens, model.sequence)
     if variable.log:
         return PositiveValues(tokens)
     if variable.continuous:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
+from bnem.data.times import Step
 from bnem.diagnostics.distances import MOVES_SHOWN, Move, field_moves, network_moves
 from bnem.errors import listing
 from bnem.model.base import Model
@@ -41,8 +42,8 @@ def _structural_changes(old: Model, new: Model) -> Iterator[str]:
         return
     if (old.sequence is None) != (new.sequence is None):
         yield f"the model is {'no longer' if new.sequence is None else 'now'} one of sequences"
-    elif old.sequence is not None and new.sequence is not None and old.sequence.every != new.sequence.every:
-        yield f"a step changed from a {old.sequence.every or 'unit'} to a {new.sequence.every or 'unit'}"
+    elif old.sequence is not None and new.sequence is not None and Step.of(old.sequence) != Step.of(new.sequence):
+        yield f"the step changed from `every: {old.sequence.every or 1}` to `every: {new.sequence.every or 1}`"
     for name, variable in old.variables.items():
         if name in new.variables:
             yield from _variable_changes(variable, new.variables[name])

@@ -11,9 +11,10 @@ import numpy as np
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import Block
 from bnem.data.sources.base import TextColumn
+from bnem.data.times import later_times
 from bnem.data.writing import Amended, Fill, RowStream
 from bnem.errors import Notice, counted
-from bnem.filling.cells import as_cells, later_times
+from bnem.filling.cells import as_cells
 from bnem.filling.draws import DrawModels
 from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence, Moments, continuous_cells
@@ -154,7 +155,7 @@ class Imputer:
 
     def _forecast_fills(self, rows: OutputRows) -> dict[int, Fill]:
         """A future step is a copy of its sequence's last row. It keeps the id, and loses what the model cannot tell."""
-        keys, columns = self.reader.model.sequence, self._columns
+        keys, columns = self.reader.keys, self._columns
         assert keys is not None
         ahead = np.repeat(rows.ahead, self._repeats)
         future = ahead > 0
@@ -164,7 +165,7 @@ class Imputer:
         if keys.time is not None:
             times = continuous_cells(self.reader.row_model, rows.rows.block)[keys.time][rows.span]
             times = np.where(future, np.repeat(times, self._repeats), 1)  # other rows keep theirs, which may be blank
-            fills[columns.of_variable[keys.time]] = Fill(later_times(times.astype(np.int64), ahead, keys.every), future)
+            fills[columns.of_variable[keys.time]] = Fill(later_times(times.astype(np.int64), ahead, keys), future)
         return fills
 
 

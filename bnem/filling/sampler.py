@@ -1,15 +1,15 @@
 """Rows drawn from a model. Each case is a completion of one and the same evidence, which may observe nothing."""
 
 from collections.abc import Iterable, Iterator
-from datetime import date
 
 import numpy as np
 
 from bnem.arrays import Floats, Ints
 from bnem.data.sources.base import TextColumn
+from bnem.data.times import sampled_times
 from bnem.data.writing import Amended, Fill, NewCells, RowStream
 from bnem.errors import BnemError
-from bnem.filling.cells import as_cells, later_times
+from bnem.filling.cells import as_cells
 from bnem.inference.blank_risks import blank_risks
 from bnem.inference.posterior import Evidence, Posterior, continuous_cells
 from bnem.model.base import SequenceKeys
@@ -20,7 +20,6 @@ from bnem.variable import Variable
 CELLS_PER_BLOCK = 1_000_000
 _PILOT_ROWS = 20_000  # drawn to find how common the states with a blank risk are
 _RATE_SLACK = 0.02  # the pilot's own error must not refuse a rate that is just within reach
-_FIRST_DAY = date(2001, 1, 1)  # it starts a week and a month
 
 
 def sampled_rows(posterior: Posterior, case: Evidence, job: SampleJob) -> RowStream:
@@ -72,7 +71,7 @@ def _key_columns(keys: SequenceKeys, sequences: Ints, length: int) -> Iterator[N
         yield np.repeat(sequences + 1, length)
     if keys.time is not None:
         steps = np.tile(np.arange(length), len(sequences))
-        yield later_times(np.full(len(steps), _FIRST_DAY.toordinal()), steps, keys.every) if keys.every else steps + 1
+        yield sampled_times(steps, keys)
 
 
 def _blank_rates(posterior: Posterior, case: Evidence, rate: float, random: np.random.Generator) -> dict[str, Floats]:

@@ -7,10 +7,10 @@ A real name is filed under the spelling that it stands for, so it stays right if
 from dataclasses import replace
 from urllib.parse import quote_plus, unquote_plus
 
+from bnem.data.times import DATE_ORDERS, Step
 from bnem.errors import BnemError
 from bnem.formats.parsed import Node, floats
 from bnem.model.base import SequenceKeys
-from bnem.modelfile.network import PERIODS
 from bnem.variable import Variable
 
 NOTE_KEY = "bnem"  # the name of the property
@@ -60,7 +60,7 @@ class Note:
     def sequence(self) -> SequenceKeys:
         """The id and time columns of a model of sequences, which each node's note repeats."""
         keys = SequenceKeys(*(self._last(f"sequence.{key}") for key in SequenceKeys._fields))
-        if keys.every not in (None, *PERIODS):
+        if Step.parsed(keys.every or "1") is None or keys.dates not in (None, *DATE_ORDERS):
             raise BnemError(f"the property `bnem` of {self._node.name} is damaged. Remove it.", line=self._node.line)
         return keys
 

@@ -63,6 +63,7 @@ class RowReader:
     ) -> None:
         model.require_parameters()
         self.model = model
+        self.keys = model.sequence  # with what the data settles about them, once it is read
         self.row_model = self._row_model()
         for name in hidden:
             self.row_model.variable(name, "--target")
@@ -148,9 +149,10 @@ class SequenceReader(RowReader):
         cases = self._read_all(for_output, cells_per_row * repeats * (1 + ahead))
         input_rows = np.flatnonzero(self._is_step)
         self._places: list[tuple[Ints, Ints]] = []  # by batch, [step]: its row or SKIPPED, and how far ahead of that
-        assembler = SequenceAssembler(self.model, cases.sources, ahead)
+        assembler = SequenceAssembler(self.model, cases, self.resources.memory, ahead)
+        self.keys = assembler.keys
         added = 0
-        for block, boundaries, rows in assembler.batches(cases, self.resources.memory):
+        for block, boundaries, rows in assembler.batches():
             added += cells_per_row * (block.size * repeats - int((rows != SKIPPED).sum()))
             if added > _MOST_CELLS_ADDED and (repeats > 1 or ahead):
                 raise BnemError(
@@ -163,8 +165,7 @@ class SequenceReader(RowReader):
                 rows = np.where(steps_ahead > 0, rows[last], rows)
                 self._places.append((np.where(rows == SKIPPED, SKIPPED, input_rows[rows]), steps_ahead))
             yield Evidence(block, cases.subsets, cases.sources, boundaries)
-        # Skipped steps cast doubt only on what is learned from them.
-        self._notices += [notice for notice in assembler.notices() if notice.code != "skipped-steps"]
+        self._notices += assembler.notices
 
     def _require_forecast(self, ahead: int) -> None:
         changing = [variable.name for variable in self.model.declared if variable.covariate and not variable.static]

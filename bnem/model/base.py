@@ -22,7 +22,8 @@ class SequenceKeys(NamedTuple):
 
     id: str | None = None  # None: all the rows are one sequence
     time: str | None = None  # None: the rows are in order
-    every: str | None = None  # day, week or month, if times are dates
+    every: str | None = None  # the step, such as `hour`, `6 months` or, for plain numbers, `6`
+    dates: str | None = None  # day-first or month-first, for dates such as 01/02/2025
 
 
 class Original(NamedTuple):

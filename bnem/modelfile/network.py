@@ -10,6 +10,7 @@ import numpy as np
 
 from bnem import fields
 from bnem.data.matching import share_declared_states
+from bnem.data.times import DATE_ORDERS, LEGAL_STEPS, Step
 from bnem.errors import InvalidModel, KeyPath, Problem, invalid, listing, quoted, refuse, with_article
 from bnem.families import FAMILY_NAMES, family_named
 from bnem.families.base import Family
@@ -24,7 +25,6 @@ from bnem.variable import Variable, interval_names, numbered_states
 KEYS = ("variables", "edges", "sequence")
 DATA_KEYS = ("latent", "column", "missing", "label", "description", "position")  # any variable may have these
 DISCRETE_KEYS = ("states", *DATA_KEYS, "values", "bins", "blank_risk")
-PERIODS = ("day", "week", "month")
 _SETTINGS = ("family", "shared", "ridge", "absent")  # hold for a variable's first step as for the others
 NOT_UNDER_INITIAL = (*_SETTINGS, "states", "parents", "latent", "log", "fixed", "alpha", "prior_weight", "tie")
 
@@ -291,13 +291,21 @@ def _read_template(
 
 
 def _sequence_keys(document: Fields) -> SequenceKeys:
-    given = fields.mapping(document["sequence"], ("sequence",), ("id", "time", "every"))
+    given = fields.mapping(document["sequence"], ("sequence",), SequenceKeys._fields)
     texts = {key: fields.text(value, ("sequence", key)) for key, value in given.items() if not fields.is_nothing(value)}
     keys = SequenceKeys(**texts)
-    if keys.every is not None and keys.every not in PERIODS:
-        raise invalid(("sequence", "every"), f"sequence.every is {quoted(keys.every)}. Use one of: {listing(PERIODS)}.")
-    if keys.every is not None and keys.time is None:
-        raise invalid(("sequence", "every"), "sequence.every says how far apart dates are, so it needs `time`.")
+    if keys.every is not None:
+        step = Step.parsed(keys.every)
+        if step is None:
+            raise invalid(("sequence", "every"), f"sequence.every is {quoted(keys.every)}. {LEGAL_STEPS}")
+        if keys.time is None:
+            raise invalid(("sequence", "every"), "sequence.every says how far apart times are, so it needs `time`.")
+        keys = keys._replace(every=str(step))
+    if keys.dates is not None and keys.dates not in DATE_ORDERS:
+        message = f"sequence.dates is {quoted(keys.dates)}. Use one of: {listing(DATE_ORDERS)}."
+        raise invalid(("sequence", "dates"), message)
+    if keys.dates is not None and Step.of(keys).unit is None:
+        raise invalid(("sequence", "dates"), "sequence.dates is for dates, so it needs a step such as `every: day`.")
     if keys.id is not None and keys.id == keys.time:
         raise invalid(("sequence", "time"), "sequence.id and sequence.time name the same column.")
     return keys

@@ -170,7 +170,8 @@ def test_diff_sees_through_swapped_labels():
     assert bnem.diff(sticky(emits=True), swapped)["largest"] == approx(0.3)
 
 
-def test_ids_that_look_alike_draw_a_warning_in_score_too():
+def test_ids_that_look_alike_stop_score_too():
     rows = pd.DataFrame({"id": ["007", "7"], "t": [1, 2], "X": ["u", "v"]})
-    with pytest.warns(UserWarning, match="similar-ids"):
-        assert bnem.score(sticky(), rows)["cases"] == 2
+    with pytest.raises(bnem.BnemError, match="similar-ids"):
+        bnem.score(sticky(), rows)
+    assert bnem.score(sticky(), rows, allow="similar-ids")["cases"] == 2
