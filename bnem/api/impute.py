@@ -38,7 +38,9 @@ def run_impute(model: Model, data: Sequence[object], job: ImputeJob, stack: Exit
         data = replayable(data, stack)
     model = with_latent(model, job.latent)
     reader = reader_for(model, data, job.reading, job.machine.resources, stack, hidden=job.target)
-    return Imputer(reader, job, draw_models(model, data, job))
+    drawing = draw_models(model, data, job)
+    job.policy.judge(notice for notice in drawing.notices if notice.stops)  # before the work of filling
+    return Imputer(reader, job, drawing)
 
 
 def _check_against_model(model: Model, job: ImputeJob) -> None:

@@ -33,9 +33,10 @@ def query(
     subject, notices = open_model(model)
     if not isinstance(given, Mapping | None):
         require_served(subject, "a row as evidence")
-    subject = model_to_ask(subject, job, map(str, given) if isinstance(given, Mapping) else ())
-    asked = [*named_variables(subject, job.target, "--target"), *named_variables(subject, job.by, "--by"), *job.do]
-    findings = run_query(subject, replace(job, given=given_values(subject, given, asked)))
+    names = list(map(str, given)) if isinstance(given, Mapping) else []
+    named = model_to_ask(subject, job, names).model
+    asked = [*named_variables(named, job.target, "--target"), *named_variables(named, job.by, "--by"), *job.do]
+    findings = run_query(subject, replace(job, given=given_values(named, given, asked)), names)
     warn(job.policy.judge([*notices, *findings.notices]))
     answer = answer_of(findings)
     if "joint" in answer:
@@ -43,11 +44,11 @@ def query(
     return answer
 
 
-def run_query(model: Model, job: QueryJob) -> QueryFindings:
+def run_query(model: Model, job: QueryJob, also_given: Sequence[str] = ()) -> QueryFindings:
     """All that a query finds."""
     if job.do:
         require_served(model, "--do")
-    return findings_of(model_to_ask(model, job), job)
+    return findings_of(model, job, also_given)
 
 
 def given_values(model: Model, given: object, asked: Sequence[str]) -> dict[str, str]:

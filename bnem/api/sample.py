@@ -1,5 +1,7 @@
 """sample: rows drawn from a model, given some evidence or none."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,10 +9,11 @@ import numpy as np
 from bnem.api.calls import ModelLike, frame_of, open_model, takes, warn
 from bnem.api.refusals import require_served
 from bnem.data.writing import RowStream
-from bnem.errors import BnemError, listing
+from bnem.errors import BnemError, Notice, listing
 from bnem.filling.sampler import sampled_rows
+from bnem.filling.undecided import Judge
 from bnem.inference.dispatch import posterior_for
-from bnem.inference.posterior import Evidence
+from bnem.inference.posterior import Evidence, Posterior
 from bnem.model.base import Model
 from bnem.options import SampleJob
 from bnem.questions.given import given_evidence
@@ -40,7 +43,21 @@ def run_sample(model: Model, job: SampleJob) -> RowStream:
     if job.given and posterior.log_evidence(case)[0] == -np.inf:
         stated = listing(f"{name}={value}" for name, value in job.given.items())
         raise BnemError(f"The evidence {stated} is impossible under this model, so nothing can be drawn.")
+    if job.given:
+        job.policy.judge(_undecided(posterior, case, job))
     return sampled_rows(posterior, case, job)
+
+
+def _undecided(posterior: Posterior, case: Evidence, job: SampleJob) -> Iterator[Notice]:
+    """Doubts about what the evidence says of the observable variables. With no evidence a model is just simulated."""
+    judge = Judge(posterior, job.policy.allow)
+    if not judge.causes:
+        return
+    for variable, causes in zip(posterior.model.declared, judge.doubts(case).of_distribution):
+        if causes.any() and not variable.latent:
+            why = judge.causes[causes.max() - 1]
+            message = f"given that evidence, {variable.name} rests on {why.message}."
+            yield replace(why, message=message, variable=variable.name, stops=True)
 
 
 def _require_covariates(model: Model, case: Evidence) -> None:

@@ -44,7 +44,9 @@ def _remarks(findings: QueryFindings) -> Iterator[str]:
         yield "--do takes the model's edges to be causes."
     if findings.model.replicates is not None:
         yield f"Intervals are from {len(findings.model.replicates):,} replicates."
-    if (findings.side.log_evidence == -math.inf).any():
+    if findings.side.undecided.any():
+        yield "The data does not decide the answer of a group with no figures, or the group is impossible."
+    elif (findings.side.log_evidence == -math.inf).any():
         yield "A group with no figures is impossible under the model."
     if job.given and not job.by:
         yield f"Log-evidence: {real(findings.side.log_evidence[0])}"

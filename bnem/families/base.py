@@ -264,7 +264,8 @@ class Family(ABC):
 
         `half_width` says how many of those to go each way, if so many coefficients are fitted to the same cases.
         """
-        moved = (deviations > _UNMOVED) & ~self.without_data()
+        has_units = [term.parent in self.node.continuous_parents for term in self.terms()]
+        moved = (deviations > _UNMOVED * np.where(has_units, np.abs(self.parameters()), 1)) & ~self.without_data()
         half = np.where(moved, deviations, np.nan) * half_width(1)
         return np.column_stack([self.parameters() - half, self.parameters() + half])
 
@@ -397,6 +398,10 @@ class FamilyParameters(ABC):
 
     def suspicions(self, theta: Floats, statistics: Floats) -> Iterator[Suspicion]:
         """Signs that the fit is on its way to an edge that it will never reach."""
+        return iter(())
+
+    def escapes(self, theta: Floats, statistics: Floats, name: str) -> Iterator[tuple[Floats, Floats]]:
+        """For a variable with no finite maximum: the move that it is on, and each time a flat one across it, or 0."""
         return iter(())
 
     def with_prior_drawn(self, theta: Floats, statistics: Floats, random: np.random.Generator) -> Floats:

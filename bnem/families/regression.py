@@ -44,6 +44,7 @@ _COLLINEAR = 1e-11  # the share of an input's variance that the others leave une
 _INVOLVED = 1e-4  # an input's part in a collinear combination of length 1
 _FLAT = 0.01  # a curvature of the log-likelihood under which a direction may have no peak
 _FAR = 4.0  # how far the parameters must have gone in such directions to count as running away
+_MOST_ESCAPES = 3  # directions in which a boundary between separated states is moved, each both ways
 _LARGEST_LOG = 700  # whose exponential is finite
 
 
@@ -326,10 +327,14 @@ class StateRegression(Family):
         return np.concatenate([np.zeros(len(self.intercepts), bool), np.tile(of_inputs, len(self.weights))])
 
     def empty_rows(self, prior: Prior, tied: Sequence[Family], random: np.random.Generator) -> Iterator[EmptyRow]:
-        """Here a row is one weight."""
+        """Here a row is one weight or, if the variable has no case at all, the intercepts."""
+        if self.cases_behind().sum() < NO_DATA:
+            free = self.free_intercepts(self.intercepts) + random.normal(0, _FAR / 2, len(self.intercepts))
+            yield EmptyRow(self.node.name, 0, self.intercepts_of(free)[0])
         for at in np.flatnonzero(self.without_data()).tolist():
             ((parent, state),) = self.terms()[at].given.items()
-            yield EmptyRow(f"{self.node.name} | {parent}={state}", at, self.parameters()[at : at + 1] + 1)
+            shift = random.choice([-1, 1]) * random.uniform(_FAR, 2 * _FAR)
+            yield EmptyRow(f"{self.node.name} | {parent}={state}", at, self.parameters()[at : at + 1] + shift)
 
     def summary(self) -> Summary:
         """A line for each term, with the odds ratio of each weight."""
@@ -458,10 +463,15 @@ class _Response:
 
     def run_away(self, own: Floats, newton: NewtonStatistics) -> Floats | None:
         """The part of theta that lies where the likelihood is flat, if that part is large."""
-        curvatures, directions = np.linalg.eigh(newton.information)
-        flat = directions[:, curvatures < _FLAT]
+        flat = _flat_directions(newton)
         part = flat @ (own @ flat)
         return part if np.linalg.norm(part) > _FAR else None
+
+
+def _flat_directions(newton: NewtonStatistics) -> Floats:
+    """[parameter, direction]: orthonormal."""
+    curvatures, directions = np.linalg.eigh(newton.information)
+    return directions[:, curvatures < _FLAT]
 
 
 def _longest_step(own: Floats) -> float:
@@ -581,3 +591,16 @@ class RegressionParameters(FamilyParameters):
             )
             advice = "Their sizes are arbitrary. Give the variable `ridge: 1`, remove a parent, or merge states."
             yield Suspicion(further, Notice("no-finite-maximum", message, response.name, advice=advice))
+
+    def escapes(self, theta: Floats, statistics: Floats, name: str) -> Iterator[tuple[Floats, Floats]]:
+        for response in self.learned:
+            if response.name != name:
+                continue
+            flat = _flat_directions(response.newton_statistics(theta[response.span], statistics))
+            along = theta[response.span] @ flat
+            mixes = np.random.default_rng(0).normal(size=(len(along), _MOST_ESCAPES))
+            across = np.linalg.qr(np.column_stack([along, mixes])).Q[:, 1:].T
+            for side in [*across, *-across] or [np.zeros(len(along))]:
+                moves = np.zeros((2, self.size))
+                moves[:, response.span] = flat @ along, flat @ side
+                yield moves[0], moves[1]

@@ -62,10 +62,12 @@ def zeros_filled(rows: Floats, share: Floats, impossible: Bools = False) -> Floa
 
 
 def unlike(p: Floats, free: Bools, random: np.random.Generator) -> Floats:
-    """Probabilities that differ from `p` in every free state: half goes to its rarest, and the rest at random."""
-    others = random.random(len(p)) * free
-    others /= 2 * others.sum()
-    others[np.where(free, p, np.inf).argmin()] += 0.5
+    """Random probabilities far from `p`: most goes to one free state, which is not the likeliest under `p` alone."""
+    likeliest = p == p.max()
+    peak = random.choice(np.flatnonzero(free & ~likeliest if likeliest.sum() == 1 else free))
+    others = random.uniform(0.5, 1, len(p)) * free
+    others *= random.uniform(0.02, 0.4) / others.sum()
+    others[peak] += 1 - others.sum()
     return others
 
 

@@ -1,9 +1,14 @@
 """States and values as cells of an output file."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from bnem.arrays import Floats, Ints
+from bnem.data.coders import spellings
 from bnem.data.sources.base import TextColumn
 from bnem.data.writing import NewCells
-from bnem.text import numeral
+from bnem.text import Matcher, numeral, trimmed, unguarded
 from bnem.variable import Variable
 
 
@@ -21,3 +26,41 @@ def as_cells(variable: Variable, column: Ints | Floats) -> NewCells:
             if numeral(texts[code]) is not None:
                 texts[code] = repr(value)
     return TextColumn(texts, column)
+
+
+class Spelling:
+    """How a column spells a variable's states, as far as the rows so far have shown."""
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
+        self._matcher = Matcher(spellings(variable), numeric=True)
+        self._seen: dict[int, str] = {}  # by state
+        self._styles = list(self._each_style())
+
+    def observe(self, column: TextColumn) -> None:
+        """Take in more of the column. A state keeps the commonest spelling of the first rows that show it."""
+        if len(self._seen) == len(self.variable.states) or self.variable.bins:
+            return
+        counts = np.bincount(column.which)
+        for at in sorted(np.flatnonzero(counts).tolist(), key=lambda at: (-counts[at], column.texts[at])):
+            states = self._matcher.find(column.texts[at])
+            if len(states) == 1:
+                self._seen.setdefault(min(states), unguarded(trimmed(column.texts[at])))
+
+    def cells(self, states: Ints) -> NewCells:
+        """Some states as cells. One that the column has not shown is spelt in the style of those that it has."""
+        if self.variable.bins:
+            return as_cells(self.variable, states)
+        style = max(self._styles, key=lambda texts: sum(texts[at] == text for at, text in self._seen.items()))
+        return TextColumn([self._seen.get(at, text) for at, text in enumerate(style)], states)
+
+    def _each_style(self) -> Iterator[list[str]]:
+        """Ways to spell every state, the likeliest first. `values` for all of them is taken for the column's coding."""
+        names, values = list(self.variable.states), self.variable.values
+        lists = [values.get(name) or (name,) for name in names]
+        others = [[texts[min(rank, len(texts) - 1)] for texts in lists] for rank in range(max(map(len, lists)))]
+        for texts in [*others, names] if len(values) == len(names) else [names, *others]:
+            yield texts
+            for case in (str.upper, str.lower, str.capitalize):
+                if all(self._matcher.find(case(text)) == self._matcher.find(text) for text in texts):
+                    yield list(map(case, texts))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from bnem.arrays import Floats
 from bnem.data.dataset import Dataset
 from bnem.data.loading import load_here
@@ -12,9 +14,11 @@ from bnem.learning.fitting import fresh_replicates
 from bnem.learning.record import SAMPLING_DESIGN, as_recorded, is_fitted_on
 from bnem.learning.resampling import Sampling
 from bnem.model.base import Model
+from bnem.model.network import BayesianNetwork
 from bnem.options import ImputeJob
 
 _MOST_REFITS = 1000  # further draws use them again, which loses nothing that could be measured
+_ENOUGH_REPLICATES = 10  # draws that share B of them lack 1/B of the parameters' variance
 _OR_ACCEPT = "To take the numbers as known, pass --known-tables."
 
 
@@ -46,27 +50,19 @@ def draw_models(model: Model, data: Sequence[object], job: ImputeJob) -> DrawMod
         return DrawModels([model], None, [_known_tables(model, too_few_sequences=True)])
     count = min(job.draws, _MOST_REFITS)
     parameters = fresh_replicates(model, cases, count, job.seed)
-    return DrawModels(
-        _models(model, parameters), f"{counted(count, 'refit')} to resamples of the data", _unidentified(model)
-    )
+    return DrawModels(_models(model, parameters), f"{counted(count, 'refit')} to resamples of the data", [])
 
 
 def _from_replicates(model: Model, replicates: Floats, draws: int) -> DrawModels:
     used = replicates[:draws]
-    notices = _unidentified(model)
+    notices = []
     if draws > len(used):
         message = f"there are {draws:,} draws and only {counted(len(used), 'replicate')}, so some draws share one."
-        advice = f"They vary a little less than they should. Fit with --bootstrap {draws} --keep-replicates."
-        notices.append(Notice("few-replicates", message, advice=advice))
+        too_few = len(used) < _ENOUGH_REPLICATES
+        advice = f"They vary {'' if too_few else 'a little '}less than they should. "
+        advice += f"Fit with --bootstrap {draws} --keep-replicates."
+        notices.append(Notice("few-replicates", message, advice=advice, stops=too_few))
     return DrawModels(_models(model, used), f"{len(used):,} of the model's replicates", notices)
-
-
-def _unidentified(model: Model) -> list[Notice]:
-    """Replicates start from the fit, so they stay put wherever the likelihood is flat."""
-    return [
-        Notice("unidentified", f"other numbers for {name} fit as well, and the draws do not allow for that.", name)
-        for name in sorted(model.unidentified_variables())
-    ]
 
 
 def _models(model: Model, replicates: Floats) -> list[Model]:
@@ -84,6 +80,14 @@ def _fitted_cases(model: Model, data: Sequence[object], job: ImputeJob) -> Datas
     return loaded.data if is_fitted_on(model, loaded.data.summary) else None
 
 
+def _was_learned(model: Model) -> bool:
+    """Whether some parameters are estimates. Those that a person wrote, or fixed, are known by their word."""
+    if not isinstance(model, BayesianNetwork):
+        return model.fit is not None
+    free = [model.family(name) for name in model.lowered if not model.variables[name].fixed]
+    return any(np.nansum(family.cases_behind()) for family in free)
+
+
 def _known_tables(model: Model, too_few_sequences: bool = False) -> Notice:
     replicate = "Fit with --bootstrap 200 --keep-replicates."
     if not model.directed:
@@ -99,4 +103,4 @@ def _known_tables(model: Model, too_few_sequences: bool = False) -> Notice:
         reason = "the model has no replicates, and DATA is not all that it was fitted on"
         fix = replicate
     message = f"the draws take the tables as known, since {reason}. Intervals pooled from them will be too narrow."
-    return Notice("known-tables", message, advice=f"{fix} {_OR_ACCEPT}")
+    return Notice("known-tables", message, advice=f"{fix} {_OR_ACCEPT}", stops=_was_learned(model))

@@ -1,9 +1,9 @@
 """The input's rows with their blanks filled in: by the likeliest values, or by draws for multiple imputation."""
 
 import functools
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +12,20 @@ from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import Block
 from bnem.data.sources.base import TextColumn
 from bnem.data.times import later_times
-from bnem.data.writing import Amended, Fill, RowStream
+from bnem.data.writing import Amended, Fill, NewCells, RowStream
 from bnem.errors import Notice, counted
-from bnem.filling.cells import as_cells
+from bnem.filling.cells import Spelling
 from bnem.filling.draws import DrawModels
+from bnem.filling.limits import Limits
+from bnem.filling.undecided import Judge
 from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence, Moments, continuous_cells
-from bnem.inference.readers import Answers, OutputRows, RowReader
+from bnem.inference.readers import Answers, OutputRows, RowReader, without_trailing_empty_rows
 from bnem.model.base import Model
 from bnem.options import ImputeJob
 from bnem.variable import Variable
 
 _CELLS_PER_PROBABILITY = 4  # with --probabilities a cell is a long text of its own, so fewer rows are held at once
-_LEAST_OBSERVED = 20  # fewer values may share a sign by chance
 
 
 class Completion(NamedTuple):
@@ -32,8 +33,9 @@ class Completion(NamedTuple):
 
     states: Ints  # [discrete variable, row, draw]
     values: Floats  # [continuous variable, row, draw]
-    hidden: Bools  # [variable, row]: what was filled in
+    hidden: Bools  # [variable, row]: what its case does not observe
     uncertainty: Floats  # [column that --probabilities adds, row]
+    undecided: Ints  # [variable, row]: as in `Doubts`. It has no variables if nothing about the model is in doubt.
 
 
 class Imputer:
@@ -53,8 +55,12 @@ class Imputer:
         self._discrete = [variable.name for variable in model.declared if not variable.continuous]
         self._continuous = [variable.name for variable in model.declared if variable.continuous]
         self._modelled_continuous = [name for name in self._continuous if not model.variables[name].covariate]
-        self._observed_signs: dict[str, _SignCounts] = defaultdict(_SignCounts)
-        self._filled_signs: dict[str, _SignCounts] = defaultdict(_SignCounts)
+        self._judge = Judge(self._posterior, job.policy.allow)
+        self._left_blank: Counter[tuple[int, str]] = Counter()  # by the judge's cause and the variable
+        self._spellings = {name: Spelling(model.variables[name]) for name in self._discrete}
+        recorded = [] if "out-of-range" in job.policy.allow else (model.fit or {}).get("ranges", [])
+        ranges = {own["variable"]: own for own in recorded}
+        self._limits = {name: Limits(name, ranges.get(name)) for name in self._continuous}
 
         self._columns = columns = reader.output_header()
         self._column_of = dict(columns.of_variable)
@@ -74,16 +80,23 @@ class Imputer:
     def notices(self) -> list[Notice]:
         """The warnings, which are complete after the last row."""
         notices = [*self.reader.notices, *self.drawing.notices]
-        for name, filled in self._filled_signs.items():
-            notices += _wrong_sign(name, self._observed_signs[name], filled)
-        return notices
+        notices += [notice for limits in self._limits.values() for notice in limits.notices()]
+        for (cause, name), cells in sorted(self._left_blank.items()):
+            why = self._judge.causes[cause - 1]
+            message = f"{name} is left blank in {counted(cells, 'row')}, where the answer rests on {why.message}."
+            notices.append(replace(why, message=message, variable=name))
+        return notices + [own.notice() for own in self._judge.unchecked]
 
     def _blocks(self) -> Iterator[Amended]:
         cells_per_row = len(self._columns.names) * (_CELLS_PER_PROBABILITY if self.job.probabilities else 1)
         batches = self.reader.batches(cells_per_row, for_output=True, repeats=self._repeats, ahead=self.job.ahead)
         completions = self.reader.map(lambda batch: self._complete(*batch), _with_first_rows(batches))
-        for rows in self.reader.in_input_order(completions):
-            yield self._columns.filled(rows.rows, rows.span, self._fills(rows), self._repeats)
+        for rows in without_trailing_empty_rows(self.reader.in_input_order(completions)):
+            amended = self._columns.filled(rows.rows, rows.span, {}, self._repeats)
+            for name, spelling in self._spellings.items():
+                if self._column_of[name] in amended.kept:
+                    spelling.observe(amended.kept[self._column_of[name]])
+            yield amended._replace(fills=self._fills(rows))
 
     def _complete(self, evidence: Evidence, first_row: int) -> Answers:
         model, size = self.reader.model, evidence.block.size
@@ -100,9 +113,27 @@ class Imputer:
             for name, own in zip([*self._discrete, *self._continuous], [*states, *values]):
                 own[:, draws] = found[name].reshape(size, -1)
         hidden = evidence.block.values[[model.position[variable.name] for variable in self._variables]] < 0
-        hidden[[variable.static for variable in self._variables]] = True  # it may be known from another row
         uncertainty = self._uncertainty(evidence, moments) if self.job.probabilities else np.zeros((0, size))
-        return Completion(states, values, hidden, uncertainty)
+        undecided = np.zeros((0, size), np.int16)
+        if self._judge.causes:
+            undecided = self._withhold(evidence, states, uncertainty)
+        return Completion(states, values, hidden, uncertainty, undecided)
+
+    def _withhold(self, evidence: Evidence, states: Ints, uncertainty: Floats) -> Ints:
+        """Blank the undecided figures of `uncertainty`, and give `Completion.undecided`."""
+        doubts = self._judge.doubts(evidence)
+        if self.job.probabilities:
+            widths = [0 if own.covariate else len(own.states) or 1 for own in self._variables]
+            uncertainty[np.repeat(doubts.of_distribution > 0, widths, axis=0)] = np.nan
+        if self.job.draws:
+            return doubts.of_distribution
+        # The likeliest joint states lean on the undecided ones, so beside those each takes its own likeliest.
+        beside = doubts.of_value.any(axis=0)
+        if beside.any():
+            modelled = [name for name in self._discrete if not self.reader.model.variables[name].covariate]
+            for name, probabilities in self._posterior.marginals(evidence, modelled).items():
+                states[self._discrete.index(name), beside, 0] = probabilities[:, beside].argmax(axis=0)
+        return doubts.of_value
 
     def _completed_blocks(self, evidence: Evidence, first_row: int) -> Iterator[tuple[slice, Block]]:
         """Completed cases, each with the draws that it holds. The draws take the models in turn."""
@@ -130,16 +161,23 @@ class Imputer:
         repeated = functools.partial(np.repeat, repeats=self._repeats)
         cells = dict(zip(self._discrete, completion.states)) | dict(zip(self._continuous, completion.values))
         fills = {}
-        for variable, hidden in zip(self._variables, completion.hidden):
-            own, column = cells[variable.name], self._column_of[variable.name]
+        for at, (variable, hidden) in enumerate(zip(self._variables, completion.hidden)):
+            name, column = variable.name, self._column_of[variable.name]
+            decided = self._decided(name, completion.undecided[at : at + 1], rows.answered)
             if variable.continuous:
-                self._observed_signs[variable.name].add(own[~hidden & rows.answered, 0])
-                self._filled_signs[variable.name].add(own[hidden & rows.answered])
-            if self.job.labels and not variable.continuous:
-                fills[column] = Fill(TextColumn(list(variable.states), own.ravel()))
+                own = self._limits[name].applied(cells[name], ~hidden & rows.answered, hidden & decided & rows.answered)
+                new: NewCells = own.ravel()
+            elif self.job.labels:
+                new = TextColumn(list(variable.states), cells[name].ravel())
             else:
-                is_new = variable.name not in self._columns.of_variable
-                fills[column] = Fill(as_cells(variable, own.ravel()), None if is_new else repeated(hidden))
+                new = self._spellings[name].cells(cells[name].ravel())
+            # A static variable may be known from another row.
+            every_row = variable.static and name in self._columns.of_variable
+            whole = name not in self._columns.of_variable or (self.job.labels and not variable.continuous)
+            if whole and decided.all():
+                fills[column] = Fill(new)
+            else:
+                fills[column] = Fill(new, repeated(decided if whole or every_row else hidden & decided))
         for column, figures in zip(self._uncertainty_columns, completion.uncertainty):
             fills[column] = Fill(repeated(figures))
         if self._draw_column is not None:
@@ -152,6 +190,12 @@ class Imputer:
         if rows.ahead.any():
             fills |= self._forecast_fills(rows)
         return fills
+
+    def _decided(self, name: str, causes: Ints, answered: Bools) -> Bools:
+        """[row]: whether a variable's cell may be filled. The others are counted. `causes` is [0 or 1, row]."""
+        for cause, cells in zip(*np.unique(causes[(causes > 0) & answered], return_counts=True)):
+            self._left_blank[int(cause), name] += int(cells)
+        return ~causes.any(axis=0)
 
     def _forecast_fills(self, rows: OutputRows) -> dict[int, Fill]:
         """A future step is a copy of its sequence's last row. It keeps the id, and loses what the model cannot tell."""
@@ -192,31 +236,3 @@ def _uncertainty_names(variables: Sequence[Variable]) -> Iterator[str]:
             yield from (f"P({variable.name}={state})" for state in variable.states)
         else:
             yield f"SD({variable.name})"
-
-
-@dataclass
-class _SignCounts:
-    negative: int = 0
-    zero: int = 0
-    positive: int = 0
-
-    def add(self, values: Floats) -> None:
-        self.negative += int(np.sum(values < 0))
-        self.zero += int(np.sum(values == 0))
-        self.positive += int(np.sum(values > 0))
-
-
-def _wrong_sign(name: str, observed: _SignCounts, filled: _SignCounts) -> Iterator[Notice]:
-    """A warning if a variable was filled with values of a sign that its column never has, such as negative ages."""
-    if filled.negative and not observed.negative and observed.positive >= _LEAST_OBSERVED:
-        count = counted(filled.negative, "negative value")
-        fix = "Give it `log: true`"
-        if observed.zero:
-            fix = "Add a constant to the column, so that it has no zeros, and give it `log: true`"
-    elif filled.positive and not observed.positive and observed.negative >= _LEAST_OBSERVED:
-        count = counted(filled.positive, "positive value")
-        fix = "Change the column's sign, and give it `log: true`"
-    else:
-        return
-    message = f"{name} was filled with {count}, and the data has none."
-    yield Notice("wrong-sign", message, name, advice=f"A normal distribution has no bounds. {fix}. Then fit again.")

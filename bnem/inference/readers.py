@@ -1,5 +1,6 @@
 """Reading data as evidence for a fitted model, and putting the answers back beside the rows that they are about."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -208,6 +209,35 @@ class SequenceReader(RowReader):
             own_answers = [array[:, steps[own]] for array in answers]
             yield OutputRows(part.rows, span, own_answers, self._is_step[rows[own]], ahead[own])
             first += size
+
+
+def without_trailing_empty_rows(slices: Iterable[OutputRows]) -> Iterator[OutputRows]:
+    """The same rows, where the empty ones that a spreadsheet leaves below a file's last case are not `answered`."""
+    for _, of_file in itertools.groupby(slices, lambda rows: rows.rows.matched.source.header.place.position):
+        waiting: list[tuple[OutputRows, int]] = []  # those that end in empty rows, each with where these start
+        has_cells = False
+        for rows in of_file:
+            if end := _end_of_cells(rows):
+                yield from (earlier for earlier, _ in waiting)
+                waiting, has_cells = [], True
+            if has_cells and end < len(rows.answered):
+                waiting.append((rows, end))
+            else:
+                yield rows
+        for rows, end in waiting:
+            yield rows._replace(answered=rows.answered & (np.arange(len(rows.answered)) < end))
+
+
+def _end_of_cells(rows: OutputRows) -> int:
+    """Where the empty rows at the end start. In one column, or in a typed source, an empty row is meant as a case."""
+    header, size = rows.rows.matched.source.header, len(rows.answered)
+    if header.typed or len(header.names) == 1 or not size or rows.rows.observed[rows.span][-1]:
+        return size
+    has_cell = np.zeros(size, bool)
+    for position in range(len(header.names)):
+        texts, which = rows.rows.text.columns[position]
+        has_cell |= np.array([bool(text.strip()) for text in texts])[which[rows.span]]
+    return int(np.flatnonzero(has_cell).max(initial=-1)) + 1
 
 
 def reader_for(

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from bnem.data.checks import Tally
 from bnem.data.loading import Loaded
 from bnem.errors import Notice, counted
+from bnem.learning.alternatives import find_alternatives
 from bnem.learning.fitting import learner_for
 from bnem.learning.learner import never_observed
+from bnem.learning.ranges import find_ranges
 from bnem.learning.record import batches_after, fit_record, recorded_options, require_new_batch
 from bnem.learning.selection import best_count
 from bnem.learning.starts import local_optimum
@@ -77,6 +79,10 @@ def fit_loaded(
         ]
     )
     record = fit_record(outcome, loaded.data, loaded.tally.observed_rows, settings, kept)
+    if ranges := find_ranges(outcome.model, loaded.data):
+        record["ranges"] = ranges
+    if alternatives := find_alternatives(outcome, loaded.data, options, deadline):
+        record["alternatives"] = alternatives
     if options.sweep:
         record["sweep"] = sweep_rows
     if model.fit and "edges" in model.fit:  # what `learn` found still holds, for the edges that are left

@@ -23,6 +23,7 @@ from bnem.model.network import BayesianNetwork
 MAX_KEPT_VALUES = 30_000_000  # in all the stored replicates
 
 _FEW_FAILURES = 0.025  # of the resamples: what an interval leaves out at one end anyway
+_MANY_FAILURES = 0.2  # the rest are then no fair sample
 _LEAST_MOVABLE = 0.5  # cases in a cell, and outside it, for resampling to move it
 _LEAST_SIZE = 0.999  # an effective sample size of one case, less rounding
 _USUAL_EFFICIENCY = 0.5  # the effective sample size of one expected case, where no cell tells
@@ -96,7 +97,8 @@ class Uncertainty:
                 f"{self.failed:,} of {self.tried:,} resamples could not be fitted, because a variance collapsed or "
                 "parents became collinear. The intervals rest on the others, and may be too narrow."
             )
-            yield Notice("failed-replicates", message, advice="A simpler model would be safer.")
+            stops = self.failed > _MANY_FAILURES * self.tried
+            yield Notice("failed-replicates", message, advice="A simpler model would be safer.", stops=stops)
 
     def network(self, arbitrary: Collection[str]) -> BayesianNetwork:
         """The fitted network with its intervals and replicates.

@@ -86,6 +86,26 @@ RecordedEdge = TypedDict(
 )
 
 
+class RecordedAlternatives(TypedDict):
+    """Sets of parameters that fit the data equally well: see learning/alternatives.py."""
+
+    code: str  # of the fit's warning
+    warned: list[str]  # the variables that it named
+    variables: list[str]  # whose parameters each set holds, end to end
+    parameters: list[str]  # each set in Base64
+    checksum: str
+
+
+class RecordedRange(TypedDict):
+    """The extremes of a continuous variable in the data, and the limits that a filled value must not pass."""
+
+    variable: str
+    least: float
+    greatest: float
+    lower: NotRequired[float]
+    upper: NotRequired[float]
+
+
 class FitRecord(TypedDict, total=False):
     """The `fit` of a model file. It is a dict, because `model.fit` is public as one."""
 
@@ -112,6 +132,8 @@ class FitRecord(TypedDict, total=False):
     sweep: list[SweepRow]
     edges: list[RecordedEdge]
     warnings: list[RecordedWarning]
+    ranges: list[RecordedRange]
+    alternatives: list[RecordedAlternatives]
 
 
 def undirected_edges(record: FitRecord | None, edges: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

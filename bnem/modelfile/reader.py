@@ -18,7 +18,12 @@ _FORMATS = ("1", "2")
 
 # Keys of the fit record.
 _TEXTS = ("method", "engine", "status", "batch")
-_TABLES = {"sweep": ("states", "status"), "edges": ("from", "to", "directed")}  # with the keys that each row needs
+_TABLES = {  # with the keys that each row needs
+    "sweep": ("states", "status"),
+    "edges": ("from", "to", "directed"),
+    "ranges": ("variable", "least", "greatest"),
+    "alternatives": ("code", "warned", "variables", "parameters", "checksum"),
+}
 _NAMES = ("from", "to", "variable")  # keys whose values are text, however they are spelled
 
 
@@ -156,6 +161,8 @@ def _plain(value: Any, path: KeyPath) -> Any:
         return [_plain(item, (*path, index)) for index, item in enumerate(value)]
     if path[-1] in _NAMES:
         return fields.text(value, path)
+    if path[1] == "ranges":
+        return _number(value, path)
     return _option(value, path)
 
 

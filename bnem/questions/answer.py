@@ -33,6 +33,7 @@ class TargetFigures(TypedDict):
     """`posterior` or `joint` for the discrete targets, and `mean` and `covariance` for the continuous ones."""
 
     log_evidence: NotRequired[float | None]  # None, with no other key, for a group of --by that is impossible
+    undecided: NotRequired[bool]  # in place of the keys below, for a group of --by that the data does not decide
     posterior: NotRequired[dict[str, dict[str, float]]]
     joint: NotRequired[Iterable[JointCell]]  # may be millions, so they are made as they are asked for
     mean: NotRequired[dict[str, float]]
@@ -74,7 +75,7 @@ def answer_of(findings: QueryFindings) -> Answer:
 
 def _filled(answer: Answer, findings: QueryFindings, group: int) -> Answer:
     _add_distribution(answer, findings, findings.side, group)
-    if answer["log_evidence"] is not None and findings.side.estimates.ends is not None:
+    if answer["log_evidence"] is not None and "undecided" not in answer and findings.side.estimates.ends is not None:
         answer["ci"] = _shaped(findings, findings.side.estimates.ends[group])
     if findings.versus is None:
         return answer
@@ -101,6 +102,9 @@ def _add_distribution(keys: TargetFigures, findings: QueryFindings, side: Side, 
         keys["log_evidence"] = None
         return
     keys["log_evidence"] = float(side.log_evidence[group])
+    if side.undecided[group]:
+        keys["undecided"] = True
+        return
     if question.job.joint:
         cells = _cells(findings, side.estimates.values[group])
         keys["joint"] = list(cells) if question.by or question.job.versus else cells

@@ -4,7 +4,7 @@ An interval is the middle 95% of the answers that the model's replicates give.
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,14 +13,13 @@ import numpy as np
 from bnem.arrays import Bools, Floats
 from bnem.errors import BnemError, Notice, listing
 from bnem.model.base import Model
-from bnem.model.network import BayesianNetwork
 from bnem.options import QueryJob
 from bnem.progress import announce
 from bnem.questions.bearing import deciding_edges, reach, undirected_edges
-from bnem.questions.empty_rows import rests_on_no_data
 from bnem.questions.information import Ranked, rank
-from bnem.questions.question import Question, question_of
+from bnem.questions.question import Question, model_to_ask, question_of
 from bnem.questions.solver import JointCell, Solver
+from bnem.questions.undecided import undecided
 
 _ENDS = (0.025, 0.975)
 _MOST_FIGURES = 20_000_000  # replicates * scenarios * quantities
@@ -41,6 +40,7 @@ class Side(NamedTuple):
     log_evidence: Floats  # [group]: -inf if it is impossible
     estimates: Estimates
     covariance: Floats  # [group, numeric target, numeric target]
+    undecided: Bools  # [group]: the data does not decide its answer, so it has no figures
 
 
 class Contrast(NamedTuple):
@@ -75,8 +75,10 @@ class QueryFindings:
                 yield {name: state}
 
 
-def findings_of(model: Model, job: QueryJob) -> QueryFindings:
-    """Answer a query about a model whose cases are single rows."""
+def findings_of(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> QueryFindings:
+    """Answer a query. What the data does not decide is NaN. For `also_given`, see `model_to_ask`."""
+    asked = model_to_ask(template, job, also_given)
+    model = asked.model
     question = question_of(model, job)
     solver = Solver.of(model, question)
     log_evidence = solver.log_evidence()
@@ -84,6 +86,8 @@ def findings_of(model: Model, job: QueryJob) -> QueryFindings:
     values = solver.quantities()
     explanation = solver.most_probable() if job.most_probable else None
     ranking = rank(solver) if job.rank else None
+    blank, notices = undecided(asked, solver)
+    values[blank] = np.nan
 
     samples = None
     if model.replicates is not None:
@@ -92,11 +96,13 @@ def findings_of(model: Model, job: QueryJob) -> QueryFindings:
 
     def side(scenarios: slice) -> Side:
         estimates = _with_intervals(values[scenarios], None if samples is None else samples[:, scenarios])
-        return Side(log_evidence[scenarios], estimates, _covariances(solver, question, log_evidence, scenarios))
+        covariances = _covariances(solver, question, log_evidence, scenarios)
+        covariances[blank[scenarios]] = np.nan
+        return Side(log_evidence[scenarios], estimates, covariances, blank[scenarios])
 
     groups = len(question.groups)
     versus = _comparison(side(slice(groups, None)), values, samples) if job.versus else None
-    notices = [*_unidentified(model, question), *_no_data(model, solver), *_undirected_edges(model, question)]
+    notices += [*_without_intervals(model, question), *_undirected_edges(model, question)]
     return QueryFindings(model, question, side(slice(groups)), versus, explanation, ranking, notices)
 
 
@@ -184,31 +190,13 @@ def _unidentified_quantities(model: Model, question: Question) -> Bools:
     return np.repeat(np.array([rests_on_them([name]) for name in question.targets], bool), sizes)
 
 
-def _unidentified(model: Model, question: Question) -> Iterator[Notice]:
+def _without_intervals(model: Model, question: Question) -> Iterator[Notice]:
     if model.replicates is None:
         return
     arbitrary = model.unidentified_variables() & reach(model, question, question.targets).distributions
     if names := [name for name in model.variables if name in arbitrary]:
         message = f"the answer uses the numbers of {listing(names)}, and others fit the data just as well."
         yield Notice("unidentified", message, names[0], advice="What rests on them has no interval.")
-
-
-def _no_data(model: Model, solver: Solver) -> Iterator[Notice]:
-    if not isinstance(model, BayesianNetwork):
-        return
-    question = solver.question
-
-    def figures_under(parameters: Floats) -> Floats:
-        other = solver.with_parameters(parameters)
-        figures = other.quantities().ravel().tolist()
-        if question.job.most_probable:
-            figures.append(other.most_probable()["p"])
-        if question.job.rank:
-            figures += [entry["information"] for entry in rank(other)]
-        return np.array(figures)
-
-    needed = reach(model, question, question.summed_over(model)).distributions
-    yield from rests_on_no_data(model, needed, figures_under)
 
 
 def _undirected_edges(model: Model, question: Question) -> Iterator[Notice]:
@@ -218,4 +206,4 @@ def _undirected_edges(model: Model, question: Question) -> Iterator[Notice]:
     undirected = undirected_edges(model)
     for parent, child in deciding_edges(model, question, undirected):
         message = f"the answer turns on the edge {parent} -> {child}, and the data fits as well with it reversed."
-        yield Notice("undirected-edge", message, child, advice=advice)
+        yield Notice("undirected-edge", message, child, advice=advice, stops=True)

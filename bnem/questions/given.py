@@ -9,13 +9,15 @@ from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, Block, Subset
 from bnem.data.reading import coder_for
 from bnem.data.sequences import RowModel, with_template_cells
-from bnem.errors import BnemError, listing, quoted
+from bnem.errors import BnemError, listing, near_matches, quoted
 from bnem.inference.posterior import Evidence, continuous_cells
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import split_step
 from bnem.options import ReadOptions, split_names
 from bnem.text import matcher_of
+
+_MISSPELT = 0.75  # how similar a column's name must be to a variable's
 
 
 def named_variables(model: Model, texts: Iterable[str], flag: str) -> list[str]:
@@ -97,10 +99,18 @@ def observed_in_row(model: Model, cells: Mapping[str, str]) -> dict[str, str]:
     found = {name: columns.find(own.header) for name, own in model.variables.items() if not own.latent}
     if not any(found.values()):
         raise BnemError(f"No column of the row in `given` is a variable of the model. It has: {listing(cells)}.")
+    unused = [column for column in cells if not any(column in headers for headers in found.values())]
+    unused = [column for column in unused if column not in model.variables and cells[column].strip()]
     observed = {}
     for name, headers in found.items():
         if len(headers) > 1:
             raise BnemError(f"The row in `given` has several columns for {name}: {listing(sorted(headers))}. Keep one.")
+        header = model.variables[name].header
+        if not headers and (near := near_matches(header, unused, _MISSPELT)):
+            raise BnemError(
+                f"The row in `given` has no column {quoted(header)}, but it has {listing(map(quoted, near))}. "
+                "Rename that column to match, or drop it if it is another."
+            )
         text = cells[min(headers)] if headers else ""
         if text.strip() and not coder_for(model, model.variables[name], tokens, {}).code([text], False).tokens:
             observed[name] = text

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Ints
 from bnem.data.cases import BLANK, Block, Subset
 from bnem.errors import BnemError, listing, quoted
 from bnem.inference.posterior import Evidence
@@ -165,11 +167,20 @@ def _require_bounded_answer(model: Model, question: Question) -> None:
         raise BnemError(f"--by would give more than {MAX_TABLE_CELLS:,} numbers. Use fewer groups, or fewer targets.")
 
 
-def model_to_ask(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> Model:
-    """The model whose variables a query names. One of sequences is unrolled as far as the last step that is named."""
+class Asked(NamedTuple):
+    """The model whose variables a query names, beside the one that was fitted. They differ only for sequences."""
+
+    model: Model
+    template: Model
+    parameters_of: Mapping[str, str]  # by variable: the template's variable whose parameters it has
+    positions: Ints | slice  # of its parameters among the template's
+
+
+def model_to_ask(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> Asked:
+    """The model for a query. One of sequences is unrolled as far as the last step that is named."""
     template.require_parameters()
     if template.sequence is None:
-        return template
+        return Asked(template, template, {name: name for name in template.variables}, slice(None))
     assert isinstance(template, BayesianNetwork)
 
     def is_name(text: str) -> bool:
@@ -187,11 +198,10 @@ def model_to_ask(template: Model, job: QueryJob, also_given: Iterable[str] = ())
 
     arbitrary = template.unidentified_variables()
     unidentified = tuple(name for name, source in parameters_of.items() if source in arbitrary)
-    replicates = None
-    if template.replicates is not None:
-        spans = template.parameter_spans
-        replicates = template.replicates[:, np.concatenate([np.r_[spans[source]] for source in parameters_of.values()])]
-    return replace(network, fit=template.fit, replicates=replicates, unidentified=unidentified)
+    positions = np.concatenate([np.r_[template.parameter_spans[source]] for source in parameters_of.values()])
+    replicates = None if template.replicates is None else template.replicates[:, positions]
+    network = replace(network, fit=template.fit, replicates=replicates, unidentified=unidentified)
+    return Asked(network, template, parameters_of, positions)
 
 
 def _step_of(template: BayesianNetwork, text: str, flag: str) -> int:

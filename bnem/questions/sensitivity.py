@@ -9,11 +9,14 @@ from bnem.data.cases import Subset
 from bnem.data.loading import Loaded
 from bnem.errors import BnemError, Notice, quoted, suggestion
 from bnem.inference.blank_risks import blank_risks, risk_subset
+from bnem.learning.alternatives import find_alternatives
 from bnem.learning.fitting import learner_for
 from bnem.learning.learner import Learner, Refit, RuledOut, never_observed
+from bnem.learning.record import recorded_options
 from bnem.learning.starts import local_optimum
 from bnem.model.base import Model
-from bnem.options import QueryJob, SensitivityJob, flag_name
+from bnem.model.record import FitRecord, recorded_warning
+from bnem.options import Policy, QueryJob, SensitivityJob, flag_name
 from bnem.questions.answer import Answer, answer_of
 from bnem.questions.findings import QueryFindings, findings_of
 from bnem.questions.given import named_variables
@@ -24,6 +27,8 @@ Varied = Mapping[str, Sequence[str]]  # by variable: the states whose risk is va
 # Each fit starts from the one before it, and the first of each from that at risk 1.
 _FALLING_RISKS = (0.5, 0.25, 0.0)
 _RISING_RISKS = (2.0, 4.0, math.inf)
+# Whether the data decides the answer is judged once, at risk 1.
+_AS_IT_STANDS = Policy(allow=("no-data", "unidentified", "no-finite-maximum"))
 
 
 class Scenario(NamedTuple):
@@ -93,7 +98,13 @@ def vary_risks(loaded: Loaded, job: SensitivityJob, deadline: float) -> Sensitiv
     _check_states(loaded.model, job.vary)
     learner = learner_for(loaded.model, loaded.data, job.learning, deadline)
     outcome = learner.learn()
-    findings = _findings(outcome.model, job)
+    record = FitRecord(
+        options=recorded_options(outcome, job.learning, loaded.reading),
+        warnings=[recorded_warning(notice) for notice in outcome.notices],
+        alternatives=find_alternatives(outcome, loaded.data, job.learning, deadline),
+    )
+    findings = _findings(replace(outcome.model, fit=record), job, job.policy)
+    job.policy.judge(notice for notice in findings.notices if notice.stops)
     middle = Scenario(1.0, _answer(findings), outcome.status)
     falling = list(_scenarios(learner, outcome.model, _FALLING_RISKS, job))
     rising = list(_scenarios(learner, outcome.model, _RISING_RISKS, job))
@@ -188,8 +199,9 @@ def _scenario(risk: float, refitted: Refit, job: SensitivityJob) -> Scenario:
         return Scenario(risk, None, refitted.status, "the evidence of --given has probability 0")
 
 
-def _findings(model: Model, job: SensitivityJob) -> QueryFindings:
-    return findings_of(model, QueryJob(given=job.given, target=job.target, joint=job.joint, machine=job.machine))
+def _findings(model: Model, job: SensitivityJob, policy: Policy = _AS_IT_STANDS) -> QueryFindings:
+    query = QueryJob(given=job.given, target=job.target, joint=job.joint, machine=job.machine, policy=policy)
+    return findings_of(model, query)
 
 
 def _answer(findings: QueryFindings) -> Answer:
