@@ -9,7 +9,8 @@ from bnem.arrays import Bools, Floats
 from bnem.errors import Notice, counted
 from bnem.model.record import RecordedRange
 
-_BISECTIONS = 50
+_STRETCHES = 8
+_BISECTIONS = 24
 _LEAST_OBSERVED = 20  # fewer values may share a sign by chance
 
 
@@ -38,7 +39,7 @@ class Limits:
         if outside.any():
             self._filled_past += _past(values[outside], self.lower, self.upper)
             values = values.copy()
-            values[outside] = _projected(values[outside], *self._ends)
+            values[outside] = _confined(values[outside], *self._ends)
         self._filled_signs += _past(values[filled], 0, 0)
         return values
 
@@ -65,15 +66,20 @@ def _past(values: Floats, lower: float, upper: float) -> tuple[int, int]:
     return np.count_nonzero(values < lower), np.count_nonzero(values > upper)
 
 
-def _projected(draws: Floats, lower: float, upper: float) -> Floats:
-    """The nearest draws [row, draw] that lie between two limits and keep each row's mean, if that lies between them.
+def _confined(draws: Floats, lower: float, upper: float) -> Floats:
+    """Draws [row, draw] between two limits, where each row keeps its mean and its spread as far as those allow.
 
-    Clipping alone would move the mean inwards. So the row is first shifted outwards, by as much as makes up for that.
+    Clipping alone would move the mean inwards and narrow the spread. So a row is first stretched and shifted outwards.
     """
-    means = draws.mean(axis=1, keepdims=True)
-    high = np.ptp(draws, axis=1, keepdims=True)
-    low = -high
-    for _ in range(_BISECTIONS if draws.shape[1] > 1 else 0):
+    means, sds = draws.mean(axis=1, keepdims=True), draws.std(axis=1, keepdims=True)
+    if draws.shape[1] == 1:
+        return np.clip(draws, lower, upper)
+    for _ in range(_STRETCHES):
+        clipped = np.clip(draws, lower, upper)
+        spread = np.maximum(clipped.std(axis=1, keepdims=True), sds / 2)
+        draws = means + (draws - clipped.mean(axis=1, keepdims=True)) * sds / np.where(spread > 0, spread, 1)
+    low, high = means - draws.max(axis=1, keepdims=True), means - draws.min(axis=1, keepdims=True)
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         too_high = np.clip(draws + middle, lower, upper).mean(axis=1, keepdims=True) > means
         low, high = np.where(too_high, low, middle), np.where(too_high, middle, high)

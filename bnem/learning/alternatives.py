@@ -17,7 +17,7 @@ import numpy as np
 from bnem.arrays import Floats, Ints
 from bnem.data.dataset import Dataset
 from bnem.errors import DegenerateFit, Notice, listing
-from bnem.families.base import Prior
+from bnem.families.base import NO_DATA, Prior
 from bnem.learning.em import ImpossibleStart, run_em
 from bnem.learning.learner import Outcome
 from bnem.learning.network import NetworkLearner
@@ -128,10 +128,17 @@ def _empty_rows(network: BayesianNetwork, needed: Collection[str]) -> Iterator[P
         tied = [network.family(member) for member in group]
         fix = "--alpha 1" if family.takes_pseudo_counts else "fewer parents"
         advice = f"Such a row is no estimate. Fit with more data, or with {fix}."
+        # Smoothing stands in for a row's cases, but not for a whole column's.
+        unseen = sum(own.cases_behind().sum() for own in tied) < NO_DATA
+        if unseen:
+            advice = f"No case shows {name}. Check its column, or give its parameters with `fixed: true`."
+        smoothing = Prior() if unseen else prior
         seeds = [(network.position[group[0]], filling) for filling in range(_FILLINGS)]
-        for rows in zip(*(family.empty_rows(prior, tied, np.random.default_rng(seed)) for seed in seeds)):
+        for rows in zip(*(family.empty_rows(smoothing, tied, np.random.default_rng(seed)) for seed in seeds)):
             at = rows[0].first + np.arange(len(rows[0].others))
             values = np.array([family.parameters()[at], *(row.others for row in rows)])
+            if network.fit is None and np.ptp(values[0]):
+                continue  # not the uniform row that a fit leaves, so a person wrote it
             cause = f"a row that had no data and no prior: {rows[0].label}"
             yield Part(name, cause, advice, network.parameter_spans[name].start + at, values)
 
@@ -141,7 +148,7 @@ class Unchecked(NamedTuple):
 
     code: str
     variables: list[str]
-    hidden: list[str]  # those of them, or of their parents, that are latent. Nothing said of these is decided.
+    hidden: list[str]  # those of them, or of their parents, that no case showed. Nothing said of these is decided.
     cause: str  # as in `Part`
     advice: str
 
@@ -156,6 +163,8 @@ def unchecked_in(model: Model, allowed: Collection[str]) -> Iterator[Unchecked]:
     warnings = (model.fit or {}).get("warnings", [])
     covered = {entry["code"] for entry in _valid_entries(model)}
 
+    always_blank = [own.get("variable") or "" for own in warnings if "has no value in the data" in own["message"]]
+
     def warned(code: str) -> list[str]:
         names = {warning.get("variable") for warning in warnings if warning["code"] == code}
         return [name for name, variable in model.variables.items() if name in names and not variable.fixed]
@@ -163,7 +172,7 @@ def unchecked_in(model: Model, allowed: Collection[str]) -> Iterator[Unchecked]:
     for code, (cause, advice) in _CAUSES.items():
         if code not in covered and code not in allowed and (names := warned(code)):
             near = {member for name in names for member in model.scope(name)} if code == "unidentified" else set()
-            hidden = [name for name in model.latent if name in near]
+            hidden = [name for name in (*model.latent, *always_blank) if name in near]
             yield Unchecked(code, names, hidden, cause.format(listing(names)), advice)
 
 

@@ -69,7 +69,7 @@ def test_draws_and_samples_follow_the_exact_distribution(make, seed):
 
 def test_impute_keeps_every_other_cell_as_it_was(run, write):
     write("gaps.csv", 'id,A,B,note\n007,,b1, two  spaces \n008,A0 ,NA,"a,""b""\nc"\n009,a1,b0,=1+1\n,,,\n')
-    expected = 'id,A,B,note\n007,a0,b1, two  spaces \n008,A0 ,b1,"a,""b""\nc"\n009,a1,b0,\'=1+1\n,a0,b1,\n'
+    expected = 'id,A,B,note\n007,A0,b1, two  spaces \n008,A0 ,b1,"a,""b""\nc"\n009,a1,b0,\'=1+1\n,,,\n'
     assert run("impute model.yaml gaps.csv").stdout == expected
     assert run("impute model.yaml gaps.csv --raw").stdout == expected.replace("'", "")
 

@@ -38,15 +38,23 @@ def test_refits_take_the_recorded_weights_from_a_pipe(run, write):
     assert spread(pd.read_csv(io.StringIO(result.stdout))) == pytest.approx(0.0255, rel=0.2)
 
 
-def test_other_data_and_too_few_replicates_get_a_word(run, write):
+def test_other_data_and_too_few_replicates_are_refused(run, write):
     other = write("other.csv", "A,B\n,b1\n")
     run("fit net.yaml data.csv -o plain.yaml")
-    assert "[known-tables]" in run("impute plain.yaml --draws 3", other).stderr
+    assert "[known-tables]" in run("impute plain.yaml --draws 3", other, exit=2).stderr
     run("impute plain.yaml --draws 3 --known-tables --strict", other)
     run("fit net.yaml data.csv --bootstrap 4 --keep-replicates -o kept.yaml")
-    result = run("impute kept.yaml --draws 7 --probabilities", other)
-    assert "[few-replicates]" in result.stderr and len(result.stdout.splitlines()) == 8
+    assert "[few-replicates]" in run("impute kept.yaml --draws 7", other, exit=2).stderr
     run("impute kept.yaml --draws 4 --strict", other)
+    run("fit net.yaml data.csv --bootstrap 10 --keep-replicates -o more.yaml")
+    result = run("impute more.yaml --draws 12 --probabilities", other)
+    assert "[few-replicates]" in result.stderr and len(result.stdout.splitlines()) == 13
+
+
+def test_draws_from_a_hand_written_model_are_not_refused(run, write):
+    assert (
+        "warning [known-tables]" in run("impute --draws 3", write("m.yaml", SPLIT), write("d.csv", "A,B\na0,\n")).stderr
+    )
 
 
 # The likeliest joint state is (a1, b1), but a0 is the likelier state of A.
@@ -79,7 +87,7 @@ def test_labels_make_a_binned_column_all_states(load):
 
 
 @pytest.mark.parametrize(
-    ("text", "shift", "warns"),
+    ("text", "shift", "refused"),
     [
         ("kind: gaussian\nvariables: {Age: {}}", 0, True),
         ("variables: {Age: {family: gaussian}}", 0, True),
@@ -87,12 +95,78 @@ def test_labels_make_a_binned_column_all_states(load):
         ("variables: {Age: {family: gaussian}}", -1, False),
     ],
 )
-def test_negative_ages_draw_a_warning(text, shift, warns, run, write):
+def test_ages_are_not_filled_with_negative_values(text, shift, refused, run, write):
     ages = np.random.default_rng(0).exponential(size=100) + shift
     write("d.csv", pd.DataFrame({"id": range(200), "Age": [*ages, *[None] * 100]}).to_csv(index=False))
     run("fit -o f.yaml", write("m.yaml", text), "d.csv")
-    message = run("impute f.yaml d.csv --draws 2").stderr
-    assert ("[wrong-sign]" in message and "log: true" in message) == warns
+    filled = pd.read_csv(io.StringIO(run("impute f.yaml d.csv --draws 2 --strict").stdout))
+    assert (filled["Age"][200:].min() > 0) == (shift == 0)
+
+    fitted = bnem.load("f.yaml")
+    del fitted.fit["ranges"]
+    bnem.save(fitted, "no_ranges.yaml")
+    message = run("impute no_ranges.yaml d.csv --draws 2", exit=2 if refused else 0).stderr
+    assert ("[wrong-sign]" in message and "log: true" in message) == refused
+
+
+LINE = "variables: {X: {family: gaussian}, Y: {family: gaussian, parents: [X]}}"
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_row_is_filled_inside_the_limits_that_the_fit_saw(sign, load):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 10, 300)
+    y = sign * np.minimum(2 + 12 * x + random.normal(size=300), 100)
+    fitted = bnem.fit(load(LINE), pd.DataFrame({"X": x, "Y": y}))
+    nearest_zero = sign * np.abs(y).min()
+    for given, expected in ((-5, nearest_zero), (20, sign * 100)):
+        assert bnem.impute(fitted, pd.DataFrame({"X": [given], "Y": [np.nan]}), strict=True)["Y"][0] == expected
+
+    other_season = pd.DataFrame({"X": [-5, -5], "Y": [-sign * 50, np.nan]})
+    with pytest.raises(bnem.BnemError, match="out-of-range"):
+        bnem.impute(fitted, other_season)
+    assert sign * bnem.impute(fitted, other_season, allow="out-of-range")["Y"][1] < -40
+
+
+def test_draws_at_a_pile_keep_the_mean_and_the_spread(load):
+    rain = np.maximum(np.random.default_rng(0).normal(size=1000), 0)
+    frame = pd.DataFrame({"Rain": [*rain, *[np.nan] * 1000]})
+    drawn = bnem.impute(bnem.fit(load("variables: {Rain: {family: gaussian}}"), frame), frame, draws=20)["Rain"][
+        20_000:
+    ]
+    assert drawn.min() == 0
+    assert drawn.mean() == pytest.approx(rain.mean(), rel=0.05) and drawn.std() == pytest.approx(rain.std(), rel=0.07)
+
+
+@pytest.mark.parametrize(
+    ("values", "cells", "filled"),
+    [
+        ("{no: [2], yes: [4]}", ["2", "4"], "4"),
+        ("{no: [2], yes: [4]}", [], "4"),
+        ("{no: [2], yes: [4]}", ["no"], "yes"),
+        ("{no: [0, N], yes: [1, Y]}", ["N"], "Y"),
+        ("{}", ["NO"], "YES"),
+        ("{}", ["Yes", "yes", "Yes"], "Yes"),
+    ],
+)
+def test_a_filled_state_is_spelt_as_its_column_spells_it(values, cells, filled, run, write):
+    write("m.yaml", f"variables: {{X: {{states: [no, yes], values: {values}, cpt: [0.1, 0.9]}}}}")
+    write("d.csv", "id,X\n1,\n" + "".join(f"2,{cell}\n" for cell in cells))
+    assert run("impute m.yaml d.csv").stdout.splitlines()[1] == f"1,{filled}"
+
+
+@pytest.mark.parametrize("cells_at_once", [2, 1000])
+def test_only_the_empty_rows_below_the_last_case_stay_empty(cells_at_once, run, write, monkeypatch):
+    monkeypatch.setattr("bnem.inference.posterior.CELLS_AT_ONCE", cells_at_once)
+    write("m.yaml", SPLIT)
+    write("d.csv", "A,B\na0,b0\n,\n,\na0,\n,\n,\n")
+    assert (
+        run("impute m.yaml d.csv d.csv --allow repeated-file").stdout.split()[1:]
+        == 2 * "a0,b0 a1,b1 a1,b1 a0,b0 , ,".split()
+    )
+    assert run("impute m.yaml", write("only.csv", "A,B\n,\n")).stdout == "A,B\na1,b1\n"
+    write("x.yaml", "variables: {X: {states: [u, v], cpt: [0.1, 0.9]}}")
+    assert run("impute x.yaml", write("one.csv", 'X\nu\n""\n""\n')).stdout == "X\nu\nv\nv\n"
 
 
 def test_a_covariate_is_given_to_sample_and_is_no_target(load):

@@ -215,7 +215,7 @@ def test_a_row_of_a_frame_is_read_as_a_row_of_a_file(load):
 
 
 @pytest.mark.parametrize(
-    ("flags", "warns"),
+    ("flags", "refused"),
     [
         ("--given A=v --given B=v --target C", True),
         ("--target C", True),
@@ -227,11 +227,11 @@ def test_a_row_of_a_frame_is_read_as_a_row_of_a_file(load):
         ("--do C=y --target A", False),
     ],
 )
-def test_an_answer_that_rests_on_no_data_says_so(run, write, flags, warns):
+def test_an_answer_that_rests_on_no_data_is_refused(run, write, flags, refused):
     write("m.yaml", "variables: {A: {}, B: {}, C: {parents: [A, B]}}")
     write("d.csv", "A,B,C\nu,u,y\nu,v,n\nv,u,y\n")
     run("fit m.yaml d.csv -o f.yaml")
-    assert ("C | A=v, B=v" in run(f"query f.yaml {flags} --strict", exit=3 if warns else 0).stderr) == warns
+    assert ("C | A=v, B=v" in run(f"query f.yaml {flags} --strict", exit=2 if refused else 0).stderr) == refused
     run("fit m.yaml d.csv --alpha 1 -o f.yaml")
     run(f"query f.yaml {flags} --strict")
 
@@ -313,7 +313,8 @@ def test_what_rests_on_an_unidentified_variable_has_no_interval(load):
     fitted = bnem.fit(model, frame, weight="w", bootstrap=20, keep_replicates=True)
     fitted = replace(fitted, unidentified=("H", "A", "B"))
     with pytest.warns(UserWarning, match="unidentified"):
-        ends = bnem.query(fitted, {"A": "u"}, "H,Z")["ci"]
+        bnem.query(fitted, {"A": "u"}, "B")
+    ends = bnem.query(fitted, {"A": "u"}, "H,Z", allow="unidentified")["ci"]
     assert ends["H"] == {"1": None, "2": None} and ends["Z"]["s"][0] < 0.5 < ends["Z"]["s"][1]
     assert bnem.query(fitted, {"A": "u"}, "Z", strict=True)["ci"]["Z"] == ends["Z"]
 
