@@ -18,7 +18,7 @@ from bnem.arrays import Floats, Ints
 from bnem.data.dataset import Dataset
 from bnem.errors import DegenerateFit, Notice, listing
 from bnem.families.base import NO_DATA, Prior
-from bnem.learning.em import ImpossibleStart, run_em
+from bnem.learning.em import Estimate, ImpossibleStart, run_em
 from bnem.learning.learner import Outcome
 from bnem.learning.network import NetworkLearner
 from bnem.learning.parameters import NetworkParameters, NetworkProblem
@@ -34,9 +34,9 @@ _SHARE_OF_SD = 0.01
 _LEAST_PROBABILITY = 1e-3
 
 _FILLINGS = 2  # of the empty rows, so that their effects do not cancel by chance
-_REFITS = 3
-_MOST_STARTS = 8
-_FIRST_PUSH = 0.5  # the share of the way to random parameters at which a refit starts
+_REFITS = 3  # that are kept
+_PUSHES = (0.5, 0.25) * 2 + (0.5, 0.1, 0.75) * 3  # for each start: its share of the way to random parameters
+_FAR_APART = 0.05  # in theta: with enough refits that far from the fit, no more are tried
 _FAINT = 1e-6  # of the prior in a refit: too little to decide anything, and enough to keep every state possible
 _SAME_FIT = 1e-3  # in the objective
 _SAME_FIT_PER_CASE = 1e-8
@@ -259,27 +259,26 @@ def _refits(learner: NetworkLearner, theta: Floats, names: Sequence[str]) -> lis
     pushed = np.concatenate([np.zeros(0, int), *(positions[name] for name in names if name in positions)])
     same_fit = _SAME_FIT + _SAME_FIT_PER_CASE * learner.data.observations
     random = np.random.default_rng(0)
-    maxima = []
-    push = 0.0
-    for attempt in range(_MOST_STARTS):
+
+    def maximum(push: float) -> Estimate[Floats] | None:
         drawn = np.concatenate([share.parameters.draw_sharp(random) for share in parameters.shares])
         start = theta.copy()
         start[pushed] += push * (drawn - theta)[pushed]
         try:
-            final = run_em(problem, start, limits).final
+            return run_em(problem, start, limits).final
         except (DegenerateFit, ImpossibleStart):
-            final = None
-        if not attempt:
-            if final is None:
-                return []
-            maxima, push = [final], _FIRST_PUSH
-        elif final is None or abs(final.objective - maxima[0].objective) > same_fit:
-            push /= 2  # it has left for another peak
-        else:
-            maxima.append(final)
-            if len(maxima) > _REFITS:
-                break
-    return [own.theta for own in maxima]
+            return None
+
+    if (first := maximum(0)) is None:
+        return []
+    others: list[tuple[float, Floats]] = []  # each after its distance from the first
+    for other in map(maximum, _PUSHES):
+        if other is not None and abs(other.objective - first.objective) <= same_fit:  # or else it is another peak
+            others.append((float(np.abs(other.theta - first.theta).max()), other.theta))
+        if sum(distance > _FAR_APART for distance, _ in others) == _REFITS:
+            break
+    farthest = sorted(others, key=lambda other: -other[0])[:_REFITS]
+    return [first.theta, *(own for _, own in farthest)]
 
 
 def _further_out(learner: NetworkLearner, theta: Floats, name: str) -> Iterator[Floats]:

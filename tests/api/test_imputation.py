@@ -160,10 +160,14 @@ def test_only_the_empty_rows_below_the_last_case_stay_empty(cells_at_once, run, 
     monkeypatch.setattr("bnem.inference.posterior.CELLS_AT_ONCE", cells_at_once)
     write("m.yaml", SPLIT)
     write("d.csv", "A,B\na0,b0\n,\n,\na0,\n,\n,\n")
-    assert (
-        run("impute m.yaml d.csv d.csv --allow repeated-file").stdout.split()[1:]
-        == 2 * "a0,b0 a1,b1 a1,b1 a0,b0 , ,".split()
-    )
+    assert run("impute m.yaml d.csv d.csv --allow repeated-file").stdout.split()[1:] == 2 * [
+        "a0,b0",
+        "a1,b1",
+        "a1,b1",
+        "a0,b0",
+        ",",
+        ",",
+    ]
     assert run("impute m.yaml", write("only.csv", "A,B\n,\n")).stdout == "A,B\na1,b1\n"
     write("x.yaml", "variables: {X: {states: [u, v], cpt: [0.1, 0.9]}}")
     assert run("impute x.yaml", write("one.csv", 'X\nu\n""\n""\n')).stdout == "X\nu\nv\nv\n"
