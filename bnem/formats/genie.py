@@ -37,7 +37,7 @@ from bnem.variable import Variable
 
 _LAST_AGRUM_CHECKED = (3, 3)  # the newest version whose order of parents is known
 _VARIABLES = ("cpt", "deterministic", "noisymax", "decision", "list")  # a list is a decision in early versions' files
-_UTILITIES = ("utility", "mau")
+_UTILITIES = ("utility", "mau", "maux")
 _UNREADABLE = {"equation": "an equation and no table", "noisyadder": "a noisy-adder definition"}
 
 _Strengths = list[list[int]]  # for each parent
@@ -178,7 +178,12 @@ def _read_noisy_max(definition: _XdslDefinition, element: Element, states: dict[
 
 
 def _read_strengths(words: Sequence[str], sizes: Mapping[str, int], child: str, line: int) -> _Strengths:
-    """The words of <strengths>, by parent. `sizes` has each parent's number of states."""
+    """The words of <strengths>, by parent. `sizes` has each parent's number of states.
+
+    A file may leave the element out, and the states are then in their own order.
+    """
+    if not words:
+        return [list(range(size)) for size in sizes.values()]
     if len(words) != sum(sizes.values()):
         raise BnemError(f"{child} needs {counted(sum(sizes.values()), 'strength')}, but has {len(words):,}.", line=line)
     remaining = iter(words)

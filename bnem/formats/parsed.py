@@ -1,5 +1,6 @@
 """What every format's parser produces: a file's content under its own names, not yet checked."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -92,14 +93,13 @@ def interval_states(edges: Sequence[str]) -> list[str]:
 
 
 def inner_edges(edges: Sequence[str]) -> tuple[float, ...]:
-    """The `bins` that make the same intervals. There are none if the edges do not rise."""
-    inner = [float(digits) for edge in edges[1:-1] if (digits := numeral(edge))]
+    """The `bins` that make the same intervals, if any do. One whose ends are equal holds just that number."""
     try:
-        ends = [float(edges[0]), *inner, float(edges[-1])]
+        ends = [float(edge) for edge in edges]
     except ValueError:
         return ()
-    rising = len(ends) == len(edges) and all(low < high for low, high in pairwise(ends))
-    return tuple(inner) if rising else ()
+    ends[1:] = [math.nextafter(high, math.inf) if low == high else high for low, high in pairwise(ends)]
+    return tuple(ends[1:-1]) if all(low < high for low, high in pairwise(ends)) else ()
 
 
 def coordinates(words: Sequence[str], count: int) -> list[float]:

@@ -41,6 +41,11 @@ def build_network(parsed: ParsedNetwork) -> tuple[BayesianNetwork, list[Notice]]
         # The path of a variable's problem starts with "variables" and its name.
         line = lines.get(str(path[1]), 1) if len(path) > 1 else 1
         raise BnemError(message, line=line) from None
+    notes = [Note(node) for node in parsed.nodes if node.note]
+    for note in notes:
+        note.constrain(network)
+    network = replace(network, fit=next(filter(None, (note.record for note in notes)), None))
+    _take_prior_out_of_counts(network)
     notices = list(parsed.notices)
     for name in network.unset():
         if name in network.table_names:
@@ -274,6 +279,19 @@ def _add_experience(table: Table, cases: Floats, line: int) -> None:
     table.fixed[:] = (cases < 0) & table.given
     table.n[:] = np.where(cases > 0, cases, 0)
     table.counts[:] = np.nan_to_num(table.p) * table.n[:, None]
+
+
+def _take_prior_out_of_counts(network: BayesianNetwork) -> None:
+    """Undo the smoothing that a note records, which the probabilities include and --update will add again."""
+    options = (network.fit or {}).get("options", {})
+    for group in network.tie_groups():
+        alphas = [alpha for name in group if (alpha := network.variables[name].alpha) is not None]
+        for table in (network.tables[name] for name in group if name in network.tables):
+            alpha = alphas[0] if alphas else options.get("alpha", 0) + options.get("ess", 0) / max(table.p.size, 1)
+            if alpha:
+                pseudo_counts = ~table.impossible * alpha / len(group)
+                total = table.n + pseudo_counts.sum(axis=1)
+                table.counts[:] = np.maximum(table.p * total[:, None] - pseudo_counts, 0)
 
 
 def _filled_noisy_max(network: BayesianNetwork, definition: Definition) -> Family:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnem.errors import BnemError, Notice
+from bnem.errors import BnemError, Notice, listing
 from bnem.families.base import Family
 from bnem.families.table import Table
-from bnem.formats.notes import note_of
+from bnem.formats.notes import RECORDED_COLUMNS, Note, note_of, with_record
 from bnem.formats.parsed import Node, ParsedNetwork
 from bnem.formats.reading import STRAY_BYTE, build_network, extras_of, real_names
 from bnem.formats.spelling import Edit, Speller
@@ -56,12 +56,14 @@ class Format:
         if network.original is not None and network.original.form == self.name:
             if (data := self._edited_file(network.original.data, network)) is not None:
                 return iter([data]), notices
-            message = "the model no longer fits its file, which is written afresh, without its comments and styles."
-            notices.append(Notice("lost", message, advice="That happens when edges or states change, and in UTF-16."))
+            notices.append(_written_afresh(network.original))
         keeps_states = network.original is not None and network.original.form in self.keeps_states_of
         translation = translated(network, self.holds, self.spell_name, str if keeps_states else self.spell_state)
         notices += [*lost_extras(network), *lost_settings(network, self.holds), *translation.notices]
-        return self.write(translation.network, translation.notes), notices
+        notes = dict(translation.notes)
+        first = next(iter(notes))
+        notes[first] = with_record(notes[first], network.fit, has_counts="experience" in self.holds)
+        return self.write(translation.network, notes), notices
 
     def holdable_network(self, model: Model) -> BayesianNetwork:
         """The model as a network. It is refused if it has what the format can hold neither as it is nor as a table."""
@@ -88,8 +90,8 @@ class Format:
         real = real_names(parsed)
         note_edits = [
             Edit(node.note_span, self.note_text(note))
-            for node in parsed.nodes
-            if (note := _changed_note(node, saved, network.variables[real[node.name]]))
+            for node, note in zip(parsed.nodes, _new_notes(parsed, saved, network))
+            if note != node.note
         ]
         if not changed and not note_edits:
             return data
@@ -99,6 +101,15 @@ class Format:
         spelled = {name: own for own, name in real.items()}
         edits = self.edits(text, parsed, {spelled[name]: network.family(name) for name in changed})
         return _edited(text, [*edits, *note_edits]).encode(self.span_encoding, "surrogateescape")
+
+
+def _written_afresh(original: Original) -> Notice:
+    """A warning that a file cannot be edited. It stops the job if more than comments and styles would go."""
+    message = "the model no longer fits its file, which is written afresh, without its comments and styles"
+    if original.extras:
+        message += f", and without {listing(dict.fromkeys(original.extras))}"
+    advice = "That happens when edges or states change, and in UTF-16. Keep your file, and write YAML beside it."
+    return Notice("lost", f"{message}.", advice=advice, stops=bool(original.extras))
 
 
 def _with_recorded_missing(network: BayesianNetwork) -> BayesianNetwork:
@@ -143,11 +154,22 @@ def _experience_has_changed(before: Family, after: Family) -> bool:
     return not np.array_equal(before.n, after.n)
 
 
-def _changed_note(node: Node, saved: BayesianNetwork, variable: Variable) -> str | None:
+def _new_notes(parsed: ParsedNetwork, saved: BayesianNetwork, network: BayesianNetwork) -> list[str]:
+    """The note of each node of an edited file. A user's file gains the fit's record only where a later job needs it."""
+    notes = [_new_note(node, saved, network.variables[Note(node).name]) for node in parsed.nodes]
+    has_counts = any(definition.experience for definition in parsed.definitions)
+    options = (network.fit or {}).get("options", {})
+    if saved.fit or has_counts or any(options.get(key) for key in RECORDED_COLUMNS):
+        keeper = next((at for at, node in enumerate(parsed.nodes) if Note(node).record), 0)
+        notes[keeper] = with_record(notes[keeper], network.fit, has_counts)
+    return notes
+
+
+def _new_note(node: Node, saved: BayesianNetwork, variable: Variable) -> str:
     """A new note, if flags have changed how the variable's data is read. Otherwise the file's own will do."""
     before = saved.variables[variable.name]
     if (before.missing, before.latent) == (variable.missing, variable.latent):
-        return None
+        return node.note
     noted = replace(
         variable,
         fixed=before.fixed and node.kind != "deterministic",
@@ -155,4 +177,4 @@ def _changed_note(node: Node, saved: BayesianNetwork, variable: Variable) -> str
         label=None if node.label else variable.label,
         description=None if node.description else variable.description,
     )
-    return note_of(noted, node.name, tuple(node.states), saved.sequence)
+    return note_of(noted, node.name, tuple(node.states), saved)

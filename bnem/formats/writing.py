@@ -78,13 +78,14 @@ def translated(
             families[name] = network.as_table(name)
             message = f"{name} is {network.family(name).key}, and is written out as a full table."
             notices.append(Notice("lost", message, name, advice="YAML and JSON keep the family."))
+    constrained = network
     untied = {name: replace(own, tie=None) for name, own in network.variables.items()}
     network = replace(network, variables=untied, families=families, replicates=None)
     if single:
         network = _with_second_states(network, single)
         message = f"GeNIe needs two states, so one that never occurs is added to {listing(single)}."
         notices.append(Notice("renamed", message))
-    spelled = _respelled_network(network, holds, spell_name, spell_state)
+    spelled = _respelled_network(network, constrained, holds, spell_name, spell_state)
     return spelled._replace(notices=[*notices, *spelled.notices])
 
 
@@ -106,9 +107,16 @@ def _with_second_states(network: BayesianNetwork, single: list[str]) -> Bayesian
 
 
 def _respelled_network(
-    network: BayesianNetwork, holds: Collection[Feature], spell_name: Speller, spell_state: Speller
+    network: BayesianNetwork,
+    constrained: BayesianNetwork,
+    holds: Collection[Feature],
+    spell_name: Speller,
+    spell_state: Speller,
 ) -> Translation:
-    """The network under names that the format can hold, with the notes from which bnem restores the real ones."""
+    """The network under names that the format can hold, with the notes from which bnem restores the real ones.
+
+    The notes take the ties, fixed rows and impossible states from `constrained`.
+    """
     declared = network.declared
     names = _respelled([variable.name for variable in declared], spell_name)
     if network.sequence is not None:
@@ -136,8 +144,8 @@ def _respelled_network(
     notices = []
     for variable in declared:
         name = variable.name
-        noted = _left_for_the_note(network, variable, holds)
-        notes[names[name]] = note_of(noted, names[name], tuple(states[name].values()), network.sequence)
+        noted = replace(_left_for_the_note(network, variable, holds), tie=constrained.variables[name].tie)
+        notes[names[name]] = note_of(noted, names[name], tuple(states[name].values()), constrained)
         changes = [f"{quoted(old)} as {new}" for old, new in [(name, names[name]), *states[name].items()] if old != new]
         if changes:
             message = f"for {name}, this format writes {listing(changes, _MOST_SHOWN)}."
@@ -198,15 +206,11 @@ def lost_from_the_fit(network: BayesianNetwork, holds: Collection[Feature]) -> I
 
 
 def lost_settings(network: BayesianNetwork, holds: Collection[Feature]) -> Iterator[Notice]:
-    """Warnings for the variables' settings that a new file in the format does not keep."""
+    """Warnings for the variables' settings that neither a new file in the format nor its notes keep."""
     variables = {name: own for name, own in network.variables.items() if own.stands_for is None}
-    yield from _no_place_for("`blank_risk`", (name for name, own in variables.items() if own.blank_risk))
-    yield from _no_place_for("`tie`", (name for name, own in variables.items() if own.tie))
     yield from _no_place_for("priors", (name for name in variables if _has_prior(network, name)))
-    constrained = [name for name, table in network.tables.items() if table.fixed.any() or table.impossible.any()]
-    yield from _no_place_for("fixed rows and impossible states", constrained)
     shared = [name for name, own in network.families.items() if isinstance(own, Gaussian) and own.shared]
-    yield from _no_place_for("`shared`", shared)
+    yield from (replace(notice, stops=True) for notice in _no_place_for("`shared`", shared))
     shown_nowhere = [
         name
         for name, own in variables.items()
@@ -219,7 +223,7 @@ def lost_settings(network: BayesianNetwork, holds: Collection[Feature]) -> Itera
 def _has_prior(network: BayesianNetwork, name: str) -> bool:
     variable = network.variables[name]
     table = network.tables.get(name)
-    return bool(variable.alpha or variable.prior_weight or (table is not None and np.nansum(table.prior_weight)))
+    return bool(variable.prior_weight or (table is not None and np.nansum(table.prior_weight)))
 
 
 def _no_place_for(what: str, names: Iterable[str], advice: str = _KEEP_YAML) -> Iterator[Notice]:

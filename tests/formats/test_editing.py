@@ -24,6 +24,7 @@ DATA = {
 
 
 def without_numbers(data):
+    data = re.sub(rb'bnem = "fit\.[^"]*";', b"", data)  # a file with counts gains the record of its batches
     return re.sub(rb"normal \([^)]*\)|[0-9.]+", b"#", data)
 
 

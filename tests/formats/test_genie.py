@@ -1,6 +1,7 @@
 """GeNIe's nodes and dynamic networks."""
 
 import itertools
+import math
 from pathlib import Path
 
 import numpy as np
@@ -52,3 +53,19 @@ def test_a_deterministic_node_is_a_table_of_zeros_and_ones(write):
     states = '<state id="x"/><state id="y"/>'
     genie = f'<smile><nodes><cpt id="A">{states}<probabilities>1 0</probabilities></cpt><deterministic id="B">{states}<parents>A</parents><resultingstates>y x</resultingstates></deterministic></nodes></smile>'
     assert bnem.load(write("m.xdsl", genie)).tables["B"].p.tolist() == [[0, 1], [1, 0]]
+
+
+def test_strengths_are_optional_and_maux_is_a_utility(write):
+    nodes = """<cpt id="A"><state id="on"/><state id="off"/><probabilities>0.5 0.5</probabilities></cpt>
+    <noisymax id="B"><state id="yes"/><state id="no"/><parents>A</parents><parameters>0.8 0.2 0 1 0.1 0.9</parameters></noisymax>
+    <maux id="Gain"><expression>1</expression></maux>"""
+    model = bnem.load(write("m.xdsl", f"<smile><nodes>{nodes}</nodes></smile>"))
+    assert list(model.variables) == ["A", "B"]
+    assert model.as_table("B").p[:, 0] == approx([1 - 0.2 * 0.9, 0.1])
+
+
+def test_an_interval_that_is_one_point_holds_just_that_number(run, write):
+    node = '<cpt id="Rain"><intervals>0 0 10 inf</intervals><probabilities>0.5 0.3 0.2</probabilities></cpt>'
+    write("m.xdsl", f"<smile><nodes>{node}</nodes></smile>")
+    score = run("score m.xdsl --format json", write("d.csv", "Rain\n0\n0.001\n10\n")).document
+    assert score["log_likelihood"] == approx(math.log(0.5 * 0.3 * 0.2))

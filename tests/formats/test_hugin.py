@@ -37,7 +37,9 @@ def test_updates_go_on_from_experience_and_write_it_back(run, write):
     model = bnem.load("m.net")
     assert model.tables["Wait"].p[0] == approx([6 / 11, 5 / 11]) and model.tables["Wait"].n == approx([11])
     assert model.tables["Age"].p[:, 0] == approx([2 / 6, 3 / 5]) and model.tables["Age"].n == approx([6, 5])
-    assert "counts that --update" in run("fit m.net monday.csv --update -o m.xdsl").stderr
+    assert "twice" in run("fit m.net monday.csv --update -o m.net", exit=2).stderr
+    write("friday.csv", "Wait,Age,Urgent\n> 2 years,20,\n")
+    assert "counts that --update" in run("fit m.net friday.csv --update -o m.xdsl").stderr
     assert "Wait, Age" in run("fit m.xdsl monday.csv --update", exit=2).stderr
 
 

@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 import bnem
+from bnem.families.covariate import Covariate
 from bnem.model.network import BayesianNetwork
 from bnem.variable import Variable
 from tests import oracle
@@ -137,12 +138,81 @@ def test_what_a_format_cannot_hold_is_named(run, write):
     write(
         "m.yaml",
         """variables:
-          A: {states: [n, y], blank_risk: {y: 2}, alpha: 1}
+          A: {states: [n, y], cpt: [0.5, 0.5], prior_weight: 1}
           B: {states: [n, y], family: noisy-or, parents: [A], label: Bee}""",
     )
     write("d.csv", "A,B\nn,y\ny,n\ny,y\nn,n\n,y\ny,y\n")
     stderr = run("fit m.yaml d.csv --bootstrap 3 --keep-replicates -o m.bif").stderr
-    for phrase in ("`blank_risk` of A", "priors of A", "replicates", "intervals of", "B is noisy-or", "labels"):
+    for phrase in ("priors of A", "replicates", "intervals of", "B is noisy-or", "labels"):
         assert phrase in " ".join(stderr.split())
     assert "no sequences" in run("convert -o m.net", write("m.xdsl", GENIE_DYNAMIC), exit=2).stderr
     assert "Heat is a number" in run("convert -o m.xdsl", write("m.oobn", HUGIN_MIXED), exit=2).stderr
+
+
+CONSTRAINED = """variables:
+  A one: {states: [no, "y s"], blank_risk: {"y s": 3}, alpha: 2}
+  B: {states: [no, "y s"], tie: A one}
+  C:
+    states: [u, v, w]
+    parents: [A one]
+    cpt:
+      - {given: {A one: no}, p: [0.5, 0.25, 0.25], fixed: true}
+      - {given: {A one: y s}, impossible: [w]}
+"""
+COUNTED = "A one,B,C,n\nno,no,u,4\ny s,no,v,2\n,y s,u,3\nno,y s,w,1\n"
+
+
+@pytest.mark.parametrize("suffix", ["bif", "xmlbif", "net", "oobn", "xdsl", "dne"])
+def test_a_refit_through_another_format_keeps_risks_ties_and_constraints(run, write, suffix):
+    write("d.csv", COUNTED)
+    options = "--weight n --alpha 1"
+    run(f"fit {write('m.yaml', CONSTRAINED)} d.csv {options} -o fitted.yaml")
+    assert "lost" not in run(f"convert fitted.yaml -o m.{suffix}").stderr
+    run(f"fit m.{suffix} d.csv {options} --missing -9 -o m.{suffix}")
+    run(f"fit m.{suffix} d.csv {options} -o again.yaml")
+    for name, expected in parameters(bnem.load("fitted.yaml")).items():
+        assert parameters(bnem.load("again.yaml"))[name] == approx(expected, abs=1e-4)
+    record = bnem.load(f"m.{suffix}").fit
+    assert (record["status"], record["options"]["weight"], record["options"]["alpha"]) == ("converged", "n", 1)
+
+
+@pytest.mark.parametrize("suffix", ["net", "dne"])
+@pytest.mark.parametrize("prior", [{"alpha": 1}, {"ess": 5}])
+def test_counts_come_back_without_the_prior(suffix, prior):
+    model = bnem.fit("net.yaml", "data.csv", **prior)
+    bnem.save(model, f"m.{suffix}")
+    back = bnem.load(f"m.{suffix}")
+    assert back.tables["B"].counts == approx(model.tables["B"].counts, abs=1e-4)
+    assert back.fit["options"]["batches"] == model.fit["options"]["batches"]
+
+
+def test_shared_slopes_are_not_dropped_unasked(run, write):
+    write("m.yaml", "variables: {G: {}, Y: {family: gaussian, parents: [G], shared: [variance]}}")
+    write("d.csv", "G,Y\na,1\na,2\nb,5\nb,9\n")
+    assert "`shared` of Y" in run("fit m.yaml d.csv -o m.net", exit=2).stderr
+    run("fit m.yaml d.csv -o m.net --allow lost")
+
+
+def test_a_file_is_not_rewritten_without_its_utility_nodes(write):
+    model = bnem.load(write("garden.xdsl", saved("garden.xdsl")))
+    variables = {**model.variables, "New": Variable("New", ("a", "b"), covariate=True)}
+    grown = replace(model, variables=variables, families={**model.families, "New": Covariate()})
+    with pytest.raises(bnem.BnemError, match="without the utility node Harvest"):
+        bnem.save(grown, "garden.xdsl")
+
+
+@pytest.mark.parametrize("text", ['a "quoted" word', "the node above", "data = 5, states = (a b); potential (X)"])
+def test_a_hugin_description_opens_in_pyagrum_and_pgmpy(text):
+    gum = pytest.importorskip("pyagrum")
+    from pgmpy.readwrite import NETReader
+
+    coin = {"states": ["a", "b"], "cpt": [0.25, 0.75], "label": text, "description": text}
+    rows = [{"given": {"lymph_node": one, "Age": other}, "p": [0.5, 0.5]} for one in "ab" for other in "ab"]
+    child = {"states": ["c", "d"], "parents": ["lymph_node", "Age"], "cpt": rows}
+    bnem.save({"variables": {"lymph_node": coin, "Age": coin, "Child": child}}, "m.net")
+    assert gum.loadBN("m.net").cpt("Age").tolist() == [0.25, 0.75]
+    theirs = NETReader("m.net").get_model()
+    assert theirs.states == {"lymph_node": ["a", "b"], "Age": ["a", "b"], "Child": ["c", "d"]}
+    assert theirs.get_cpds("Age").values.tolist() == [0.25, 0.75]
+    back = bnem.load("m.net").variables["Age"]
+    assert (back.label, back.description) == (text, text)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bnem.errors import BnemError, Notice, Problem, listing
 from bnem.families.rows import SUM_TOLERANCE
-from bnem.formats.hugin.syntax import NetBlock, NetFile, read_blocks, read_normals
+from bnem.formats.hugin.syntax import NetBlock, NetFile, read_blocks, read_normals, undisguised
 from bnem.formats.notes import NOTE_KEY
 from bnem.formats.parsed import (
     Definition,
@@ -97,7 +97,7 @@ def _free_text(text: str, block: NetBlock, key: str) -> str | None:
     if key not in block.attributes:
         return None
     start, end = block.attributes[key].value
-    return "".join(unquoted(part, "nrt") for part in re.findall(QUOTED, text[start:end], re.DOTALL))
+    return undisguised("".join(unquoted(part, "nrt") for part in re.findall(QUOTED, text[start:end], re.DOTALL)))
 
 
 def _read_states(node: Node, block: NetBlock) -> None:

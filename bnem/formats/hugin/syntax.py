@@ -189,3 +189,21 @@ def normal_text(row: Floats, parents: Sequence[str]) -> str:
         f" {'-' if weight < 0 else '+'} {number_text(abs(weight))} * {own}" for weight, own in zip(weights, parents)
     ]
     return f"normal ( {number_text(intercept)}{''.join(terms)}, {number_text(variance)} )"
+
+
+# Labels and descriptions. pyAgrum takes no escaped quote in them, and pgmpy finds keywords even between quotes.
+
+
+_KEYWORD_IN_TEXT = re.compile(r"node(?=[ \t])|potential(?=\s*\()|(?:data|states)(?=\s*=)")
+_JOINER = "\N{WORD JOINER}"  # it is invisible
+_LIKE_A_QUOTE = "\N{FULLWIDTH QUOTATION MARK}"
+
+
+def disguised(text: str) -> str:
+    """A text that looks the same, and that those readers pass over."""
+    return _KEYWORD_IN_TEXT.sub(rf"\g<0>{_JOINER}", text).replace('"', _LIKE_A_QUOTE)
+
+
+def undisguised(text: str) -> str:
+    """The inverse of `disguised`."""
+    return text.replace(_JOINER, "").replace(_LIKE_A_QUOTE, '"')

@@ -9,7 +9,7 @@ from bnem.arrays import Floats
 from bnem.families.base import Family
 from bnem.families.gaussian import Gaussian
 from bnem.families.table import Table
-from bnem.formats.hugin.syntax import COMMENT, NODE_KINDS, normal_spans, normal_text
+from bnem.formats.hugin.syntax import COMMENT, NODE_KINDS, disguised, normal_spans, normal_text
 from bnem.formats.notes import NOTE_KEY
 from bnem.formats.parsed import Definition, Node, ParsedNetwork
 from bnem.formats.spelling import Edit, identifier, nested, numbers_text, renumbered
@@ -38,7 +38,9 @@ def _nodes_and_potentials(network: BayesianNetwork, notes: Mapping[str, str]) ->
         yield from _node(variable, notes[name])
     for name in network.lowered:
         shape = network.shape(network.discrete_parents(name))
-        yield f"potential ({' '.join([name, '|', *network.variables[name].parents])})\n{{\n"
+        names = " ".join([name, "|", *network.variables[name].parents])
+        names = re.sub(r"node (?=\w)", "node\n    ", names)  # pgmpy would take `lymph_node Age` for a node called Age
+        yield f"potential ({names})\n{{\n"
         yield _data(network.family(name), shape, network.continuous_parents(name))
         if (counts := _experience(network.family(name))) is not None:
             yield f"    experience = {_nested([numbers_text(count) for count in counts], shape)};\n"
@@ -52,11 +54,11 @@ def _node(variable: Variable, note: str) -> Iterator[str]:
         yield f"{'decision' if variable.covariate else 'node'} {variable.name}\n{{\n"
         yield f"    states = ({' '.join(map(_in_quotes, variable.states))});\n"
     if variable.label:
-        yield f"    label = {_in_quotes(variable.label)};\n"
+        yield f"    label = {_in_quotes(disguised(variable.label))};\n"
     if variable.position is not None:
         yield f"    position = ({round(variable.position[0])} {round(variable.position[1])});\n"
     if variable.description:
-        yield f"    HR_Desc = {_in_quotes(variable.description)};\n"
+        yield f"    HR_Desc = {_in_quotes(disguised(variable.description))};\n"
     if note:
         yield f"    {note_text(note)}\n"
     yield "}\n"
