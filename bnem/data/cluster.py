@@ -1,15 +1,17 @@
 """Data sets whose parts lie on the workers of a Dask cluster. Dask rebuilds a lost worker's parts from their tasks."""
 
+import asyncio
 import concurrent.futures
 import copy
 import functools
 import logging
 import math
 import os
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -33,7 +35,8 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 4
 WORKER_SECONDS = 20  # how long a scheduler may be without workers
-_POLL_SECONDS = 2  # between two checks that it still has some
+SILENT_SECONDS = 20  # how long it may leave a question unanswered
+_POLL_SECONDS = 2  # between two checks of either
 _SAME_VERSION = "Install the same version here, on the scheduler and on the workers."
 
 
@@ -136,10 +139,11 @@ def connect(address: str) -> Iterator[Cluster]:
     lost = f"The Dask cluster at {address} lost its workers or its scheduler"
     mismatch = ""
     try:
-        cluster = Cluster(client, address)
-        _check_workers(cluster)
-        mismatch = _mismatch(client)  # asked while the cluster still answers
-        yield cluster
+        with _watching(client, address):
+            cluster = Cluster(client, address)
+            _check_workers(cluster)
+            mismatch = _mismatch(client)  # asked while the cluster still answers
+            yield cluster
     except OSError as error:
         raise SystemFailure(f"{lost}: {error}") from None
     except (distributed.KilledWorker, concurrent.futures.CancelledError):
@@ -148,6 +152,43 @@ def connect(address: str) -> Iterator[Cluster]:
             raise SystemFailure(f"The Dask cluster at {address} dropped the job. {mismatch} {_SAME_VERSION}") from None
         raise SystemFailure(f"{lost}. Check them, and run the job again.") from None
     finally:
+        _close(client)
+
+
+@contextmanager
+def _watching(client: "Client", address: str) -> Iterator[None]:
+    """Fail if the scheduler stops answering but keeps its connections open, on which Dask alone would wait for ever.
+
+    A thread asks it a question now and then. If no answer comes, closing the client ends whatever call is waiting.
+    """
+    done = threading.Event()
+    silent = threading.Event()
+
+    def watch() -> None:
+        with suppress(Exception):  # any other failure reaches the job by itself
+            try:
+                while not done.wait(_POLL_SECONDS):
+                    client.nthreads(callback_timeout=SILENT_SECONDS)
+            except TimeoutError:
+                silent.set()
+                _close(client)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except (Exception, asyncio.CancelledError):
+        if not silent.is_set():
+            raise
+        raise SystemFailure(
+            f"The Dask scheduler at {address} has not answered for {SILENT_SECONDS} seconds. "
+            "Check it, and run the job again."
+        ) from None
+    finally:
+        done.set()
+
+
+def _close(client: "Client") -> None:
+    with suppress(TimeoutError):
         client.close(timeout=CONNECT_SECONDS)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -176,3 +177,15 @@ def test_a_scheduler_that_dies_is_one_line_and_no_traceback(samples, tmp_path):
             out, message = job.communicate(timeout=60)
     assert (job.returncode, out, message.count("\n")) == (1, "", 1)
     assert "lost its workers or its scheduler" in message
+
+
+def test_a_scheduler_that_stops_answering_is_a_system_failure(samples, tmp_path, monkeypatch):
+    monkeypatch.setattr("bnem.data.cluster.SILENT_SECONDS", 3)
+    with running(tmp_path, 1) as (address, _, scheduler):
+
+        def freeze(stage, detail):
+            if stage == "fitting":
+                scheduler.send_signal(signal.SIGSTOP)
+
+        with listening(freeze), pytest.raises(SystemFailure, match="has not answered for 3 seconds"):
+            bnem.fit(samples / "growth.yaml", samples / "growth.csv", restarts=1000, scheduler=address)
