@@ -7,7 +7,7 @@ import pandas as pd
 
 from bnem.arrays import Bools
 from bnem.data.sources.base import TextColumn
-from bnem.data.sources.frames import texts_of
+from bnem.data.sources.frames import index_columns, texts_of, with_index_as_columns
 from bnem.data.writing import Amended, Fill, RowStream, text_column
 from bnem.text import Matcher
 
@@ -19,6 +19,8 @@ def to_frame(rows: RowStream, original: pd.DataFrame | None = None) -> pd.DataFr
 
     Those of a file come back as text. Those of an `original` DataFrame keep its index and, where they can, its types.
     """
+    if original is not None and index_columns(original):
+        return _with_index_restored(to_frame(rows, with_index_as_columns(original)), original)
     width = len(rows.header)
     parts = [_block_frame(block, width, original) for block in rows.blocks]
     if not parts:
@@ -29,6 +31,17 @@ def to_frame(rows: RowStream, original: pd.DataFrame | None = None) -> pd.DataFr
     if original is not None:
         labels[: original.shape[1]] = original.columns  # which need not be text
     return frame.set_axis(labels, axis=1)
+
+
+def _with_index_restored(frame: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
+    """The output with the columns that came from the original's index put back in it, filled cells and all."""
+    column_of = {level: position for position, level in enumerate(index_columns(original), start=original.shape[1])}
+    levels = [
+        frame.iloc[:, column_of[level]] if level in column_of else frame.index.get_level_values(level)
+        for level in range(original.index.nlevels)
+    ]
+    others = [position for position in range(frame.shape[1]) if position not in column_of.values()]
+    return frame.iloc[:, others].set_index(levels)
 
 
 def _block_frame(block: Amended, width: int, original: pd.DataFrame | None) -> pd.DataFrame:

@@ -21,7 +21,10 @@ from bnem.errors import BnemError, Problem
 
 STANDARD_INPUT = "-"
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
-FOLDER_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".jsonl", ".ndjson")
+FOLDER_SUFFIXES = (
+    *(".csv", ".tsv", ".tab", ".parquet", ".pq", ".jsonl", ".ndjson", ".arff", ".cas"),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".dta", ".sav", ".zsav"),
+)
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 # The bytes with which each kind of file starts.
@@ -143,8 +146,15 @@ _LINE_END = re.compile(r"\r\n?|\n")
 Chunks = Iterator[str | Problem]
 
 
+def encoding_of(stream: io.BufferedReader, named: str) -> str:
+    """The encoding that was named. The default yields to UTF-16's byte-order mark, which Excel's Unicode text has."""
+    is_marked = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return "utf-16" if is_marked and named == "utf-8" else named
+
+
 def line_chunks(stream: io.BufferedReader, encoding: str, limit: float = math.inf) -> Chunks:
     """The text of the next `limit` bytes, in chunks that end where a line does. After a fault comes only a Problem."""
+    encoding = encoding_of(stream, encoding)
     decoder = codecs.getincrementaldecoder(encoding)()
     open_line = ""  # the start of a line whose end is still to be read
     while True:
@@ -185,7 +195,7 @@ def numbered_lines(stream: io.BufferedReader, name: str, encoding: str) -> Itera
 
 
 def without_trailing_blanks(chunks: Chunks) -> Chunks:
-    """The chunks without the blank lines at the end of the last. _OtherValues are held back until some text follows."""
+    """The chunks without the blank lines at the end of the last. Blank lines are held back until some text follows."""
     held: list[str] = []
     for chunk in chunks:
         if isinstance(chunk, Problem):

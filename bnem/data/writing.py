@@ -15,6 +15,7 @@ from bnem.data.decimal_marks import respelled
 from bnem.data.matching import Columns
 from bnem.data.reading import MatchedSource, Rows
 from bnem.data.sources.base import TextColumn
+from bnem.errors import printable
 from bnem.model.base import Model
 from bnem.options import ReadOptions
 from bnem.text import folded, guarded, numeral
@@ -147,8 +148,16 @@ def csv_line(cells: Sequence[str], raw: bool, delimiter: str = ",") -> str:
     return delimiter.join(_escaped(cells, raw, delimiter)) + "\n"
 
 
-def csv_text(rows: RowStream, raw: bool, delimiter: str = ",") -> Iterator[str]:
-    """The header's line, and then the lines of each block. `raw` leaves formulas unguarded."""
+def csv_text(rows: RowStream, raw: bool, delimiter: str = ",", to_terminal: bool = False) -> Iterator[str]:
+    """The header's line, and then the lines of each block. `raw` leaves formulas unguarded.
+
+    For a terminal, control characters are spelled out, since it would obey them.
+    """
+    for chunk in _csv_chunks(rows, raw, delimiter):
+        yield "\n".join(map(printable, chunk.split("\n"))) if to_terminal else chunk
+
+
+def _csv_chunks(rows: RowStream, raw: bool, delimiter: str) -> Iterator[str]:
     yield csv_line(rows.header, raw, delimiter)
     for block in rows.blocks:
         columns = []

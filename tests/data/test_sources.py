@@ -2,8 +2,10 @@ import datetime
 import gzip
 import io
 import json
+import re
 import subprocess
 import sys
+import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow
+import pyarrow.parquet
 import pyreadstat
 import pytest
 
@@ -95,6 +98,9 @@ def test_a_file_that_is_cut_short_is_refused(run, write, suffix):
         ("@relation r\n@attribute A {a0}\n@data\na0\n%\na7\n", "d.csv:6: this row has a value"),
         ("// ~->[CASE-1]->~\nA B\n{a0 .3, a1 .7} b0\n", 'd.csv:3: "{a0 .3, a1 .7}"'),
         ("// ~->[CASE-1]->~\nA B\na0\n", "d.csv:3: this row has 1 field"),
+        ("@relation r\n@attribute A {a0}\n@data\n'a0\n", "d.csv:4: a quote opens"),
+        ("@relation r\n@attribute A {a0}\n@data\n{7 a0}\n", "d.csv:4: a sparse row"),
+        ("@relation r\n@attribute A relational\n", "d.csv:2: this @attribute has the type"),
         ("<html><table>", "HTML"),
         ("SQLite format 3\0", "SQLite"),
     ],
@@ -278,3 +284,158 @@ assert csv.field_size_limit() == 10
 """
     write("m.yaml", "variables: {B: {states: [x, y]}}")
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def doubts(data, wanted=()):
+    return {at: notice.code for header, _, _ in opened(data, wanted) for at, notice in header.doubts.items()}
+
+
+def rewrite_sheet(path, old, new):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, re.sub(old, new, content) if "worksheets" in name else content)
+
+
+@pytest.mark.parametrize(
+    ("result", "in_doubt"),
+    [(b"><f>1</f><v/>", True), (b"><f>1</f>", True), (b"><f>1</f><v>0</v>", True), (b"><f>1</f><v>2</v>", False)],
+    ids=["empty", "absent", "placeholder", "saved"],
+)
+def test_a_formula_needs_a_saved_result(run, write, result, in_doubt):
+    workbook("d.xlsx", May=[["A", "B"], ["u", 1], ["v", "=1+1"]])
+    rewrite_sheet("d.xlsx", rb"><f>.*?(?=</c>)", result)
+    assert doubts(["d.xlsx"]) == ({1: "unsaved-formula"} if in_doubt else {})
+    run("fit", write("a.yaml", "variables: {A: {}}"), "d.xlsx")
+    stderr = run("fit", write("b.yaml", "variables: {B: {}}"), "d.xlsx", exit=2 if in_doubt else 0).stderr
+    assert ("d.xlsx:3: column B has 1 formula" in stderr) == in_doubt
+
+
+def test_a_formula_may_give_an_empty_text_or_0_among_other_results():
+    workbook("d.xlsx", May=[["A"], ["=1"], ["=0"], ['=""']])
+    rewrite_sheet("d.xlsx", rb"<f>([01])</f>.*?(?=</c>)", rb"<f>\1</f><v>\1</v>")
+    rewrite_sheet("d.xlsx", rb'><f>""</f>', b' t="str"><f>""</f>')
+    assert doubts(["d.xlsx"]) == {}
+
+
+def test_a_far_cell_is_named_before_it_takes_gigabytes(run):
+    book = workbook("d.xlsx", May=[["A", "B"], ["a0", "b0"]])
+    book["May"]["BZ1048576"] = " "
+    book.save("d.xlsx")
+    assert "as far as BZ1048576" in run("fit net.yaml d.xlsx", exit=2).stderr
+
+
+def test_merged_cells_and_formulas_in_open_document():
+    def cell(text, more=""):
+        return f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p></table:table-cell>'
+
+    rows = [
+        cell("A") + cell("B"),
+        cell("x", 'table:number-rows-spanned="2"') + cell("u"),
+        '<table:covered-table-cell/><table:table-cell table:formula="of:=1"/>',
+        cell("y") + cell("v"),
+    ]
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
+    )
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile("d.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content {spaces}><table:table table:name="May">{table}</table:table></office:document-content>',
+        )
+    assert opened(["d.ods"])[0][1] == [["x", "u"], ["x", ""], ["y", "v"]]
+    assert doubts(["d.ods"]) == {1: "unsaved-formula"}
+
+
+def test_a_folder_passes_over_no_data():
+    put("in/jan.csv", "A,B\na0,b0\n")
+    put("in/~$feb.xlsx", "Excel's lock")
+    put("in/README.txt", "A and B were counted daily.\n")
+    workbook("in/feb.xlsx", May=[["A", "B"], ["a1", "b1"]])
+    assert [rows for _, rows, _ in opened(["in"], ["A", "B"])] == [[["a1", "b1"]], [["a0", "b0"]]]
+    assert doubts(["in"], ["A", "B"]) == {}
+    put("in/mar.txt", "A\tB\na0\tb1\n")
+    assert doubts(["in"], ["A", "B"]) == {None: "skipped-file"}
+    assert doubts(["in", "in/mar.txt"], ["A", "B"]) == {}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "display", "numbers", "texts"),
+    [
+        ("sav", "TIME8", [3600, 90000, 176400.5], ["01:00:00", "25:00:00", "49:00:00.500000"]),
+        ("sav", "DATE11", [86400, -9, 1e18], ["1582-10-15", "unknown", "1e+18"]),
+        ("sav", "DATETIME20", [86400 + 61], ["1582-10-15 00:01:01"]),
+        ("dta", "%td", [366, -9, 99999999], ["1961-01-01", "unknown", "99999999"]),
+        ("dta", "%tc", [61_000], ["1960-01-01 00:01:01"]),
+    ],
+)
+def test_dates_and_durations_of_spss_and_stata(suffix, display, numbers, texts):
+    frame = pd.DataFrame({"T": [*numbers, np.nan], "A": "x"})
+    save = getattr(pyreadstat, f"write_{suffix}")
+    save(frame, f"d.{suffix}", variable_format={"T": display}, variable_value_labels={"T": {-9: "unknown"}})
+    assert [row[0] for row in opened([f"d.{suffix}"])[0][1]] == [*texts, ""]
+
+
+@pytest.mark.parametrize(
+    ("values", "code", "label", "text"),
+    [
+        (range(20, 90), 90, "90 or older", "90"),
+        (range(5), 5, "5+", "5"),
+        (range(1, 30), 0, "none", "0"),
+        (range(1, 30), 0, "not applicable", "not applicable"),
+        (range(20, 98), 98, "weiß nicht", "weiß nicht"),
+        (range(1, 7), 7, "fully agree", "fully agree"),
+    ],
+)
+def test_a_label_hides_no_quantity_and_no_code_becomes_one(values, code, label, text):
+    pyreadstat.write_sav(pd.DataFrame({"X": [*values, code]}), "d.sav", variable_value_labels={"X": {code: label}})
+    assert opened(["d.sav"])[0][1][-1] == [text]
+
+
+def test_the_encoding_of_an_old_stata_file(write):
+    pd.DataFrame({"A": ["????"]}).to_stata("d.dta", write_index=False, version=117)
+    content = Path("d.dta").read_bytes()
+    assert opened([write("utf.dta", content.replace(b"????", "да".encode()))])[0][1] == [["да"]]
+    write("d.dta", content.replace(b"????", "нету".encode("cp1251")))
+    assert opened(["d.dta"], encoding="cp1251")[0][1] == [["нету"]]
+    with pytest.raises(bnem.BnemError, match="--encoding"):
+        opened(["d.dta"])
+
+
+def test_parquet_with_nan_a_far_date_and_two_columns_of_one_name(run):
+    columns = [[1.0, float("nan")], [datetime.datetime(9999, 12, 31), None], ["u", "v"]]
+    table = pyarrow.table(columns, names=["A", "Until", "A"])
+    pyarrow.parquet.write_table(table, "d.parquet", use_deprecated_int96_timestamps=True)
+    assert opened(["d.parquet"])[0][1] == [["1.0", "9999-12-31 00:00:00", "u"], ["", "", "v"]]
+
+
+def test_a_period_in_parquet_is_a_month_in_a_new_process(shell, write):
+    pd.DataFrame({"A": pd.PeriodIndex(["2024-01", None, "2024-02"], freq="M")}).to_parquet("d.parquet")
+    write("m.yaml", "variables: {A: {}}")
+    fitted = json.loads(shell("bnem fit m.yaml d.parquet --format json").stdout)
+    assert fitted["variables"]["A"]["states"] == ["2024-01", "2024-02"]
+
+
+def test_arff_with_white_space_comments_and_weights(write):
+    text = "@relation r\n@attribute A{a,'it\\'s'}\n@attribute B {x y} % a note\n@data\na\tx\n'it\\'s' y, {3}\n{1 y} {2}\na,?%first\n"
+    ((header, rows, _),) = opened([write("d.arff", text)])
+    assert (header.weight, rows) == (2, [["a", "x", "1"], ["it's", "y", "3"], ["a", "y", "2"], ["a", "", "1"]])
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_names_utf_16(write, encoding):
+    ((header, rows, _),) = opened([write("d.txt", "\ufeffA\tB\r\nä\tb\r\n".encode(encoding))])
+    assert (header.names, rows) == (["A", "B"], [["ä", "b"]])
+
+
+def test_a_named_index_counts_as_columns_and_stays_the_index():
+    frame = pd.DataFrame({"id": [1, 2, 3, 4], "A": ["u", "u", "v", None], "B": ["x", None, "y", "y"]})
+    panel = frame.set_index(["id", "A"])
+    model = bnem.fit({"edges": [["A", "B"]]}, panel)
+    assert model.cpt("B").equals(bnem.fit({"edges": [["A", "B"]]}, frame).cpt("B"))
+    pd.testing.assert_frame_equal(bnem.impute(model, panel), bnem.impute(model, frame).set_index(["id", "A"]))
+    assert opened([frame.set_index("id", drop=False)])[0][0].names == ["id", "A", "B"]

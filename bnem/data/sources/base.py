@@ -88,7 +88,7 @@ class TextBlock:
 
     columns: Mapping[int, TextColumn]  # by position in the header; those that were not asked for are left out
     lines: Ints  # [row]: the physical line on which it starts
-    multiline: int = 0  # the line of the first row that spans lines; 0 if none does
+    multiline: int = 0  # the line of the first row with a cell that seems to have swallowed rows, or 0
     # By position, [row]: the cells that were read straight as floats, which are empty in `columns`; NaN for the rest.
     floats: Mapping[int, Floats] = field(default_factory=dict)
 

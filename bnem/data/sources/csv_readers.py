@@ -7,6 +7,7 @@ chunk or says what is wrong with it.
 
 import importlib.util
 import io
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -93,7 +94,7 @@ def parse(text: str, dialect: Dialect) -> Parsed:
                 break
             faults.append(Problem(_bad_quote(spans_lines=reader.line_num > start + 1), line=start))
             continue
-        if reader.line_num > start + 1 and multiline is None:
+        if reader.line_num > start + 1 and multiline is None and _swallows_rows(row, dialect):
             multiline = start
         if not row and dialect.width == 1:
             row = [""]
@@ -121,6 +122,21 @@ def _columns_of(rows: list[list[str]], wanted: Sequence[int]) -> dict[int, TextC
         return {position: TextColumn.of([]) for position in wanted}
     columns = list(zip(*rows))
     return {position: TextColumn.of(columns[position]) for position in wanted}
+
+
+def _swallows_rows(row: list[str], dialect: Dialect) -> bool:
+    """Whether a cell that spans lines has just the separators that the rows between two stray quotes would have."""
+    for position, cell in enumerate(row):
+        lines = re.split(r"[\r\n]+", cell)
+        if len(lines) == 1:
+            continue
+        separators = cell.count(dialect.delimiter)
+        if dialect.pad_short_rows and separators:
+            return True
+        as_in_rows = math.isclose(separators, (len(lines) - 1) * (dialect.width - 1), rel_tol=0.1)
+        if as_in_rows and lines[-1].count(dialect.delimiter) == position:
+            return True
+    return False
 
 
 def _bad_quote(spans_lines: bool) -> str:

@@ -1,11 +1,9 @@
-"""Sources that pandas holds: DataFrames, and the files of Parquet, Stata and SPSS.
+"""Sources that pandas holds: DataFrames and Parquet files.
 
 Their cells become text, so that they are matched exactly as those of a CSV file are.
 """
 
-import io
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
@@ -25,7 +23,7 @@ class FrameSource:
     """A pandas DataFrame as a source."""
 
     def __init__(self, frame: pd.DataFrame, place: Place) -> None:
-        self.frame = frame
+        self.frame = frame = with_index_as_columns(frame)
         levels = {}
         for position, dtype in enumerate(frame.dtypes):
             if isinstance(dtype, pd.CategoricalDtype):
@@ -46,6 +44,21 @@ class FrameSource:
             )
 
 
+def index_columns(frame: pd.DataFrame) -> list[int]:
+    """The levels of a DataFrame's index that count as columns: those with a name that no column has."""
+    return [level for level, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]
+
+
+def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """The DataFrame with its `index_columns` after its own."""
+    for level in index_columns(frame):
+        frame = frame.copy(deep=False)
+        frame.insert(
+            frame.shape[1], frame.index.names[level], frame.index.get_level_values(level), allow_duplicates=True
+        )
+    return frame
+
+
 class ParquetSource:
     """A Parquet file as a source. It is read a batch of rows at a time."""
 
@@ -60,8 +73,10 @@ class ParquetSource:
     def _open(self) -> Iterator["ParquetFile"]:
         import pyarrow.parquet
 
+        pyarrow.array(pd.array([], "period[D]"))  # this makes pandas' periods and intervals known to Arrow
         try:
-            yield pyarrow.parquet.ParquetFile(self.file, pre_buffer=False)
+            # In nanoseconds, which is the default, a date after 2262 would wrap round.
+            yield pyarrow.parquet.ParquetFile(self.file, pre_buffer=False, coerce_int96_timestamp_unit="us")
         except (pyarrow.ArrowException, OSError, ValueError) as error:
             raise BnemError(f"this Parquet file is truncated or damaged ({error}).", self.name) from None
 
@@ -69,16 +84,23 @@ class ParquetSource:
         self, columns: Sequence[int], threads: int, problems: Problems, float_tests: FloatTests | None = None
     ) -> Iterator[TextBlock]:
         """The rows in order, with the columns at these positions."""
-        names = {position: self.header.names[position] for position in columns}
+        names = self.header.names
+        chosen = list(dict.fromkeys(names[position] for position in columns))
+        namesakes = {position: names[:position].count(names[position]) for position in columns}  # to its left
         start = 0
         with self._open() as parquet:
-            for batch in parquet.iter_batches(rows_per_block(columns), columns=list(names.values())):
-                series = {position: _series(batch.column(name)) for position, name in names.items()}
+            for batch in parquet.iter_batches(rows_per_block(columns), columns=chosen):
+                series = {}
+                for position in columns:
+                    in_batch = batch.schema.get_all_field_indices(names[position])[namesakes[position]]
+                    series[position] = _series(batch.column(in_batch))
                 yield _block(series, start, batch.num_rows, float_tests or {})
                 start += batch.num_rows
 
 
 def _series(array: pyarrow.Array) -> pd.Series:
+    if isinstance(array.type, pyarrow.ExtensionType):
+        return array.to_pandas()
     return pd.Series(pd.arrays.ArrowExtensionArray(array))
 
 
@@ -142,6 +164,8 @@ def _text_column(column: pd.Series) -> TextColumn:
         return _cell_by_cell(column)
     narrow = _narrow_float(column)
     texts = texts_of(distinct if narrow is None else np.asarray(distinct.tolist(), narrow))
+    if column.dtype.kind == "f":  # in Arrow, NaN is not null
+        texts = ["" if text == "nan" else text for text in texts]
     is_missing = which < 0
     if is_missing.any():
         return TextColumn(texts, which).replaced("", where=is_missing)
@@ -174,88 +198,3 @@ def _cell_by_cell(column: pd.Series) -> TextColumn:
 
 def _text(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-# Stata and SPSS, which have their own missing values and value labels.
-
-
-_MOST_UNLABELLED_LEVELS = 12  # a column with more is a measurement with a few labelled codes, and has no levels
-_EXACT_BELOW = 2**53
-
-Code = float | str
-
-
-def read_stata(content: bytes, place: Place) -> FrameSource:
-    """The rows of a .dta file. The values . and .a to .z are blanks, and their labels are no levels."""
-    if content.startswith(b"<stata_dta>") and b"</stata_dta>" not in content:  # the labels come last
-        raise _unreadable(place, "Stata", "its end is missing")
-    frame, about = _read_labelled("Stata", content, place)
-    labels = {}
-    for name, of_column in about.variable_value_labels.items():
-        labels[name] = {code: label for code, label in of_column.items() if not isinstance(code, str)}
-    for name, kind in about.readstat_variable_types.items():
-        if kind == "float" and frame[name].dtype == np.float64:  # widened, its 0.1 would be 0.10000000149...
-            frame[name] = frame[name].astype(np.float32)
-    return _labelled_source(frame, labels, place)
-
-
-def read_spss(content: bytes, place: Place) -> FrameSource:
-    """The rows of a .sav or .zsav file. User-missing values are blanks, and their labels are no levels."""
-    frame, about = _read_labelled("SPSS", content, place)
-    labels = dict(about.variable_value_labels)
-    for name, ranges in about.missing_ranges.items():
-        missing = [code for code in frame[name].dropna().unique() if _is_within(code, ranges)]
-        frame[name] = frame[name].mask(frame[name].isin(missing))
-        labels[name] = {code: label for code, label in labels.get(name, {}).items() if not _is_within(code, ranges)}
-    return _labelled_source(frame, labels, place)
-
-
-def _read_labelled(program: str, content: bytes, place: Place) -> tuple[pd.DataFrame, Any]:
-    """The table in a file of Stata's or SPSS's, and what the file says about its columns."""
-    import pyreadstat
-
-    try:
-        if program == "Stata":
-            return pyreadstat.read_dta(io.BytesIO(content))
-        return pyreadstat.read_sav(io.BytesIO(content), user_missing=True)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
-        raise _unreadable(place, program, error) from None
-
-
-def _is_within(code: Any, ranges: Sequence[Mapping[str, Code]]) -> bool:
-    """Whether a number or a text lies in one of the ranges of its kind."""
-    return any(bounds["lo"] <= code <= bounds["hi"] for bounds in ranges)
-
-
-def _unreadable(place: Place, program: str, error: Exception | str) -> BnemError:
-    return BnemError(f"this {program} file is truncated or damaged ({error}). Save it again.", place)
-
-
-def _labelled_source(frame: pd.DataFrame, labels: Mapping[str, Mapping[Code, str]], place: Place) -> FrameSource:
-    columns = {}
-    for name, column in frame.items():
-        columns[name] = _with_labels(column, labels[name]) if labels.get(name) else _whole_if_possible(column)
-    return FrameSource(pd.DataFrame(columns), place)
-
-
-def _whole_if_possible(column: pd.Series) -> pd.Series:
-    """A column of whole numbers as integers, so that 2 is not written 2.0."""
-    if column.dtype != np.float64:
-        return column
-    known = column.dropna()
-    is_whole = (known.abs() < _EXACT_BELOW) & (known == known.round())
-    return column.astype("Int64") if is_whole.all() else column
-
-
-def _with_labels(column: pd.Series, labels: Mapping[Code, str]) -> pd.Series:
-    """A column with each code replaced by its label, as a categorical in the order of the codes."""
-    unlabelled = set(column.dropna().unique()) - {"", *labels}
-    texts = {code: code if isinstance(code, str) else str(code).removesuffix(".0") for code in [*unlabelled, *labels]}
-    uses = Counter([*labels.values(), *(texts[code] for code in unlabelled)])
-    for code, label in labels.items():
-        if label.strip():
-            texts[code] = label if uses[label] == 1 else f"{label} ({texts[code]})"  # two codes stay two states
-    labelled = column.map(texts)
-    if len(unlabelled) > _MOST_UNLABELLED_LEVELS:
-        return labelled
-    return labelled.astype(pd.CategoricalDtype(list(dict.fromkeys(texts[code] for code in sorted(texts)))))

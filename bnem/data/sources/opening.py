@@ -14,9 +14,10 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from bnem.data.sources.base import PartitionedSource, Source
+from bnem.data.sources.arff import read_arff
+from bnem.data.sources.base import PartitionedSource, Source, match_headers
 from bnem.data.sources.csv_source import CsvSource
-from bnem.data.sources.other_formats import AS_JSON_LINES, JsonLinesSource, read_arff, read_case_file, read_workbook
+from bnem.data.sources.other_formats import AS_JSON_LINES, JsonLinesSource, read_case_file
 from bnem.data.streams import (
     FOLDER_SUFFIXES,
     READ_ERRORS,
@@ -26,13 +27,14 @@ from bnem.data.streams import (
     format_suffix,
     is_data_file,
     is_pipe,
+    numbered_lines,
     open_bytes,
     read_failure,
     seekable,
 )
 from bnem.errors import BnemError, Notice, Place, listing
 from bnem.options import ReadOptions
-from bnem.text import folded
+from bnem.text import folded, matcher_of
 
 
 class Kind(enum.Enum):
@@ -55,6 +57,7 @@ class DataFile(NamedTuple):
     path: str
     name: str  # as the user wrote it; the path may be that of a copy
     partitions: dict[str, str]
+    skipped: Sequence[str] = ()  # for the first file of a folder, those beside it that seem to hold data too
 
 
 class Opened(NamedTuple):
@@ -91,6 +94,8 @@ def open_source(
             source = _open_file(kind, path, place, stream, wanted, options, stack)
         except READ_ERRORS as error:
             raise BnemError(f"{read_failure(error)}", place) from None
+    if item.skipped:
+        source.header = source.header._replace(doubts={**source.header.doubts, None: _skipped_files(item.skipped)})
     if item.partitions:
         source = PartitionedSource(source, item.partitions)
     return Opened(source, kind)
@@ -115,15 +120,17 @@ def _open_file(
         case Kind.JSON_LINES:
             return JsonLinesSource(path if can_reopen(path) else seekable(stream, stack), place, options.encoding)
         case Kind.WORKBOOK:
-            return read_workbook(io.BytesIO(stream.read()), place, wanted, options)
+            from bnem.data.sources.workbooks import read_workbook
+
+            return read_workbook(stream.read(), place, wanted, options)
         case Kind.STATA:
-            from bnem.data.sources.frames import read_stata
+            from bnem.data.sources.labelled import read_stata
 
-            return read_stata(stream.read(), place)
+            return read_stata(stream.read(), place, options)
         case Kind.SPSS:
-            from bnem.data.sources.frames import read_spss
+            from bnem.data.sources.labelled import read_spss
 
-            return read_spss(stream.read(), place)
+            return read_spss(stream.read(), place, options)
         case Kind.ARFF:
             return read_arff(stream, place, options.encoding)
         case Kind.NETICA:
@@ -149,8 +156,8 @@ def check_options(options: ReadOptions, kinds: set[Kind]) -> None:
         raise BnemError("--delimiter, --decimal and --pad-short-rows apply only to CSV files. Leave them out.")
     if options.columns and Kind.WORKBOOK not in kinds:
         raise BnemError("--columns can apply only to CSV files and workbooks. Leave it out.")
-    if not options.is_utf8 and not kinds & {Kind.JSON_LINES, Kind.ARFF, Kind.NETICA}:
-        raise BnemError("--encoding can apply only to CSV files and other text. Leave it out.")
+    if not options.is_utf8 and not kinds & {Kind.JSON_LINES, Kind.ARFF, Kind.NETICA, Kind.STATA, Kind.SPSS}:
+        raise BnemError("--encoding can apply only to CSV files and other text, and to Stata and SPSS. Leave it out.")
 
 
 def repeated_files(items: Iterable[object]) -> list[Notice]:
@@ -204,6 +211,8 @@ def _refuse_second_standard_input(data: Sequence[object]) -> None:
 
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_TEXT_SUFFIXES = ("", ".txt", ".dat", ".data", ".psv")
+_OTHER_TABLE_SUFFIXES = (".arrow", ".avro", ".feather", ".orc", ".sas7bdat", ".xpt")
 _VERSIONED_TABLES = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
@@ -229,13 +238,25 @@ def expanded(data: Sequence[object], wanted: Sequence[str], start: str = "") -> 
         for path in paths:
             shared = {name: value for name, value in outer[path].items() if folded(name) in kept}
             if _is_folder(path, start):
-                for member in _members(path, start):
+                members, skipped = _members(path, start, wanted)
+                for member in members:
                     inner = _partitions(os.path.dirname(member))
                     inside = os.path.join(path, member)
-                    items.append(DataFile(inside, inside, shared | inner))
+                    items.append(DataFile(inside, inside, shared | inner, skipped if member == members[0] else ()))
             else:
                 items.append(DataFile(path, path, shared))
-    return items
+    return _without_named_as_skipped(items)
+
+
+def _without_named_as_skipped(items: list[object]) -> list[object]:
+    """The items, in which a file that is named beside its folder does not count as skipped."""
+    named = {os.path.normpath(item.path) for item in items if isinstance(item, DataFile)}
+    return [
+        item._replace(skipped=[path for path in item.skipped if os.path.normpath(path) not in named])
+        if isinstance(item, DataFile)
+        else item
+        for item in items
+    ]
 
 
 def files_of(data: Sequence[object]) -> list[str]:
@@ -260,8 +281,8 @@ def _named_paths(item: object, start: str) -> list[str]:
     return sorted(match for match in matches if not _is_bookkeeping(os.path.basename(match))) or [path]
 
 
-def _members(folder: str, start: str) -> list[str]:
-    """The data files in a folder and below it, as paths from the folder."""
+def _members(folder: str, start: str, wanted: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The data files in a folder and below it, as paths from the folder; and other files that seem to hold data."""
     top = os.path.join(start, folder)
     for mark, product in _VERSIONED_TABLES.items():
         if glob.glob(mark, root_dir=top):
@@ -271,19 +292,40 @@ def _members(folder: str, start: str) -> list[str]:
                 display_name(folder),
             )
     try:
-        members = [os.path.relpath(path, top) for path in _walk(top, visited=set())]
+        paths = [os.path.relpath(path, top) for path in _walk(top, visited=set())]
+        members = [path for path in paths if is_data_file(path) and os.path.getsize(os.path.join(top, path))]
+        skipped = [os.path.join(folder, path) for path in paths if _seems_to_hold_data(os.path.join(top, path), wanted)]
     except OSError as error:
         raise BnemError(f"{read_failure(error)}", display_name(error.filename)) from None
     if not members:
         raise BnemError(
-            f"this folder holds no data file that ends in {listing(FOLDER_SUFFIXES)}. Name its files instead.",
+            f"this folder holds no data file that ends in {', '.join(FOLDER_SUFFIXES)}. Name its files instead.",
             display_name(folder),
         )
-    return members
+    return members, skipped
+
+
+def _seems_to_hold_data(path: str, wanted: Sequence[str]) -> bool:
+    """Whether a file that a folder does not stand for is a table, or a text whose first line names most variables."""
+    suffix = format_suffix(path)
+    if suffix not in _TEXT_SUFFIXES or not os.path.isfile(path):
+        return suffix in _OTHER_TABLE_SUFFIXES
+    try:
+        with ExitStack() as stack:
+            _, line = next(numbered_lines(open_bytes(path, stack), path, "utf-8"), (0, ""))
+    except BnemError:  # it is no text
+        return False
+    return len(match_headers(re.split(r'[,;\t|"]', line), matcher_of(wanted))) > len(wanted) / 2
+
+
+def _skipped_files(paths: Sequence[str]) -> Notice:
+    message = f"the rows of {listing(map(display_name, paths), 6)} would be left out, because of the suffix."
+    advice = "Name such a file beside its folder, export it as CSV, or move it out."
+    return Notice("skipped-file", message, advice=advice, stops=True)
 
 
 def _walk(folder: str, visited: set[str]) -> Iterator[str]:
-    """The data files that are not empty, in the order of their names. A linked folder is entered only once."""
+    """The files in a folder and below it, in the order of their names. A linked folder is entered only once."""
     visited.add(os.path.realpath(folder))
     for name in sorted(os.listdir(folder)):
         path = os.path.join(folder, name)
@@ -292,13 +334,13 @@ def _walk(folder: str, visited: set[str]) -> Iterator[str]:
         if os.path.isdir(path):
             if os.path.realpath(path) not in visited:
                 yield from _walk(path, visited)
-        elif is_data_file(name) and os.path.getsize(path):
+        else:
             yield path
 
 
 def _is_bookkeeping(name: str) -> bool:
-    """Whether a name is hidden, or is one such as _SUCCESS or _temporary."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+    """Whether a name is hidden, or is one such as _SUCCESS, _temporary or Excel's lock ~$visits.xlsx."""
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 
 def _partitions(path: str) -> dict[str, str]:

@@ -1,6 +1,5 @@
-"""Sources for JSON Lines, workbooks, Weka's ARFF files and Netica's case files."""
+"""Sources for JSON Lines and for Netica's case files."""
 
-import csv
 import io
 import itertools
 import json
@@ -8,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, cast
 
 import numpy as np
 
@@ -18,18 +17,10 @@ from bnem.data.sources.base import (
     InMemorySource,
     TextBlock,
     TextColumn,
-    match_headers,
     rows_per_block,
 )
-from bnem.data.sources.csv_source import header_row
 from bnem.data.streams import numbered_lines, open_bytes
-from bnem.errors import BnemError, Place, Problems, counted, listing, quoted
-from bnem.options import ReadOptions
-from bnem.text import matcher_of
-
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet, CalamineWorkbook
-
+from bnem.errors import BnemError, Place, Problems, counted, quoted
 
 # JSON Lines: each line is an object, whose keys are the columns.
 
@@ -110,146 +101,6 @@ def _json_text(value: object) -> str:
     if isinstance(value, bool | list | dict):
         return json.dumps(value, ensure_ascii=False)
     return repr(value)
-
-
-# Workbooks of Excel and OpenDocument.
-
-
-_WHOLE_BELOW = 1e16  # from here on, Python writes a float with an exponent
-
-
-def read_workbook(file: IO[bytes], place: Place, wanted: Sequence[str], options: ReadOptions) -> InMemorySource:
-    """The rows of the sheet that --sheet names, or else of the only one that can be meant."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        workbook = CalamineWorkbook.from_filelike(file)
-        sheets = {name: workbook.get_sheet_by_name(name) for name in _sheet_names(workbook, place, options.sheet)}
-    except CalamineError as error:
-        raise BnemError(
-            f"this is no workbook that can be read ({error}). Remove any password, or save the sheet as CSV.", place
-        ) from None
-    sources = {name: _read_sheet(sheet, place, wanted, options) for name, sheet in sheets.items() if sheet.start}
-    if not sources:
-        empty = "the workbook" if options.sheet is None else f"sheet {quoted(options.sheet)}"
-        raise BnemError(f"{empty} is empty, so there are no cases.", place)
-
-    fitting = list(sources.values())
-    if len(fitting) > 1:
-        matcher = matcher_of(wanted)
-        fitting = [source for source in fitting if len(match_headers(source.header.names, matcher)) > len(wanted) / 2]
-    if len(fitting) != 1:
-        raise BnemError(f"this workbook has the sheets {listing(map(quoted, sources))}. Choose with --sheet.", place)
-    return fitting[0]
-
-
-def _sheet_names(workbook: "CalamineWorkbook", place: Place, choice: str | None) -> list[str]:
-    """The sheet that is chosen by name or by number, or else all that are visible."""
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
-    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    if choice is None:
-        return visible
-    named = matcher_of(sheet.name for sheet in sheets).find(choice)
-    if named:
-        return sorted(named)
-    numbered = {str(number): name for number, name in enumerate(visible, start=1)}
-    if choice in numbered:
-        return [numbered[choice]]
-    raise BnemError(f"--sheet {quoted(choice)} is none of its sheets: {listing(map(quoted, visible))}.", place)
-
-
-def _read_sheet(sheet: "CalamineSheet", place: Place, wanted: Sequence[str], options: ReadOptions) -> InMemorySource:
-    """The rows below the header, of a sheet that is not empty. A line is a row's number in the sheet."""
-    assert sheet.start is not None
-    top, left = sheet.start  # of the cells in use, from 0
-    rows = [[_sheet_text(value) for value in row] for row in sheet.to_python()]
-    if options.columns:
-        if len(options.columns) != sheet.width:
-            raise BnemError(
-                f"--columns has {len(options.columns)} names, but sheet {quoted(sheet.name)} has "
-                f"{sheet.width} columns.",
-                place,
-            )
-        header = Header(options.columns, place, typed=True)
-        start = 0
-    else:
-        start = header_row(rows, wanted) + 1
-        header = Header(rows[start - 1], place._replace(line=top + start), typed=True)
-
-    # A cell that is merged down several rows shows its value in all of them, but only the first holds it.
-    for (first, column), (last, _) in sheet.merged_cell_ranges or []:
-        if start <= first - top < len(rows) and 0 <= column - left < sheet.width:
-            for row in rows[first - top : last - top + 1]:
-                row[column - left] = rows[first - top][column - left]
-    return InMemorySource(header, rows[start:], lines=range(top + start + 1, top + len(rows) + 1))
-
-
-def _sheet_text(value: object) -> str:
-    """A cell as a spreadsheet saves it in CSV, but with every digit, and with dates as 2024-12-31."""
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, float) and value.is_integer() and abs(value) < _WHOLE_BELOW:
-        return str(int(value))
-    return str(value)
-
-
-# ARFF.
-
-
-# The library would cut an integer attribute's 2.5 to 2, and it knows no dates. So these types are read as text.
-_NOT_NOMINAL = re.compile(
-    r"""(@attribute) \s+ ('.*?'|".*?"|[^\s{'"]+) \s+ (?:numeric|real|integer|date)\b.*""", re.IGNORECASE | re.VERBOSE
-)
-_TABS_AFTER_KEYWORD = re.compile(r"^(@\w+)\s+")
-
-
-def read_arff(stream: io.BufferedReader, place: Place, encoding: str) -> InMemorySource:
-    """The rows of one of Weka's ARFF files, dense or sparse. The values of a nominal attribute are its levels."""
-    import arff
-
-    line = 0  # the last that the library took
-    text = ""
-
-    def lines() -> Iterator[str]:
-        nonlocal line, text
-        for number, raw in numbered_lines(stream, place.name, encoding):
-            line = number
-            text = raw.strip()
-            attribute = _NOT_NOMINAL.fullmatch(text)
-            yield attribute.expand(r"\1 \2 string") if attribute else _TABS_AFTER_KEYWORD.sub(r"\1 ", text)
-
-    rows = []
-    row_lines = []
-    try:
-        content = arff.load(lines(), return_type=arff.DENSE_GEN)
-        for row in content["data"]:
-            rows.append(["" if cell is None else cell for cell in row])
-            row_lines.append(line)
-    except (arff.ArffException, csv.Error, ValueError, IndexError) as error:
-        raise BnemError(f"{_arff_fault(error)}: {quoted(text)}. Correct the line.", place._replace(line=line)) from None
-
-    names = [name for name, _ in content["attributes"]]
-    levels = {}
-    for position, (_, kind) in enumerate(content["attributes"]):
-        if isinstance(kind, list):
-            levels[position] = [value for value in kind if value is not None]
-    return InMemorySource(Header(names, place, typed=True, levels=levels), rows, row_lines)
-
-
-def _arff_fault(error: Exception) -> str:
-    import arff
-
-    if isinstance(error, arff.BadNominalValue):
-        return "this row has a value that its @attribute does not declare"
-    if isinstance(error, arff.BadDataFormat):
-        return "this row does not have one value for each @attribute"
-    if isinstance(error, arff.BadAttributeName):
-        return "an earlier @attribute has this name"
-    if isinstance(error, arff.BadAttributeType):
-        return "this @attribute is not nominal, numeric, string or date"
-    return "this is not ARFF, which has @relation, then each @attribute, then @data and rows without weights"
 
 
 # Netica.
