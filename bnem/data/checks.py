@@ -49,7 +49,7 @@ class Tally:
     unknown_examples: Examples = field(default_factory=dict)
     censored: Examples = field(default_factory=dict)  # those of them that are like <5
     overruled: Examples = field(default_factory=dict)  # declared states that --missing names
-    # By the file and a variable that declares no states: the texts that `is_telling`.
+    # By the file and a variable that has states: the texts that `is_telling`.
     telling: dict[tuple[int, str], dict[str, Place]] = field(default_factory=dict)
     multiline: Place | None = None  # of the first row that seems to have swallowed others
     decimal_marks: dict[tuple[int, int], DecimalMarks] = field(default_factory=dict)  # by the file and the column
@@ -246,9 +246,9 @@ def tokens_among_their_kind(facts: Facts) -> Iterator[Notice]:
                 yield Notice("missing-is-state", message, name, places[token], advice)
 
 
-def is_telling(text: str) -> bool:
+def is_telling(text: str, decimal_comma: bool = False) -> bool:
     """Whether a text may say more than the state or the blank that it is read as."""
-    return text in _COMPANY_OF_A_TOKEN or ("." in text and numeral(text) is not None)
+    return text in _COMPANY_OF_A_TOKEN or "." in (numeral(text, decimal_comma) or "")
 
 
 def unknown_values(facts: Facts) -> Iterator[Notice]:
@@ -392,15 +392,16 @@ def meaningful_zeros(facts: Facts) -> Iterator[Notice]:
     advice = "If they are codes or versions, declare the `states` as they are written, in quotes."
     for (_, name), places in facts.tally.telling.items():
         for text, place in places.items():
-            if found := re.fullmatch(r"([0-9]+)\.([0-9]+?)0+", text):
-                neighbours = [f"{found[1]}.{found[2]}", *([f"{found[1]}.9"] if text.endswith(".10") else [])]
-                if other := next(filter(places.__contains__, neighbours), None):
-                    read = state_name(text, decimal_comma=False)
-                    message = (
-                        f"{name} has {quoted(text)}, which as a number is {read}, but beside {other} may be a code."
-                    )
-                    yield Notice("similar-states", message, name, place, advice)
-                    break
+            padded = re.fullmatch(r"([0-9]+[.,])([0-9]+?)0+", text)
+            if padded is None:
+                continue
+            whole, fraction = padded.groups()
+            neighbours = [whole + fraction, whole + "9"] if text == whole + "10" else [whole + fraction]
+            if other := next(filter(places.__contains__, neighbours), None):
+                read = state_name(text, decimal_comma=True)
+                message = f"{name} has {quoted(text)}, which as a number is {read}, but beside {other} may be a code."
+                yield Notice("similar-states", message, name, place, advice)
+                break
 
 
 def joined_states(facts: Facts) -> Iterator[Notice]:

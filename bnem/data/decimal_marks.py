@@ -225,7 +225,8 @@ class DecimalMarks:
         for text in cells.column.texts:
             if "" in self.units:
                 return
-            if re.fullmatch(_SIGN + _DIGITS, text.strip()) and re.search("[1-9]", text) and not is_name(text):
+            is_number = re.fullmatch(_SIGN + _DIGITS, text.strip()) or numeral(text)
+            if is_number and re.search("[1-9]", text) and not is_name(text):
                 cells.note(self.units, "", text)
         if cells.floats is not None and (rows := abs(cells.floats) > 0).any():
             row = int(rows.argmax())

@@ -21,6 +21,7 @@ from bnem.data.coders import (
     Rejection,
     Weights,
     plain_values,
+    spellings,
 )
 from bnem.data.decimal_marks import NAME_THE_MARK, DecimalMarks, PlacedCells, contradicts
 from bnem.data.keys import Clusters, SequenceIds
@@ -270,15 +271,8 @@ class Encoder:
         if position in text.floats:
             np.copyto(out, text.floats[position], where=~np.isnan(text.floats[position]))
 
-        if isinstance(coder, FoundStates):
-            named = matcher_of([*self.options.missing, *self.model.variables[name].missing])
-            places = self.tally.telling.setdefault((header.place.position, name), {})
-            _note_first_places(places, column, coded, lambda cell: is_telling(cell) and not named.find(cell))
-        elif isinstance(coder, DeclaredStates) and (missing := self._named_missing):
-            places = self.tally.overruled.setdefault(name, {})
-            _note_first_places(
-                places, column, coded, lambda cell: bool(missing.find(cell) and coder.names_a_state(cell))
-            )
+        if isinstance(coder, FoundStates | DeclaredStates):
+            self._note_telling_texts(coder, column, coded)
 
         if isinstance(coder, ContinuousValues):
             self.tally.count_values(name, out, text.lines, header.place)
@@ -286,6 +280,23 @@ class Encoder:
             of_texts = plain_values(*self._spelled(coder, column))
             of_texts[coded.values == BLANK] = np.nan
             self.tally.count_values(name, of_texts[column.cells.which], text.lines, header.place)
+
+    def _note_telling_texts(self, coder: FoundStates | DeclaredStates, column: _PlacedColumn, coded: Coded) -> None:
+        """Note the cells that may have been taken for the wrong state, or wrongly for a state or a blank."""
+        variable = self.model.variables[column.variable]
+        if isinstance(coder, DeclaredStates) and (missing := self._named_missing):
+            places = self.tally.overruled.setdefault(variable.name, {})
+            _note_first_places(
+                places, column, coded, lambda cell: bool(missing.find(cell)) and coder.names_a_state(cell)
+            )
+        if variable.bins:
+            return
+        # The user has said what these mean. A declared 1.1 is still noted, since it casts doubt on a 1.10.
+        settled = {*self.options.missing, *variable.missing}
+        settled.update(text for text, _ in spellings(variable) if text.endswith("0"))
+        places = self.tally.telling.setdefault((column.header.place.position, variable.name), {})
+        comma = column.header.decimal_comma
+        _note_first_places(places, column, coded, lambda cell: cell not in settled and is_telling(cell, comma))
 
     def _refuse_blank_covariates(self, block: Block, used: Bools, text: TextBlock, place: Place) -> None:
         for codes, variable in zip(block.values, self.model.variables.values()):

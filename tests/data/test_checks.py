@@ -274,10 +274,18 @@ def test_a_token_among_its_own_kind_is_a_doubt(read, cells):
     assert doubts(kept) == [] and set(states(kept)) == set(cells)
 
 
-@pytest.mark.parametrize("cells", [["1.1", "1.10"], ["1.9", "1.10"], ["250.5", "250.50"], ["250.0", "250.00"]])
+@pytest.mark.parametrize(
+    "cells", [["1.1", "1.10"], ["1.9", "1.10"], ["250.5", "250.50"], ["250.0", "250.00"], ["1,1", "1,10"]]
+)
 def test_a_zero_that_may_have_a_meaning_is_a_doubt(read, cells):
     assert doubts(read("{}", cells * 2)) == [("similar-states", "0.csv:3")]
     assert doubts(read("{}", cells[:1] * 2, cells[1:] * 2)) == []  # two programs wrote them
+
+
+def test_declared_states_keep_versions_apart_only_if_they_list_both(read):
+    assert doubts(read("{states: ['1.1', '1.10']}", ["1.1", "1.10"])) == []
+    assert doubts(read("{states: ['1.1', '1.2']}", ["1.10", "1.20"])) == []
+    assert doubts(read("{states: ['1.1', '1.2']}", ["1.1", "1.10"])) == [("similar-states", "0.csv:3")]
 
 
 def test_rounding_noise_makes_no_state(read):
