@@ -145,7 +145,7 @@ class Facts:
         columns = []
         for position, (variable, of_parts) in enumerate(zip(model.variables.values(), zip(*counts_by_part))):
             name, states = variable.name, variable.states
-            counts = {state: rows for state, rows in zip(states, sum(of_parts).tolist()) if rows}
+            counts = {state: rows for state, rows in zip(states, np.sum(of_parts, axis=0).tolist()) if rows}
             declared = name not in levels
             columns.append(
                 DiscreteColumn(name, variable.header, position, states, counts, declared, levels.get(name, ()))
