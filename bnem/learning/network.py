@@ -10,6 +10,7 @@ import numpy as np
 from bnem.arrays import Floats
 from bnem.data.cases import Subset
 from bnem.data.dataset import Dataset
+from bnem.data.sequences import SequenceCases
 from bnem.errors import BnemError, DegenerateFit, Notice, listing
 from bnem.families.base import Prior, Units
 from bnem.inference.choice import prepare_network
@@ -17,13 +18,14 @@ from bnem.inference.engine import Cost, Engine
 from bnem.inference.structure import Structure
 from bnem.learning import labels
 from bnem.learning.bootstrap import Bootstrap
+from bnem.learning.chains import moves_of, skipped_steps, with_end_states
 from bnem.learning.em import ImpossibleStart, Limits, Run, run_em
 from bnem.learning.identifiability import NetworkFit, Verdict, check_network
 from bnem.learning.intervals import Uncertainty, arbitrary_variables, require_room
 from bnem.learning.learner import Learner, Outcome, Refit, RuledOut, impossible_case, impossible_place, never_seen
 from bnem.learning.parameters import NetworkParameters, NetworkProblem, standard_units
 from bnem.learning.resampling import Sampling, choose_alpha
-from bnem.learning.starts import Runs, Starts, abandoned_starts, best_of_starts, network_starts
+from bnem.learning.starts import Runs, Starts, abandoned_starts, best_of_starts, network_starts, with_persistent_starts
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.options import FitOptions
@@ -54,6 +56,10 @@ class NetworkLearner(Learner):
         self.units = standard_units(network, data)
         if network.sequence is not None and network.continuous:
             self.network = _with_first_steps_held(self.network, self.units, data)
+        self.chain_notices: list[Notice] = []
+        self.uneven: list[str] = []  # the chains that are seen at uneven times
+        if isinstance(data.local, SequenceCases) and not options.update:  # a batch is only part of the evidence
+            self._study_chains(data.local)
         self.parameters = self._parameters(self.alpha)
         if options.keep_replicates:
             require_room(options.bootstrap or 0, self.parameters.size)
@@ -62,6 +68,12 @@ class NetworkLearner(Learner):
             self.network, self.structure, self.units, data, options.engine or "auto", resampling
         )
         self.threads = min(self.engine.most_threads, data.resources.jobs)
+
+    def _study_chains(self, sequences: SequenceCases) -> None:
+        moves = moves_of(self.network, sequences)
+        self.network, of_end_states = with_end_states(self.network, moves)
+        self.chain_notices = [*of_end_states, *skipped_steps(self.network, sequences)]
+        self.uneven = [name for name, own in moves.items() if own.uneven and not self.options.plain]
 
     @property
     def parameter_count(self) -> int:
@@ -122,6 +134,7 @@ class NetworkLearner(Learner):
         parameters, run = self.parameters, runs.best
         theta, counts = self._commonest_states_first(run)
         notices = [
+            *self.chain_notices,
             *parameters.notices(theta, counts),
             *abandoned_starts(runs),
         ]
@@ -149,7 +162,8 @@ class NetworkLearner(Learner):
         return NetworkParameters(self.network, Prior(alpha, self.options.ess or 0, fade), self.units)
 
     def _starts(self, parameters: NetworkParameters) -> Starts:
-        return network_starts(self.network, parameters, self.engine.observed, self.hidden, self.options.plain)
+        starts = network_starts(self.network, parameters, self.engine.observed, self.hidden, self.options.plain)
+        return with_persistent_starts(starts, parameters, self.uneven, self.options.seed) if self.uneven else starts
 
     def _best_of_starts(self, parameters: NetworkParameters) -> Runs[Floats]:
         problem = NetworkProblem(parameters, self.engine, self.limits.gain)
@@ -157,7 +171,7 @@ class NetworkLearner(Learner):
 
     def _choose_alpha(self, pilot: Floats) -> float:
         def start(parameters: NetworkParameters, training: Engine) -> Floats:
-            if self.hidden:
+            if self.hidden or self.uneven:
                 return pilot
             return network_starts(self.network, parameters, training.observed, (), plain=False).base
 
@@ -294,7 +308,7 @@ def _with_first_steps_held(template: BayesianNetwork, units: Units, data: Datase
 
     One first value would otherwise make its variance 0 and the likelihood infinite.
     """
-    if data.summary.weight >= _FEWEST_SEQUENCES:
+    if data.summary.size >= _FEWEST_SEQUENCES:
         return template
     variables = dict(template.variables)
     families = dict(template.families)

@@ -1,6 +1,6 @@
 """Where EM starts, and the best of several starts."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats
 from bnem.errors import DegenerateFit, Notice
-from bnem.families.table import TableParameters
+from bnem.families.base import Family, Term, Units
+from bnem.families.table import Table, TableParameters
 from bnem.inference.structure import Structure
 from bnem.learning.em import EmProblem, Limits, Run, Statistics, run_em
 from bnem.learning.labels import twin_states
@@ -18,6 +19,7 @@ from bnem.model.sequence import lagged
 from bnem.threads import OutOfTime
 
 LATENT_RESTARTS = 10
+_PERSISTENCES = (0.9, 0.6)  # of the starts that are inclined to stay: the share of a value that a step keeps
 _RANDOM_STREAM = 0  # the bootstrap and the folds have other streams of the same seed
 _EXACT_TWINS = 1e-9  # in probability
 # Two starts reached the same value if they differ by no more than this much a case, plus this much in all.
@@ -44,14 +46,18 @@ class Starts:
     draw: Callable[[np.random.Generator], Floats]  # a whole theta
     unguided: bool  # nothing that the model gives tells a hidden variable's states apart
     adjust: Callable[[Floats, Floats], Floats] = _unchanged  # the last word on a start, given the random draw
+    others: Sequence[Floats] = ()  # for the starts after the first, what replaces the base. NaN leaves it.
 
     def count(self, restarts: int | None) -> int:
         """How many starts to make: --restarts if it was given, or else several if one is unlikely to be enough."""
-        return restarts or (LATENT_RESTARTS if self.unguided else 1)
+        return restarts or (LATENT_RESTARTS if self.unguided else 1 + len(self.others))
 
     def theta(self, seed: int, index: int) -> Floats:
         """The start that has this number."""
         drawn = self.draw(np.random.default_rng([seed, _RANDOM_STREAM, index]))
+        if 0 < index <= len(self.others):
+            other = self.others[index - 1]
+            return self.adjust(np.where(np.isnan(other), np.where(self.saddle, drawn, self.base), other), drawn)
         return self.adjust(np.where(self._random_in(index), drawn, self.base), drawn)
 
     def _random_in(self, index: int) -> Bools:
@@ -99,6 +105,46 @@ def network_starts(
         unguided=any(part.unguided for part in parts),
         adjust=part_twins,
     )
+
+
+def with_persistent_starts(starts: Starts, parameters: NetworkParameters, uneven: Collection[str], seed: int) -> Starts:
+    """The recipe with more starts for chains that are seen at uneven times: some inclined to stay, and one at random.
+
+    Over two steps, a chain that always moves looks like one that stays, and one with no memory is a saddle point.
+    """
+    network, tables = parameters.network, parameters.tables
+    own = np.zeros(parameters.size, bool)
+    own[np.concatenate([parameters.positions().get(name, np.zeros(0, int)) for name in uneven])] = True
+    own &= starts.free
+    others = []
+    for persistence in _PERSISTENCES:
+        families = {name: network.family(name) for name in network.variables}
+        families |= {name: _persistent(families[name], persistence, parameters.units) for name in uneven}
+        theta = parameters.theta_of(families)
+        theta[: tables.size] = tables.rows.normalised(np.nan_to_num(theta[: tables.size]) * tables.allowed)
+        others.append(theta)
+    others.append(starts.draw(np.random.default_rng([seed, _RANDOM_STREAM])))
+    return replace(starts, others=[np.where(own, theta, np.nan) for theta in others])
+
+
+def _persistent(family: Family, persistence: float, units: Units) -> Family:
+    """The family with parameters under which its variable tends to keep its last value."""
+    name = family.node.name
+
+    def value(term: Term) -> float:
+        stays = term.state is not None and term.given.get(lagged(name)) == term.state
+        if term.parameter == "p":
+            return persistence * stays + (1 - persistence) / len(family.node.states)
+        if term.parameter == "weight":
+            return persistence * (term.parent == lagged(name))
+        centre, scale = units[name]
+        return (1 - persistence) * centre if term.parameter == "intercept" else (1 - persistence**2) * scale**2
+
+    if isinstance(family, Table):
+        family = family.shaped()
+    elif name not in units:
+        return family
+    return family.with_parameters(np.array([value(term) for term in family.terms()]))
 
 
 def _favour_staying(drawn: Floats, network: BayesianNetwork, tables: TableParameters, hidden: Collection[str]) -> None:
