@@ -1,1 +1,1 @@
-"""Tests of whether data could have come from a model. docs/checking.md has the method."""
+"""Tests of whether data could have come from a model. docs/methods.md has the method."""

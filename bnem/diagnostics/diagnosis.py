@@ -45,7 +45,7 @@ class Overall(TypedDict):
 
 
 class Diagnosis(TypedDict):
-    """The result of diagnose. docs/checking.md describes its keys."""
+    """The result of diagnose. docs/reference/output.md describes its keys."""
 
     cases: float
     cases_tested: NotRequired[float]  # if a random share stood for the rest

@@ -96,6 +96,6 @@ def _moved_row(move: Move) -> list[str]:
         label += " | " + ", ".join(f"{name}={state}" for name, state in move["given"].items())
     old = move["old"]
     new = move["new"]
-    state = max(old, key=lambda state: abs(old[state] - new[state]))
+    state = max(old, key=lambda state: round(abs(old[state] - new[state]), 12))  # two states tie but for rounding
     figures = [probability(p) for p in (old[state], new[state], move["distance"])]
     return [label, state, *figures, amount(move["n"])]
