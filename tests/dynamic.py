@@ -30,13 +30,9 @@ SCENARIOS = {
 }
 
 
-def _scenario(name):
-    return SCENARIOS[name if isinstance(name, str) else list(SCENARIOS)[name]]  # TEMP: SCENARIOS[name]
-
-
 def random_document(name, families=("table",)):
     """Two static variables, two chains that may look back at each other, and what they emit."""
-    scenario = _scenario(name)
+    scenario = SCENARIOS[name]
     random = np.random.default_rng(scenario.seed)
     variables = {
         "Type": {"static": True, "states": ["t0", "t1"], "parents": [], "latent": "Type" in scenario.latent},

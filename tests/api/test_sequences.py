@@ -36,10 +36,10 @@ def same_after(steps):
     return (1 + (2 * STAY - 1) ** steps) / 2
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_scores_and_probabilities_of_shuffled_rows_equal_the_unrolled_ones(load, seed):
-    document = dynamic.random_document(seed, ALL_FAMILIES)
-    long, wide = dynamic.random_rows(document, seed, 6, 3)
+@pytest.mark.parametrize("scenario", list(dynamic.SCENARIOS)[:3])
+def test_scores_and_probabilities_of_shuffled_rows_equal_the_unrolled_ones(load, scenario):
+    document = dynamic.random_document(scenario, ALL_FAMILIES)
+    long, wide = dynamic.random_rows(document, dynamic.SCENARIOS[scenario].seed, 6, 3)
     model, unrolled = load(document), load(dynamic.unrolled(document, 3))
     expected = bnem.score(unrolled, wide)["log_likelihood"]
     assert bnem.score(model, long)["log_likelihood"] == approx(expected, abs=1e-6)
@@ -175,3 +175,25 @@ def test_ids_that_look_alike_stop_score_too():
     with pytest.raises(bnem.BnemError, match="similar-ids"):
         bnem.score(sticky(), rows)
     assert bnem.score(sticky(), rows, allow="similar-ids")["cases"] == 2
+
+
+def test_a_static_value_that_no_step_depends_on_is_drawn_once_for_a_sequence():
+    model = sticky()
+    model["variables"]["Age"] = {"static": True, "family": "gaussian", "intercept": 50, "variance": 100}
+    ages = bnem.sample(model, 400, steps=3).groupby("id")["Age"]
+    assert (ages.nunique() == 1).all()
+    assert (ages.first().mean(), ages.first().std()) == approx((50, 10), abs=1.5)
+
+
+def test_a_long_forecast_of_a_state_that_reflects_a_hidden_value_is_that_of_a_query():
+    level = {"intercept": 0, "weights": {"X@-1": 0.5}, "variance": 1, "initial": {"intercept": 0, "variance": 1}}
+    log_odds = {"b": {"intercept": -1.5, "weights": {"X": 1}}}
+    variables = {
+        "X": {"family": "gaussian", "previous": ["X"], **level},
+        "A": {"family": "logistic", "states": ["a", "b"], "parents": ["X"], "log_odds": log_odds},
+    }
+    model = {"sequence": {}, "variables": variables}
+    out = bnem.impute(model, frame("X,A\n0.5,a\n16,b\n"), ahead=8, probabilities=True)
+    assert list(out["X"][1:]) == approx(16 * 0.5 ** np.arange(9))
+    assert "".join(out["A"]) == "abbbbaaaaa"
+    assert out["P(A=b)"].iloc[-1] == approx(bnem.query(model, {"X@2": 16}, "A@10")["posterior"]["A@10"]["b"])

@@ -73,9 +73,7 @@ class SequencePosterior(Posterior):
         if not names:
             return {}
         batch = self._batch(evidence)
-        marginals = batch.by_step(
-            (group, group.posterior.marginals(group.evidence, group.steps.copies_of(names))) for group in batch.smoothed
-        )
+        marginals = batch.by_step((group, group.marginals(names)) for group in batch.smoothed)
         impossible = np.repeat(batch.log_evidence == -np.inf, np.diff(batch.first))
         return {name: np.where(impossible, np.nan, marginals[name]) for name in names}
 
@@ -97,13 +95,8 @@ class SequencePosterior(Posterior):
     def most_probable(self, evidence: Evidence, alone: Collection[str] = (), exact: bool = False) -> Block:
         """Along chains, the interface takes its Viterbi path, and the other states are the likeliest given that."""
         batch = self._possible_batch(evidence)
-        states = batch.by_step(
-            (group, group.cells(DiscretePosterior.most_probable(group.posterior, group.evidence, exact=exact)))
-            for group in batch.given_likeliest_path()
-        )
-        continuous = [own.name for own in self.template.declared if own.continuous and not own.covariate]
-        means = {name: moments.mean for name, moments in self.moments(evidence, continuous).items()}
-        return with_template_cells(self.template, batch.block, batch.first, states | means)
+        cells = batch.by_step((group, group.most_probable(exact)) for group in batch.given_likeliest_path())
+        return with_template_cells(self.template, batch.block, batch.first, cells)
 
     def sample(self, evidence: Evidence, draws: int, random: np.random.Generator, stratified: bool = False) -> Block:
         batch = self._possible_batch(evidence)
@@ -128,6 +121,34 @@ class _Group(NamedTuple):
     def cells(self, block: Block) -> Cells:
         """The states and values of some cases of this network, by variable."""
         return _cells(self.steps.network, block)
+
+    def marginals(self, names: Sequence[str]) -> dict[str, Floats]:
+        """Those of some declared variables in each step: at once or, if that is too wide, one at a time."""
+        copies = self.steps.copies_of(names)
+        try:
+            return self.posterior.marginals(self.evidence, copies)
+        except BnemError:
+            return {name: self.posterior.marginals(self.evidence, [name])[name] for name in copies}
+
+    def most_probable(self, exact: bool) -> Cells:
+        """The likeliest states: jointly or, if that is too wide, each in turn given the earlier ones.
+
+        A state that only reflects hidden values is no evidence for later ones, or the integral would grow with each.
+        """
+        try:
+            return self.cells(DiscretePosterior.most_probable(self.posterior, self.evidence, exact=exact))
+        except BnemError:
+            if exact:
+                raise
+        network = self.steps.network
+        given, chosen = self.evidence.block.values.copy(), self.cells(self.evidence.block)
+        for name in network.parents_first():
+            if network.variables[name].states and not network.variables[name].covariate:
+                marginal = self.posterior.marginals(self.evidence.with_values(given.copy()), [name])[name]
+                chosen[name] = marginal.argmax(axis=0).astype(given.dtype)
+                if network.children[name] or not network.continuous_parents(name):
+                    given[network.position[name]] = chosen[name]
+        return chosen
 
 
 def _cells(network: BayesianNetwork, block: Block) -> Cells:

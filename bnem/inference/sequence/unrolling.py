@@ -70,11 +70,15 @@ class StepsNetwork:
         return Block(codes, block.weights[starts], block.origins[starts], values)
 
     def with_unused_known(self, cases: Block) -> Block:
-        """The cases with a state for each covariate that has no child here, such as a static variable's."""
+        """The cases with a state or a value for each covariate that has no child here, such as a static variable's."""
         network = self.network
-        codes = cases.values.copy()
-        codes[[network.position[name] for name in network.covariates if not network.children[name]]] = 0
-        return cases._replace(values=codes)
+        unused = [name for name in network.covariates if not network.children[name]]
+        codes, values = cases.values.copy(), cases.continuous.copy()
+        codes[[network.position[name] for name in unused]] = 0
+        for name, own in zip(network.continuous, values):
+            if name in unused:
+                own[np.isnan(own)] = 1  # which has a logarithm
+        return cases._replace(values=codes, continuous=values)
 
 
 def first_steps(first: Ints) -> Bools:
