@@ -439,3 +439,9 @@ def test_a_named_index_counts_as_columns_and_stays_the_index():
     assert model.cpt("B").equals(bnem.fit({"edges": [["A", "B"]]}, frame).cpt("B"))
     pd.testing.assert_frame_equal(bnem.impute(model, panel), bnem.impute(model, frame).set_index(["id", "A"]))
     assert opened([frame.set_index("id", drop=False)])[0][0].names == ["id", "A", "B"]
+
+
+def test_a_note_may_span_lines_but_a_stray_quote_may_not_swallow_rows(run, write):
+    run("fit net.yaml --strict --alpha 1", write("d.csv", 'A,B,note\na0,b0,"ill,\nthen well"\na1,b1,\n'))
+    swallowed = write("d.csv", 'A,B,note\na0,b0,"ill\na1,b1,\na1,b0,well"\n')
+    assert "multiline-cell" in run("fit net.yaml", swallowed, exit=2).stderr

@@ -152,8 +152,8 @@ def check_options(options: ReadOptions, kinds: set[Kind]) -> None:
         raise BnemError("--sheet applies only to workbooks, such as .xlsx files. Leave it out.")
     if Kind.CSV in kinds:
         return
-    if options.delimiter or options.decimal or options.pad_short_rows:
-        raise BnemError("--delimiter, --decimal and --pad-short-rows apply only to CSV files. Leave them out.")
+    if options.delimiter or options.decimal == "," or options.pad_short_rows:
+        raise BnemError("--delimiter, `--decimal ,` and --pad-short-rows apply only to CSV files. Leave them out.")
     if options.columns and Kind.WORKBOOK not in kinds:
         raise BnemError("--columns can apply only to CSV files and workbooks. Leave it out.")
     if not options.is_utf8 and not kinds & {Kind.JSON_LINES, Kind.ARFF, Kind.NETICA, Kind.STATA, Kind.SPSS}:
