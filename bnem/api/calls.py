@@ -29,11 +29,14 @@ ModelLike = Model | Path | Mapping[str, Any]
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# A user's own text in quotes and a command in backticks are matched first, so that flags inside them are passed over.
+# A user's own text in quotes, and the rest of a sentence from a command on, are matched first and left as they are.
+_QUOTED = r'"(?:\\.|[^"\\\n])*"'
 _FLAG = re.compile(
-    r"""(?P<kept>"(?:\\.|[^"\\\n])*"|`[^`\n]*`)"""
-    r"|(?<![\w/.-])(?P<flag>--[a-z]+(?:-[a-z]+)*|-[no])(?![\w/=-]|\.\w)(?: (?P<value>\w+(?:[.+-]\w+)*))?"
+    rf"(?P<kept>{_QUOTED}|`bnem [^`\n]*` [^.\n]* -o |`[^`\n]*`)"
+    r"|(?P<cue>\b(?i:as in|try|pass|add|with) )?(?<![\w/.-])(?P<flag>--[a-z]+(?:-[a-z]+)*|-[no])(?![\w/=-]|\.\w)"
+    rf"(?: (?P<value>{_QUOTED}|'[^'\n]*'|-?\w+(?:[.,@=+-]+\w+)*))?"
 )
+_PROSE = ("a", "and", "as", "for", "if", "in", "instead", "on", "or", "the", "to", "too", "with")  # never a value
 _NUMBER = re.compile(r"\d+(\.\d+)?(e[+-]?\d+)?")
 _HELP_WIDTH = 100
 _running: ContextVar[type[Options]] = ContextVar("options", default=Options)  # those of the function being called
@@ -93,19 +96,35 @@ def _with_keywords(message: str, kind: type[Options]) -> str:
 
     def translated(match: re.Match[str]) -> str:
         keyword = keywords.get(match["flag"])
-        value = match["value"]
         if keyword is None:
             return match[0]
+        cue, value = match["cue"] or "", match["value"]
         if value is None:
-            return f"`{keyword}`"
-        if option := declared.get(keyword):
-            if value in (*option.choices, *option.completions):
-                return f'`{keyword}="{value}"`'
-            if _NUMBER.fullmatch(value) and option.parse is not str:
-                return f"`{keyword}={value}`"
-        return f"`{keyword}` {value}"
+            return f"{cue}`{keyword}`"
+        if keyword in declared and (argument := _as_argument(declared[keyword], value, is_example=bool(cue))):
+            return f"{cue}`{keyword}={argument}`"
+        return f"{cue}`{keyword}` {value}"
 
     return _FLAG.sub(translated, message)
+
+
+def _as_argument(option: Option, word: str, is_example: bool) -> str | None:
+    """The word after a flag as Python, if it is the flag's value. In an example, any word is, but for plain prose."""
+    if option.is_switch:
+        return None
+    if word in (*option.choices, *option.completions) or (word == "auto" and option.parse is not str):
+        return f'"{word}"'
+    if option.parse is not str:
+        return word if _NUMBER.fullmatch(word) or word == option.metavar else None
+    if not is_example or word in _PROSE:
+        return None
+    if not option.pair:
+        return word if word[0] in "\"'" else f'"{word}"'
+    name, equals, value = word.partition("=")
+    if not equals:
+        return None
+    is_text = not (_NUMBER.fullmatch(value) or value in ("VALUE", "STATE"))
+    return f'{{"{name}": "{value}"}}' if is_text else f'{{"{name}": {value}}}'
 
 
 def path_text(path: Path) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
+from bnem.api.fit import as_fitted_before
 from bnem.data.loading import load_here
 from bnem.diagnostics.forecast import Findings, data_findings, model_findings
 from bnem.errors import Notice
@@ -24,6 +25,7 @@ def check(model: ModelLike, data: object = None, **options: object) -> Findings:
 
 def run_check(model: Model, data: Sequence[object], job: CheckJob) -> tuple[Findings, list[Notice]]:
     """The findings and the warnings. Problems are raised, all together."""
+    model, job = as_fitted_before(model, job)
     model = with_overrides(model, job.learning)
     if sweep := job.learning.sweep:
         model = resized(model, {sweep.variable: max(sweep.counts)})  # the costliest of its fits

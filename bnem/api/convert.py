@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from bnem.api.calls import ModelLike, Path, open_model, path_text, takes, warn
-from bnem.formats.files import check_destination, chosen_format, model_text, require_suffix
+from bnem.api.replacing import Destination, signed_text
+from bnem.formats.files import check_destination, chosen_format, require_suffix
 from bnem.formats.pgmpy_objects import network_from_pgmpy
 from bnem.model.base import Model
 from bnem.modelfile.output import write_text
@@ -28,8 +29,10 @@ def save(model: ModelLike, path: Path, **options: object) -> None:
     require_suffix(output, MODEL_FORMATS)
     form = chosen_format(output, job.writing.format) or "yaml"
     subject, notices = open_model(model)
-    chunks, renamings = model_text(subject, form, job.writing.raw)
-    kept = job.policy.judge([*notices, *renamings])
+    destination = Destination(output)
+    chunks, renamings = signed_text(subject, form, job.writing.raw)
+    losses = [] if job.writing.force else [*destination.losses(subject), *destination.lost_fit(subject)]
+    kept = job.policy.judge([*notices, *losses, *renamings])
     write_text(output, chunks)
     warn(kept)
 

@@ -14,6 +14,7 @@ from bnem.display.diagnose import findings
 from bnem.errors import BnemError, DoubtfulResult, Notice
 from bnem.inference.readers import reader_for
 from bnem.learning.overrides import with_latent
+from bnem.learning.record import under_fresh, with_recorded_columns
 from bnem.model.base import Model
 from bnem.options import DataJob, DiagnoseJob, flag_name
 
@@ -55,8 +56,9 @@ def diagnose(model: ModelLike, data: object, **options: object) -> Diagnosis:
 
 def run_diagnose(model: Model, data: Sequence[object], job: DiagnoseJob) -> Diagnosed:
     """Read all the data, and test the model on it."""
+    model = under_fresh(model, job.fresh)
     require_checkable(model)
-    whole = read_whole(model, data, job)
+    whole = read_whole(model, data, replace(job, reading=with_recorded_columns(job.reading, model)))
     return Diagnosed(checks(whole, job, job.seed), whole.tally, whole.notices)
 
 
@@ -73,7 +75,7 @@ def require_checkable(model: Model) -> None:
     if survey := [flag for flag in ("survey_weight", "cluster") if (model.fit or {}).get("options", {}).get(flag)]:
         raise BnemError(
             f"The model was fitted with {flag_name(survey[0])}, and the tests of diagnose need cases that "
-            "are independent and count alike. To check its edges, fit a copy without that flag, and diagnose the copy."
+            "are independent and count alike. To check its edges, fit a copy with --fresh, and diagnose the copy."
         )
 
 
@@ -94,6 +96,7 @@ def read_whole(model: Model, data: Sequence[object], job: DataJob) -> WholeData:
     block = Block.joined(blocks)
     if not block.size:
         raise reader.no_cases()
+    job.policy.judge(reader.notices)
     names = [matched.source.header.place.name for matched in reader.sources]
     absent = {position: matched.absent(reader.model) for position, matched in enumerate(reader.sources)}
     cases = replace(Cases.of(block, subsets, names), absent=absent)

@@ -1,24 +1,23 @@
 """fit: from a model and data to a fitted model."""
 
-import os
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from typing import TypeVar
 
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.refusals import as_network, require_served
 from bnem.data.cluster import connect, load_on_cluster
 from bnem.data.loading import Loaded, load_here
-from bnem.errors import BnemError, Notice, Place
-from bnem.formats.files import read_model, read_text
+from bnem.errors import Notice
 from bnem.learning.fitted import Fitted, deadline_of, fit_loaded
 from bnem.learning.network import require_counts
 from bnem.learning.overrides import with_overrides
-from bnem.learning.record import was_updated
+from bnem.learning.record import under_fresh, with_recorded_columns, with_recorded_prior
 from bnem.model.base import Model
-from bnem.options import FitJob
+from bnem.options import CheckJob, FitJob, LearnJob
 
-_MARK_OF_AN_UPDATE = re.compile(r'update"?:\s*true')
+Refit = TypeVar("Refit", FitJob, LearnJob, CheckJob)
 
 
 @takes(FitJob)
@@ -33,6 +32,7 @@ def fit(model: ModelLike, data: object, **options: object) -> Model:
 
 def run_fit(model: Model, data: Sequence[object], job: FitJob, notices: Sequence[Notice] = ()) -> Fitted:
     """Learn the model's parameters. `notices` are the warnings so far, which join the fit's own in its record."""
+    model, job = as_fitted_before(model, job)
     options = job.learning
     deadline = deadline_of(options)
     model = with_overrides(model, options)
@@ -42,6 +42,13 @@ def run_fit(model: Model, data: Sequence[object], job: FitJob, notices: Sequence
         return fit_loaded(load_for_fit(model, data, job, stack), job, deadline, notices)
 
 
+def as_fitted_before(model: Model, job: Refit) -> tuple[Model, Refit]:
+    """The model under --fresh, and the job with the model's recorded prior and columns wherever it names none."""
+    model = under_fresh(model, job.fresh)
+    learning, reading = with_recorded_prior(job.learning, model), with_recorded_columns(job.reading, model)
+    return model, replace(job, learning=learning, reading=reading)
+
+
 def load_for_fit(model: Model, data: Sequence[object], job: FitJob, stack: ExitStack) -> Loaded:
     """The data, here or on a cluster. The connection to a cluster lasts as long as `stack`."""
     if job.scheduler is None:
@@ -49,18 +56,3 @@ def load_for_fit(model: Model, data: Sequence[object], job: FitJob, stack: ExitS
     require_served(model, "--scheduler")
     cluster = stack.enter_context(connect(job.scheduler))
     return load_on_cluster(model, data, job.reading, job.machine.resources, cluster)
-
-
-def history_lost(path: str | None, fitted: Model) -> list[Notice]:
-    """A warning if a fit without --update is about to replace a model that --update built up."""
-    if was_updated(fitted) or path is None or path == "-" or not os.path.isfile(path):
-        return []
-    try:
-        # Searching the text is far quicker than reading the model, and rules out nearly every file.
-        if not _MARK_OF_AN_UPDATE.search(read_text(path)) or not was_updated(read_model(path)[0]):
-            return []
-    except BnemError:  # whatever is there, it is no model
-        return []
-    message = "this fit replaces a model that --update built up, and keeps none of its counts."
-    advice = "To add a batch to a model, name it as MODEL and pass --update."
-    return [Notice("history-lost", message, place=Place(0, path), advice=advice)]

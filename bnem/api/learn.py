@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
+from bnem.api.fit import as_fitted_before
 from bnem.api.init import starting_model
 from bnem.api.refusals import as_network, require_served
 from bnem.data.loading import load_here
@@ -43,6 +44,7 @@ def run_learn(model: Model | None, data: Sequence[object], job: LearnJob, notice
         left_out = start.left_out
     else:
         _require_searchable(model, job)
+        model, job = as_fitted_before(model, job)
     model = with_overrides(model, job.learning)
     forbidden = [_pair(model, texts) for texts in job.forbid]
     tiers = [_names(model, texts, "--tier") for texts in job.tier]

@@ -13,6 +13,7 @@ from bnem.diagnostics.blanks import missingness
 from bnem.display.report import ReportContents, report_page
 from bnem.errors import BnemError
 from bnem.learning.overrides import with_latent
+from bnem.learning.record import under_fresh, with_recorded_columns
 from bnem.model.base import Model
 from bnem.options import ReportJob
 from bnem.questions.given import named_variables
@@ -40,6 +41,9 @@ def report(
 def run_report(model: Model, data: Sequence[object], job: ReportJob) -> ReportContents:
     """Gather what the page shows. A check that is refused is left out, with the reason; bad data is an error."""
     model = with_latent(model, job.latent)
+    if data:
+        model = under_fresh(model, job.fresh)
+        job = replace(job, reading=with_recorded_columns(job.reading, model))
     question = job.question
     if not question.vary:
         if question.target or question.given or question.joint:

@@ -17,10 +17,10 @@ from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence
 from bnem.inference.readers import Answers, reader_for
 from bnem.learning.overrides import with_latent
-from bnem.learning.record import SAMPLING_DESIGN, as_recorded
+from bnem.learning.record import under_fresh, with_recorded_columns
 from bnem.model.base import Model
-from bnem.options import ScoreJob
-from bnem.scoring.folds import cross_validate
+from bnem.options import ReadOptions, ScoreJob
+from bnem.scoring.folds import cross_validate, score_loaded
 from bnem.scoring.totals import BatchScore, Score, Totals, cells_per_row, require_predictable, score_batch
 
 if TYPE_CHECKING:
@@ -56,18 +56,32 @@ class Scored(NamedTuple):
 
 def run_score(model: Model, data: Sequence[object], job: ScoreJob) -> Scored:
     """The score of all the rows."""
+    model = _checked(model, job)
+    reading = _reading(model, job)
+    if not (job.folds or job.target is not None or reading.survey_weight is not None):
+        with ExitStack() as stack:
+            scorer = Scorer(model, data, job, stack)
+            return Scored(scorer.total(), scorer.reader.tally, scorer.reader.notices)
+    # These need all the cases first: to deal them, to know them again, or to scale their weights.
+    if not job.folds:
+        model.require_parameters()
+    loaded = load_here(model.unlearned() if job.folds else model, data, reading, job.machine.resources)
+    # Skipped steps cast doubt only on what is learned from them.
+    notices = [notice for notice in loaded.notices if job.folds or notice.code != "skipped-steps"]
+    job.policy.judge(notices)
     if job.folds:
-        model = _checked(model, job).unlearned()
-        loaded = load_here(model, data, as_recorded(job.reading, model, only=SAMPLING_DESIGN), job.machine.resources)
-        return Scored(cross_validate(loaded, job.folds, job.seed or 0, job.target), loaded.tally, loaded.notices)
-    with ExitStack() as stack:
-        scorer = Scorer(model, data, job, stack)
-        return Scored(scorer.total(), scorer.reader.tally, scorer.reader.notices)
+        return Scored(cross_validate(loaded, job.folds, job.seed or 0, job.target), loaded.tally, notices)
+    return Scored(score_loaded(loaded, job.target), loaded.tally, notices)
+
+
+def _reading(model: Model, job: ScoreJob) -> ReadOptions:
+    """How to read the data: with the weight that the model was fitted with, and for --folds with its cluster."""
+    return with_recorded_columns(job.reading, model).less_recorded(weight=False, cluster=not job.folds)
 
 
 def _checked(model: Model, job: ScoreJob) -> Model:
-    """The model under --latent, if it can predict the target."""
-    model = with_latent(model, job.latent)
+    """The model under --latent and --fresh, if it can predict the target."""
+    model = with_latent(under_fresh(model, job.fresh), job.latent)
     if job.target is not None:
         require_served(model, "score --target")
         require_predictable(model, job.target)
@@ -79,16 +93,15 @@ class Scorer:
 
     def __init__(self, model: Model, data: Sequence[object], job: ScoreJob, stack: ExitStack) -> None:
         model = _checked(model, job)
-        self.reader = reader_for(model, data, job.reading, job.machine.resources, stack)
-        self.totals = Totals(model, job.target)  # of the rows that have been read
-        self._target = job.target
+        self.reader = reader_for(model, data, _reading(model, job), job.machine.resources, stack)
+        self.totals = Totals(model, target=None)  # of the rows that have been read
         self._posterior = posterior_for(model, job.machine.memory)
-        self._cells_per_row = cells_per_row(model, job.target)
+        self._cells_per_row = cells_per_row(model, target=None)
 
     def total(self) -> Score:
         """The score of all the cases."""
         batches = self.reader.batches(self._cells_per_row, for_output=False)
-        for batch in self.reader.map(lambda evidence: score_batch(self._posterior, evidence, self._target), batches):
+        for batch in self.reader.map(lambda evidence: score_batch(self._posterior, evidence, None), batches):
             self.totals.add(batch)
         if not self.totals.cases:
             raise self.reader.no_cases()

@@ -10,7 +10,7 @@ from bnem.api.query import given_values
 from bnem.api.refusals import require_served
 from bnem.learning.fitted import deadline_of
 from bnem.learning.overrides import with_overrides
-from bnem.learning.record import as_recorded
+from bnem.learning.record import SAMPLING_DESIGN, as_recorded, under_fresh
 from bnem.model.base import Model
 from bnem.options import SensitivityJob, Withheld
 from bnem.questions.given import named_variables
@@ -41,12 +41,16 @@ def sensitivity(
 def run_sensitivity(model: Model, data: Sequence[object], job: SensitivityJob) -> Sensitivity:
     """Answer the question under each risk. Options that were left out are those that the model was fitted with."""
     require_served(model, "sensitivity")
-    job = replace(job, learning=as_recorded(job.learning, model), reading=as_recorded(job.reading, model))
+    model = under_fresh(model, job.fresh)
+    reading = as_recorded(job.reading, model, only=(*SAMPLING_DESIGN, "unknown", "pad_short_rows"))
+    job = replace(job, learning=as_recorded(job.learning, model), reading=reading)
     deadline = deadline_of(job.learning)
     model = with_overrides(replace(model, replicates=None), job.learning)
     check_question(model, job)
     with ExitStack() as stack:
-        found = vary_risks(load_for_fit(at_risk_one(model, job.vary), data, job, stack), job, deadline)
+        loaded = load_for_fit(at_risk_one(model, job.vary), data, job, stack)
+        job.policy.judge(loaded.notices)
+        found = vary_risks(loaded, job, deadline)
     if found.shortfall and job.policy.strict:
         raise Withheld(job.policy.judge(found.notices), f"{found.shortfall} Nothing was written, because of --strict.")
     return found

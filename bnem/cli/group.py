@@ -30,7 +30,7 @@ _COMMAND_TOPICS = (
 _FIT_TOPICS = (
     Topic(
         "Smooth, or use what you know",
-        ("--alpha", "--ess", "--prior-weight", "--fixed"),
+        ("--alpha", "--ess", "--prior-weight", "--fixed", "--fresh"),
         "bnem fit expert.xdsl data.csv --prior-weight 50 -o tuned.xdsl",
     ),
     Topic(
@@ -59,7 +59,7 @@ _FIT_TOPICS = (
     ),
     Topic(
         "Write the result, or run unattended",
-        ("--output", "--format", "--quiet", "--strict", "--allow", "--log-format", "--config", "--help"),
+        ("--output", "--force", "--format", "--quiet", "--strict", "--allow", "--log-format", "--config", "--help"),
         "bnem fit net.yaml data.csv -q --strict -o fitted.json",
     ),
 )

@@ -48,7 +48,10 @@ def command(
 
     `formats` are those that the suffix of -o may name, and `writing` is the OutputOptions that the command takes.
     """
-    declared = {**kind.declared(), **{keyword: options.OutputOptions.declared()[keyword] for keyword in writing}}
+    declared = {
+        **kind.declared(),
+        **{keyword: options.OutputOptions.declared()[keyword] for keyword in (*writing, "force")},
+    }
     declared |= {keyword: declared.pop(keyword) for keyword in options.Policy.declared()}  # to list them last
     names = [str(parameter.name) for parameter in inputs]
     flags = [flag_for(keyword, option) for keyword, option in declared.items() if keyword not in names]
@@ -78,10 +81,11 @@ def init(session: "Session", job: options.InitJob, data: Paths) -> None:
       bnem init visits.csv --target Diagnosis -o net.yaml
     """
     from bnem.api.init import run_init
+    from bnem.api.replacing import signed
 
     draft = run_init(data, job)
     session.notices += draft.notices
-    session.write([draft.text])
+    session.write(signed([draft.text], "yaml"))
     session.finish(f"Variables: {draft.variables}. Columns commented out: {len(draft.left_out)}.")
 
 
@@ -116,8 +120,6 @@ def fit(session: "Session", job: options.FitJob, path: str, data: Paths) -> None
     """
     from bnem.api.fit import run_fit
 
-    if job.learning.update:
-        session.take_turn()
     _write_fitted(session, run_fit(session.load_to_refit(path), data, job, session.notices))
 
 
@@ -139,16 +141,16 @@ def learn(session: "Session", job: options.LearnJob, data: Paths, path: str | No
     from bnem.api.learn import run_learn
     from bnem.display.summaries import edges_summary
 
+    if path is None:
+        session.require_no_loss(session.destination.losses(None))
     learned = run_learn(None if path is None else session.load_to_refit(path), data, job, session.notices)
     _write_fitted(session, learned.fitted, *edges_summary(learned))
 
 
 def _write_fitted(session: "Session", fitted: "Fitted", *summary: str) -> None:
     """End a command that has fitted a model: write it, sum up, and exit 3 if it did not converge."""
-    from bnem.api.fit import history_lost
     from bnem.display.summaries import fit_summary, fitted_text, sweep_text
     from bnem.display.terminal import Screen
-    from bnem.formats.files import model_text
 
     announce("writing")
     output = session.output
@@ -160,9 +162,7 @@ def _write_fitted(session: "Session", fitted: "Fitted", *summary: str) -> None:
         session.write(fitted_text(fitted, screen))
         outlook = "Pass -o FILE, and `bnem fit` can go on from it."
     else:
-        chunks, losses = model_text(fitted.model, form or "yaml")
-        session.notices += [*losses, *history_lost(output, fitted.model)]
-        session.write(chunks)
+        session.write_model(fitted.model, form or "yaml")
         lines += "".join(sweep_text(fitted, Screen())).splitlines()
         outlook = "The model was written, and `bnem fit` can go on from it."
     session.finish(*lines)
@@ -249,7 +249,7 @@ def score(session: "Session", job: options.ScoreJob, path: str, data: Paths) -> 
       bnem score fitted.yaml data.csv --target Admitted --folds 10
     """
     from bnem.api.score import Scorer, run_score
-    from bnem.display.score import score_summary, score_text
+    from bnem.display.score import IN_SAMPLE, score_summary, score_text
     from bnem.display.summaries import reading_summary
 
     if typed_on_command_line("format" if job.per_row else "raw"):
@@ -263,7 +263,9 @@ def score(session: "Session", job: options.ScoreJob, path: str, data: Paths) -> 
         result, tally, notices = run_score(model, data, job)
         session.notices += notices
         session.write_result(result, lambda screen: score_text(result, screen))
-        session.finish(reading_summary(tally))
+        as_text = session.form() is None and session.screen().width
+        caveat = [IN_SAMPLE] if "in_sample" in result and not as_text else []  # the text starts with it
+        session.finish(*caveat, reading_summary(tally))
 
 
 @command(
@@ -406,15 +408,13 @@ def convert(session: "Session", job: options.ConvertJob, path: str) -> None:
     Example:
       bnem convert fitted.yaml -o fitted.xdsl
     """
-    from bnem.formats.files import FORMATS, model_text
+    from bnem.formats.files import FORMATS
 
     form = session.form()
     if form is None and session.output not in (None, "-"):
         raise click.UsageError(f"-o {session.output} names no format. End it in one of: {', '.join(FORMATS)}.")
     if form != "csv" and typed_on_command_line("raw"):
         raise click.UsageError("--raw applies only to .csv output.")
-    chunks, notices = model_text(session.load(path, replaceable=True), form or "yaml", job.writing.raw)
-    session.notices += notices
-    session.write(chunks)
+    session.write_model(session.load(path), form or "yaml")
     summary = [_XDSL_NOTE] if form == "xdsl" else []
     session.finish(*summary)

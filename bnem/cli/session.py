@@ -1,6 +1,7 @@
 """What every command does around its job: reading the model, progress, warnings, summaries and output."""
 
 import contextlib
+import functools
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -8,6 +9,7 @@ from typing import NoReturn, Protocol
 
 import click
 
+from bnem.api.replacing import Destination, signed_text
 from bnem.cli.flags import from_flags, typed_on_command_line
 from bnem.cli.log import (
     DOUBTFUL,
@@ -22,7 +24,7 @@ from bnem.cli.log import (
 )
 from bnem.data.writing import RowStream, csv_text
 from bnem.display.terminal import Screen
-from bnem.errors import Notice
+from bnem.errors import Notice, Place
 from bnem.formats.files import (
     check_destination,
     chosen_format,
@@ -33,8 +35,8 @@ from bnem.formats.files import (
 )
 from bnem.model.base import Model
 from bnem.modelfile.documents import emit
-from bnem.modelfile.output import locked, write_text
-from bnem.options import RESULT_FORMATS, ROW_FORMATS, OutputOptions, Policy
+from bnem.modelfile.output import is_file, locked, write_text
+from bnem.options import MODEL_FORMATS, RESULT_FORMATS, ROW_FORMATS, OutputOptions, Policy
 from bnem.progress import listening
 
 
@@ -59,6 +61,12 @@ class Session(contextlib.ExitStack):
         self._progress = ProgressLine()
         check_destination(self.output, params.get("data", ()))
         require_suffix(self.output, formats)
+        self._updates = bool(params.get("update"))
+        self._in_place = False  # -o names the model that the job starts from
+        self._written: Model | None = None
+        if formats != MODEL_FORMATS:  # only a model may replace its own file
+            check_destination(self.output, [params[name] for name in ("model", "old", "new") if name in params])
+            self.require_no_loss(self.destination.losses(None))
         self._quiet = params["quiet"] or logs_json()
         if not self._quiet and understands_escapes(STANDARD_ERROR):
             self.enter_context(listening(self._progress.show))
@@ -66,27 +74,47 @@ class Session(contextlib.ExitStack):
 
     def take_turn(self) -> None:
         """Wait for any other job that is about to replace -o, and keep later ones waiting until this one ends."""
-        path = self.output
-        if path is None or path == "-" or not os.path.isfile(path):
-            return
-        try:
-            self.enter_context(locked(path))
-        except OSError as error:
-            message = f"the model cannot be locked ({error.strerror}), so of two jobs at once, one would be lost."
-            self.notices.append(Notice("no-lock", message, advice="Run one --update at a time."))
+        if self.output is not None and is_file(self.output):
+            with contextlib.suppress(OSError):  # where nothing can be locked, `_require_unchanged` is the guard
+                self.enter_context(locked(self.output))
 
-    def load(self, path: str, replaceable: bool = False) -> Model:
-        """Read a model. Only if it is `replaceable` may -o name its file."""
-        if not replaceable:
-            check_destination(self.output, [path])
+    @functools.cached_property
+    def destination(self) -> Destination:
+        """What is at -o, as it was when the job first looked."""
+        return Destination(self.output)
+
+    def require_no_loss(self, losses: Iterable[Notice]) -> None:
+        """Refuse to replace -o if that loses work, unless --force says so."""
+        if not self.writing.force:
+            self.policy.judge(losses)
+
+    def _require_unchanged(self) -> None:
+        """Refuse to replace what another job or a person has saved at -o while this job ran."""
+        now = Destination(self.output)
+        if now.content == self.destination.content:
+            return
+        if not self._updates:
+            self.require_no_loss(now.losses(self._written))
+            return
+        message = "this model was changed while the update ran, by something that a lock could not hold back."
+        place = Place(0, now.path)
+        self.policy.judge([Notice("no-lock", message, place=place, advice="Run the update again.", stops=True)])
+
+    def load(self, path: str) -> Model:
+        """Read a model, and keep the warnings about its file."""
         model, notices = read_model(path)
         self.notices += notices
         return model
 
     def load_to_refit(self, path: str) -> Model:
-        """Read a model that a fit will write again, and refuse now if the output's format cannot hold it."""
-        model = self.load(path, replaceable=True)
+        """Read a model that a fit will write again, and refuse now if -o cannot hold it, or must not be lost."""
+        if self._updates:
+            self.take_turn()
+        destination = self.destination  # before the model is read, so that no change in between is missed
+        model = self.load(path)
         require_exportable(model, self.form() or "yaml")
+        self._in_place = is_file(self.output) and is_file(path) and os.path.samefile(path, destination.path)
+        self.require_no_loss(destination.losses_to_a_fit(model, self._in_place, self._updates))
         return model
 
     def form(self) -> str | None:
@@ -118,13 +146,24 @@ class Session(contextlib.ExitStack):
         self.notices = self.policy.judge(self.notices)
         if self.output is None and reader is None and is_terminal(STANDARD_OUTPUT):
             self.close()  # no progress line among the results
-        write_text(self.output, judged_at_the_end(), hold_back=reader is not None)
+        write_text(self.output, judged_at_the_end(), hold_back=reader is not None, check=self._require_unchanged)
+
+    def write_model(self, model: Model, form: str) -> None:
+        """Write a model, unless that loses work."""
+        destination = self.destination
+        self.require_no_loss(
+            [*destination.losses(model, self._in_place and self._updates), *destination.lost_fit(model)]
+        )
+        chunks, notices = signed_text(model, form, self.writing.raw)
+        self.notices += notices
+        self._written = model
+        self.write(chunks)
 
     def write_rows(self, rows: RowStream, reader: Streaming | None = None) -> None:
         """Write rows as CSV, or with tabs if the suffix of -o asks for them."""
         require_suffix(self.output, ROW_FORMATS)
         delimiter = "\t" if promised_format(self.output) == "tsv" else ","
-        self.write(csv_text(rows, self.writing.raw, delimiter), reader)
+        self.write(csv_text(rows, self.writing.raw, delimiter, to_terminal=bool(self.screen().width)), reader)
 
     def write_result(
         self,

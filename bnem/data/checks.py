@@ -55,6 +55,7 @@ class Tally:
     decimal_marks: dict[tuple[int, int], DecimalMarks] = field(default_factory=dict)  # by the file and the column
     sentinels: dict[tuple[int, str], SentinelCodes] = field(default_factory=dict)  # by the file and the variable
     totals: dict[tuple[int, str], ColumnTotal] = field(default_factory=dict)  # likewise
+    copies: list[Notice] = field(default_factory=list)  # about files that repeat the rows of others
 
     def count_unknown(self, name: str, text: str, cells: int, first_place: Place, censored: bool) -> None:
         """Note that some cells of variable `name` held an unknown text and were read as missing."""
@@ -83,6 +84,7 @@ class Tally:
             decimal_marks=_added(self.decimal_marks, later.decimal_marks),
             sentinels=_added(self.sentinels, later.sentinels),
             totals=_added(self.totals, later.totals),
+            copies=self.copies + later.copies,
         )
 
     def notices(self) -> list[Notice]:
@@ -573,6 +575,7 @@ class Check(NamedTuple):
 
 
 CHECKS = (
+    Check(lambda facts: iter(facts.tally.copies)),  # which are found while the files are still open
     Check(swallowed_rows),
     Check(rows_of_totals),
     Check(margins),

@@ -12,13 +12,14 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic
 
 from bnem.data.dataset import Part, Parts, Result
 from bnem.data.loading import Loaded, combine
 from bnem.data.matching import headers_to_find
 from bnem.data.reading import MatchedSource, match_sources, read_cases
+from bnem.data.repeats import repeated_rows
 from bnem.data.sources.base import Source
 from bnem.data.sources.csv_source import CsvSource
 from bnem.data.sources.opening import Kind, check_options, expanded, open_source
@@ -272,7 +273,9 @@ def load_on_cluster(
         readings = cluster.spread(parts).derive(
             lambda part: read_cases(model, [part], names, options, share, Problems())
         )
-        return combine(model, readings, names, notices, share, Problems())
+        loaded = combine(model, readings, names, notices, share, Problems())
+        find_copies = functools.partial(repeated_rows, signatures=loaded.data.summary.file_digests)
+        return replace(loaded, notices=[*loaded.notices, *cluster.spread([sources]).collect(find_copies)[0]])
 
     try:
         return load(cut_files)

@@ -14,7 +14,7 @@ import numpy as np
 
 from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints
-from bnem.data.cases import BLANK, FIRST_SUBSET, Block, Cases, Subset
+from bnem.data.cases import BLANK, FIRST_SUBSET, LINE_BITS, Block, Cases, Subset
 from bnem.model.base import Model
 from bnem.threads import Resources, ordered_map
 
@@ -48,7 +48,7 @@ class LocalParts(Generic[Part]):
 
 
 # Fitted models keep the fingerprints of their data, so these numbers must never change.
-_WORD = 2**64  # the hash works modulo this
+WORD = 2**64  # the hash works modulo this
 _BASE = 0x9E3779B97F4A7C15  # of the polynomial over cases: 2**64 divided by the golden ratio
 _CELL_MULTIPLIER = np.uint64(0x2545F4914F6CDD1D)  # of the polynomial over a case's cells; odd, so no bit is lost
 _WEIGHT_SHIFT = np.uint64(32)  # a product carries bits only upwards, so the high ones are also folded down
@@ -67,6 +67,7 @@ class Summary:
     together: Bools  # [group]: some case observes all of it
     digest: int  # a polynomial hash of the cases in order, which does not depend on where blocks end
     unordered_digest: int  # the sum of the cases' hashes
+    file_digests: dict[int, int]  # by the position of a file: its share of that sum
 
     @property
     def fingerprint(self) -> str:
@@ -77,6 +78,11 @@ class Summary:
     def unordered_fingerprint(self) -> str:
         """Like `fingerprint`, but the same for the rows in any order."""
         return f"{self.unordered_digest:016x}"
+
+    @property
+    def file_fingerprints(self) -> list[str]:
+        """The `unordered_fingerprint` that each file would have alone."""
+        return [f"{digest:016x}" for _, digest in sorted(self.file_digests.items())]
 
     def matches(self, fingerprint: str) -> bool:
         """Whether a fingerprint of either kind is that of these cases."""
@@ -89,8 +95,10 @@ class Summary:
             blanks=self.blanks + later.blanks,
             seen=self.seen | later.seen,
             together=self.together | later.together,
-            digest=(self.digest + pow(_BASE, self.size, _WORD) * later.digest) % _WORD,
-            unordered_digest=(self.unordered_digest + later.unordered_digest) % _WORD,
+            digest=(self.digest + pow(_BASE, self.size, WORD) * later.digest) % WORD,
+            unordered_digest=(self.unordered_digest + later.unordered_digest) % WORD,
+            file_digests=self.file_digests
+            | {file: (self.file_digests.get(file, 0) + own) % WORD for file, own in later.file_digests.items()},
         )
 
 
@@ -155,6 +163,7 @@ def summarise(
         together=np.zeros(len(groups), bool),
         digest=0,
         unordered_digest=0,
+        file_digests={},
     )
     of_blocks = ordered_map(
         lambda index: _summarise_block(cases, index, groups, hash_codes), range(len(cases)), threads
@@ -179,6 +188,7 @@ def _summarise_block(cases: Cases, index: int, groups: Sequence[Sequence[int]], 
     if cases.weight_scale != 1:  # the scale is a sum, whose rounding depends on the order
         order_free = order_free._replace(weights=cases.blocks[index].weights)
     order_free_hashes = hashes if order_free is block else _case_hashes(order_free)
+    file_digests = _file_digests(order_free_hashes, block.origins >> LINE_BITS)
     return Summary(
         size=block.size,
         weight=float(block.weights.sum()),
@@ -186,7 +196,8 @@ def _summarise_block(cases: Cases, index: int, groups: Sequence[Sequence[int]], 
         seen=observed.any(axis=1),
         together=np.array(together, bool),
         digest=_digest(hashes),
-        unordered_digest=_unordered_digest(order_free_hashes),
+        unordered_digest=sum(file_digests.values()) % WORD,
+        file_digests=file_digests,
     )
 
 
@@ -218,14 +229,18 @@ def _case_hashes(block: Block) -> Ints:
 
 
 def _digest(hashes: Ints) -> int:
-    """The sum over cases i = 1, 2, ... of hash(case i) * _BASE**i, modulo _WORD."""
+    """The sum over cases i = 1, 2, ... of hash(case i) * _BASE**i, modulo WORD."""
     powers = np.cumprod(np.full(len(hashes), _BASE, np.uint64))
     return int((hashes * powers).sum(dtype=np.uint64))
 
 
-def _unordered_digest(hashes: Ints) -> int:
-    """The sum of the hashes, modulo _WORD. They are scrambled first, so that swapping two cases' cells changes it."""
+def _file_digests(hashes: Ints, files: Ints) -> dict[int, int]:
+    """The sum of each file's hashes, modulo WORD. They are scrambled first, or swapping cells would not change it."""
     for multiplier in _SCRAMBLERS:
         hashes = hashes * multiplier
         hashes ^= hashes >> _CASE_SHIFT
-    return int(hashes.sum(dtype=np.uint64))
+    starts = np.flatnonzero(np.diff(files, prepend=files[:1] - 1))
+    digests: dict[int, int] = {}
+    for file, digest in zip(files[starts].tolist(), np.add.reduceat(hashes, starts).tolist()):
+        digests[file] = (digests.get(file, 0) + digest) % WORD
+    return digests

@@ -78,7 +78,7 @@ def combine(
     tally = functools.reduce(operator.add, readings.collect(lambda reading: reading.tally))
     found_states, levels = zip(*readings.collect(lambda reading: (reading.found, reading.levels)))
     block_counts = readings.collect(lambda reading: len(reading.cases))
-    options = readings.collect(lambda reading: reading.options)[0]
+    options = max(readings.collect(lambda reading: reading.options), key=lambda own: own.weight_column is not None)
     refuse_ambiguous_marks(tally.decimal_marks, problems)
     files = listing(names, 3)
     if not any(block_counts):

@@ -1,6 +1,6 @@
 """Matching the data to the model: which column holds which variable, and which states are taken from the data."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from bnem.data.coders import MAX_FOUND_STATES
 from bnem.data.sources.base import Header, match_headers
 from bnem.errors import Notice, Problems, listing, near_matches, quoted, suggestion
 from bnem.model.base import Model
-from bnem.options import ReadOptions
+from bnem.options import ReadOptions, flag_name
 from bnem.text import Matcher, exact_value, folded, matcher_of
 from bnem.variable import Variable
 
@@ -70,7 +70,9 @@ def assign_columns(
     """
     wanted = matcher_of(headers_to_find(model, options))
     assigned = [_assign(model, header, wanted, options, problems) for header in headers]
-    notices: list[Notice] = []
+    notices = list(_recorded_column_doubts(assigned, options))
+    if any(columns.cluster is None for columns in assigned):  # clusters are of all the cases or of none
+        assigned = [replace(columns, cluster=None) for columns in assigned]
     for name, variable in model.variables.items():
         if variable.latent or name in optional:
             continue
@@ -100,25 +102,47 @@ def _assign(model: Model, header: Header, wanted: Matcher[str], options: ReadOpt
         if not variable.latent and variable.header in found
     }
 
-    def position_of(flag: str, name: str) -> int | None:
+    def position_of(flag: str, name: str, recorded: bool) -> int | None:
         if name in found:
             return found[name][0]
         positions = match_headers(header.names, matcher_of([name])).get(name)  # a variable's, spelled loosely
         if positions:
             return positions[0]
-        problems.report(f"{flag} {quoted(name)} names no column.{suggestion(name, header.names)}", header.place)
+        if not recorded:
+            problems.report(f"{flag} {quoted(name)} names no column.{suggestion(name, header.names)}", header.place)
         return None
 
     weight = header.weight
     if options.weight_column is not None:
-        weight = position_of(options.weight_flag, options.weight_column)
+        named = position_of(options.weight_flag, options.weight_column, bool(set(options.recorded) - {"cluster"}))
+        weight = weight if named is None else named
         if weight in variables.values():
             problems.report(
                 f"{options.weight_flag} {quoted(options.weight_column)} is also a variable of the model. "
                 "A column can only be one of them."
             )
-    cluster = None if options.cluster is None else position_of("--cluster", options.cluster)
+    cluster = None
+    if options.cluster is not None:
+        cluster = position_of("--cluster", options.cluster, "cluster" in options.recorded)
     return Columns(header, variables, weight, cluster)
+
+
+def _recorded_column_doubts(assigned: Sequence[Columns], options: ReadOptions) -> Iterator[Notice]:
+    """Doubts about a file that lacks the model's recorded weight or cluster, where it was hardly meant to."""
+    for option in options.recorded:
+        name, flag = getattr(options, option), flag_name(option)
+        lacking = [own for own in assigned if (own.cluster if option == "cluster" else own.weight) is None]
+        if name is None or not lacking:
+            continue
+        if near := near_matches(name, _unused(lacking[0]), _RENAMED):
+            doubt, fix = f"it has {quoted(near[0])}", f"If that is the same, pass {flag} {quoted(near[0])}."
+        elif len(lacking) < len(assigned) and option != "weight":  # counts may stand beside single cases
+            doubt, fix = "other files have it", "Add the column."
+        else:
+            continue
+        message = f"the model was fitted with {flag} {quoted(name)}. This file has no such column, but {doubt}."
+        advice = f"{fix} To do without it, pass --fresh."
+        yield Notice("recorded-column", message, place=lacking[0].header.place, advice=advice, stops=True)
 
 
 def _no_column_anywhere(variable: Variable, lacking: Sequence[Columns]) -> str:

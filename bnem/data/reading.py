@@ -33,8 +33,9 @@ from bnem.data.matching import (
     match_headers,
     recoding,
 )
+from bnem.data.repeats import repeated_files, repeated_rows, signature
 from bnem.data.sources.base import FloatTests, Header, Source, SpilledSource, TextBlock, TextColumn
-from bnem.data.sources.opening import open_sources, repeated_files
+from bnem.data.sources.opening import open_sources
 from bnem.data.stray_rows import repeated_header_line
 from bnem.data.times import Times
 from bnem.errors import BnemError, Notice, Place, Problems, listing, near_matches, quoted, suggestion
@@ -92,7 +93,7 @@ def match_sources(
     headers = [source.header for source in sources]
     assigned, notices = assign_columns(model, headers, options, problems, optional)
     notices += [doubt for columns in assigned for doubt in columns.header.doubts_about(columns.used)]
-    notices += repeated_files(header.place.name for header in headers)
+    notices += repeated_files(header.place._replace(line=0) for header in headers)
     return [MatchedSource(source, columns) for source, columns in zip(sources, assigned)], notices
 
 
@@ -423,17 +424,23 @@ class Reading:
 
 
 def stream_rows(
-    sources: Iterable[MatchedSource], encoder: Encoder, threads: int, all_columns: bool = False
+    sources: Sequence[MatchedSource], encoder: Encoder, threads: int, all_columns: bool = False
 ) -> Iterator[Rows]:
     """Every row of the sources, in order. `all_columns` keeps the text of the columns that the model does not use."""
+    sums: dict[int, Ints] = {}  # by file, to find copies
     for matched in sources:
+        position = matched.source.header.place.position
         positions = range(len(matched.source.header.names)) if all_columns else matched.columns.used
         float_tests = None if all_columns else encoder.float_tests(matched.columns)
         for as_written in matched.source.blocks(positions, threads, encoder.problems, float_tests):
             text = encoder.with_plain_numbers(as_written, matched.columns)
             block, observed = encoder.encode(text, matched.columns)
+            if len(sources) > 1:
+                sums[position] = sums.get(position, 0) + signature(block)
             yield Rows(matched, text, block, observed)
             announce("reading", f"{encoder.tally.rows:,} rows")
+    signatures = {position: own.tobytes() for position, own in sums.items()}
+    encoder.tally.copies += repeated_rows([matched.source for matched in sources], signatures)
 
 
 def read_cases(
@@ -460,7 +467,10 @@ def read_cases(
         encoder.found_states(),
         encoder.found_levels(),
         encoder.tally,
-        encoder.options,
+        encoder.options.less_recorded(
+            weight=all(matched.columns.weight is None for matched in sources),
+            cluster=all(matched.columns.cluster is None for matched in sources),
+        ),
     )
 
 

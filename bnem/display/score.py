@@ -9,6 +9,11 @@ from bnem.errors import counted
 from bnem.scoring.predictions import Classification, RegressionFigures
 from bnem.scoring.totals import Score
 
+IN_SAMPLE = (
+    "The model was fitted on these rows, so it will predict new ones less well than this. "
+    "For a fair figure, add --folds 10."
+)
+
 
 def score_summary(score: Score) -> str:
     """A score in one line."""
@@ -20,6 +25,9 @@ def score_summary(score: Score) -> str:
 
 def score_text(score: Score, screen: Screen) -> Iterator[str]:
     """A score as lines of text, with the figures of its prediction."""
+    if "in_sample" in score:
+        yield screen.paragraph(IN_SAMPLE)
+        yield "\n"
     prediction = score.get("prediction")
     if prediction is not None:
         cases = _cases(prediction["cases"], held_out="folds" in score)

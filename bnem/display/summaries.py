@@ -45,6 +45,8 @@ def fit_summary(fitted: "Fitted") -> list[str]:
     observable = sum(not variable.latent for variable in fitted.model.declared)
     missing = record["missing_cells"] / (record.get("steps", record["cases"]) * observable)
     cases = counted(round(record["cases"], 1), "sequence" if "steps" in record else "case")
+    if fitted.model.sequence is not None and fitted.model.sequence.every is not None:
+        cases += f" in steps of {fitted.model.sequence.every}"
 
     how = [record["method"], f"engine {record['engine']}"]
     if len(record["restarts"]) > 1:

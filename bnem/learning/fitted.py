@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bnem.data.checks import Tally
@@ -12,11 +12,12 @@ from bnem.learning.alternatives import find_alternatives
 from bnem.learning.fitting import learner_for
 from bnem.learning.learner import never_observed
 from bnem.learning.ranges import find_ranges
-from bnem.learning.record import batches_after, fit_record, recorded_options, require_new_batch
+from bnem.learning.record import fingerprints_after, fit_record, recorded_options
 from bnem.learning.selection import best_count
 from bnem.learning.starts import local_optimum
+from bnem.learning.updating import inferred_counts, require_new_cases
 from bnem.model.base import Model
-from bnem.model.record import FitRecord, RecordedOptions
+from bnem.model.record import FitRecord
 from bnem.options import FitJob, FitOptions, Withheld, flag_name
 
 
@@ -59,20 +60,24 @@ def fit_loaded(
     model = loaded.model
     job.policy.judge(notice for notice in [*notices, *loaded.notices] if notice.stops)  # before any error they cause
     if options.update and "repeated-batch" not in job.policy.allow:
-        require_new_batch(model, loaded.data.summary)
+        require_new_cases(model, loaded.data)
     if options.sweep:
         outcome, sweep_rows = best_count(model, loaded.data, options.sweep, options, deadline)
     else:
         outcome = learner_for(model, loaded.data, options, deadline).learn(whole_passes)
 
-    settings = recorded_options(outcome, options, loaded.reading)
-    if model.updatable:
-        settings["batches"] = batches_after(model, loaded.data.summary, options.update)
+    # After an update the recorded columns still hold, even if this batch lacked them.
+    reading = job.reading.remembering(model.fit) if options.update else loaded.reading
+    settings = recorded_options(outcome, options, reading)
+    settings |= fingerprints_after(model, loaded.data.summary, options.update)
+    outweighed = []
+    if options.update and outcome.status == "converged" and "inferred-counts" not in job.policy.allow:
+        outweighed = inferred_counts(model, outcome.model, loaded.data, options, deadline)
     kept = job.policy.judge(
         [
             *notices,
             *loaded.notices,
-            *_changed_prior(model, settings),
+            *outweighed,
             *outcome.notices,
             *never_observed(loaded.model, loaded.data),
             *local_optimum(outcome.runs.objectives, loaded.data.observations),
@@ -94,31 +99,6 @@ def fit_loaded(
         raise Withheld(kept, f"{shortfall} Nothing was written, because of {flag}.")
     lost_replicates = model.replicates is not None and outcome.model.replicates is None
     return Fitted(replace(outcome.model, fit=record), record, loaded.tally, kept, shortfall, lost_replicates)
-
-
-def _changed_prior(model: Model, now: RecordedOptions) -> Iterator[Notice]:
-    """A warning if this run's prior is not the one that the model was last fitted with."""
-    before = (model.fit or {}).get("options", {})
-    keys = ["ess"]
-    if not (before.get("alpha_auto") and now.get("alpha_auto")):
-        keys.append("alpha")
-    if now.get("prior_weight") is not None:
-        keys.append("prior_weight")
-
-    old_flags = []
-    new_flags = []
-    for key in keys:
-        old = before.get(key) or 0
-        new = now.get(key) or 0
-        if key in before and key in now and old != new:
-            old_flags.append(f"{flag_name(key)} {old}")
-            new_flags.append(f"{flag_name(key)} {new}")
-    if old_flags:
-        yield Notice(
-            "options-changed",
-            f"the model was fitted with {' '.join(old_flags)}, and this run has {' '.join(new_flags)}.",
-            advice="Options are not inherited from the model: pass them again.",
-        )
 
 
 def _shortfall(record: FitRecord) -> str | None:

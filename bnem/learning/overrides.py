@@ -73,7 +73,10 @@ def resized(model: Model, counts: Mapping[str, int]) -> Model:
     """The model with other counts of states for some latent variables, less the parameters that involve them."""
     for name in counts:
         if model.variable(name, "--states").continuous:
-            raise BnemError(f"--states sets a count of states, and {name} is a number.")
+            raise BnemError(
+                f"--states sets a count of states, and {name} is a number. "
+                "For a mixture, add a latent variable with states as its parent."
+            )
         if not model.variable(name, "--states").latent:
             raise BnemError(
                 f"--states sets the count of a latent variable, and {name} is not one. Add --latent {name}."

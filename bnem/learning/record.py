@@ -6,27 +6,30 @@ They read the options, to fit the same way again, and the fingerprints of the ba
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from bnem.data.dataset import Dataset, Summary
-from bnem.errors import BnemError, Notice
+from bnem.errors import Notice
 from bnem.learning.learner import FieldFigures, Outcome
 from bnem.model.base import Model
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import FitRecord, RecordedOptions, recorded_warning
-from bnem.options import FitOptions, ReadOptions
+from bnem.options import RIVALS, FitOptions, ReadOptions
 from bnem.text import tidy
 from bnem.version import __version__
 
 SomeOptions = TypeVar("SomeOptions", FitOptions, ReadOptions)
 
 REMEMBERED_BATCHES = 1000
+PRIOR = ("alpha", "ess")
 SAMPLING_DESIGN = ("weight", "survey_weight", "cluster")
 _REPEATED_IN_A_REFIT = (
-    *("alpha", "ess", "method", "engine", "plain", "tol", "max_iter", "restarts", "seed"),
+    *PRIOR,
+    *("method", "engine", "plain", "tol", "max_iter", "restarts", "seed"),
     *SAMPLING_DESIGN,
     *("missing", "no_default_missing", "unknown", "pad_short_rows"),
 )
-_RIVAL_OPTIONS = ({"alpha", "ess"}, {"weight", "survey_weight"})  # giving one replaces the record of both
+_HISTORY = ("update", "batches", "files")
 
 
 def fit_record(
@@ -133,19 +136,49 @@ def as_recorded(options: SomeOptions, model: Model, only: Collection[str] = _REP
     """
     defaults = vars(type(options)())
     given = {name: value for name, value in vars(options).items() if value != defaults[name]}
-    wanted = defaults.keys() & only
-    for rivals in _RIVAL_OPTIONS:
+    wanted = (defaults.keys() & only) - given.keys()
+    for rivals in RIVALS:
         if rivals & given.keys():
             wanted -= rivals
     recorded = {name: value for name, value in _options_of(model).items() if name in wanted and value is not None}
-    return replace(options, **(recorded | given))
+    if columns := tuple(name for name in SAMPLING_DESIGN if name in recorded):
+        recorded["recorded"] = (*given.get("recorded", ()), *columns)
+    return replace(options, **recorded)
+
+
+def with_recorded_prior(options: FitOptions, model: Model) -> FitOptions:
+    """The options, with the prior that the model was fitted with unless they have their own."""
+    if options.alpha is not None or options.ess is not None:
+        return options
+    if isinstance(model, BayesianNetwork) and not any(model.family(name).takes_pseudo_counts for name in model.lowered):
+        return options  # it has been edited, and has nothing left to smooth
+    if _options_of(model).get("alpha_auto") and not options.update:  # an update keeps the value that was chosen
+        return replace(options, alpha="auto")
+    return as_recorded(options, model, only=PRIOR)
+
+
+def with_recorded_columns(reading: ReadOptions, model: Model) -> ReadOptions:
+    """The options, with the weight and the cluster that the model was fitted with unless they name their own."""
+    return as_recorded(reading, model, only=SAMPLING_DESIGN)
+
+
+def under_fresh(model: Model, fresh: bool) -> Model:
+    """The model, whose record under --fresh no longer says how it was fitted. It still knows its batches."""
+    if not fresh or not model.fit:
+        return model
+    options = _options_of(model)
+    variables = dict(model.variables)
+    if weight := options.get("prior_weight"):  # the flag has left it on the variables
+        weighted = [name for name, own in variables.items() if own.prior_weight == weight]
+        variables |= {name: replace(variables[name], prior_weight=None) for name in weighted}
+    record = model.fit.copy()
+    record["options"] = cast(RecordedOptions, {name: options[name] for name in _HISTORY if name in options})
+    return replace(model, variables=variables, fit=record)
 
 
 def options_for_folds(model: Model) -> FitOptions:
     """The options for fitting a model from scratch to a part of its data, as it was fitted to the whole."""
-    options = as_recorded(FitOptions(), model)
-    if _options_of(model).get("alpha_auto"):
-        options = replace(options, alpha="auto")  # the value that was chosen has seen every fold
+    options = as_recorded(with_recorded_prior(FitOptions(), model), model)  # a chosen alpha has seen every fold
     if options.restarts == 1:
         options = replace(options, restarts=None)  # one was enough from a given start, which is gone
     return options
@@ -155,12 +188,6 @@ def _options_of(model: Model) -> Mapping[str, Any]:
     return (model.fit or {}).get("options", {})
 
 
-class RepeatedBatch(BnemError):
-    """--update was given cases that the model has already counted."""
-
-    code = "repeated-batch"
-
-
 def known_batches(model: Model) -> list[str]:
     """The fingerprints of the batches behind a model, oldest first."""
     record = model.fit or {}
@@ -168,6 +195,12 @@ def known_batches(model: Model) -> list[str]:
     if isinstance(listed, list) and listed:
         return listed
     return [record["batch"]] if "batch" in record else []  # this one depends on the order of the rows
+
+
+def known_files(model: Model) -> list[str]:
+    """The fingerprints of the files in those batches that had several."""
+    listed = _options_of(model).get("files")
+    return listed if isinstance(listed, list) else []
 
 
 def was_updated(model: Model) -> bool:
@@ -180,19 +213,18 @@ def is_fitted_on(model: Model, data: Summary) -> bool:
     return not was_updated(model) and any(data.matches(batch) for batch in known_batches(model))
 
 
-def require_new_batch(model: Model, data: Summary) -> None:
-    """Refuse cases that the model has already counted."""
-    newest_first = known_batches(model)[::-1]
-    for age, batch in enumerate(newest_first):
-        if data.matches(batch):
-            when = "last learned from" if age == 0 else f"learned from {age + 1:,} batches ago"
-            raise RepeatedBatch(
-                f"This batch is the one that the model {when}, and --update would count it twice. "
-                "If the cases really are new, pass --allow repeated-batch."
-            )
+def has_seen(model: Model, data: Summary) -> bool:
+    """Whether the model has learned from these cases, or from all of one of their files."""
+    known = {*known_batches(model), *known_files(model)}
+    return any(map(data.matches, known)) or not known.isdisjoint(data.file_fingerprints)
 
 
-def batches_after(model: Model, data: Summary, update: bool) -> list[str]:
+def fingerprints_after(model: Model, data: Summary, update: bool) -> RecordedOptions:
     """The fingerprints to record once the model has learned from the data."""
-    earlier = known_batches(model) if update else []
-    return [*earlier, data.unordered_fingerprint][-REMEMBERED_BATCHES:]
+    batches, files = (known_batches(model), known_files(model)) if update else ([], [])
+    recorded = RecordedOptions(batches=[*batches, data.unordered_fingerprint][-REMEMBERED_BATCHES:])
+    if len(data.file_fingerprints) > 1:
+        files = [*files, *data.file_fingerprints]
+    if files:
+        recorded["files"] = files[-REMEMBERED_BATCHES:]
+    return recorded

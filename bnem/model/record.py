@@ -57,7 +57,8 @@ class RecordedOptions(TypedDict, total=False):
     edge_bootstrap: int | None
     identifiability: str  # how it was checked, if the model is too large for the full check
     version: str
-    batches: list[str]  # the fingerprints that --update will refuse
+    batches: list[str]  # the fingerprints of the data that the model has learned from
+    files: list[str]  # those of the files in batches of several
 
 
 class SweepRow(TypedDict, total=False):

@@ -13,7 +13,7 @@ import stat
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -28,8 +28,13 @@ _POLL_SECONDS = 0.1  # between tries for a lock
 _drafts: set[str] = set()  # the paths of the files that are being written
 
 
-def write_text(path: str | None, chunks: Iterable[str | bytes], hold_back: bool = False) -> None:
-    """Replace a file atomically, or write to a stream: with `hold_back`, only once every chunk has been made."""
+def write_text(
+    path: str | None, chunks: Iterable[str | bytes], hold_back: bool = False, check: Callable[[], None] = lambda: None
+) -> None:
+    """Replace a file atomically, or write to a stream: with `hold_back`, only once every chunk has been made.
+
+    `check` is called at the last moment before a file is replaced, and may raise an error to keep it.
+    """
     try:
         if path is None or path == STANDARD_OUTPUT:
             _send(_standard_output(), chunks, hold_back)
@@ -37,7 +42,7 @@ def write_text(path: str | None, chunks: Iterable[str | bytes], hold_back: bool 
             with open(path, "ab") as stream:
                 _send(stream, chunks, hold_back)
         else:
-            _replace(path, chunks)
+            _replace(path, chunks, check)
     except BrokenPipeError:
         pass  # the reader has all that it wants
     except OSError as error:
@@ -66,12 +71,22 @@ def is_stream(path: str) -> bool:
     return path.startswith(("/dev/std", "/dev/fd/")) or (os.path.exists(path) and not os.path.isfile(path))
 
 
+def is_file(path: str | None) -> bool:
+    """Whether writing to a path would replace a file."""
+    return path is not None and path != STANDARD_OUTPUT and os.path.isfile(path) and not is_stream(path)
+
+
 def _write(stream: IO[bytes], chunks: Iterable[str | bytes]) -> None:
     for chunk in chunks:
-        stream.write(chunk if isinstance(chunk, bytes) else chunk.encode(errors="backslashreplace"))
+        stream.write(as_bytes(chunk))
 
 
-def _replace(path: str, chunks: Iterable[str | bytes]) -> None:
+def as_bytes(chunk: str | bytes) -> bytes:
+    """A chunk as it is written."""
+    return chunk if isinstance(chunk, bytes) else chunk.encode(errors="backslashreplace")
+
+
+def _replace(path: str, chunks: Iterable[str | bytes], check: Callable[[], None]) -> None:
     """Write a draft beside the file, and give it the file's name once it is safely on the disk."""
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".bnem-{os.urandom(8).hex()}.tmp")
@@ -82,6 +97,7 @@ def _replace(path: str, chunks: Iterable[str | bytes]) -> None:
                 _write(stream, chunks)
             file.flush()
             os.fsync(file.fileno())
+        check()
         os.replace(draft, target)
 
 
@@ -92,7 +108,7 @@ def _draft_at(path: str) -> Iterator[None]:
     try:
         yield
     finally:
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(OSError):
             os.unlink(path)
         _drafts.discard(path)
 
@@ -126,39 +142,47 @@ def _compressed(file: IO[bytes], name: str) -> contextlib.AbstractContextManager
 def locked(path: str) -> Iterator[None]:
     """Wait until no other job holds the file, and hold it inside the block. OSError if it cannot be locked.
 
-    The operating system holds the lock, so it ends with the process, however that ends, and leaves nothing on the disk.
+    The lock is on a hidden file beside it, since over SMB a locked file cannot be read through another descriptor.
+    The operating system holds it, so it ends with the process, however that ends.
     """
-    while (descriptor := _try_lock(path)) is None:
+    folder, name = os.path.split(os.path.realpath(path))
+    lock = os.path.join(folder, f".{name}.lock")
+    while (descriptor := _try_lock(lock)) is None:
         announce("waiting", f"for another job to finish with {path}")
         time.sleep(_POLL_SECONDS)
     try:
-        yield
+        with _draft_at(lock):
+            yield
     finally:
         os.close(descriptor)
 
 
 if sys.platform == "win32":
 
-    def _try_lock(path: str) -> int | None:
-        """An open file cannot be replaced here, so the lock is a file beside it, which vanishes when it is closed."""
+    def _try_lock(lock: str) -> int | None:
+        """The lock is the file itself, which vanishes when it is closed."""
         try:
-            return os.open(os.path.realpath(path) + ".lock", os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
+            return os.open(lock, os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
         except FileExistsError:
             return None
 
 else:
     import fcntl
 
-    def _try_lock(path: str) -> int | None:
-        """A descriptor that holds the lock, or None if another job has it or has just replaced the file."""
-        mode = os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY  # NFS locks only what is open for writing
-        descriptor = os.open(path, mode)
+    def _try_lock(lock: str) -> int | None:
+        """A descriptor that holds the lock, or None if another job has it or has just removed its file."""
+        is_another_users = os.path.exists(lock) and not os.access(lock, os.W_OK)
+        mode = os.O_RDONLY if is_another_users else os.O_RDWR  # NFS locks only what is open for writing
+        descriptor = os.open(lock, mode | os.O_CREAT, 0o666)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+            if os.path.samestat(os.fstat(descriptor), os.stat(lock)):
                 return os.dup(descriptor)  # the copy keeps the lock
-        except BlockingIOError:
+        except (BlockingIOError, FileNotFoundError):
             pass
+        except OSError:
+            os.unlink(lock)
+            raise
         finally:
             os.close(descriptor)
         return None

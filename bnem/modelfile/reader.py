@@ -130,9 +130,8 @@ def _entry(key: str, value: Any, path: KeyPath) -> Any:
     if key in _TEXTS:
         return fields.text(value, path)
     if key == "options":
-        return {
-            fields.text(name, path): _option(item, (*path, name)) for name, item in fields.mapping(value, path).items()
-        }
+        given = fields.mapping(value, path).items()  # a checksum is that of the file, and no part of the model
+        return {fields.text(name, path): _option(item, (*path, name)) for name, item in given if name != "checksum"}
     if key == "warnings":
         return [_warning(item, (*path, index)) for index, item in _numbered(value, path)]
     if key in _TABLES:

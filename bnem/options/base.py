@@ -96,7 +96,7 @@ def _options_of(member: Field[object]) -> dict[str, Option]:
     """The options that a field stands for: itself, or if it is a group, those in the group."""
     if "group" in member.metadata:
         return member.metadata["options"]
-    return {member.name: member.metadata["option"]}
+    return {member.name: member.metadata["option"]} if "option" in member.metadata else {}
 
 
 def flag_name(keyword: str) -> str:

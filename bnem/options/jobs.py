@@ -67,22 +67,24 @@ class InitJob(Job):
 
 
 @dataclass(frozen=True)
-class CheckJob(Job):
-    """The options of check: those of fit that decide what work a fit is."""
-
-    learning: FitOptions = group(FitOptions, only=("engine", "plain", "latent", "states", "fixed"))
-    reading: ReadOptions = group(ReadOptions)
-    machine: MachineOptions = group(MachineOptions)
-
-
-@dataclass(frozen=True)
 class FitJob(Job):
     """The options of fit."""
 
     learning: FitOptions = group(FitOptions)
+    fresh: bool = switch("Ignore the prior, weight, cluster and missing tokens that the model was fitted with.")
     reading: ReadOptions = group(ReadOptions)
     machine: MachineOptions = group(MachineOptions)
     scheduler: str | None = option("ADDRESS", "Run the E-step on a Dask cluster.", as_text)
+
+
+@dataclass(frozen=True)
+class CheckJob(Job):
+    """The options of check: those of fit that decide what work a fit is."""
+
+    learning: FitOptions = group(FitOptions, only=("engine", "plain", "latent", "states", "fixed"))
+    fresh: bool = same_as(FitJob, "fresh")
+    reading: ReadOptions = group(ReadOptions)
+    machine: MachineOptions = group(MachineOptions)
 
 
 NameLists = tuple[tuple[str, ...], ...]  # each text is a name, or names separated by commas
@@ -119,6 +121,7 @@ class LearnJob(Job):
     max_parents: int | None = whole_number("N", "Give no variable more than N parents.")
     bootstrap: int | None = whole_number("B", "Learn again on B resamples, for each edge's confidence.", low=2)
     learning: FitOptions = group(FitOptions, only=("alpha", "ess", "tol", "max_iter", "time_limit", "restarts", "seed"))
+    fresh: bool = same_as(FitJob, "fresh")
     reading: ReadOptions = group(ReadOptions)
     machine: MachineOptions = group(MachineOptions)
 
@@ -241,6 +244,7 @@ class DiagnoseJob(DataJob):
         python_help="Raise an error if a pair or a table has a p under P.",
     )
     seed: int = same_as(FitOptions, "seed")
+    fresh: bool = same_as(FitJob, "fresh")
 
 
 @dataclass(frozen=True)
@@ -253,6 +257,7 @@ class ScoreJob(DataJob):
     target: str | None = label("VAR", "Add how well VAR is predicted from the other columns.")
     folds: int | None = whole_number("K", "Refit K times, and score the rows that each fit left out.", 2, MAX_FOLDS)
     seed: int | None = whole_number("N", "Seed for dealing the rows into folds.  [default: 0]")
+    fresh: bool = same_as(FitJob, "fresh")
     reading: ReadOptions = group(ReadOptions)
 
     def check_together(self) -> None:
@@ -266,8 +271,8 @@ class ScoreJob(DataJob):
             raise BnemError("--seed deals the rows into --folds. Pass both, or neither.")
         if self.reading.cluster is not None:
             raise BnemError("--cluster keeps groups together in --folds. Pass both, or neither.")
-        if self.reading.survey_weight is not None:
-            raise BnemError("--survey-weight keeps rows whole in --folds. Without them, pass the column as --weight.")
+        if self.per_row and self.reading.survey_weight is not None:
+            raise BnemError("--survey-weight weighs the totals, and --per-row scores each row by itself. Keep one.")
 
 
 def _pair_states(flag: str, texts: Sequence[str], names: Container[str]) -> dict[str, list[str]]:
@@ -329,3 +334,4 @@ class ReportJob(DataJob):
     """The options of report: a question for `sensitivity`, and how to read the data."""
 
     question: SensitivityJob = group(SensitivityJob, only=("vary", "target", "given", "joint"))
+    fresh: bool = same_as(FitJob, "fresh")

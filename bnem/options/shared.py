@@ -36,6 +36,10 @@ RIVALS = ({"alpha", "ess"}, {"weight", "survey_weight"})  # options of one kind,
 # Reading.
 
 DEFAULT_MISSING = ("NA", "N/A", "#N/A", "NaN", "NULL", "#NULL!", "<NA>", "\\N", "?", "*")
+DEFAULT_MISSING += (  # a spreadsheet's error cells, which are blanks in a workbook too
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#CONNECT!"),
+    *("#BUSY!", "#UNKNOWN!", "#GETTING_DATA", "#ERROR!"),
+)
 
 
 def _as_column(flag: str, value: object) -> str:
@@ -91,6 +95,7 @@ class ReadOptions(Options):
     columns: tuple[str, ...] = option("A,B,C", "Column names, for a file with no header.", _as_columns, ())
     encoding: str = option("NAME", "Text encoding of DATA.", _as_encoding, "utf-8")
     pad_short_rows: bool = switch("Read fields that are absent at the end of a row as blank.")
+    recorded: tuple[str, ...] = ()  # those of the first three options that a model's record gave, and DATA may lack
 
     def check_together(self) -> None:
         if self.weight is not None and self.survey_weight is not None:
@@ -108,6 +113,11 @@ class ReadOptions(Options):
             missing=tuple(dict.fromkeys([*tokens, *self.missing])),
             no_default_missing=self.no_default_missing or bool(earlier.get("no_default_missing")),
         )
+
+    def less_recorded(self, weight: bool, cluster: bool) -> "ReadOptions":
+        """These options without the recorded weight, of either kind, or without the recorded cluster."""
+        absent = [name for name in self.recorded if (cluster if name == "cluster" else weight)]
+        return replace(self, **dict.fromkeys(absent))
 
     @property
     def weight_column(self) -> str | None:
@@ -316,5 +326,6 @@ def _as_format(flag: str, value: object) -> str:
 class OutputOptions(Options):
     """The form in which a result is written."""
 
+    force: bool = switch("Replace -o even if that loses a hand-written model, updates or a converged fit.")
     raw: bool = switch("Put no apostrophe before CSV cells that a spreadsheet would run.")
     format: str | None = option(None, "By default, what the suffix of -o names.", _as_format, choices=RESULT_FORMATS)

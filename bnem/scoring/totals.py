@@ -17,6 +17,7 @@ from bnem.text import tidy
 class Score(TypedDict):
     """The result of score. A model must not win by ruling cases out, so if it does, it has no log-likelihood."""
 
+    in_sample: NotRequired[bool]  # if a target is predicted on rows that the model has learned from
     log_likelihood: float | None
     cases: float
     impossible_cases: float

@@ -75,23 +75,102 @@ def test_the_oldest_batch_is_forgotten(run, monkeypatch):
     assert len(bnem.load("m.yaml").fit["options"]["batches"]) == 2
 
 
-@pytest.mark.parametrize("output", ["h.yaml", "h.json.gz"])
-def test_a_plain_fit_over_an_updated_model_warns(run, output):
-    assert not run("fit net.yaml mon.csv -q -o m.yaml").stderr
-    run("fit m.yaml wed.csv --update -o", output)
-    for model in (output, "net.yaml"):
-        assert "--update" in run("fit", model, "mon.csv", "--strict", "-o", output, exit=3).stderr
-    assert not run("fit", output, "mon.csv", "-q", "-o", "elsewhere.yaml").stderr
-    assert "history-lost" in run("fit net.yaml mon.csv -o", output).stderr
+@pytest.mark.parametrize("output", ["m.yaml", "m.json", "m.net", "m.dne"])
+def test_a_file_that_was_counted_is_refused_among_new_ones(run, write, output):
+    write("thu.csv", "A,B\na1,b1\na1,b1\n")
+    run("fit net.yaml mon.csv -o", output)
+    run("fit", output, "wed.csv", "thu.csv", "--update", "-o", output)
+    for old in ("mon.csv", "wed.csv", "thu.csv"):
+        assert f"{old}: the model has already" in run("fit", output, "tue.csv", old, "--update", exit=2).stderr
+    assert "last learned" in run("fit", output, "thu.csv", "wed.csv", "--update", exit=2).stderr
+    assert cases_in(output) == pytest.approx(8)
 
 
-@pytest.mark.parametrize("command", ["fit", "check", "score", "impute", "report"])
-def test_a_file_named_twice_warns(run, command):
+def test_a_batch_whose_files_were_not_recorded_is_known_among_others(run, write):
+    document = run("fit m.yaml tue.csv wed.csv --update").document
+    del document["fit"]["options"]["files"]
+    write("m.yaml", yaml.safe_dump(document, sort_keys=False))
+    error = run("fit m.yaml data.csv tue.csv wed.csv --update", exit=2).stderr
+    assert "tue.csv: " in error and "up to wed.csv" in error
+
+
+def test_a_log_that_has_grown_does_not_count_its_start_again(run):
+    rows = bnem.sample("model.yaml", n=150)
+    rows[:100].to_csv("log.csv", index=False)
+    run("fit net.yaml log.csv -o m.yaml")
+    rows.to_csv("log.csv", index=False)
+    assert "first 100 rows" in run("fit m.yaml log.csv --update", exit=2).stderr
+    bnem.sample("model.yaml", n=150, seed=1).to_csv("log.csv", index=False)
+    run("fit m.yaml log.csv --update")
+
+
+JOBS = ["fit", "check", "score", "impute", "diagnose", "report"]
+
+
+@pytest.mark.parametrize("command", JOBS)
+def test_a_file_named_twice_is_refused(run, command):
     os.mkdir("days")
     os.symlink("../mon.csv", "days/link.csv")
     for again in ("./mon.csv", "days"):
-        assert "repeated-file" in run(command, "model.yaml", "mon.csv", again, "--strict", exit=3).stderr
-    assert "repeated-file" not in run(command, "model.yaml", "mon.csv", "wed.csv").stderr
+        assert "repeated-file" in run(command, "model.yaml", "mon.csv", again, exit=2).stderr
+    assert "repeated" not in run(command, "model.yaml", "mon.csv", "wed.csv").stderr
+    run(command, "model.yaml", "mon.csv", "./mon.csv", "--allow", "repeated-file")
+
+
+@pytest.mark.parametrize("command", JOBS)
+def test_a_second_download_is_refused_however_it_was_saved(run, command):
+    visits = bnem.sample("model.yaml", n=40).assign(id=range(40))
+    visits.to_csv("one.csv", index=False)
+    visits[::-1][["id", "B", "A"]].to_csv("two.csv.gz", index=False, sep=";", lineterminator="\r\n")
+    error = run(command, "model.yaml", "one.csv", "mon.csv", "two.csv.gz", exit=2).stderr
+    assert "[repeated-rows]: two.csv.gz: this has the same 40 rows as one.csv" in error
+    visits.assign(id=range(40, 80)).to_csv("others.csv", index=False)  # other people, who answered alike
+    assert "repeated" not in run(command, "model.yaml", "one.csv", "others.csv").stderr
+
+
+def test_small_files_may_be_equal_unless_one_is_named_as_a_copy(run, write):
+    assert run("fit net.yaml mon.csv", write("thu.csv", DAYS["mon.csv"])).document["fit"]["cases"] == 6
+    assert "repeated-rows" in run("fit net.yaml mon.csv", write("mon (1).csv", DAYS["mon.csv"]), exit=2).stderr
+
+
+def test_frames_that_are_equal_row_by_row_are_refused():
+    frame = bnem.sample("model.yaml", n=100)
+    with pytest.raises(bnem.BnemError, match="repeated-rows"):
+        bnem.fit("net.yaml", [frame, frame.copy()])
+
+
+def counts(*rows):
+    return pd.DataFrame(rows, columns=["A", "B", "n"])
+
+
+COMPLETE = counts(("a0", "b0", 20), ("a0", "b1", 30), ("a1", "b0", 30), ("a1", "b1", 20))
+
+
+def test_inferred_counts_do_not_outweigh_observed_ones():
+    thin = counts(("a0", "b0", 1), ("a1", "b1", 1), (None, "b0", 499), (None, "b1", 499))
+    first = bnem.fit("net.yaml", thin, weight="n", engine="compiled")
+    with pytest.raises(bnem.BnemError, match=r"(?s)inferred-counts.*observed cases give 0\.[45].*Fit all the files"):
+        bnem.fit(first, COMPLETE, update=True)
+    assert bnem.fit(first, COMPLETE, update=True, allow="inferred-counts").tables["B"].p[0, 0] > 0.9
+
+
+def test_inferred_counts_that_agree_with_the_batch_are_kept():
+    thin = counts(*COMPLETE.to_numpy()[::-1], (None, "b0", 500), (None, "b1", 500))
+    first = bnem.fit("net.yaml", thin, weight="n", engine="compiled")
+    together = bnem.fit("net.yaml", pd.concat([thin, COMPLETE]), weight="n", engine="compiled")
+    assert bnem.fit(first, COMPLETE, update=True).tables["B"].p == pytest.approx(together.tables["B"].p, abs=1e-3)
+
+
+@pytest.mark.parametrize("latent", [(), ("Flu",)])
+def test_nightly_batches_with_blanks_come_near_one_fit_of_everything(samples, latent):
+    truth = bnem.load(samples / "clinic.true.yaml")
+    nights = [bnem.sample(truth, n=1000, blank=0.2, seed=night) for night in range(4)]
+    model = bnem.fit(truth, nights[0], alpha=1, latent=latent, restarts=1, engine="compiled")
+    for night in nights[1:]:
+        model = bnem.fit(model, night, update=True, engine="compiled")
+    together = bnem.fit(model, nights, restarts=1, engine="compiled")
+    loss = together.fit["log_likelihood"] - bnem.score(model, nights)["log_likelihood"]
+    assert loss < together.fit["parameters"] / 2  # what the true parameters would lose, on average
 
 
 def test_an_update_waits_its_turn_and_reads_the_newest_model(run):
@@ -125,10 +204,29 @@ def test_a_killed_job_holds_no_lock(run):
     assert cases_in("m.yaml") == 6
 
 
-def test_a_file_system_without_locks_draws_a_warning(run, monkeypatch):
+@pytest.fixture
+def no_locks(monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOLCK, "No locks available")
 
     monkeypatch.setattr(lock.fcntl, "flock", refuse)
-    assert "no-lock" in run("fit m.yaml wed.csv --update -o m.yaml").stderr
+
+
+def test_a_lone_update_needs_no_lock(run, no_locks):
+    before = set(os.listdir())
+    assert not run("fit m.yaml wed.csv --update -q --strict -o m.yaml").stderr
     assert cases_in("m.yaml") == 6
+    assert set(os.listdir()) == before
+
+
+def test_without_a_lock_a_model_that_changed_meanwhile_is_kept(run, no_locks):
+    other = bnem.fit("m.yaml", "data.csv", update=True, engine="compiled")
+    with listening(lambda stage, detail: stage == "writing" and bnem.save(other, "m.yaml")):
+        assert "no-lock" in run("fit m.yaml wed.csv --update -o m.yaml", exit=2).stderr
+    assert cases_in("m.yaml") == pytest.approx(13)
+
+
+def test_the_model_itself_is_not_locked_since_smb_would_bar_reading_it():
+    with lock.locked("m.yaml"), open("m.yaml") as model:
+        lock.fcntl.flock(model, lock.fcntl.LOCK_EX | lock.fcntl.LOCK_NB)
+        assert model.read()

@@ -115,7 +115,7 @@ def test_the_function_shows_each_keyword_with_its_help(command):
     function = getattr(bnem, command)
     parameters = inspect.signature(function).parameters
     flags = {flag.name for flag in cli.commands[command].params} - {"config", "log_format", "output", "quiet"}
-    assert flags - set(parameters) <= {"format", "raw"}
+    assert flags - set(parameters) <= {"format", "raw", "force"}
     assert all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values())
     assert all(f"\n{keyword} : " in function.__doc__ for keyword in job_of(command).declared())
     assert "--" not in function.__doc__.replace("-------", "")

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -158,24 +158,6 @@ def check_options(options: ReadOptions, kinds: set[Kind]) -> None:
         raise BnemError("--columns can apply only to CSV files and workbooks. Leave it out.")
     if not options.is_utf8 and not kinds & {Kind.JSON_LINES, Kind.ARFF, Kind.NETICA, Kind.STATA, Kind.SPSS}:
         raise BnemError("--encoding can apply only to CSV files and other text, and to Stata and SPSS. Leave it out.")
-
-
-def repeated_files(items: Iterable[object]) -> list[Notice]:
-    """Warnings about the paths that lead to an earlier one's file. `items` is DATA, with its folders expanded."""
-    first_place: dict[tuple[int, int], Place] = {}
-    notices = []
-    for position, item in enumerate(items):
-        if not isinstance(item, str | os.PathLike) or not os.path.isfile(item):
-            continue
-        status = os.stat(item)
-        if status.st_ino == 0:  # a file system that does not number its files
-            continue
-        place = Place(position, os.fspath(item))
-        first = first_place.setdefault((status.st_dev, status.st_ino), place)
-        if first != place:
-            message = f"this is the same file as data file {first.position + 1}, so its rows count twice."
-            notices.append(Notice("repeated-file", message, place=place, advice="Name each file once."))
-    return notices
 
 
 def replayable(data: Sequence[object], stack: ExitStack) -> list[object]:
