@@ -150,11 +150,11 @@ class Session(contextlib.ExitStack):
 
     def write_model(self, model: Model, form: str) -> None:
         """Write a model, unless that loses work."""
+        chunks, notices = signed_text(model, form, self.writing.raw)
         destination = self.destination
         self.require_no_loss(
             [*destination.losses(model, self._in_place and self._updates), *destination.lost_fit(model)]
         )
-        chunks, notices = signed_text(model, form, self.writing.raw)
         self.notices += notices
         self._written = model
         self.write(chunks)
