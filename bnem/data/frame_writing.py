@@ -75,8 +75,10 @@ def _filled(column: pd.Series, fill: Fill | None) -> pd.Series:
     where = np.ones(len(column), bool) if fill.where is None else fill.where
     if not where.any():
         return column
-    if isinstance(fill.cells, TextColumn) and list(fill.cells.texts) == [""]:
-        return column.mask(where)
+    if isinstance(fill.cells, TextColumn) and "" in fill.cells.texts:
+        erased = where & (fill.cells.which == fill.cells.texts.index(""))
+        if erased.any():
+            return _filled(column, Fill(fill.cells, where & ~erased)).mask(erased)
     cells = fill.cells.cells() if isinstance(fill.cells, TextColumn) else fill.cells
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _filled_categorical(column, pd.Series(cells)[where], where)

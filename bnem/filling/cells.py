@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Bools, Floats, Ints
 from bnem.data.coders import spellings
 from bnem.data.sources.base import TextColumn
 from bnem.data.writing import NewCells
@@ -26,6 +26,13 @@ def as_cells(variable: Variable, column: Ints | Floats) -> NewCells:
             if numeral(texts[code]) is not None:
                 texts[code] = repr(value)
     return TextColumn(texts, column)
+
+
+def blanked(cells: NewCells, blank: Bools) -> NewCells:
+    """The same cells, with some of them empty."""
+    if isinstance(cells, TextColumn):
+        return TextColumn([*cells.texts, ""], np.where(blank, len(cells.texts), cells.which))
+    return np.where(blank, np.nan, cells)
 
 
 class Spelling:

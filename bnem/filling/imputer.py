@@ -14,7 +14,7 @@ from bnem.data.sources.base import TextColumn
 from bnem.data.times import later_times
 from bnem.data.writing import Amended, Fill, NewCells, RowStream
 from bnem.errors import Notice, counted
-from bnem.filling.cells import Spelling
+from bnem.filling.cells import Spelling, blanked
 from bnem.filling.draws import DrawModels
 from bnem.filling.limits import Limits
 from bnem.filling.undecided import Judge
@@ -171,13 +171,7 @@ class Imputer:
                 new = TextColumn(list(variable.states), cells[name].ravel())
             else:
                 new = self._spellings[name].cells(cells[name].ravel())
-            # A static variable may be known from another row.
-            every_row = variable.static and name in self._columns.of_variable
-            whole = name not in self._columns.of_variable or (self.job.labels and not variable.continuous)
-            if whole and decided.all():
-                fills[column] = Fill(new)
-            else:
-                fills[column] = Fill(new, repeated(decided if whole or every_row else hidden & decided))
+            fills[column] = self._fill(variable, new, hidden, decided, rows)
         for column, figures in zip(self._uncertainty_columns, completion.uncertainty):
             fills[column] = Fill(repeated(figures))
         if self._draw_column is not None:
@@ -190,6 +184,18 @@ class Imputer:
         if rows.ahead.any():
             fills |= self._forecast_fills(rows)
         return fills
+
+    def _fill(self, variable: Variable, new: NewCells, hidden: Bools, decided: Bools, rows: OutputRows) -> Fill:
+        """A variable's new cells, with the rows that take them."""
+        whole = variable.name not in self._columns.of_variable or (self.job.labels and not variable.continuous)
+        if whole and decided.all():
+            return Fill(new)
+        where = decided if whole or variable.static else hidden & decided  # a static one may be known from another row
+        # What stands in the cell of a target, or of a future step, must not pass for the answer.
+        erased = ~decided & ((rows.ahead > 0) | (variable.name in self.job.target))
+        if erased.any():
+            new, where = blanked(new, np.repeat(erased, self._repeats)), where | erased
+        return Fill(new, np.repeat(where, self._repeats))
 
     def _decided(self, name: str, causes: Ints, answered: Bools) -> Bools:
         """[row]: whether a variable's cell may be filled. The others are counted. `causes` is [0 or 1, row]."""

@@ -9,7 +9,7 @@ from bnem.data.sources.base import TextColumn
 from bnem.data.times import sampled_times
 from bnem.data.writing import Amended, Fill, NewCells, RowStream
 from bnem.errors import BnemError
-from bnem.filling.cells import as_cells
+from bnem.filling.cells import as_cells, blanked
 from bnem.inference.blank_risks import blank_risks
 from bnem.inference.posterior import Evidence, Posterior, continuous_cells
 from bnem.model.base import SequenceKeys
@@ -96,7 +96,4 @@ def _blank_rates(posterior: Posterior, case: Evidence, rate: float, random: np.r
 
 
 def _blanked(cells: NewCells, rates: Floats, uniforms: Floats) -> NewCells:
-    if isinstance(cells, TextColumn):
-        blank = uniforms < rates[cells.which]
-        return TextColumn([*cells.texts, ""], np.where(blank, len(cells.texts), cells.which))
-    return np.where(uniforms < rates[0], np.nan, cells)
+    return blanked(cells, uniforms < rates[cells.which if isinstance(cells, TextColumn) else 0])

@@ -7,6 +7,7 @@ import numpy as np
 
 from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, Block, Subset
+from bnem.data.decimal_marks import plain_numbers
 from bnem.data.reading import coder_for
 from bnem.data.sequences import RowModel, with_template_cells
 from bnem.errors import BnemError, listing, near_matches, quoted
@@ -76,7 +77,9 @@ def given_case(model: Model, by_flag: Mapping[str, Mapping[str, str]], subsets: 
     for flag, values in by_flag.items():
         for name, text in values.items():
             variable = model.variable(name, flag)
-            coded = coder_for(model, replace(variable, missing=()), (), subsets).code([text], False)
+            coder = coder_for(model, replace(variable, missing=()), (), subsets)
+            is_number = coder.reads_measurements and not coder.is_name(text)
+            coded = coder.code(plain_numbers([text], decimal_comma=False) if is_number else [text], False)
             if coded.rejections:
                 raise BnemError(f"{flag} {name} has {quoted(text)}, {coded.rejections[0].reason}.")
             if not text.strip() and text not in variable.states:

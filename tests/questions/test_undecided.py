@@ -161,3 +161,22 @@ def test_an_interval_does_not_vanish_when_a_parent_is_in_large_units():
         for unit in (1, 1e15)
     )
     assert large * 1e15 == approx(small)
+
+
+def test_the_cell_of_an_undecided_target_does_not_pass_for_a_prediction(empty_row, run, write):
+    write("d.csv", "A,B,C\nv,v,y\nu,v,n\n")
+    assert run("impute saved.yaml d.csv --target C").stdout == "A,B,C\nv,v,\nu,v,y\n"
+    assert bnem.impute(empty_row, pd.read_csv("d.csv"), target="C")["C"].isna().tolist() == [True, False]
+
+
+def test_a_forecast_from_a_state_with_no_case_stays_blank():
+    frame = pd.DataFrame({"id": np.repeat(range(10), 3), "X": list("aab" * 5 + "baa" * 5)})
+    fitted = saved({"sequence": {"id": "id"}, "variables": {"X": {"states": list("abc"), "previous": ["X"]}}}, frame)
+    fitted = fitted.with_parameters(np.where(fitted.parameters() == 0, 1e-9, fitted.parameters()))
+    filled = bnem.impute(fitted, pd.DataFrame({"id": [1, 2], "X": ["b", "c"]}), ahead=1)
+    assert filled["X"].fillna("").tolist() == ["b", "a", "c", ""]
+
+
+def test_a_given_number_is_read_as_a_cell_is(load):
+    model = load("variables: {Pay: {family: gaussian, intercept: 1000, variance: 1e6}}")
+    assert bnem.query(model, {"Pay": "$1,200.50"}) == bnem.query(model, {"Pay": 1200.5})
