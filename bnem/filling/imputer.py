@@ -192,8 +192,8 @@ class Imputer:
             return Fill(new)
         where = decided if whole or variable.static else hidden & decided  # a static one may be known from another row
         # What stands in the cell of a target, or of a future step, must not pass for the answer.
-        erased = ~decided & ((rows.ahead > 0) | (variable.name in self.job.target))
-        if erased.any():
+        if not decided.all():
+            erased = ~decided & ((rows.ahead > 0) | (variable.name in self.job.target))
             new, where = blanked(new, np.repeat(erased, self._repeats)), where | erased
         return Fill(new, np.repeat(where, self._repeats))
 

@@ -63,7 +63,7 @@ class Limits:
 
 
 def _past(values: Floats, lower: float, upper: float) -> tuple[int, int]:
-    return np.count_nonzero(values < lower), np.count_nonzero(values > upper)
+    return int(np.count_nonzero(values < lower)), int(np.count_nonzero(values > upper))
 
 
 def _confined(draws: Floats, lower: float, upper: float) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from bnem.arrays import Bools, Floats, Ints
 from bnem.errors import Notice
 from bnem.inference.posterior import Evidence, Moments, Posterior
-from bnem.learning.alternatives import alternatives_of, probability_moves, unchecked_in, value_moves
+from bnem.model.alternatives import alternatives_of, probability_moves, unchecked_in, value_moves
 
 _REACH = 4  # an empty row could narrow the lead of a state by this many times the change that is seen
 

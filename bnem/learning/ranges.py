@@ -36,9 +36,9 @@ def _edges_of_each_block(positions: list[int], cases: Cases) -> list[list[tuple[
 
 def _edges(values: Floats) -> Iterator[float]:
     """How many values there are; then the least and the greatest, each with how often it comes."""
-    yield np.count_nonzero(values == values)
+    yield int(np.count_nonzero(~np.isnan(values)))
     for edge in (np.fmin.reduce(values), np.fmax.reduce(values)):
-        yield from (edge, np.count_nonzero(values == edge))
+        yield from (edge, int(np.count_nonzero(values == edge)))
 
 
 def _range(

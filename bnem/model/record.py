@@ -88,7 +88,7 @@ RecordedEdge = TypedDict(
 
 
 class RecordedAlternatives(TypedDict):
-    """Sets of parameters that fit the data equally well: see learning/alternatives.py."""
+    """Sets of parameters that fit the data equally well: see alternatives.py."""
 
     code: str  # of the fit's warning
     warned: list[str]  # the variables that it named

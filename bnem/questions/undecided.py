@@ -8,7 +8,7 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats
 from bnem.errors import Notice, listing
-from bnem.learning.alternatives import Alternatives, alternatives_of, probability_moves, unchecked_in, value_moves
+from bnem.model.alternatives import Alternatives, alternatives_of, probability_moves, unchecked_in, value_moves
 from bnem.questions.bearing import reach
 from bnem.questions.information import rank
 from bnem.questions.question import Asked
