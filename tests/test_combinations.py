@@ -115,7 +115,7 @@ FLAGS = {
     "query --rank": "--rank",
     "impute --probabilities": "--probabilities",
     "impute --target": "--target Effect",
-    "impute --draws": "--draws 2",
+    "impute --draws": "--draws 2 --allow known-tables",  # which a field needs
     "impute --ahead": "--ahead 1",
     "sample --given": "--given Cause{step}={first}",
     "sample --blank": "--blank 0.2",

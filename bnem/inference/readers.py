@@ -82,6 +82,9 @@ class RowReader:
 
     def output_header(self) -> OutputHeader:
         """The input's columns, to which a job adds its own."""
+        # Every column is written out, so a doubt about one that the model does not use counts too.
+        doubts = [doubt for matched in self.sources for doubt in matched.source.header.doubts.values()]
+        self._notices += [doubt for doubt in doubts if doubt not in self._notices]
         return OutputHeader(self.row_model, self._encoder.options, self.sources)
 
     @property

@@ -100,11 +100,11 @@ def test_a_start_that_collapses_does_not_win(load):
 
 @pytest.mark.parametrize("family", ["logistic", "ordinal"])
 def test_a_state_that_a_regression_never_saw_has_no_estimate(family, run, write):
-    variables = f"A: {{covariate: true, states: [u, v, w]}}, Y: {{family: {family}, parents: [A]}}"
+    variables = f"A: {{covariate: true, states: [u, v, w]}}, Y: {{family: {family}, states: [a, b, c], parents: [A]}}"
     write("m.yaml", f"variables: {{{variables}}}")
     write("d.csv", "A,Y,n\nu,a,30\nu,b,20\nu,c,20\nv,a,20\nv,b,20\nv,c,40\n")
     assert "no data where A=w" in run("fit m.yaml d.csv --weight n --bootstrap 20 -o f.yaml").stderr
-    assert "Y | A=w" in run("query f.yaml --given A=w --strict", exit=3).stderr
+    assert "Y | A=w" in run("query f.yaml --given A=w", exit=2).stderr
     run("query f.yaml --given A=v --strict")
     lines = run("show f.yaml Y").stdout.splitlines()
     assert {" to " in line for line in lines if "A=v" in line} == {True}

@@ -57,7 +57,7 @@ def test_format_2_knows_its_batch_in_any_order(run, write):
 def test_draws_know_the_data_that_a_released_model_was_fitted_on(run, another_batch, name):
     stderr = run("impute --draws 2", FIXTURES / name, BATCH).stderr
     assert "2 refits" in stderr and "known-tables" not in stderr
-    assert "[known-tables]" in run("impute --draws 2", FIXTURES / name, another_batch).stderr
+    assert "[known-tables]" in run("impute --draws 2", FIXTURES / name, another_batch, exit=2).stderr
 
 
 def test_the_replicates_of_a_released_gaussian_model_are_still_its_own(run, another_batch):
