@@ -37,19 +37,18 @@ struct Strides {
 };
 
 struct Workspace {
-  Array<Quad> tables, transposes, gradients;  // of all strides
-  Array<Quad> forward;                        // for two sequences: the message before the first stride, and after each
-  Array<double> factors;                      // likewise, what each of those messages was rescaled by
-  Array<Quad> backward;                       // two messages: after a stride, and before it
+  Array<Quad> tables, gradients;  // of all strides
+  Array<Quad> forward;            // for two sequences: the message before the first stride, and after each
+  Array<double> factors;          // likewise, what each of those messages was rescaled by
+  Array<Quad> backward;           // two messages: after a stride, and before it
 };
 
-// out = row matrix + floor, in WIDTH quads of columns from `left` on. Returns lanes that add up to their sum.
-template <int WIDTH>
-[[gnu::always_inline]] inline Quad multiply_columns(Row row, Matrix matrix, Row out, double floor, Index left) {
+// out = row matrix, in WIDTH quads of columns from `left` on. Returns lanes that add up to their sum.
+template <int WIDTH> [[gnu::always_inline]] inline Quad multiply_columns(Row row, Matrix matrix, Row out, Index left) {
   __builtin_assume(row.shape[0] > 0);
-  Quad upper[WIDTH], lower[WIDTH] = {};  // two sums side by side, for a shorter wait
-  for (Quad &sum : upper) sum = floor;
+  Quad upper[WIDTH] = {}, lower[WIDTH] = {};  // two sums side by side, for a shorter wait
   for (Index i = 0, top = 0; i < row.size(); i++, top += QUAD)
+#pragma unroll
     for (int j = 0; j < WIDTH; j++) {
       const Quad &x = row[i];
       upper[j] = upper[j] + x[0] * matrix[top, left + j] + x[1] * matrix[top + 1, left + j];
@@ -60,11 +59,33 @@ template <int WIDTH>
   return total;
 }
 
-// out = row matrix + floor. Returns lanes that add up to the sum of `out`.
-[[gnu::always_inline]] inline Quad multiply(Row row, Matrix matrix, Row out, double floor = 0) {
+// out = row matrix. Returns lanes that add up to the sum of `out`.
+// It takes as many columns at once as the registers hold, and then those that are left.
+template <int WIDTH = 6> [[gnu::always_inline]] inline Quad multiply(Row row, Matrix matrix, Row out, Index left = 0) {
   Quad total = 0;
-  for (Index left = 0; left + 2 <= out.size(); left += 2) total += multiply_columns<2>(row, matrix, out, floor, left);
-  if (out.size() % 2) total += multiply_columns<1>(row, matrix, out, floor, out.size() - 1);
+  for (; left + WIDTH <= out.size(); left += WIDTH) total += multiply_columns<WIDTH>(row, matrix, out, left);
+  if constexpr (WIDTH > 1)
+    if (left < out.size()) total += multiply<WIDTH - 1>(row, matrix, out, left);
+  return total;
+}
+
+// The sum of the lanes of each of four quads.
+[[gnu::always_inline]] inline Quad lane_sums(Quad a, Quad b, Quad c, Quad d) {
+  Quad ab = Quad{a[0], b[0], a[2], b[2]} + Quad{a[1], b[1], a[3], b[3]};
+  Quad cd = Quad{c[0], d[0], c[2], d[2]} + Quad{c[1], d[1], c[3], d[3]};
+  return Quad{ab[0], ab[1], cd[0], cd[1]} + Quad{ab[2], ab[3], cd[2], cd[3]};
+}
+
+// out = matrix column + floor. Returns lanes that add up to the sum of `out`.
+[[gnu::always_inline]] inline Quad multiply_back(Matrix matrix, Row column, Row out, double floor = 0) {
+  __builtin_assume(column.shape[0] > 0);
+  Quad total = 0;
+  for (Index i = 0; i < out.size(); i++) {
+    Quad sums[QUAD] = {};
+    for (Index j = 0; j < column.size(); j++)
+      for (int lane = 0; lane < QUAD; lane++) sums[lane] += matrix[QUAD * i + lane, j] * column[j];
+    total += out[i] = lane_sums(sums[0], sums[1], sums[2], sums[3]) + floor;
+  }
   return total;
 }
 
@@ -130,7 +151,6 @@ template <int QUADS> struct Pass : Strides, Workspace {
             {fixeds(stride), QUAD * rows, columns}};
   }
   Table table(Index stride) const { return among(tables, stride, befores(stride), afters(stride)); }
-  Table transpose(Index stride) const { return among(transposes, stride, afters(stride), befores(stride)); }
   Table gradient(Index stride) const { return among(gradients, stride, befores(stride), afters(stride)); }
 
   Message before(Array<Quad> room, Index stride) const { return room.as_matrix(fixeds(stride), befores(stride)); }
@@ -148,10 +168,9 @@ template <int QUADS> struct Pass : Strides, Workspace {
 
   void lay_out_links(Array<const double> cells) const {
     for (Index link = 0, cell = 0; link < links(); link++) {
-      Table own = table(link), transposed = transpose(link);
-      for_each_cell(link, [&](Index fixed, Index before, Index after) {
-        at(own[fixed], before, after) = at(transposed[fixed], after, before) = cells[cell++];
-      });
+      Table own = table(link);
+      for_each_cell(link,
+                    [&](Index fixed, Index before, Index after) { at(own[fixed], before, after) = cells[cell++]; });
     }
   }
 
@@ -161,11 +180,7 @@ template <int QUADS> struct Pass : Strides, Workspace {
       Index earlier = halves[pair, 0], later = halves[pair, 1], product = links() + pair;
       for (Index fixed = 0; fixed < fixeds(product); fixed++) {
         Matrix E = table(earlier)[fixed], L = table(later)[fixed], P = table(product)[fixed];
-        Matrix transposed = transpose(product)[fixed];
-        for (Index i = 0; i < P.size(); i++) {
-          multiply(E[i], L, P[i]);
-          for (Index j = 0; j < transposed.size(); j++) at(transposed, j, i) = at(P, i, j);
-        }
+        for (Index i = 0; i < P.size(); i++) multiply(E[i], L, P[i]);
       }
     }
   }
@@ -179,7 +194,7 @@ template <int QUADS> struct Pass : Strides, Workspace {
         Matrix E = table(earlier)[fixed], dE = gradient(earlier)[fixed], dP = gradient(product)[fixed];
         for (Index i = 0; i < dP.size(); i++) {
           add_outer_product(E[i], dP[i], gradient(later)[fixed]);
-          multiply(dP[i], transpose(later)[fixed], share);
+          multiply_back(table(later)[fixed], dP[i], share);
           for (Index j = 0; j < share.size(); j++) dE[i, j] += share[j];
         }
       }
@@ -241,7 +256,7 @@ template <int QUADS> struct Pass : Strides, Workspace {
     cursor.message_at -= earlier.flat().size();
     Message filtered = before(forward.from(cursor.message_at), stride);
     for (Index fixed = 0; fixed < later.size(); fixed++) {
-      mass += multiply(later[fixed], transpose(stride)[fixed], earlier[fixed], cursor.weight * FLOOR);
+      mass += multiply_back(table(stride)[fixed], later[fixed], earlier[fixed], cursor.weight * FLOOR);
       add_outer_product(filtered[fixed], later[fixed], gradient(stride)[fixed]);
     }
     for (Index j = 0; j < earlier.flat().size(); j++) room[j] = earlier.flat()[j];

@@ -163,8 +163,8 @@ class Strides(NamedTuple):
 
     @property
     def working_bytes(self) -> int:
-        """What a pass takes: the tables, their transposes and their gradients, and the messages."""
-        return 8 * (3 * int(self.cell_at[-1]) + self.sequences_at_once * (self.message_cells + self.longest))
+        """What a pass takes: the tables and their gradients, and the messages."""
+        return 8 * (2 * int(self.cell_at[-1]) + self.sequences_at_once * (self.message_cells + self.longest))
 
     def smooth(self, links: Floats, weights: Floats, emissions: Floats | None = None) -> tuple[float, Floats] | None:
         """As `Chains.smooth`. None if a sequence is impossible, or so unlikely that underflow could have mattered.
@@ -173,9 +173,9 @@ class Strides(NamedTuple):
         """
         plan = (self.link_sizes, self.sizes, self.cell_at, self.halves, self.path, self.first)
         rooms = self.sequences_at_once
-        tables, transposes, gradients = kernels.aligned_zeros(3, self.cell_at[-1])
+        tables, gradients = kernels.aligned_zeros(2, self.cell_at[-1])
         forward, backward = kernels.aligned_empty(rooms * self.message_cells), kernels.aligned_zeros(2 * self.widest)
-        workspace = (tables, transposes, gradients, forward, np.empty(rooms * self.longest), backward)
+        workspace = (tables, gradients, forward, np.empty(rooms * self.longest), backward)
         posteriors = np.empty(len(links))
         kernel = getattr(kernels, f"forward_backward_of_{self.square}_states" if self.square else "forward_backward")
         log_probability = kernel(plan, workspace, links, weights, emissions, posteriors)
