@@ -1,4 +1,6 @@
 // Conditioning Gaussian variables on the values that a case observes. inference/mixed/gaussian.py has the method.
+//
+// Most of its loops are short, so compile with: -fno-vectorize -fno-slp-vectorize -fno-unroll-loops
 #include "gaussian.h"
 
 #include <math.h>
@@ -36,10 +38,9 @@ struct Regression {
   void for_parents(Array<const double> values, auto visit) const {
     if (consecutive) {
       Array<const double> own = values.from(parents[0]);
-#pragma clang loop interleave(disable) unroll(disable)
+#pragma clang loop vectorize(enable) interleave(disable)
       for (Index at = 0; at < parents.size(); at++) visit(at, own[at]);
     } else {
-#pragma clang loop vectorize(disable) unroll(disable)
       for (Index at = 0; at < parents.size(); at++) visit(at, values[parents[at]]);
     }
   }
@@ -293,7 +294,7 @@ void add_at_means(const Regression &regression, bool hosted, Array<const double>
   regression.for_parents(values, [&](Index at, double value) { z[at] = value; });
   for (Index left = 0; left < one; left++) {
     double value = weight * z[left];
-#pragma clang loop interleave(disable) unroll(disable)
+#pragma clang loop vectorize(enable) interleave(disable)
     for (Index right = 0; right <= left; right++) sums.products[left, right] += value * z[right];
     by_one[left] += value;
   }

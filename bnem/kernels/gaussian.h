@@ -20,7 +20,6 @@ struct Regressions {
 
   Index row(Index child, Array<const int16_t> states) const {
     Index row = 0;
-#pragma clang loop vectorize(disable) unroll(disable)
     for (Index at = given_at[child]; at < given_at[child + 1]; at++) row += strides[at] * states[given[at]];
     return row;
   }
