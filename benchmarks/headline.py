@@ -2,7 +2,6 @@
 
 import itertools
 import statistics
-import sys
 import time
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import pandas as pd
 import bnem
 from benchmarks import jobs
 from benchmarks.jobs import ROOT, WORK, Job
-from benchmarks.timing import figure, fit_process, medians, process, seconds, table
+from benchmarks.timing import figure, fit_process, medians, reading_process, seconds, table
 from bnem.progress import listening
 
 _CLASSES = 5
@@ -47,8 +46,7 @@ def headline() -> str:
 
 
 def _whole_fit(work: str, job: Job) -> Comparison:
-    reading = process(sys.executable, "-c", f"import pandas; pandas.read_csv({str(job.data)!r})")
-    times = medians([fit_process(job, "--alpha", 1), reading], 15)
+    times = medians([fit_process(job, "--alpha", 1), reading_process(job)], 15)
     return Comparison(work, "`pandas.read_csv` of the file", *times)
 
 

@@ -6,13 +6,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 
 import numpy as np
 
 import bnem
 from benchmarks import jobs
 from benchmarks.jobs import BNEM, ROOT, WORK
-from benchmarks.timing import FITTED, fit_process, process, seconds, table, watched
+from benchmarks.timing import FITTED, fit_process, process, reading_process, seconds, table, watched
 from bnem.progress import listening
 
 MB = 1e6
@@ -20,7 +21,7 @@ SAMPLES = ROOT / "sample_data"
 
 
 def costs() -> str:
-    """The time and the peak memory of some large jobs."""
+    """The time and the peak memory of some large jobs, beside pandas only reading their files."""
     small, large = jobs.network("alarm", 100_000), jobs.network("alarm", 5_000_000)
     fits = [
         (small, []),
@@ -31,22 +32,25 @@ def costs() -> str:
         (large, ["--memory", "200MB"]),
         (jobs.network("link", 10_000), []),
     ]
-    commands = {}
+    rows = []
     for job, flags in fits:
         words = " ".join(["fit", *flags])
-        commands[f"`{words}`: {job.label}"] = ["fit", job.model, job.data, "--alpha", 1, "-o", FITTED, *flags]
+        arguments = ["fit", job.model, job.data, "--alpha", 1, "-o", FITTED, *flags]
+        rows.append(_cost(f"`{words}`: {job.label}", arguments, reading_process(job)))
     million = jobs.network("alarm", 1_000_000)
     for words in ("impute", "score --per-row"):
-        commands[f"`{words}`: {million.label}"] = [*words.split(), jobs.standard("alarm"), million.data]
-    commands["`query`: every marginal of link"] = ["query", jobs.standard("link")]
+        arguments = [*words.split(), jobs.standard("alarm"), million.data, "-o", os.devnull]
+        rows.append(_cost(f"`{words}`: {million.label}", arguments, reading_process(million)))
+    importing = process(sys.executable, "-c", "import pandas")  # a query has no data to read
+    rows.append(_cost("`query`: every marginal of link", ["query", jobs.standard("link"), "-o", os.devnull], importing))
+    return table(["Job", "Time (s)", "pandas alone (s)", "Ratio", "Peak memory (MB)"], rows)
 
-    rows = []
-    for label, arguments in commands.items():
-        output = [] if "-o" in arguments else ["-o", os.devnull]
-        run = watched(*arguments, *output)
-        assert run.exit == 0, run.message
-        rows.append([label, run.seconds, run.peak / MB])
-    return table(["Job", "Time (s)", "Peak memory (MB)"], rows)
+
+def _cost(label: str, arguments: list[object], floor: Callable[[], object]) -> list[object]:
+    run = watched(*arguments)
+    assert run.exit == 0, run.message
+    beside = seconds(floor)
+    return [label, run.seconds, beside, run.seconds / beside, run.peak / MB]
 
 
 def first_runs() -> str:

@@ -37,6 +37,11 @@ def fit_process(job: Job, *flags: object, **settings: object) -> Callable[[], ob
     return process(BNEM, "fit", job.model, job.data, "-o", FITTED, *flags, stderr=subprocess.DEVNULL, **settings)
 
 
+def reading_process(job: Job) -> Callable[[], object]:
+    """A function that starts Python and only reads the job's file with pandas: a floor under any job on that file."""
+    return process(sys.executable, "-c", f"import pandas; pandas.read_csv({str(job.data)!r})")
+
+
 @dataclass
 class Watched:
     """How a process went."""
