@@ -65,7 +65,7 @@ def test_rows_with_scattered_blanks_get_the_dense_answers(shape, blank, load):
     model, values = load(document(variables)), _rows(variables, 40, blank)
     frame = pd.DataFrame(values, columns=list(variables))
     assert bnem.score(model, frame)["log_likelihood"] == approx(log_likelihood(variables, values))
-    for row, filled in zip(values, bnem.impute(model, frame, probabilities=True).to_numpy(float)):
+    for row, filled in zip(values, bnem.impute(model, frame, probabilities=True, allow="wrong-sign").to_numpy(float)):
         mean, covariance = dense_posterior(variables, row)
         assert filled[: len(row)] == approx(mean)
         assert filled[len(row) :] ** 2 == approx(np.diag(covariance), abs=1e-9)
