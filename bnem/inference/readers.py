@@ -15,6 +15,7 @@ from bnem.data.checks import Tally
 from bnem.data.decimal_marks import refuse_ambiguous_marks
 from bnem.data.reading import Encoder, Rows, open_matched, stream_rows
 from bnem.data.sequences import SKIPPED, RowModel, SequenceAssembler
+from bnem.data.sources.base import InMemorySource
 from bnem.data.writing import OutputHeader
 from bnem.errors import BnemError, Notice, Problems, listing
 from bnem.inference import posterior
@@ -232,9 +233,11 @@ def without_trailing_empty_rows(slices: Iterable[OutputRows]) -> Iterator[Output
 
 
 def _end_of_cells(rows: OutputRows) -> int:
-    """Where the empty rows at the end start. In one column, or in a typed source, an empty row is meant as a case."""
-    header, size = rows.rows.matched.source.header, len(rows.answered)
-    if header.typed or len(header.names) == 1 or not size or rows.rows.observed[rows.span][-1]:
+    """Where the empty rows at the end start. In one column, or in a DataFrame, an empty row is meant as a case."""
+    source, size = rows.rows.matched.source, len(rows.answered)
+    header = source.header
+    is_sheet = not header.typed or isinstance(source, InMemorySource)  # text, or a workbook
+    if not is_sheet or len(header.names) == 1 or not size or rows.rows.observed[rows.span][-1]:
         return size
     has_cell = np.zeros(size, bool)
     for position in range(len(header.names)):

@@ -204,3 +204,9 @@ def test_a_noisy_or_gets_the_likeliest_states_of_its_own_variables(load):
     fitted = bnem.fit(load({"variables": variables}), frame)
     blanked = frame.mask(random.random(frame.shape) < 0.4)
     assert bnem.impute(fitted, blanked).equals(bnem.impute(fitted.as_tables(), blanked))
+
+
+def test_the_empty_rows_below_a_workbooks_last_case_stay_empty(run, write):
+    pd.DataFrame({"A": ["a0", "a0", " "], "B": ["b0", None, None]}).to_excel("d.xlsx", index=False)
+    assert run("impute", write("m.yaml", SPLIT), "d.xlsx").stdout.count("a0,b0") == 2
+    assert "a1" not in run("impute m.yaml d.xlsx").stdout
