@@ -363,13 +363,16 @@ def _solve(covariance: Floats, sizes: Floats, along: Floats) -> Floats:
     if not along.shape[1]:
         return along
     units = np.sqrt(np.where(sizes > 0, sizes, 1))
-    spread, directions = np.linalg.eigh(covariance / (units[:, :, None] * units[:, None, :]))
-    collinear = spread[:, 0] < _COLLINEAR
-    if collinear.any():
-        row = int(collinear.argmax())
-        raise _Collinear(row, np.abs(directions[row, :, 0]) > _INVOLVED)
-    rotated = np.einsum("rpd,rp->rd", directions, along / units)
-    return np.einsum("rpd,rd->rp", directions, rotated / spread) / units
+    scaled = covariance / (units[:, :, None] * units[:, None, :])
+    try:
+        np.linalg.cholesky(scaled - _COLLINEAR * np.eye(along.shape[1]))  # a quick test that no eigenvalue is smaller
+    except np.linalg.LinAlgError:
+        spread, directions = np.linalg.eigh(scaled)
+        collinear = spread[:, 0] < _COLLINEAR
+        if collinear.any():
+            row = int(collinear.argmax())
+            raise _Collinear(row, np.abs(directions[row, :, 0]) > _INVOLVED) from None
+    return np.linalg.solve(scaled, (along / units)[:, :, None])[:, :, 0] / units
 
 
 class _Part:
