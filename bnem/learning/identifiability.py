@@ -267,6 +267,9 @@ def _counts_by_state(scope: list[int], sizes: list[int], cases: Cases) -> Floats
         codes = block.values[scope]
         whole_weights = block.weights * (codes >= 0).all(axis=0)
         for own, size, first in zip(codes, sizes, starts_of(sizes)):
+            if size == 1:  # as a continuous variable has. Adding into one bin is slow.
+                counts[:, first] += np.einsum("c,c->", block.weights, own >= 0), whole_weights.sum()
+                continue
             bins = np.maximum(own, -1) + 1  # the first is for what is not known
             counts[0, first : first + size] += np.bincount(bins, block.weights, size + 1)[1:]
             counts[1, first : first + size] += np.bincount(bins, whole_weights, size + 1)[1:]
