@@ -188,7 +188,7 @@ def _summarise_block(cases: Cases, index: int, groups: Sequence[Sequence[int]], 
     if cases.weight_scale != 1:  # the scale is a sum, whose rounding depends on the order
         order_free = order_free._replace(weights=cases.blocks[index].weights)
     order_free_hashes = hashes if order_free is block else _case_hashes(order_free)
-    file_digests = _file_digests(order_free_hashes, block.origins >> LINE_BITS)
+    file_digests = _file_digests(order_free_hashes, block.origins)
     return Summary(
         size=block.size,
         weight=float(block.weights.sum()),
@@ -234,11 +234,14 @@ def _digest(hashes: Ints) -> int:
     return int((hashes * powers).sum(dtype=np.uint64))
 
 
-def _file_digests(hashes: Ints, files: Ints) -> dict[int, int]:
+def _file_digests(hashes: Ints, origins: Ints) -> dict[int, int]:
     """The sum of each file's hashes, modulo WORD. They are scrambled first, or swapping cells would not change it."""
     for multiplier in _SCRAMBLERS:
         hashes = hashes * multiplier
         hashes ^= hashes >> _CASE_SHIFT
+    if len(origins) and (file := int(origins.min()) >> LINE_BITS) == origins.max() >> LINE_BITS:  # as in most blocks
+        return {file: int(hashes.sum(dtype=np.uint64))}
+    files = origins >> LINE_BITS
     starts = np.flatnonzero(np.diff(files, prepend=files[:1] - 1))
     digests: dict[int, int] = {}
     for file, digest in zip(files[starts].tolist(), np.add.reduceat(hashes, starts).tolist()):

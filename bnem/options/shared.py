@@ -35,8 +35,9 @@ RIVALS = ({"alpha", "ess"}, {"weight", "survey_weight"})  # options of one kind,
 
 # Reading.
 
-DEFAULT_MISSING = ("NA", "N/A", "#N/A", "NaN", "NULL", "#NULL!", "<NA>", "\\N", "?", "*")
-DEFAULT_MISSING += (  # a spreadsheet's error cells, which are blanks in a workbook too
+DEFAULT_MISSING = (
+    *("NA", "N/A", "#N/A", "NaN", "NULL", "#NULL!", "<NA>", "\\N", "?", "*"),
+    # A spreadsheet's error cells, which are blanks in a workbook too.
     *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", "#FIELD!", "#BLOCKED!", "#CONNECT!"),
     *("#BUSY!", "#UNKNOWN!", "#GETTING_DATA", "#ERROR!"),
 )
@@ -116,8 +117,8 @@ class ReadOptions(Options):
 
     def less_recorded(self, weight: bool, cluster: bool) -> "ReadOptions":
         """These options without the recorded weight, of either kind, or without the recorded cluster."""
-        absent = [name for name in self.recorded if (cluster if name == "cluster" else weight)]
-        return replace(self, **dict.fromkeys(absent))
+        absent: dict[str, Any] = {name: None for name in self.recorded if (cluster if name == "cluster" else weight)}
+        return replace(self, **absent)
 
     @property
     def weight_column(self) -> str | None:
