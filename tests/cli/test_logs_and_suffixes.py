@@ -111,7 +111,9 @@ def test_save_refuses_a_misleading_suffix():
 def test_a_suffix_that_promises_nothing_else_is_free(run):
     for output in ("m.yaml", "m.txt", "m.json.tmp", "m"):  # JSON is also YAML
         run("fit net.yaml data.csv --format json -o", output)
-        assert json.loads(Path(output).read_text())["fit"] == bnem.load(output).fit
+        record = json.loads(Path(output).read_text())["fit"]
+        del record["options"]["checksum"]  # which is of the file, and no part of the model
+        assert record == bnem.load(output).fit
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no full device")

@@ -139,5 +139,5 @@ def test_warnings_about_the_fit(load, write, samples):
     rugged = bnem.fit(samples / "shoppers.yaml", samples / "shoppers.csv", states={"Segment": 8}, restarts=2)
     assert "local-optimum" in codes(rugged)
     smoothed = bnem.fit("net.yaml", "data.csv", alpha=1, engine="compiled")
-    assert codes(bnem.fit(smoothed, "data.csv", engine="compiled")) == ["options-changed"]
+    assert codes(bnem.fit(smoothed, "data.csv", engine="compiled")) == []  # its prior holds
     assert codes(bnem.fit(smoothed, "data.csv", alpha=1, engine="compiled")) == []
