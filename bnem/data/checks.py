@@ -250,7 +250,12 @@ def tokens_among_their_kind(facts: Facts) -> Iterator[Notice]:
 
 def is_telling(text: str, decimal_comma: bool = False) -> bool:
     """Whether a text may say more than the state or the blank that it is read as."""
-    return text in _COMPANY_OF_A_TOKEN or "." in (numeral(text, decimal_comma) or "")
+    return text in _COMPANY_OF_A_TOKEN or has_fraction(text, decimal_comma)
+
+
+def has_fraction(text: str, decimal_comma: bool) -> bool:
+    """Whether a text is a number with a decimal mark."""
+    return ("." in text or "," in text) and numeral(text, decimal_comma) is not None
 
 
 def unknown_values(facts: Facts) -> Iterator[Notice]:

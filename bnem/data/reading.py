@@ -10,7 +10,7 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import BLANK, Block, Cases, SpillFile, Subset, Values, origins_of
-from bnem.data.checks import Tally, is_telling
+from bnem.data.checks import Tally, has_fraction, is_telling
 from bnem.data.coders import (
     Coded,
     Coder,
@@ -290,14 +290,15 @@ class Encoder:
             _note_first_places(
                 places, column, coded, lambda cell: bool(missing.find(cell)) and coder.names_a_state(cell)
             )
-        if variable.bins:
+        comma = column.header.decimal_comma
+        may_tell = has_fraction if isinstance(coder, DeclaredStates) else is_telling
+        if variable.bins or not any(may_tell(cell.strip(), comma) for cell in column.cells.texts):
             return
         # The user has said what these mean. A declared 1.1 is still noted, since it casts doubt on a 1.10.
         settled = {*self.options.missing, *variable.missing}
         settled.update(text for text, _ in spellings(variable) if text.endswith("0"))
         places = self.tally.telling.setdefault((column.header.place.position, variable.name), {})
-        comma = column.header.decimal_comma
-        _note_first_places(places, column, coded, lambda cell: cell not in settled and is_telling(cell, comma))
+        _note_first_places(places, column, coded, lambda cell: cell not in settled and may_tell(cell, comma))
 
     def _refuse_blank_covariates(self, block: Block, used: Bools, text: TextBlock, place: Place) -> None:
         for codes, variable in zip(block.values, self.model.variables.values()):
