@@ -43,6 +43,7 @@ class Spelling:
         self._matcher = Matcher(spellings(variable), numeric=True)
         self._seen: dict[int, str] = {}  # by state
         self._styles = list(self._each_style())
+        self._texts = self._styles[0]
 
     def observe(self, column: TextColumn) -> None:
         """Take in more of the column. A state keeps the commonest spelling of the first rows that show it."""
@@ -53,13 +54,13 @@ class Spelling:
             states = self._matcher.find(column.texts[at])
             if len(states) == 1:
                 self._seen.setdefault(min(states), unguarded(trimmed(column.texts[at])))
+        # A state that the column has not shown is spelt in the style of those that it has.
+        style = max(self._styles, key=lambda texts: sum(texts[at] == text for at, text in self._seen.items()))
+        self._texts = [self._seen.get(at, text) for at, text in enumerate(style)]
 
     def cells(self, states: Ints) -> NewCells:
-        """Some states as cells. One that the column has not shown is spelt in the style of those that it has."""
-        if self.variable.bins:
-            return as_cells(self.variable, states)
-        style = max(self._styles, key=lambda texts: sum(texts[at] == text for at, text in self._seen.items()))
-        return TextColumn([self._seen.get(at, text) for at, text in enumerate(style)], states)
+        """Some states as cells."""
+        return as_cells(self.variable, states) if self.variable.bins else TextColumn(self._texts, states)
 
     def _each_style(self) -> Iterator[list[str]]:
         """Ways to spell every state, the likeliest first. `values` for all of them is taken for the column's coding."""

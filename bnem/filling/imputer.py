@@ -195,10 +195,12 @@ class Imputer:
         if not decided.all():
             erased = ~decided & ((rows.ahead > 0) | (variable.name in self.job.target))
             new, where = blanked(new, np.repeat(erased, self._repeats)), where | erased
-        return Fill(new, np.repeat(where, self._repeats))
+        return Fill(new, np.repeat(where, self._repeats) if self.job.draws else where)
 
     def _decided(self, name: str, causes: Ints, answered: Bools) -> Bools:
         """[row]: whether a variable's cell may be filled. The others are counted. `causes` is [0 or 1, row]."""
+        if not len(causes):
+            return np.ones(len(answered), bool)
         for cause, cells in zip(*np.unique(causes[(causes > 0) & answered], return_counts=True)):
             self._left_blank[int(cause), name] += int(cells)
         return ~causes.any(axis=0)
