@@ -201,8 +201,18 @@ def _client(address: str) -> "Client":
         distributed.comm.get_address_host_port(address)
     except ValueError as error:
         raise BnemError(f"--scheduler {address} is not an address such as tcp://host:8786 ({error}).") from None
+    opened: concurrent.futures.Future[Client] = concurrent.futures.Future()
+
+    def open_client() -> None:
+        try:
+            opened.set_result(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+        except Exception as error:
+            opened.set_exception(error)
+
+    # Dask's timeout does not cover a scheduler that takes the connection and then says nothing.
+    threading.Thread(target=open_client, daemon=True).start()
     try:
-        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return opened.result(SILENT_SECONDS)
     except (ValueError, TypeError, AssertionError) as error:
         raise SystemFailure(
             f"Cannot talk to the Dask scheduler at {address} ({error}). Its version probably differs from "

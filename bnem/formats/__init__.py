@@ -1,4 +1,4 @@
-"""Models in other tools' formats. docs/formats.md says why no library reads them for us.
+"""Models in other tools' formats. docs/development.md says why no library reads them for us.
 
 `files` chooses the format by suffix. Each vendor has a module or a package (`bif`, `xmlbif`, `genie`, `hugin`,
 `netica`) that defines a `vendor.Format`. Its parser gives a `parsed.ParsedNetwork`, which `reading` checks and turns

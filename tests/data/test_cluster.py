@@ -189,3 +189,5 @@ def test_a_scheduler_that_stops_answering_is_a_system_failure(samples, tmp_path,
 
         with listening(freeze), pytest.raises(SystemFailure, match="has not answered for 3 seconds"):
             bnem.fit(samples / "growth.yaml", samples / "growth.csv", restarts=1000, scheduler=address)
+        with pytest.raises(SystemFailure, match="Cannot reach"):  # it is still frozen
+            bnem.fit("net.yaml", "data.csv", scheduler=address)

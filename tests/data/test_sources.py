@@ -18,7 +18,9 @@ import pyreadstat
 import pytest
 
 import bnem
+from bnem.data.sources.base import TextColumn
 from bnem.data.sources.opening import open_sources, replayable
+from bnem.data.writing import Amended, RowStream, csv_text
 from bnem.errors import Problems
 from bnem.options import ReadOptions
 
@@ -445,3 +447,11 @@ def test_a_note_may_span_lines_but_a_stray_quote_may_not_swallow_rows(run, write
     run("fit net.yaml --strict --alpha 1", write("d.csv", 'A,B,note\na0,b0,"ill,\nthen well"\na1,b1,\n'))
     swallowed = write("d.csv", 'A,B,note\na0,b0,"ill\na1,b1,\na1,b0,well"\n')
     assert "multiline-cell" in run("fit net.yaml", swallowed, exit=2).stderr
+
+
+def test_a_terminal_gets_no_escape_code_and_a_file_gets_the_cell():
+    def text(to_terminal):
+        block = Amended(np.array([2]), {0: TextColumn.of(["\x1b[2Jred"])}, {})
+        return "".join(csv_text(RowStream(["A"], iter([block])), raw=False, to_terminal=to_terminal))
+
+    assert (text(True), text(False)) == ("A\n\\x1b[2Jred\n", "A\n\x1b[2Jred\n")

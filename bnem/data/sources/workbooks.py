@@ -84,10 +84,14 @@ def _sheet_names(workbook: CalamineWorkbook, place: Place, choice: str | None) -
     raise BnemError(f"--sheet {quoted(choice)} is none of its sheets: {listing(map(quoted, visible))}.", place)
 
 
+def _is_too_empty(area: int, filled: int) -> bool:
+    return area > max(_LARGE_AREA, _MOST_AREA_PER_CELL * filled)
+
+
 def _refuse_far_cell(survey: _Survey, sheet: str, place: Place) -> None:
     """Refuse a sheet that would take gigabytes for the empty space around a stray cell."""
     area = (survey.lowest[0] + 1) * (survey.rightmost[1] + 1)
-    if area > max(_LARGE_AREA, _MOST_AREA_PER_CELL * survey.filled):
+    if _is_too_empty(area, survey.filled):
         outermost = " and ".join(dict.fromkeys(map(_cell_name, [survey.lowest, survey.rightmost])))
         raise BnemError(
             f"sheet {quoted(sheet)} has only {counted(survey.filled, 'cell')}, but they reach as far as {outermost}. "
@@ -190,7 +194,7 @@ def _surveys(content: bytes, place: Place) -> dict[str, _Survey]:
 
 _CELL_START = rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,7})"[^>]*+(?<!/)>'
 _FILLED_CELL = re.compile(_CELL_START + rb"(?!\s*</)")
-_FORMULA_START = re.compile(rb"<(?:\w+:)?f[ >/]")
+_ROW_NUMBER = re.compile(rb'<row [^>]*?\br="([0-9]{1,7})"')
 _FORMULA_CELL = re.compile(
     _CELL_START + rb"\s*<(?:\w+:)?f\b[^>]*+>(?:[^<]*+</(?:\w+:)?f>)?\s*(?:<(?:\w+:)?(v|is)\b[^>]*+>([^<]*+))?"
 )
@@ -209,15 +213,9 @@ def _survey_excel(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Survey]]:
 
 def _survey_excel_sheet(xml: bytes, uncalculated: bool) -> _Survey:
     """`uncalculated` says that the workbook asks to be calculated when it is opened."""
-    cells = _FILLED_CELL.findall(xml)
-    if not cells:
-        return _Survey()
-    last_rows = {_column_number(letters): int(row) - 1 for letters, row in dict(cells).items()}
-    lowest = max((row, column) for column, row in last_rows.items())
-    survey = _Survey(len(cells), lowest, rightmost=(last_rows[max(last_rows)], max(last_rows)))
-
+    survey = _Survey() if _is_plainly_compact(xml) else _extent(xml)
     results: dict[int, dict[int, bytes | None]] = {}  # of the formulas, by column and row
-    for formula in _FORMULA_CELL.finditer(xml) if _FORMULA_START.search(xml) else ():
+    for formula in _FORMULA_CELL.finditer(xml) if b"f>" in xml else ():
         letters, row, holder, value = formula.groups()
         is_text = holder == b"is" or (holder and b't="str"' in formula[0])  # only a text may be empty
         results.setdefault(_column_number(letters), {})[int(row) - 1] = value if value or is_text else None
@@ -225,6 +223,25 @@ def _survey_excel_sheet(xml: bytes, uncalculated: bool) -> _Survey:
         placeholders = uncalculated and set(by_row.values()) <= {b"0", b"", None}  # as XlsxWriter leaves
         survey.unsaved[column] = [row for row, value in by_row.items() if value is None or placeholders]
     return survey
+
+
+def _is_plainly_compact(xml: bytes) -> bool:
+    """Whether a quick look shows that no cell is far from the others, which spares a look at each."""
+    last_row = _ROW_NUMBER.match(xml, xml.rfind(b"<row "))
+    if last_row is None or re.search(rb' r="[A-Z]{3}', xml):
+        return False
+    columns = _column_number(b"ZZ" if re.search(rb' r="[A-Z]{2}', xml) else b"Z") + 1
+    return not _is_too_empty(int(last_row[1]) * columns, xml.count(b"</c>"))
+
+
+def _extent(xml: bytes) -> _Survey:
+    """The number of cells that hold something, and the outermost of them."""
+    cells = _FILLED_CELL.findall(xml)
+    if not cells:
+        return _Survey()
+    last_rows = {_column_number(letters): int(row) - 1 for letters, row in dict(cells).items()}
+    lowest = max((row, column) for column, row in last_rows.items())
+    return _Survey(len(cells), lowest, rightmost=(last_rows[max(last_rows)], max(last_rows)))
 
 
 def _attributes(element: Any) -> dict[str, str]:
