@@ -1,4 +1,6 @@
 // Splitting regular CSV into cells, and deduplicating each column's cells. See data/sources/csv_readers.py.
+#include <math.h>
+
 #include "boundary.h"
 
 namespace {
@@ -321,24 +323,37 @@ Index shape_of(Text text, Cell cell) {
   return 8 * (before * (LONGEST_NUMBER + 1) + after) + 4 * has_point + 2 * has_exponent + starts_with_zero;
 }
 
-// Copies the cells that are plain numbers, and "nan" for the others, into the two buffers of an Arrow string array.
-// `bytes` has room for a window after the last.
-void gather_numbers(Text text, Array<const int32_t, 2> spans, Array<int16_t> shapes, Array<int32_t> offsets,
-                    Array<uint8_t> bytes) {
-  Index size = offsets[0] = 0;
+// The float nearest to a plain number that is short and has no exponent, or else NaN. Its digits and its power of ten
+// are then both exact as floats, so their quotient is rounded only once.
+double short_number(Text text, Cell cell) {
+  constexpr Index MOST_BYTES = 15;
+  if (cell.length() > MOST_BYTES) return NAN;
+  int64_t digits = 0, power = 0;  // 0 until the point
+  for (uint8_t byte : text.slice(cell.start + is_sign(text[cell.start]), cell.end)) {
+    if (byte > '9') return NAN;
+    if (byte == '.') power = 1;
+    else digits = 10 * digits + (byte - '0'), power *= 10;
+  }
+  return copysign(double(digits) / max<int64_t>(power, 1), text[cell.start] == '-' ? -1.0 : 1.0);
+}
+
+// Sets each cell's shape, and its value if it is a short number, or else NaN.
+void read_short_numbers(Text text, Array<const int32_t, 2> spans, Array<int16_t> shapes, Array<double> values) {
   for (Index row = 0; row < spans.size(); row++) {
     Cell cell{spans[row, 0], spans[row, 1]};
-    uint8_t *room = bytes.slice(size, size + WINDOW).data;
-    if ((shapes[row] = shape_of(text, cell))) {
-      cell.start += text[cell.start] == '+';
-      auto number = read<Bytes<LONGEST_NUMBER + 1>>(text, cell.start);
-      __builtin_memcpy(room, &number, sizeof number);
-      size += cell.length();
-    } else {
-      __builtin_memcpy(room, "nan", 3);
-      size += 3;
-    }
-    offsets[row + 1] = size;
+    shapes[row] = shape_of(text, cell);
+    values[row] = shapes[row] ? short_number(text, cell) : NAN;
+  }
+}
+
+// Copies some plain numbers into the two buffers of an Arrow string array. `bytes` has room for a window more.
+void gather_numbers(Text text, Array<const int32_t, 2> spans, Array<int32_t> offsets, Array<uint8_t> bytes) {
+  Index size = offsets[0] = 0;
+  for (Index row = 0; row < spans.size(); row++) {
+    Cell cell{spans[row, 0] + (text[spans[row, 0]] == '+'), spans[row, 1]};
+    auto number = read<Bytes<LONGEST_NUMBER + 1>>(text, cell.start);
+    __builtin_memcpy(bytes.slice(size, size + WINDOW).data, &number, sizeof number);
+    offsets[row + 1] = size += cell.length();
   }
 }
 
@@ -356,5 +371,6 @@ KERNEL(scan_rows)
 KERNEL(count_newlines)
 KERNEL(deduplicate_cells)
 KERNEL(join_cells)
+KERNEL(read_short_numbers)
 KERNEL(gather_numbers)
 KERNEL(mark_first_of_each_shape)

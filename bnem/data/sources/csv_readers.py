@@ -237,7 +237,7 @@ def _deduplicated(fill: Callable[[_DistinctCells], int], columns: int, rows: int
 def _continuous_column(raw: bytes, spans: Ints, test: Callable[[Floats], Bools]) -> tuple[TextColumn, Floats]:
     """The cells that stay text, with the others empty, and the values of those others, with NaN for the rest."""
     lengths = spans[:, 1] - spans[:, 0]
-    values, shapes = _plain_numbers(raw, spans, int(lengths.sum()))
+    values, shapes = _plain_numbers(raw, spans)
     needs_text = ~test(values) & (lengths > 0)
     kernels.mark_first_of_each_shape(shapes, needs_text)
 
@@ -248,16 +248,22 @@ def _continuous_column(raw: bytes, spans: Ints, test: Callable[[Floats], Bools])
     return TextColumn(distinct.texts(raw)[0], which).spread(needs_text), values
 
 
-def _plain_numbers(raw: bytes, spans: Ints, size: int) -> tuple[Floats, Ints]:
-    """The float nearest to each cell that is a plain number, or else NaN, and its shape. `size` is their bytes."""
+def _plain_numbers(raw: bytes, spans: Ints) -> tuple[Floats, Ints]:
+    """The float nearest to each cell that is a plain number, or else NaN, and its shape."""
+    values, shapes = np.empty(len(spans)), np.empty(len(spans), np.int16)
+    kernels.read_short_numbers(raw, spans, shapes, values)
+    long = np.flatnonzero(np.isnan(values) & (shapes > 0))
+    if len(long):
+        values[long] = _long_numbers(raw, spans.take(long, axis=0))
+    return values, shapes
+
+
+def _long_numbers(raw: bytes, spans: Ints) -> Floats:
+    """The floats nearest to some plain numbers that have many digits or an exponent."""
     import pyarrow
 
-    rows = len(spans)
-    shapes = np.empty(rows, np.int16)
-    offsets = np.empty(rows + 1, np.int32)
-    digits = np.empty(size + rows * len("nan") + _WINDOW, np.uint8)
-    kernels.gather_numbers(raw, spans, shapes, offsets, digits)
-    floats = pyarrow.StringArray.from_buffers(rows, pyarrow.py_buffer(offsets), pyarrow.py_buffer(digits)).cast(
-        "double"
-    )
-    return np.from_dlpack(floats).copy(), shapes  # `to_numpy` would import pandas
+    offsets = np.empty(len(spans) + 1, np.int32)
+    digits = np.empty((spans[:, 1] - spans[:, 0]).sum() + _WINDOW, np.uint8)
+    kernels.gather_numbers(raw, spans, offsets, digits)
+    texts = pyarrow.StringArray.from_buffers(len(spans), pyarrow.py_buffer(offsets), pyarrow.py_buffer(digits))
+    return np.from_dlpack(texts.cast("double"))  # `to_numpy` would import pandas
