@@ -1,6 +1,5 @@
 """Data sets whose parts lie on the workers of a Dask cluster. Dask rebuilds a lost worker's parts from their tasks."""
 
-import asyncio
 import concurrent.futures
 import copy
 import functools
@@ -162,6 +161,8 @@ def _watching(client: "Client", address: str) -> Iterator[None]:
 
     A thread asks it a question now and then. If no answer comes, closing the client ends whatever call is waiting.
     """
+    import asyncio  # slow, and only a job on a cluster needs it
+
     done = threading.Event()
     silent = threading.Event()
 
