@@ -72,7 +72,12 @@ def assert_same(here, there):
 @pytest.mark.parametrize("name", ["clinic", "habits", "growth"])
 def test_the_answer_equals_the_local_one(cluster, samples, large, name):
     data = large if name == "clinic" else [samples / f"{name}.csv"] * 2
-    assert_same(*(bnem.fit(samples / f"{name}.yaml", data, scheduler=address) for address in (None, cluster[0])))
+    assert_same(
+        *(
+            bnem.fit(samples / f"{name}.yaml", data, allow="repeated-file", scheduler=address)
+            for address in (None, cluster[0])
+        )
+    )
 
 
 def test_states_are_agreed_and_the_bootstrap_is_the_same(cluster, write):

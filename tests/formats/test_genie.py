@@ -38,7 +38,7 @@ def test_a_sequences_columns_survive_genie(run, write):
     run("convert -o m.yaml", write("m.xdsl", GENIE_DYNAMIC))
     write("m.yaml", Path("m.yaml").read_text().replace("sequence: {}", "sequence: {id: town, time: day}"))
     run("convert m.yaml -o back.xdsl")
-    assert bnem.load("back.xdsl").sequence == ("town", "day", None)
+    assert bnem.load("back.xdsl").sequence == ("town", "day", None, None)
 
 
 def test_genie_gets_a_second_state_for_a_variable_of_one(run, write):
