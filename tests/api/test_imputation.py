@@ -182,7 +182,7 @@ def test_a_covariate_is_given_to_sample_and_is_no_target(load):
     drawn = bnem.sample(fitted, 2000, given={"Dose": 0.5}, blank=0.2)
     assert (drawn["Dose"] == 0.5).all() and drawn["Y"].mean() == pytest.approx(5, abs=0.2)
     assert bnem.impute(fitted, frame, target="Y")["Y"].corr(frame["Dose"]) == pytest.approx(1)
-    with pytest.raises(bnem.BnemError, match="`given` Dose=VALUE"):
+    with pytest.raises(bnem.BnemError, match='given={"Dose": VALUE}'):
         bnem.sample(fitted, 1)
     with pytest.raises(bnem.BnemError, match="Dose is a covariate"):
         bnem.impute(fitted, frame, target="Dose")
