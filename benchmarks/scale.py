@@ -1,6 +1,5 @@
 """Whole bnem processes: what jobs cost, the first runs, and a cluster."""
 
-import json
 import os
 import subprocess
 import sys
@@ -88,6 +87,8 @@ def _first_and_tenth(arguments: list[object]) -> tuple[float, float]:
 
 def cluster() -> str:
     """A pass on two Dask workers of this machine, beside a local one."""
+    from distributed import Client
+
     file = WORK / "scheduler.json"
     file.unlink(missing_ok=True)
     shared = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard"]
@@ -97,8 +98,9 @@ def cluster() -> str:
         subprocess.Popen([sys.executable, "-m", "dask", *role, *shared], stderr=subprocess.DEVNULL) for role in roles
     ]
     try:
-        time.sleep(8)
-        address, rows = json.loads(file.read_text())["address"], []
+        with Client(scheduler_file=str(file), timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            address, rows = client.scheduler.address, []
         for job in (jobs.network("alarm", 10_000), jobs.network("alarm", 1_000_000)):
             fit_process(job, "--alpha", 1, "--scheduler", address)()
             rows.append([job.label, *(_time_of_a_round(job, own) for own in (None, address))])
