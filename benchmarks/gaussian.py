@@ -134,7 +134,7 @@ def gaussian_blanks() -> str:
     rows = []
     for work, beside, calls in pairs:
         with threadpool_limits(1):
-            ours, other = medians(calls, 9)
+            ours, other = medians(calls)
         rows.append([work, beside, 1000 * ours, 1000 * other, ours / other])
     return table(["Work", "Beside", "The work (ms)", "Beside (ms)", "Ratio"], rows)
 
