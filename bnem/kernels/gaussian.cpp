@@ -1,6 +1,7 @@
 // Conditioning Gaussian variables on the values that a case observes. inference/mixed/gaussian.py has the method.
 //
 // Most of its loops are short, so compile with: -fno-vectorize -fno-slp-vectorize -fno-unroll-loops
+// The long ones ask for vectors, which checked indices rule out, so also compile with: -Wno-pass-failed
 #include "gaussian.h"
 
 #include <math.h>
