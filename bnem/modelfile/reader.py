@@ -14,7 +14,7 @@ from bnem.modelfile import gaussian, markov, network
 from bnem.modelfile.documents import Bare, line_of, parse_document, with_lines
 from bnem.modelfile.replicates import with_replicates
 
-_FORMATS = ("1", "2")
+_FORMATS = ("1", "2", "3")
 
 # Keys of the fit record.
 _TEXTS = ("method", "engine", "status", "batch")
@@ -95,7 +95,7 @@ def _require_known_format(document: Fields) -> None:
     version = fields.text(document.get("format", "1"), ("format",))
     if version.removesuffix(".0") not in _FORMATS:
         message = (
-            f"this model has format {quoted(version)}, and this bnem reads {' and '.join(_FORMATS)}. Upgrade bnem."
+            f"this model has format {quoted(version)}, and this bnem reads {', '.join(_FORMATS)}. Upgrade bnem."
         )
         raise invalid(("format",), message)
 

@@ -15,7 +15,7 @@ from bnem.modelfile.replicates import written_replicates
 from bnem.text import tidy
 from bnem.variable import Variable
 
-FORMAT = 2
+FORMAT = 3
 _MOST_EXTRAS_SHOWN = 6
 
 Entries = dict[str, object]

@@ -71,7 +71,7 @@ def test_a_model_that_was_edited_is_hand_written(run, write, command, old, new):
     refused(run, FIT, write("m.yaml", run(command).stdout.replace(old, new)), "hand-written")
 
 
-@pytest.mark.parametrize(("old", "new"), [("a1", "a2"), ('"format": 2,', '"format": 2, "name": "Ward",')])
+@pytest.mark.parametrize(("old", "new"), [("a1", "a2"), ('"format": 3,', '"format": 3, "name": "Ward",')])
 def test_so_is_json_that_was_edited(run, write, old, new):
     refused(run, FIT, write("m.json", run(FIT, "--format", "json").stdout.replace(old, new)), "hand-written")
 

@@ -40,7 +40,7 @@ def test_a_model_without_numbers_keeps_its_settings(run, write):
         "variables: {A: {}, X: {family: gaussian, log: true, shared: variance, parents: [A]}, Y: {family: logistic, ridge: 2}}",
     )
     document = run("convert m.yaml").document
-    assert document["format"] == 2 and run("convert net.yaml").document["format"] == 2
+    assert document["format"] == 3 and run("convert net.yaml").document["format"] == 3
     assert document["variables"]["X"] == {"family": "gaussian", "log": True, "parents": ["A"], "shared": ["variance"]}
     assert document["variables"]["Y"] == {"family": "logistic", "parents": [], "ridge": 2}
 

@@ -57,7 +57,7 @@ def test_a_gaussian_networks_intervals_are_near_the_textbooks(load, mixed):
 def test_replicates_do_not_outlive_an_edit(run, write, old, new):
     write("m.yaml", ONE)
     text = run("fit m.yaml - --bootstrap 5 --keep-replicates", stdin="X\nyes\nno\nno\nno\n").stdout
-    assert "format: 2" in text and old in text
+    assert "format: 3" in text and old in text
     write("kept.yaml", text)
     write("edited.yaml", text.replace(old, new))
     assert bnem.load("kept.yaml").replicates.shape == (5, 2)

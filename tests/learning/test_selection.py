@@ -41,7 +41,7 @@ def test_each_row_is_the_fit_with_that_count(run, answers):
     assert fitted.fit["bic"] == rows[1]["bic"] == min(row["bic"] for row in rows)
     assert rows[0]["entropy"] is None and rows[1]["starts_at_best"] == 3
     assert "unidentified" in rows[3]["warnings"] and "With 4 states: " in result.stderr
-    assert Path("f.yaml").read_text().startswith("format: 2")
+    assert Path("f.yaml").read_text().startswith("format: 3")
 
 
 def test_entropy_and_the_smallest_class_follow_from_bayes_rule(answers):

@@ -61,7 +61,7 @@ WIDE = (
         ("variables:\n  A: {states: 99999999999}", 2, "count"),
         ("variables:\n\tA: {}", 2, "tabs"),
         ("variables: {A: {}}\n---\nname: x", 3, "second document"),
-        ("format: 3\nvariables: {A: {}}", 1, "Upgrade"),
+        ("format: 4\nvariables: {A: {}}", 1, "Upgrade"),
         ("cliques: [[A]]", 1, "kind: markov"),
         ("kind: gaussian\nvariables:\n  A: {variance: 0}", 3, "positive"),
         (

@@ -36,7 +36,7 @@ def test_a_released_file_opens_whole(file):
     model = bnem.load(file)
     bnem.save(model, "m.json")
     bnem.save(model, "m.yaml")
-    assert parsed(Path("m.json")) == parsed(Path("m.yaml")) == parsed(file) | {"format": 2}
+    assert parsed(Path("m.json")) == parsed(Path("m.yaml")) == parsed(file) | {"format": 3}
 
 
 @pytest.mark.parametrize("name", TABLES)
