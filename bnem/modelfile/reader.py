@@ -94,9 +94,7 @@ def _model(value: Any) -> Model:
 def _require_known_format(document: Fields) -> None:
     version = fields.text(document.get("format", "1"), ("format",))
     if version.removesuffix(".0") not in _FORMATS:
-        message = (
-            f"this model has format {quoted(version)}, and this bnem reads {', '.join(_FORMATS)}. Upgrade bnem."
-        )
+        message = f"this model has format {quoted(version)}, and this bnem reads {', '.join(_FORMATS)}. Upgrade bnem."
         raise invalid(("format",), message)
 
 
