@@ -2,6 +2,7 @@ import os
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import click
 import pytest
@@ -35,6 +36,7 @@ def test_the_commands_print_what_is_shown(page):
     script = "".join(blocks(page, "bash"))
     if "jq " in script and not shutil.which("jq") and not os.environ.get("CI"):
         pytest.skip("there is no jq on PATH")
+    Path("model.yaml").unlink()  # the pages write their own
     text = page.read_text("utf-8")
     assert text == with_current_output(text), "run `make docs`"
 
@@ -77,6 +79,7 @@ def test_the_crontab_line_is_silent_in_crons_environment(shell, folder):
         ("configs/nightly.yaml", "nightly.yaml"),
     ):
         shutil.copy(source, target)
+    Path("model.yaml").unlink()
     command = (
         line.split(maxsplit=5)[5]
         .replace("/srv/clinic", str(folder))

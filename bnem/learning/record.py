@@ -135,13 +135,14 @@ def as_recorded(options: SomeOptions, model: Model, only: Collection[str] = _REP
     `only` names the options to take from the record. An alpha that --alpha auto chose is taken as its value.
     """
     defaults = vars(type(options)())
-    given = {name: value for name, value in vars(options).items() if value != defaults[name]}
+    given: dict[str, Any] = {name: value for name, value in vars(options).items() if value != defaults[name]}
     wanted = (defaults.keys() & only) - given.keys()
     for rivals in RIVALS:
         if rivals & given.keys():
             wanted -= rivals
     recorded = {name: value for name, value in _options_of(model).items() if name in wanted and value is not None}
-    if columns := tuple(name for name in SAMPLING_DESIGN if name in recorded):
+    columns: list[str] = [name for name in SAMPLING_DESIGN if name in recorded]
+    if columns:
         recorded["recorded"] = (*given.get("recorded", ()), *columns)
     return replace(options, **recorded)
 
