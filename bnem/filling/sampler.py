@@ -58,7 +58,7 @@ def _blocks(posterior: Posterior, case: Evidence, keys: SequenceKeys, job: Sampl
         if job.blank:
             uniforms = for_blanks.random((count, steps, width))
             for at, variable in enumerate(model.declared):
-                own = uniforms[:, :1, at].repeat(steps) if variable.static else uniforms[:, :, at].ravel()
+                own = uniforms[:, :1, at].repeat(steps) if variable.static else uniforms[:, :, at].reshape(-1)
                 columns[at] = _blanked(columns[at], rates[variable.name], own)
         columns = [*_key_columns(keys, np.arange(start, start + count), steps), *columns]
         lines = np.arange(start * steps, (start + count) * steps) + 1

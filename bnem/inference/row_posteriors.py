@@ -66,18 +66,14 @@ class DiscretePosterior(Posterior):
         return self._marginals_of(self._asking(evidence, names), names) if names else {}
 
     def _marginals_of(self, asked: Evidence, names: Sequence[str]) -> dict[str, Floats]:
-        log_evidence, of_all, _ = self._eliminate("marginals", asked)
-        impossible = np.flatnonzero(log_evidence == -np.inf)
-        marginals = {}
-        for name in names:
-            at = self.model.position[name]
-            own = of_all[self._state_at[at] : self._state_at[at + 1]]
-            states = asked.block.values[at]
-            observed = np.flatnonzero(states >= 0)
-            own[states[observed], observed] = 1
-            own[:, impossible] = np.nan
-            marginals[name] = np.minimum(own, 1)
-        return marginals
+        log_evidence, marginals, _ = self._eliminate("marginals", asked)
+        positions = [self.model.position[name] for name in names]
+        states = asked.block.values[positions]
+        which, rows = np.nonzero(states >= 0)  # the observed cells, which elimination leaves out
+        marginals[self._state_at[positions][which] + states[which, rows], rows] = 1
+        np.minimum(marginals, 1, out=marginals)
+        marginals[:, log_evidence == -np.inf] = np.nan
+        return {name: marginals[self._state_at[at] : self._state_at[at + 1]] for name, at in zip(names, positions)}
 
     def moments(self, evidence: Evidence, names: Sequence[str]) -> dict[str, Moments]:
         return {}  # it has no continuous variables
@@ -140,10 +136,12 @@ class DiscretePosterior(Posterior):
     def _draw_barren(self, variable: int, tables: list[Floats], states: Ints, uniforms: Floats) -> None:
         """Where a variable is barren, and so still blank, draw it from its table."""
         barren = np.flatnonzero(states[variable] == BLANK)
-        parents = tuple(states[parent, barren] for parent in self.structure.parents(variable))
-        bounds = np.cumsum(tables[self.structure.own_factor[variable]], axis=-1)[parents]
-        points = uniforms[variable, barren] * bounds[..., -1]
-        states[variable, barren] = (bounds[..., :-1] <= points[:, None]).sum(axis=1)
+        table = tables[self.structure.own_factor[variable]]
+        rows = np.zeros(len(barren), np.intp)
+        for parent, size in zip(self.structure.parents(variable), table.shape):
+            rows = rows * size + states[parent].take(barren)
+        bounds = np.cumsum(table.reshape(-1, table.shape[-1]).T, axis=0).take(rows, axis=1)  # [state, barren row]
+        states[variable, barren] = (bounds[:-1] <= uniforms[variable][barren] * bounds[-1]).sum(axis=0)
 
     def _asking(self, evidence: Evidence, names: Collection[str]) -> Evidence:
         """The evidence with some variables' blanks marked as asked for, so that they are not pruned as barren."""

@@ -57,6 +57,8 @@ class Solver:
     def quantities(self) -> Floats:
         """[scenario, quantity], NaN where the scenario is impossible."""
         question, posterior = self.question, self.posterior
+        if question.discrete and not question.continuous and not question.job.joint:
+            return np.vstack(list(posterior.marginals(question.evidence, question.discrete).values())).T
         possible = np.flatnonzero(self.log_evidence() > -np.inf)
         shape = posterior.model.shape(question.discrete)
         size = math.prod(shape) if question.job.joint else sum(shape) + len(question.continuous)
