@@ -10,10 +10,10 @@ from bnem.api.refusals import as_network, require_served
 from bnem.data.cluster import connect, load_on_cluster
 from bnem.data.loading import Loaded, load_here
 from bnem.errors import Notice
-from bnem.learning.fitted import Fitted, deadline_of, fit_loaded
 from bnem.learning.network import require_counts
 from bnem.learning.overrides import with_overrides
 from bnem.learning.record import under_fresh, with_recorded_columns, with_recorded_prior
+from bnem.learning.whole_fit import Fitted, deadline_of, fit_loaded
 from bnem.model.base import Model
 from bnem.options import CheckJob, FitJob, LearnJob
 

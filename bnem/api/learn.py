@@ -11,9 +11,9 @@ from bnem.api.init import starting_model
 from bnem.api.refusals import as_network, require_served
 from bnem.data.loading import load_here
 from bnem.errors import BnemError, Notice, counted, quoted
-from bnem.learning.fitted import Fitted, Learned, deadline_of, fit_loaded
 from bnem.learning.learner import never_seen
 from bnem.learning.overrides import with_overrides
+from bnem.learning.whole_fit import Fitted, Learned, deadline_of, fit_loaded
 from bnem.model.base import Model
 from bnem.options import FitJob, InitJob, LearnJob, Withheld, split_names
 from bnem.structure.graphs import constraints_of, refuse_contradictions, rewired, unsearched

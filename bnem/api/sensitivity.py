@@ -8,9 +8,9 @@ from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.fit import load_for_fit
 from bnem.api.query import given_values
 from bnem.api.refusals import require_served
-from bnem.learning.fitted import deadline_of
 from bnem.learning.overrides import with_overrides
 from bnem.learning.record import SAMPLING_DESIGN, as_recorded, under_fresh
+from bnem.learning.whole_fit import deadline_of
 from bnem.model.base import Model
 from bnem.options import SensitivityJob, Withheld
 from bnem.questions.given import named_variables

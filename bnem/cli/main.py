@@ -18,7 +18,7 @@ from bnem.version import __version__
 
 if TYPE_CHECKING:
     from bnem.cli.session import Session
-    from bnem.learning.fitted import Fitted
+    from bnem.learning.whole_fit import Fitted
 
 MODEL = click.Argument(["model"], type=FILE)
 DATA = click.Argument(["data"], type=FILE, nargs=-1, required=True)

@@ -12,7 +12,7 @@ from bnem.model.base import Model
 from bnem.model.record import RecordedEdge, SweepRow
 
 if TYPE_CHECKING:  # `show` prints tables too, and need not load the learners
-    from bnem.learning.fitted import Fitted, Learned
+    from bnem.learning.whole_fit import Fitted, Learned
 
 _PARTIAL_CHECKS = {
     "local": "Identifiability was checked around each hidden variable in turn: the model is too large for more.",

@@ -1,1 +1,0 @@
-from bnem.options import QueryJob as QueryJob  # TEMP
