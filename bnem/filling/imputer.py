@@ -19,7 +19,7 @@ from bnem.filling.draws import DrawModels
 from bnem.filling.limits import Limits
 from bnem.filling.undecided import Judge
 from bnem.inference.dispatch import posterior_for
-from bnem.inference.posterior import Evidence, Moments, continuous_cells
+from bnem.inference.posterior import Evidence, Moments, cells_by_name, continuous_cells
 from bnem.inference.readers import Answers, OutputRows, RowReader, without_trailing_empty_rows
 from bnem.model.base import Model
 from bnem.options import ImputeJob
@@ -107,7 +107,7 @@ class Imputer:
         if self.job.probabilities or not self.job.draws:
             moments = self._posterior.moments(evidence, self._modelled_continuous)
         for draws, block in blocks:
-            found = dict(zip(model.variables, block.values)) | continuous_cells(model, block)
+            found = cells_by_name(model, block)
             if not self.job.draws:
                 found |= {name: own.mean for name, own in moments.items()}
             for name, own in zip([*self._discrete, *self._continuous], [*states, *values]):

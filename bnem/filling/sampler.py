@@ -11,7 +11,7 @@ from bnem.data.writing import Amended, Fill, NewCells, RowStream
 from bnem.errors import BnemError
 from bnem.filling.cells import as_cells, blanked
 from bnem.inference.blank_risks import blank_risks
-from bnem.inference.posterior import Evidence, Posterior, continuous_cells
+from bnem.inference.posterior import Evidence, Posterior, cells_by_name
 from bnem.model.base import SequenceKeys
 from bnem.options import SampleJob
 from bnem.progress import announce
@@ -53,7 +53,7 @@ def _blocks(posterior: Posterior, case: Evidence, keys: SequenceKeys, job: Sampl
         announce("sampling", f"{start * steps:,} of {job.n * steps:,} rows")
         count = min(per_block, job.n - start)
         block = posterior.sample(case, count, for_values)
-        drawn = dict(zip(model.variables, block.values)) | continuous_cells(model, block)
+        drawn = cells_by_name(model, block)
         columns = [as_cells(own, drawn[own.name].reshape(steps, count).T.ravel()) for own in model.declared]
         if job.blank:
             uniforms = for_blanks.random((count, steps, width))

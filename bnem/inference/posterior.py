@@ -128,6 +128,11 @@ def continuous_cells(model: Model, block: Block) -> dict[str, Floats]:
     return dict(zip(model.continuous, block.continuous))
 
 
+def cells_by_name(model: Model, block: Block) -> dict[str, Ints | Floats]:
+    """Each variable's cells in a block: its states or, if it is continuous, its values."""
+    return dict(zip(model.variables, block.values)) | continuous_cells(model, block)
+
+
 def require_possible(evidence: Evidence, log_evidence_by_row: Floats) -> None:
     """Raise ImpossibleCase for the first row that the model rules out."""
     impossible = log_evidence_by_row == -np.inf

@@ -11,7 +11,7 @@ from bnem.data.decimal_marks import plain_numbers
 from bnem.data.reading import coder_for
 from bnem.data.sequences import RowModel, with_template_cells
 from bnem.errors import BnemError, listing, near_matches, quoted
-from bnem.inference.posterior import Evidence, continuous_cells
+from bnem.inference.posterior import Evidence, cells_by_name, continuous_cells
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import split_step
@@ -53,16 +53,13 @@ def _given_steps(
     """Each declared variable's cells in one sequence. A name without a step holds in every step."""
     row_model = RowModel.of(template)
 
-    def cells_of(row: Block) -> dict[str, Floats | Ints]:
-        return dict(zip(row_model.variables, row.values)) | continuous_cells(row_model, row)
-
-    blank = cells_of(empty_case(row_model))
+    blank = cells_by_name(row_model, empty_case(row_model))
     cells = {variable.name: blank[variable.name].repeat(steps) for variable in template.declared}
     stated = [(*split_step(template, text, "--given"), value) for text, value in given.items()]
     for name, step, value in sorted(stated, key=lambda one: one[1] or 0):
         if step is not None and step > steps:
             raise BnemError(f"--given names step {step:,} of {name}, and --steps is {steps:,}. Raise it.")
-        (cell,) = cells_of(given_case(row_model, {"--given": {name: value}}, subsets))[name]
+        (cell,) = cells_by_name(row_model, given_case(row_model, {"--given": {name: value}}, subsets))[name]
         cells[name][slice(None) if step is None else step - 1] = cell
     return cells
 

@@ -19,7 +19,7 @@ from bnem.data.cases import Block, place_of
 from bnem.data.sequences import with_template_cells
 from bnem.errors import BnemError
 from bnem.inference.compiled.per_case import explain_planned
-from bnem.inference.posterior import Evidence, Moments, Posterior, require_possible
+from bnem.inference.posterior import Evidence, Moments, Posterior, cells_by_name, require_possible
 from bnem.inference.row_posteriors import DiscretePosterior, IncomingMessage, MixedPosterior
 from bnem.inference.sequence.links import Linker, Part, steps_by_kind
 from bnem.inference.sequence.unrolling import (
@@ -120,7 +120,7 @@ class _Group(NamedTuple):
 
     def cells(self, block: Block) -> Cells:
         """The states and values of some cases of this network, by variable."""
-        return _cells(self.steps.network, block)
+        return cells_by_name(self.steps.network, block)
 
     def marginals(self, names: Sequence[str]) -> dict[str, Floats]:
         """Those of some declared variables in each step: at once or, if that is too wide, one at a time."""
@@ -149,10 +149,6 @@ class _Group(NamedTuple):
                 if network.children[name] or not network.continuous_parents(name):
                     given[network.position[name]] = chosen[name]
         return chosen
-
-
-def _cells(network: BayesianNetwork, block: Block) -> Cells:
-    return dict(zip(network.variables, block.values)) | dict(zip(network.continuous, block.continuous))
 
 
 class _Batch(ABC):
@@ -280,7 +276,7 @@ class _ChainBatch(_Batch):
 
     def _given(self, paths: Ints) -> Iterator[_Group]:
         """The steps with their interface filled in. Each group has its cases once for each of the paths."""
-        all_cells = _cells(self.template, self.block)
+        all_cells = cells_by_name(self.template, self.block)
         cells = {variable.name: all_cells[variable.name] for variable in self.template.declared}
         names = [*self.linker.static, *self.linker.chained]
         for name, sizes in zip(reversed(names), self.linker.hidden_sizes(self.block, names)[::-1]):
