@@ -22,6 +22,7 @@ from bnem.model.base import Model
 from bnem.options import ReadOptions, ScoreJob
 from bnem.scoring.folds import cross_validate, score_loaded
 from bnem.scoring.totals import BatchScore, Score, Totals, cells_per_row, require_predictable, score_batch
+from bnem.threads import Resources
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +41,7 @@ def score(model: ModelLike, data: object, **options: object) -> "Score | pd.Data
         warn(job.policy.judge([*notices, *scored.notices]))
         return scored.result
     with ExitStack() as stack:
-        scorer = Scorer(subject, data_items(data), job, stack)
+        scorer = run_score_per_row(subject, data_items(data), job, stack)
         frame = frame_of(scorer.rows(), data)
     warn(job.policy.judge([*notices, *scorer.reader.notices]))
     return frame
@@ -60,7 +61,7 @@ def run_score(model: Model, data: Sequence[object], job: ScoreJob) -> Scored:
     reading = _reading(model, job)
     if not (job.folds or job.target is not None or reading.survey_weight is not None):
         with ExitStack() as stack:
-            scorer = Scorer(model, data, job, stack)
+            scorer = Scorer(model, data, reading, job.machine.resources, stack)
             return Scored(scorer.total(), scorer.reader.tally, scorer.reader.notices)
     # These need all the cases first: to deal them, to know them again, or to scale their weights.
     if not job.folds:
@@ -72,6 +73,12 @@ def run_score(model: Model, data: Sequence[object], job: ScoreJob) -> Scored:
     if job.folds:
         return Scored(cross_validate(loaded, job.folds, job.seed or 0, job.target), loaded.tally, notices)
     return Scored(score_loaded(loaded, job.target), loaded.tally, notices)
+
+
+def run_score_per_row(model: Model, data: Sequence[object], job: ScoreJob, stack: ExitStack) -> "Scorer":
+    """What scores the rows as they are asked for. The files stay open as long as `stack`."""
+    model = _checked(model, job)
+    return Scorer(model, data, _reading(model, job), job.machine.resources, stack)
 
 
 def _reading(model: Model, job: ScoreJob) -> ReadOptions:
@@ -91,11 +98,12 @@ def _checked(model: Model, job: ScoreJob) -> Model:
 class Scorer:
     """Scores the rows as they are read, while `stack` keeps the files open. Ask once, for either `rows` or `total`."""
 
-    def __init__(self, model: Model, data: Sequence[object], job: ScoreJob, stack: ExitStack) -> None:
-        model = _checked(model, job)
-        self.reader = reader_for(model, data, _reading(model, job), job.machine.resources, stack)
+    def __init__(
+        self, model: Model, data: Sequence[object], reading: ReadOptions, resources: Resources, stack: ExitStack
+    ) -> None:
+        self.reader = reader_for(model, data, reading, resources, stack)
         self.totals = Totals(model, target=None)  # of the rows that have been read
-        self._posterior = posterior_for(model, job.machine.memory)
+        self._posterior = posterior_for(model, resources.memory)
         self._cells_per_row = cells_per_row(model, target=None)
 
     def total(self) -> Score:

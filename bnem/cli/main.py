@@ -248,7 +248,7 @@ def score(session: "Session", job: options.ScoreJob, path: str, data: Paths) -> 
       bnem score fitted.yaml new.csv --per-row -o scored.csv
       bnem score fitted.yaml data.csv --target Admitted --folds 10
     """
-    from bnem.api.score import Scorer, run_score
+    from bnem.api.score import run_score, run_score_per_row
     from bnem.display.score import IN_SAMPLE, score_summary, score_text
     from bnem.display.summaries import reading_summary
 
@@ -256,7 +256,7 @@ def score(session: "Session", job: options.ScoreJob, path: str, data: Paths) -> 
         raise click.UsageError("--per-row writes CSV, so --format does not go with it, and --raw goes only with it.")
     model = session.load(path)
     if job.per_row:
-        scorer = Scorer(model, data, job, session)
+        scorer = run_score_per_row(model, data, job, session)
         session.write_rows(scorer.rows(), scorer.reader)
         session.finish(reading_summary(scorer.reader.tally), score_summary(scorer.totals.result()))
     else:
