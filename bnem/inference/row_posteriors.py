@@ -355,17 +355,20 @@ class MixedPosterior(DiscretePosterior):
 
     def _planned(self, evidence: Evidence, structure: Structure, together: Sequence[str]) -> Iterator[_Part]:
         """The continuous variables in `together` are integrated jointly, so that their covariances can be had."""
-        key = (
-            None if structure is self.structure else structure,
-            *map(tuple, (evidence.subsets, evidence.sources, together)),
-        )
-        if key not in self._lowerings:  # making one takes long in a wide network
-            interface = None if self.message is None else self.message.variables
-            subsets, sources = list(evidence.subsets), evidence.sources
-            self._lowerings[key] = Lowering(self.network, structure, {}, subsets, sources, together, interface)
-        lowering = self._lowerings[key]
+        lowering = self._lowering(evidence, structure, together)
         for rows in lowering.split(evidence.block):
             yield _Part(rows, lowering, lowering.chunk(evidence.block.select(rows), self.memory))
+
+    def _lowering(self, evidence: Evidence, structure: Structure, together: Sequence[str]) -> Lowering:
+        """Making one takes long in a wide network, so the last of each kind is kept while it suits the evidence."""
+        key = (None if structure is self.structure else structure, tuple(together))
+        subsets, sources = list(evidence.subsets), list(evidence.sources)
+        lowering = self._lowerings.get(key)
+        if lowering is None or lowering.subsets != subsets or lowering.sources != sources:
+            interface = None if self.message is None else self.message.variables
+            lowering = Lowering(self.network, structure, {}, subsets, sources, together, interface)
+            self._lowerings[key] = lowering
+        return lowering
 
 
 class QueryPosterior(MixedPosterior):
