@@ -55,6 +55,8 @@ class RecordedOptions(TypedDict, total=False):
     tier: list[str]
     max_parents: int | None
     edge_bootstrap: int | None
+    chosen_families: list[str]  # the variables whose family the search chose
+    target: str  # what the network was made to predict
     identifiability: str  # how it was checked, if the model is too large for the full check
     version: str
     batches: list[str]  # the fingerprints of the data that the model has learned from
@@ -80,10 +82,17 @@ class SweepRow(TypedDict, total=False):
     warnings: list[str]  # their codes
 
 
-# An edge of a network whose edges were learned. `gain` is None if time ran out before it was measured.
+# An edge of a network whose edges were learned. `gain` is None if it was not measured. A `kept` edge was given.
 RecordedEdge = TypedDict(
     "RecordedEdge",
-    {"from": str, "to": str, "gain": float | None, "directed": bool, "confidence": NotRequired[float]},
+    {
+        "from": str,
+        "to": str,
+        "gain": float | None,
+        "directed": bool,
+        "kept": NotRequired[bool],
+        "confidence": NotRequired[float],
+    },
 )
 
 
@@ -141,3 +150,24 @@ def undirected_edges(record: FitRecord | None, edges: Iterable[tuple[str, str]])
     """Those of a model's edges that `learn` found and could not direct. One that has since been reversed is not."""
     guessed = {(edge["from"], edge["to"]) for edge in (record or {}).get("edges", []) if not edge["directed"]}
     return [edge for edge in edges if edge in guessed]
+
+
+def has_learned_edges(record: FitRecord | None) -> bool:
+    """Whether the data chose a model's edges. It has done so even if it chose none."""
+    return record is not None and "edges" in record
+
+
+def given_edges(record: FitRecord | None, edges: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Those of a model's edges that a person gave, before the search or after it."""
+    found = {(edge["from"], edge["to"]) for edge in (record or {}).get("edges", []) if not edge.get("kept")}
+    return [edge for edge in edges if edge not in found]
+
+
+def learned_edges(what: str, way_round: str = "") -> Notice:
+    """The doubt about `what`, such as "the intervals", where it would take learned edges for known ones."""
+    message = (
+        f"{what} would take the model's edges as known, but `learn` chose them from the data. "
+        "A link that it left out would count as exactly 0."
+    )
+    vouch = "Add each edge that could matter to your question, and fit with --known-edges."
+    return Notice("learned-edges", message, advice=f"{way_round} {vouch}".lstrip(), stops=True)
