@@ -21,6 +21,7 @@ from bnem.families.base import (
     FamilyParameters,
     FamilyStart,
     Figure,
+    FreeCoordinates,
     Line,
     Orders,
     Prior,
@@ -32,6 +33,7 @@ from bnem.families.base import (
     centres_and_scales,
 )
 from bnem.fields import ESTIMATE, INTERVAL, Ends, Fields, RowIndex
+from bnem.text import tidy
 from bnem.variable import Node, assignment
 
 # A row holds the weights of the continuous parents, and then these two.
@@ -59,6 +61,17 @@ _VALUE_ROUNDING = 1e-15
 _SUM_ROUNDING = 1e-14
 # A latent class that has shrunk onto hardly more cases than it has parameters is no estimate either.
 _SPURIOUS_VARIANCE = 1e-3
+_FINEST_RESOLUTION = 1e-5  # of the values' range
+
+
+def resolution_of(values: Floats) -> float:
+    """The longest step that parts any two values a whole number of times, such as 0.1, or 5 for multiples of 5.
+
+    For values that were never rounded it is a power of ten far below their spread. They must not all be equal.
+    """
+    gaps = values[~np.isnan(values)] - np.nanmin(values)
+    finest = math.floor(math.log10(_FINEST_RESOLUTION * gaps.max()))
+    return float(f"{np.gcd.reduce(np.round(gaps / 10.0**finest).astype(np.int64))}e{finest}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +79,12 @@ class Gaussian(Family):
     """A linear regression with normal noise in each row. The rows may share their weights, or their variance."""
 
     key: ClassVar[str] = "gaussian"
-    file_keys: ClassVar[tuple[str, ...]] = ("log", "shared", "fixed", "regressions", *_REGRESSION_KEYS)
+    file_keys: ClassVar[tuple[str, ...]] = ("log", "shared", "resolution", "fixed", "regressions", *_REGRESSION_KEYS)
     continuous: ClassVar[bool] = True
 
     shared_weights: bool = False
     shared_variance: bool = False
+    resolution: float = 0  # the step to which the values are rounded, which keeps a fitted variance from 0
     rows: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # empty until the parents' states are known
     n: Floats | None = None  # [row]: the expected number of cases behind it
 
@@ -83,6 +97,11 @@ class Gaussian(Family):
     def shared(self) -> list[str]:
         """What the rows share, in the words of a model file."""
         return [word for word, chosen in zip(_SHAREABLE, (self.shared_weights, self.shared_variance)) if chosen]
+
+    def least_variance(self, unit: Unit) -> float:
+        """The variance of the error of rounding, in standard units. That of a logarithm is taken at the centre."""
+        step = self.resolution / math.exp(unit.centre) if self.node.variable.log else self.resolution
+        return (step / unit.scale) ** 2 / 12
 
     def parameters(self) -> Floats:
         return self.rows.ravel()
@@ -128,7 +147,8 @@ class Gaussian(Family):
             if word not in _SHAREABLE:
                 message = f"{fields.label((*path, 'shared'))} has {quoted(word)}.{suggestion(word, _SHAREABLE)}"
                 raise invalid((*path, "shared"), message)
-        return cls(shared_weights="weights" in shared, shared_variance="variance" in shared)
+        resolution = fields.optional_number(given, "resolution", path, 0) or 0
+        return cls(shared_weights="weights" in shared, shared_variance="variance" in shared, resolution=resolution)
 
     def read(self, given: Fields) -> Self | None:
         regressions = list(_given_regressions(self.node, given))
@@ -151,6 +171,8 @@ class Gaussian(Family):
 
     def written(self) -> dict[str, object]:
         entries: dict[str, object] = {"shared": self.shared} if self.shared else {}
+        if self.resolution:
+            entries["resolution"] = tidy(self.resolution)
         if not self.rows.size:
             return entries
         if not self.node.discrete:
@@ -187,7 +209,7 @@ class Gaussian(Family):
         return GaussianParameters(families, units)
 
     def unlearned(self) -> Self:
-        return type(self)(self.shared_weights, self.shared_variance, node=self.node)
+        return type(self)(self.shared_weights, self.shared_variance, self.resolution, node=self.node)
 
     @property
     def has_edge_score(self) -> bool:
@@ -387,6 +409,7 @@ class _Part:
         self.discrete = node.discrete
         self.has_classes = any(parent.latent for parent in self.discrete)
         self.unit = units.get(self.name, Unit())
+        self.least_variance = family.least_variance(self.unit)
         self.parent_centres, self.parent_scales = centres_and_scales(units, self.parents)
         self.at = first + self._positions()  # [row, parameter]: where it lies in theta
         self.statistics_span = slice(first_statistic, first_statistic + family.statistics_size)
@@ -449,6 +472,8 @@ class _Part:
         """The error for a variance that has gone to zero."""
         own_variance = bool(self.discrete) and not self.family.shared_variance
         other_way = "give it `shared: [variance]`, " if own_variance else ""
+        if not self.has_classes and not self.family.resolution:
+            other_way += "give the step of its values as `resolution`, "
         if self.has_classes:
             other_way += "use fewer classes, "
         return DegenerateFit(
@@ -489,6 +514,7 @@ class _Stack:
         self.at = np.concatenate([variable.at for variable in variables])
         self.statistics_at = np.r_[*(variable.statistics_span for variable in variables)]
         self.coarseness = np.array([variable.coarseness() for variable in variables])[self.owner]
+        self.least_variances = np.array([variable.least_variance for variable in variables])[self.owner]
         self.may_be_spurious = np.array([own.has_classes and not self.shared_variance for own in variables])[self.owner]
 
     def m_step(self, theta: Floats, statistics: Floats) -> Floats:
@@ -509,14 +535,15 @@ class _Stack:
         else:
             rows[used, WEIGHTS] += better.weight_changes
         rows[used, INTERCEPT] += better.intercept_changes
-        collapsed = self._has_collapsed(used, rows[used, WEIGHTS], better.variances, of_used)
+        variances = np.maximum(better.variances, self.least_variances[used])
+        collapsed = self._has_collapsed(used, rows[used, WEIGHTS], variances, of_used)
         if collapsed.any():
             variable, row = self._place(used[collapsed.argmax()])
             raise variable.collapse(row)
         if self.shared_variance:
-            rows[:, VARIANCE] = np.log(better.variances[0])
+            rows[:, VARIANCE] = np.log(variances[0])
         else:
-            rows[used, VARIANCE] = np.log(better.variances)
+            rows[used, VARIANCE] = np.log(variances)
         return rows
 
     def _has_collapsed(self, used: Ints, weights: Floats, variances: Floats, statistics: GaussianStatistics) -> Bools:
@@ -550,8 +577,11 @@ class GaussianParameters(FamilyParameters):
         self._score_positions = np.hstack([variable.score_positions() for variable in self.variables])
         self._is_log_variance = np.zeros(self.size, bool)
         self.free = np.zeros(self.size, bool)
+        self._lowest = np.full(self.size, -np.inf)  # [entry of theta]
         for variable in self.variables:
             self._is_log_variance[variable.at[:, VARIANCE]] = True
+            if variable.least_variance and not variable.fixed:
+                self._lowest[variable.at[:, VARIANCE]] = np.log(variable.least_variance)
             self.free[variable.at] = not variable.fixed
         self.count = int(self.free.sum())
 
@@ -594,7 +624,7 @@ class GaussianParameters(FamilyParameters):
     def start(self, observed: Floats, hidden: Collection[str], plain: bool) -> FamilyStart:
         """Independent columns where nothing is given. Next to a hidden variable that is a saddle point."""
         given = self.theta_of({variable.name: variable.family for variable in self.variables})
-        base = np.nan_to_num(given)
+        base = np.maximum(np.nan_to_num(given), self._lowest)
         near_hidden = np.zeros(self.size, bool)
         tells_nothing = np.isnan(given)
         for variable in self.learned:
@@ -610,7 +640,13 @@ class GaussianParameters(FamilyParameters):
         own, variance, by_residual, cases = self._score_positions
         scaled = statistics[by_residual] / np.exp(theta[variance])
         scores = np.where(own == variance, (scaled - statistics[cases]) / 2, scaled)
-        return np.where(self.free, np.bincount(own, scores, self.size), 0)
+        return np.where(self.free & (next_theta > self._lowest), np.bincount(own, scores, self.size), 0)
+
+    def theta_at(self, coordinates: Floats, next_theta: Floats) -> Floats:
+        return np.where(self.free & (next_theta > self._lowest), np.maximum(coordinates, self._lowest), next_theta)
+
+    def free_coordinates(self, theta: Floats, movable: Bools, statistics_size: int) -> FreeCoordinates:
+        return super().free_coordinates(theta, movable & (theta > self._lowest), statistics_size)
 
     def safe_share(self, move: Floats) -> float:
         return _LONGEST_MOVE / max(float(np.abs(move[self._is_log_variance]).max()), _LONGEST_MOVE)
@@ -628,6 +664,8 @@ class GaussianParameters(FamilyParameters):
     def suspicions(self, theta: Floats, statistics: Floats) -> Iterator[Suspicion]:
         """EM nears a maximum at zero variance ever more slowly, so a far smaller variance is tried directly."""
         for variable in self.learned:
+            if variable.family.resolution:  # which gives the likelihood a maximum
+                continue
             at = variable.at[:, VARIANCE]
             row = int(theta[at].argmin())
             if theta[at[row]] < math.log(_SUSPECT_VARIANCE) and variable.own(statistics).cases[row] >= NO_DATA:
