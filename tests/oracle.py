@@ -1,6 +1,7 @@
 """Odd but legal random models, and answers from their enumerated joint, which share no code with the engines."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,11 @@ def random_field(seed):
     return MarkovField(
         variables=variables, cliques=tuple(Clique(s, potential=random.gamma(4, size=n)) for s, n in zip(scopes, cells))
     )
+
+
+def as_tables(network):
+    """The same distribution with every family written out as a table."""
+    return replace(network, families={name: network.as_table(name) for name in network.variables}, replicates=None)
 
 
 def factors(model):

@@ -75,13 +75,6 @@ class Block(NamedTuple):
         """The memory that the arrays take."""
         return sum(array.nbytes for array in self if array is not None)
 
-    def padded(self, variables: int) -> "Block":
-        """With blank cells for an engine's helper variables, up to so many variables in all."""
-        if len(self.values) == variables:
-            return self
-        blanks = np.full((variables - len(self.values), self.size), BLANK, self.values.dtype)
-        return self._replace(values=np.vstack([self.values, blanks]))
-
     @property
     def blank(self) -> Bools:
         """Whether each cell is blank, as a [variable, case] array."""
@@ -184,7 +177,6 @@ class Cases:
     sources: Sequence[str] = ()  # their names, by position
     # For variables whose states came from the data: from order of appearance to final order, then BLANK.
     recoding: Mapping[int, Ints] = field(default_factory=dict)
-    padded_to: int | None = None  # see `Block.padded`
     weight_scale: float = 1.0  # multiplies the weights as they were read
     # By the position of a source: the variables that have no column there, and so no blanks for a risk to weigh.
     absent: Mapping[int, frozenset[int]] = field(default_factory=dict)
@@ -201,8 +193,6 @@ class Cases:
 
     def __getitem__(self, index: int) -> Block:
         block = self.blocks[index]
-        if self.padded_to is not None:
-            block = block.padded(self.padded_to)
         if self.weight_scale != 1:
             block = block._replace(weights=block.weights * self.weight_scale)
         if not self.recoding:

@@ -117,7 +117,7 @@ def completions(
     block = evidence.block
     observed = block.values >= 0
     structure = Structure.of_network(network)
-    barren = structure.barren(block.padded(len(structure.sizes)).values)
+    barren = structure.barren(structure.with_helpers(block.values))
     draws = 1 if observed.all() else min(_MOST_DRAWS, math.ceil(_CASES_IN_ALL_DRAWS / block.size))
     completed = []
     for filled in _filled(network, evidence, draws, memory, random):

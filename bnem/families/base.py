@@ -191,12 +191,16 @@ class Family(ABC):
         """Whether its factor is worked out case by case."""
         return False
 
-    def helpers(self) -> dict[str, int]:
-        """Hidden variables that its factors need and users never see, with their numbers of states. Parents first."""
-        return {}
+    @property
+    def lowest_state(self) -> int | None:
+        """If it lowers to a chain, as noisy_max.py describes: the state from which its parents raise it."""
+        return None
 
     def scopes(self) -> list[Scope]:
-        """The factors that it lowers to, each the distribution of its last variable. Case by case there are none."""
+        """The factors that it lowers to, each the distribution of its last variable. Case by case there are none.
+
+        The helpers of a chain go by their variable's name.
+        """
         return [] if self.by_case else [self.node.scope]
 
     def factors(self) -> Floats:

@@ -3,22 +3,25 @@
 Each parent that is present raises the variable to a state of its own, independently of the others, and so does a
 *leak*, which stands for all other causes. The variable takes the highest.
 
-It lowers to a chain. A hidden helper holds the highest state so far, and each parent has one small factor from one
-helper to the next. So no table grows with the number of parents.
+It lowers to a *chain*. A *helper*, a variable that users never see, holds the highest state so far, and each parent has
+one small factor, its *link*, from one helper to the next. So no table grows with the number of parents. The links may
+be taken in any order, and inference/structure.py strings them together.
 
 A model file has its `leak`, and under `strengths` each parent's states. For noisy-OR each is the probability of causing
 the variable. For noisy-MAX it is a probability for each state. `n` and `ci` repeat that layout.
 """
 
+import functools
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from bnem import fields
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, starts_of
 from bnem.errors import KeyPath, Notice, Problem, invalid, listing, quoted, suggestion
 from bnem.families.base import (
     NO_DATA,
@@ -100,7 +103,14 @@ class NoisyMax(Family):
         return terms
 
     def distribution(self, values: Mapping[str, Floats], cases: int) -> Floats:
-        return _Chain(self).outcome(self.rows, [values[parent.name] for parent in self.node.parents], cases)
+        states = len(self.node.states)
+        leak, links = np.split(self.factors(), [states])
+        links = links.reshape(-1, states, states)  # [state of each parent in turn, before, after]
+        highest = np.tile(leak, (cases, 1))
+        for parent in self.node.parents:
+            highest = np.einsum("cb,cba->ca", highest, links[values[parent.name]])
+            links = links[len(parent.states) :]
+        return highest.T
 
     def faults(self) -> Iterator[Problem]:
         node = self.node
@@ -208,16 +218,16 @@ class NoisyMax(Family):
         causes = json.dumps([term.given for term in self.terms()]).encode()
         return causes + Family.fingerprint(self.with_parameters(np.round(self.rows, _FINGERPRINT_DIGITS)))
 
-    def helpers(self) -> dict[str, int]:
-        # No variable of a model can have a NUL in its name, since no header can.
-        return {f"{self.node.name}\0{step}": len(self.node.states) for step in range(len(self.node.parents))}
+    @property
+    def lowest_state(self) -> int:
+        return self.absent_state(self.node.variable)
 
     def scopes(self) -> list[Scope]:
-        chain = [*self.helpers(), self.node.name]
-        return [(chain[0],), *zip(chain, self.node.variable.parents, chain[1:])]
+        name = self.node.name
+        return [(name,), *((parent, name, name) for parent in self.node.variable.parents)]
 
     def factors(self) -> Floats:
-        return _Chain(self).factors(self.rows)
+        return _Cells.of(self).factors(self.parameters())
 
     @property
     def factors_size(self) -> int:
@@ -279,107 +289,103 @@ class NoisyOr(NoisyMax):
         if acts.min() < 0 or acts.max() > 1:
             raise fields.wrong(value, path, "a probability, from 0 to 1")
         row = np.array([acts, acts])
-        row[self.absent_state(self.node.variable)] = 1 - np.flip(acts)
+        row[self.lowest_state] = 1 - np.flip(acts)
         return row
 
     def _written_row(self, row: Floats) -> object:
-        return fields.written_entry(row[1 - self.absent_state(self.node.variable)])
+        return fields.written_entry(row[1 - self.lowest_state])
 
     def _shown_states(self) -> list[int]:
-        return [1 - self.absent_state(self.node.variable)]
+        return [1 - self.lowest_state]
 
 
-class _Chain:
-    """One variable's factors: P(highest after a parent | highest before it, that parent's state)."""
+class _Cells(NamedTuple):
+    """How the cells of some chains' factors follow from their parameters. Each is a sum of parameters, or a constant.
 
-    def __init__(self, family: NoisyMax) -> None:
-        self.states = len(family.node.states)
-        self.absent = family.absent_state(family.node.variable)
-        # For each parent, the row that each of its states takes. The absent one takes a last row, which does nothing.
-        self.rows_of_parents = []
-        self.rows = 1
-        for parent in family.node.parents:
-            present = np.arange(len(parent.states)) != family.absent_state(parent)
-            self.rows_of_parents.append(np.where(present, self.rows + np.cumsum(present) - 1, -1))
-            self.rows += int(present.sum())
-        states = np.arange(self.states)
-        higher = np.maximum if self.absent == 0 else np.minimum
-        self.raised = higher.outer(states, states)[:, :, None] == states  # [before, the cause's own, after]
+    P(after | before, a cause) adds up the cause's chances of each state that would raise `before` to `after`.
+    """
 
-    def _with_idle_row(self, rows: Floats) -> Floats:
-        return np.vstack([rows, np.arange(self.states) == self.absent])
+    constants: Floats  # [cell]: 1 where an absent parent leaves the state as it was
+    cells: Ints  # [term of a sum]
+    parameters: Ints  # [term]
 
-    def _link(self, rows: Floats) -> Floats:
-        """[before, parent's state, after], from the rows of that parent's states."""
-        return np.einsum("xh,bha->bxa", rows, self.raised)
+    @classmethod
+    def of(cls, family: NoisyMax) -> "_Cells":
+        """Those of one variable: the leak's factor, and then the links."""
+        parents = tuple((len(parent.states), family.absent_state(parent)) for parent in family.node.parents)
+        return _cells_of_chain(len(family.node.states), family.lowest_state, parents)
 
-    def factors(self, rows: Floats) -> Floats:
-        """The cells of the leak's factor and of each parent's, end to end."""
-        rows = self._with_idle_row(rows)
-        return np.concatenate([rows[0], *(self._link(rows[own]).ravel() for own in self.rows_of_parents)])
+    @classmethod
+    def joined(cls, chains: Sequence["_Cells"], first_parameters: Ints) -> "_Cells":
+        """Those of several variables, end to end."""
+        first_cells = starts_of([len(chain.constants) for chain in chains])
+        return cls(
+            np.concatenate([chain.constants for chain in chains]),
+            np.concatenate([first + chain.cells for first, chain in zip(first_cells, chains)]),
+            np.concatenate([first + chain.parameters for first, chain in zip(first_parameters, chains)]),
+        )
 
-    def outcome(self, rows: Floats, parents: Sequence[Ints], cases: int) -> Floats:
-        """[state, case]: the variable's probabilities, given each parent's state in each case."""
-        rows = self._with_idle_row(rows)
-        highest = np.tile(rows[0], (cases, 1))
-        for own, states in zip(self.rows_of_parents, parents):
-            highest = np.einsum("cb,bca->ca", highest, self._link(rows[own])[:, states])
-        return highest.T
+    def factors(self, theta: Floats) -> Floats:
+        """[cell]: its probability."""
+        return self.constants + np.bincount(self.cells, theta[self.parameters], len(self.constants))
 
-    def row_counts(self, rows: Floats, counts: Floats) -> Floats:
-        """[row, state]: how often each cause alone would have led to each state, given the counts of the factors."""
-        rows = self._with_idle_row(rows)
-        found = np.zeros(rows.shape)
-        found[0] = counts[: self.states]
-        first = self.states
-        for own in self.rows_of_parents:
-            link = self._link(rows[own])
-            link_counts = counts[first : first + link.size].reshape(link.shape)
-            found[own] = rows[own] * np.einsum("bxa,bha->xh", link_counts / np.where(link > 0, link, 1), self.raised)
-            first += link.size
-        return found[:-1]
+    def counts(self, theta: Floats, cell_counts: Floats) -> Floats:
+        """[parameter]: how often its cause alone would have led to its state. A cell's terms share its count."""
+        factors = self.factors(theta)
+        shares = theta[self.parameters] / np.where(factors > 0, factors, 1)[self.cells]
+        return np.bincount(self.parameters, shares * cell_counts[self.cells], len(theta))
+
+
+@functools.lru_cache  # the findings of a large network have few layouts between them
+def _cells_of_chain(states: int, lowest: int, parents: tuple[tuple[int, int], ...]) -> _Cells:
+    """Each of `parents` is its number of states, and the absent one."""
+    acts = np.array([state != absent for size, absent in parents for state in range(size)], bool)
+    own = np.arange(states)
+    raised = (np.maximum if lowest == 0 else np.minimum).outer(own, own)  # [before, the cause's own state]
+    rows_at = states * (1 + np.arange(len(acts) * states)).reshape(-1, states)  # [parent's state, before]
+    constants = np.zeros(states * (1 + rows_at.size))
+    constants[rows_at[~acts] + own] = 1
+    cells = rows_at[acts, :, None] + raised  # [cause, before, its own state]
+    parameters = states * (1 + np.arange(len(cells)))[:, None, None] + own
+    return _Cells(constants, np.append(own, cells), np.append(own, np.broadcast_to(parameters, cells.shape)))
 
 
 class _Effect(NamedTuple):
-    """One variable's part of theta and of the statistics."""
+    """One variable's part of theta."""
 
     family: NoisyMax
-    chain: _Chain
     span: slice
-    statistics_span: slice
 
     def rows(self, theta: Floats) -> Floats:
-        return theta[self.span].reshape(self.chain.rows, self.chain.states)
-
-    def row_counts(self, theta: Floats, statistics: Floats) -> Floats:
-        return self.chain.row_counts(self.rows(theta), statistics[self.statistics_span])
+        return theta[self.span].reshape(-1, len(self.family.node.states))
 
 
 class NoisyMaxParameters(RowParameters):
     """Each variable's rows in turn. The sufficient statistics are the expected counts of the chains' factors."""
 
     def __init__(self, families: Sequence[NoisyMax], prior: Prior) -> None:
-        self.effects: dict[str, _Effect] = {}
-        span = statistics_span = slice(0, 0)
-        lengths, learned, pseudo_counts = [], [], []
-        for family in families:
-            variable, chain = family.node.variable, _Chain(family)
-            cells = chain.rows * chain.states
-            span = slice(span.stop, span.stop + cells)
-            statistics_span = slice(statistics_span.stop, statistics_span.stop + family.statistics_size)
-            self.effects[variable.name] = _Effect(family, chain, span, statistics_span)
-            alpha = prior.alpha + prior.ess / cells if variable.alpha is None else variable.alpha
-            lengths.append(np.full(chain.rows, chain.states))
-            learned.append(np.full(cells, not variable.fixed))
-            pseudo_counts.append(np.full(cells, alpha))
-        super().__init__(np.concatenate(lengths), np.concatenate(learned), allowed=np.ones(span.stop, bool))
-        self.pseudo_counts = np.concatenate(pseudo_counts) * self.learned
+        variables = [family.node.variable for family in families]
+        states = np.array([len(variable.states) for variable in variables])
+        rows = np.array([1 + sum(len(parent.states) - 1 for parent in family.node.parents) for family in families])
+        sizes = rows * states
+        starts = starts_of(sizes)
+        self.effects = {
+            family.node.name: _Effect(family, slice(*span)) for family, span in zip(families, pairwise(starts.tolist()))
+        }
+        self.cells = _Cells.joined([_Cells.of(family) for family in families], starts)
+        learned = np.repeat([not variable.fixed for variable in variables], sizes)
+        super().__init__(np.repeat(states, rows), learned, allowed=np.ones(len(learned), bool))
+        alphas = [
+            prior.alpha + prior.ess / size if variable.alpha is None else variable.alpha
+            for variable, size in zip(variables, sizes)
+        ]
+        self.pseudo_counts = np.repeat(np.array(alphas, float), sizes) * learned
 
     def cell_counts(self, theta: Floats, statistics: Floats) -> Floats:
-        return np.concatenate([effect.row_counts(theta, statistics).ravel() for effect in self.effects.values()])
+        return self.cells.counts(theta, statistics)
 
     def factors(self, theta: Floats) -> Floats:
-        return np.concatenate([effect.chain.factors(effect.rows(theta)) for effect in self.effects.values()])
+        return self.cells.factors(theta)
 
     def m_step(self, theta: Floats, statistics: Floats) -> Floats:
         """Normalise each cause's expected counts and pseudo-counts, as in a table."""
@@ -387,11 +393,11 @@ class NoisyMaxParameters(RowParameters):
         return np.where(self.rows.sums(counts) > 0, self.rows.normalised(counts), theta)
 
     def fitted(self, theta: Floats, statistics: Floats, observed: Floats) -> dict[str, NoisyMax]:
-        families = {}
-        for name, effect in self.effects.items():
-            n = effect.row_counts(theta, statistics).sum(axis=1)
-            families[name] = replace(effect.family, rows=effect.rows(theta).copy(), n=n, ci=None)
-        return families
+        counts = self.cell_counts(theta, statistics)
+        return {
+            name: replace(effect.family, rows=effect.rows(theta).copy(), n=effect.rows(counts).sum(axis=1), ci=None)
+            for name, effect in self.effects.items()
+        }
 
     def theta_of(self, families: Mapping[str, Family]) -> Floats:
         theta = np.full(self.size, np.nan)
@@ -409,11 +415,11 @@ class NoisyMaxParameters(RowParameters):
         weak = np.empty(self.size)
         near_hidden = np.zeros(self.size, bool)
         for effect in self.effects.values():
-            chain = effect.chain
-            acting = _START_OF_ALL_CAUSES / (1 + len(chain.rows_of_parents))
-            effect.rows(weak)[:] = acting / max(chain.states - 1, 1)
-            effect.rows(weak)[:, chain.absent] = 1 - acting
-            near_hidden[effect.span] = any(member in hidden for member in effect.family.node.scope)
+            node = effect.family.node
+            acting = _START_OF_ALL_CAUSES / (1 + len(node.parents))
+            effect.rows(weak)[:] = acting / max(len(node.states) - 1, 1)
+            effect.rows(weak)[:, effect.family.lowest_state] = 1 - acting
+            near_hidden[effect.span] = any(member in hidden for member in node.scope)
         near_hidden &= self.learned
         base = np.where(np.isnan(given), self.rows.normalised(weak), given)
         saddle = near_hidden & np.isnan(given)

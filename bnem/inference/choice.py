@@ -13,7 +13,9 @@ from bnem.data.dataset import Dataset
 from bnem.errors import BnemError
 from bnem.families.base import Units
 from bnem.inference.blank_risks import weighing_blanks
+from bnem.inference.compiled.cutting import locate, without_barren
 from bnem.inference.compiled.engine import CompiledEngine
+from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.plan import count_wide_cases
 from bnem.inference.engine import CountingEngine, Engine, SummedEngine
 from bnem.inference.mixed.engine import MixedEngine
@@ -79,11 +81,8 @@ def count_too_wide(model: Model, data: Dataset) -> int:
         structure = Structure.of_network(model)
     else:
         return 0
-    return sum(_with_risks(structure, data).parts.collect(functools.partial(_count_wide, structure, data.resources)))
-
-
-def _count_wide(structure: Structure, resources: Resources, cases: Cases) -> int:
-    return count_wide_cases(structure, _padded(structure, cases), resources)
+    count = functools.partial(count_wide_cases, structure, resources=data.resources)
+    return sum(_with_risks(structure, data).parts.collect(count))
 
 
 def _with_risks(structure: Structure, data: Dataset) -> Dataset:
@@ -102,13 +101,12 @@ def build_engine(
     name: str, structure: Structure, cases: Cases, resources: Resources, resampling: bool = False
 ) -> Engine:
     """The engine of that name, for cases that are in this process."""
-    cases = _padded(structure, cases)
     if name == "none" or not len(cases):
         return CountingEngine(structure, cases)
     if name == "compiled":
         return CompiledEngine(structure, cases, resources, resampling)
     most_cells = resources.memory / _BYTES_PER_CELL
-    if any(_log_hidden_cells(structure, block.values).max() > np.log(most_cells) for block in cases):
+    if any(_Unknown.of(structure, block.values).log_cells.max() > np.log(most_cells) for block in cases):
         build_engine("compiled", structure, cases, resources)  # pgmpy cannot say what is too wide; planning can
     return PgmpyEngine(structure, cases)
 
@@ -123,34 +121,36 @@ def _choose(structure: Structure, data: Dataset, asked: str, resampling: bool) -
         return "compiled"
     if resampling or not structure.directed or not data.summary.seen.all():  # these take many passes
         return "compiled"
-    codes = _padded(structure, cases)[0].values
+    codes = cases[0].values
     if _is_small(structure, codes[:, :_FIRST_LOOK]) and _is_small(structure, codes):
         return "pgmpy"
     return "compiled"
 
 
+class _Unknown(NamedTuple):
+    """What each of some cases leaves to be summed over. Barren variables do not count."""
+
+    log_cells: Floats  # [case]: the log of the number of joint states of its hidden variables
+    open_factors: Ints  # [case]: how many have a hidden member
+
+    @classmethod
+    def of(cls, structure: Structure, values: Ints) -> "_Unknown":
+        graph, codes = Graph.of(structure, ()), structure.with_helpers(values)
+        located = locate(graph, codes)
+        hidden = without_barren(graph, Lineage.of(structure), codes, located.hidden)
+        return cls(np.einsum("v,vc->c", np.log(graph.sizes), hidden), np.count_nonzero(located.hidden, axis=0))
+
+
 def _needs_inference(structure: Structure, cases: Cases) -> bool:
-    return any(block.values.min() < 0 and structure.hidden(block.values).any() for block in _padded(structure, cases))
+    incomplete = (block.values for block in cases if structure.chains or block.values.min() < 0)
+    return any(_Unknown.of(structure, values).open_factors.any() for values in incomplete)
 
 
-def _padded(structure: Structure, cases: Cases) -> Cases:
-    return replace(cases, padded_to=len(structure.sizes))
-
-
-def _log_hidden_cells(structure: Structure, codes: Ints) -> Floats:
-    """[case]: the log of the number of joint states of its hidden variables."""
-    return np.log(structure.sizes) @ structure.hidden(codes)
-
-
-def _is_small(structure: Structure, codes: Ints) -> bool:
+def _is_small(structure: Structure, values: Ints) -> bool:
     """Whether pgmpy, which makes a query for each distinct case and each factor that it leaves open, is quick."""
-    codes, _ = distinct_cases(codes[:, structure.hidden(codes).any(axis=0)])
-    hidden, barren = structure.hidden(codes), structure.barren(codes)
-    queries = 0
-    for scope in structure.scopes:
-        left_open = hidden[list(scope)].any(axis=0) & ~barren[scope[-1]]
-        queries += int(left_open.sum())
-    return queries <= MOST_QUERIES and _log_hidden_cells(structure, codes).max(initial=0) <= np.log(MOST_HIDDEN_CELLS)
+    values, _ = distinct_cases(values[:, _Unknown.of(structure, values).open_factors > 0])
+    log_cells, queries = _Unknown.of(structure, values)
+    return queries.sum() <= MOST_QUERIES and log_cells.max(initial=0) <= np.log(MOST_HIDDEN_CELLS)
 
 
 def blank_case(structure: Structure) -> Cases:

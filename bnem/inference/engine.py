@@ -96,7 +96,7 @@ class CountingEngine:
         first = 0
         for block in cases:
             own = block.weights if weights is None else weights[first : first + block.size]
-            self.observed += structure.count_observed(block.values, own)
+            self.observed += structure.count_observed(structure.with_helpers(block.values), own)
             first += block.size
 
     def expect(self, factors: Floats) -> Expectation:

@@ -50,7 +50,8 @@ class PgmpyEngine:
         self.structure = structure
         self.subsets = cases.subsets
         # codes is [variable, distinct case], and which is [case]: the distinct case that it equals.
-        self.codes, self.which = distinct_cases(block.values)
+        codes, self.which = distinct_cases(block.values)
+        self.codes = structure.with_helpers(codes)
         self._set_weights(block.weights)
 
     def _set_weights(self, weights: Floats) -> None:

@@ -12,13 +12,14 @@ import numpy as np
 from bnem.arrays import Floats, Ints, starts_of
 from bnem.data.cases import ASKED, BLANK, Block, Cases
 from bnem.errors import BnemError
+from bnem.inference.compiled.cutting import locate, log_observed
 from bnem.inference.compiled.engine import CompiledEngine
+from bnem.inference.compiled.graph import Graph
 from bnem.inference.compiled.per_case import Explained, explain, explain_planned
 from bnem.inference.mixed.chunks import Chunk, Evaluated, Lowering
 from bnem.inference.mixed.gaussian import Standardiser, require_finite
 from bnem.inference.posterior import Evidence, Moments, Posterior, require_possible
 from bnem.inference.structure import NO_FACTOR, Structure, field_tables
-from bnem.limits import MAX_TABLE_CELLS
 from bnem.model.base import Model
 from bnem.model.field import MarkovField
 from bnem.model.network import BayesianNetwork
@@ -26,7 +27,7 @@ from bnem.threads import Resources
 
 Answer = TypeVar("Answer")
 
-_MOST_CELLS_WRITTEN_OUT = 2**17  # a noisy-OR of 16 causes
+_HELPERS_FIRST = 10_000  # see `Structure`; enough for a positive finding of 18 hidden causes
 ALL_AT_ONCE_BYTES = 50_000_000
 _TARGETS_AT_ONCE = 64
 
@@ -45,6 +46,7 @@ class DiscretePosterior(Posterior):
             self.structure = Structure.of_network(model)
             self.factors = model.factors()
         self.random_numbers_per_draw = len(self.structure.sizes)
+        self._graph = Graph.of(self.structure, ())
         self._state_at = starts_of(self.structure.sizes)  # [variable]: where its states start among the marginals
         self._log_z = 0.0 if self.structure.directed else self._log_partition()
 
@@ -162,10 +164,7 @@ class DiscretePosterior(Posterior):
 
     def _log_observed(self, states: Ints) -> Floats:
         """[row]: the log of the product of the factors whose whole scope it observes, which elimination leaves out."""
-        total = np.zeros(states.shape[1])
-        for span, whole, cells in self.structure.observed_cells(states):
-            total += np.where(whole, self._log_tables[span].take(cells), 0)
-        return total
+        return log_observed(locate(self._graph, states), self._log_tables)
 
     @cached_property
     def _log_tables(self) -> Floats:
@@ -248,32 +247,10 @@ class MixedPosterior(DiscretePosterior):
         return super().most_probable(evidence, alone, exact)
 
     def _maximise(self, evidence: Evidence, exact: bool) -> Explained:
-        """A family's helper variables must be summed over, and not maximised, so it is written out as a table."""
+        """A noisy variable's helpers are summed over. If that is far dearer, and unless `exact`, they are maximised."""
         discrete = [name for name, variable in self.network.variables.items() if not variable.continuous]
-        posterior = self._written_out(MAX_TABLE_CELLS, exact) if exact else self._without_small_helpers
-        return DiscretePosterior._maximise(posterior, self._asking(evidence, discrete), exact)
-
-    @cached_property
-    def _without_small_helpers(self) -> "MixedPosterior":
-        return self._written_out(_MOST_CELLS_WRITTEN_OUT, exact=False)
-
-    def _written_out(self, most_cells: int, exact: bool) -> "MixedPosterior":
-        """The same posterior, with a table for each family that has helpers, unless that would be too large."""
-        network = self.network
-        tables = {}
-        for name in network.variables:
-            if not network.family(name).helpers():
-                continue
-            if not network.too_large(network.scope(name), most_cells):
-                tables[name] = network.as_table(name)
-            elif exact:
-                raise BnemError(
-                    f"--most-probable needs the {network.family(name).key} variable {name} as a table, which would be "
-                    f"past the limit of {most_cells:,} cells. Name a few with --target and --joint instead."
-                )
-        if not tables:
-            return self
-        return MixedPosterior(replace(network, families={**network.families, **tables}, replicates=None), self.memory)
+        structure = replace(self.structure, parents_first=(), helpers_first=np.inf if exact else _HELPERS_FIRST)
+        return self._eliminate("most probable", self._asking(evidence, discrete), structure=structure)
 
     def sample(self, evidence: Evidence, draws: int, random: np.random.Generator, stratified: bool = False) -> Block:
         """First the states that the evidence bears on, then such continuous values, then the barren variables."""
@@ -284,7 +261,7 @@ class MixedPosterior(DiscretePosterior):
         states[self._continuous] = block.values[self._continuous]
         block = block._replace(values=states)
         values = self._draw_continuous(evidence.with_block(block), random)
-        states = block.padded(len(self.structure.sizes)).values
+        states = self.structure.with_helpers(block.values)
         with np.errstate(all="ignore"):  # what overflows is refused below
             self._draw_from_parents(states, values, uniforms, random)
             values[self._logged] = np.exp(values[self._logged])
@@ -381,15 +358,13 @@ class QueryPosterior(MixedPosterior):
     def __init__(self, model: Model, memory: int) -> None:
         super().__init__(model, memory)
         self._plans: dict[Hashable, list[_Part] | BnemError] = {}
-        self._observed_cells: dict[bytes, Ints] = {}
 
     def with_parameters(self, parameters: Floats) -> Self:
         """The two share their plans."""
         other = copy.copy(self)
         other.model = other.network = self.network.with_parameters(parameters)
         other.factors = other.network.factors()
-        for derived in ("_log_tables", "_without_small_helpers"):
-            vars(other).pop(derived, None)
+        vars(other).pop("_log_tables", None)
         return other
 
     def marginals(self, evidence: Evidence, names: Sequence[str]) -> dict[str, Floats]:
@@ -451,12 +426,3 @@ class QueryPosterior(MixedPosterior):
         if isinstance(plan, BnemError):
             raise plan.with_traceback(None)
         return iter(plan)
-
-    def _log_observed(self, states: Ints) -> Floats:
-        key = states.tobytes()
-        if key not in self._observed_cells:
-            nowhere = self.structure.cells  # where a log of 0 is put below
-            located = self.structure.observed_cells(states)
-            cells = [np.where(whole, span.start + at, nowhere) for span, whole, at in located]
-            self._observed_cells[key] = np.array(cells, int).reshape(len(cells), states.shape[1])
-        return np.append(self._log_tables, 0)[self._observed_cells[key]].sum(axis=0)

@@ -1,7 +1,7 @@
 """A discrete model as an engine sees it: a product of factors, laid end to end in one vector."""
 
-import math
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -25,9 +25,17 @@ class ObservedCells(NamedTuple):
     cells: Ints  # [case]: its cell within the factor, if so
 
 
+class Chain(NamedTuple):
+    """A noisy variable's helpers, each of which holds the highest state so far. See families/noisy_max.py."""
+
+    variable: int
+    lowest: int  # its state if nothing raises it
+    causes: tuple[int, ...]  # [helper]: the parent whose link comes after it
+
+
 @dataclass(frozen=True)
 class Structure:
-    """Which factor is over which variables. Variables are numbered as in the model."""
+    """Which factor is over which variables. They are numbered as in the model, and the chains' helpers follow."""
 
     sizes: tuple[int, ...]  # [variable]: its number of states
     scopes: tuple[tuple[int, ...], ...]  # [factor]: its variables, the last varying fastest
@@ -35,23 +43,43 @@ class Structure:
     parents_first: tuple[int, ...] = ()  # if given, barren variables are dropped
     case_scopes: tuple[tuple[int, ...], ...] = ()  # of the factors whose cells differ from case to case
     blank_risks: tuple[Subset, ...] = ()  # what a blank in the data stands for. They are no part of a query.
+    chains: tuple[Chain, ...] = ()
+    # For the most probable states, a piece's helpers are summed out first unless that takes so many times more work.
+    helpers_first: float = 0
 
     @classmethod
     def of_network(cls, network: BayesianNetwork, prune: bool = True) -> "Structure":
-        """A network's variables, where a continuous one counts as having one state, and then its families' helpers."""
-        names = [*network.variables, *network.helpers]
-        position = {name: at for at, name in enumerate(names)}
-        scopes = tuple(tuple(position[name] for name in scope) for scope in network.factor_scopes())
-        factor_of = {scope[-1]: factor for factor, scope in enumerate(scopes)}
-        parents_first = [
-            position[member] for name in network.parents_first() for member in (*network.family(name).helpers(), name)
-        ]
+        """A network's factors. A continuous variable counts as having one state."""
+        position = network.position
+        sizes = [size or 1 for size in network.shape(network.variables)]
+        scopes: list[tuple[int, ...]] = []
+        chains = []
+        helpers_of = dict.fromkeys(network.variables, range(0))
+        for name in network.lowered:
+            family, variable = network.family(name), position[name]
+            parents = [position[parent] for parent in network.variables[name].parents]
+            if family.lowest_state is not None:
+                # All chains take their causes in one order, so that those which share some can advance in step.
+                causes = sorted(parents)
+                helpers_of[name] = range(len(sizes), len(sizes) + len(causes))
+                steps = [*helpers_of[name], variable]
+                link_of = dict(zip(causes, zip(causes, steps, steps[1:])))
+                scopes += [(steps[0],), *map(link_of.__getitem__, parents)]
+                sizes += [sizes[variable]] * len(causes)
+                chains.append(Chain(variable, family.lowest_state, tuple(causes)))
+            elif not family.by_case:
+                scopes.append((*parents, variable))
+        own_factor = [NO_FACTOR] * len(sizes)
+        for factor, scope in enumerate(scopes):
+            own_factor[scope[-1]] = factor
+        parents_first = (own for name in network.parents_first() for own in (*helpers_of[name], position[name]))
         return cls(
-            sizes=tuple(size or 1 for size in network.shape(names)),
-            scopes=scopes,
-            own_factor=tuple(factor_of.get(variable, NO_FACTOR) for variable in range(len(names))),
+            sizes=tuple(sizes),
+            scopes=tuple(scopes),
+            own_factor=tuple(own_factor),
             parents_first=tuple(parents_first) if prune else (),
             blank_risks=blank_risks(network),
+            chains=tuple(chains),
         )
 
     @classmethod
@@ -75,7 +103,8 @@ class Structure:
     @cached_property
     def starts(self) -> Ints:
         """[factor + 1]: where its cells start in the vector."""
-        return starts_of([math.prod(shape) for shape in self.shapes])
+        members, scope_at = flattened(self.scopes)
+        return starts_of(np.multiply.reduceat(np.array(self.sizes)[members], scope_at[:-1]))
 
     @property
     def cells(self) -> int:
@@ -94,6 +123,19 @@ class Structure:
         """The other members of a variable's own factor."""
         factor = self.own_factor[variable]
         return () if factor == NO_FACTOR else self.scopes[factor][:-1]
+
+    def with_helpers(self, codes: Ints) -> Ints:
+        """The codes of some cases, [variable of the model, case], with rows for the helpers.
+
+        A variable in its lowest state was raised by nothing, so all its helpers are known to be in that state. Each of
+        its links is then evidence on one cause alone, and it joins none of them. Otherwise its helpers are blank.
+        """
+        if not self.chains:
+            return np.ascontiguousarray(codes)
+        variables, lowest, causes = zip(*self.chains)
+        states = np.array(lowest, codes.dtype)[:, None]
+        implied = np.where(codes[list(variables)] == states, states, BLANK)
+        return np.ascontiguousarray(np.vstack([codes, implied.repeat(list(map(len, causes)), axis=0)]))
 
     def barren(self, codes: Ints) -> Bools:
         """[variable, case]: blank with no observed descendant, so that it sums to 1."""
@@ -128,6 +170,11 @@ class Structure:
         for span, whole, cells in self.observed_cells(codes):
             counts[span] = np.bincount(cells, weights * whole, span.stop - span.start)
         return counts
+
+
+def flattened(lists: Sequence[Sequence[int]]) -> tuple[Ints, Ints]:
+    """Some lists of variables end to end, and where each starts."""
+    return np.fromiter(itertools.chain.from_iterable(lists), np.int32), starts_of(list(map(len, lists)))
 
 
 def scaled_potentials(structure: Structure, logs: Floats) -> tuple[Floats, float]:

@@ -9,6 +9,16 @@ namespace {
 
 using Codes = Array<const int16_t, 2>;  // [variable, case]
 
+// How many cells apart each member's states are, in factors whose last member varies fastest.
+void fill_strides(Array<const int32_t> sizes, Array<const int64_t> scope_at, Array<const int32_t> members,
+                  Array<int32_t> strides) {
+  for (Index factor = 0; factor < scope_at.size() - 1; factor++)
+    for (Index member = scope_at[factor + 1] - 1, stride = 1; member >= scope_at[factor]; member--) {
+      strides[member] = stride;
+      stride *= sizes[members[member]];
+    }
+}
+
 // Where each case falls in each factor.
 struct Located {
   Array<int32_t, 2> offsets;  // [factor, case]
@@ -69,6 +79,15 @@ void count_observed_cells(Graph graph, Codes codes, Array<const double> weights,
       for (Index i = 0; i < rows.size(); i++) counts[rows[i] * COPIES + i % COPIES] += weights[first + i];
     }
   }
+}
+
+// Adds to each case's total the logs of its cells in the factors that it observes whole.
+void add_observed_logs(Located located, Array<const double> logs, Array<double> totals) {
+  for (Index factor = 0; factor < located.offsets.size(); factor++)
+    for (Index i = 0; i < totals.size(); i++) {
+      double own = logs[located.offsets[factor, i]];
+      totals[i] += located.hidden[factor, i] ? 0 : own;
+    }
 }
 
 // Adds each case's weights, one for each replicate, to those of its pieces.
@@ -193,10 +212,12 @@ Index cut_cases(Graph graph, Codes codes, Array<uint8_t, 2> pending, Located loc
 
 }  // namespace
 
+KERNEL(fill_strides)
 KERNEL(locate_cases)
 KERNEL_NAMED(count_located, count_located<double>)
 KERNEL_NAMED(count_located_in_lanes, count_located<Vector>)
 KERNEL(count_observed_cells)
+KERNEL(add_observed_logs)
 KERNEL(weigh_pieces_in_lanes)
 KERNEL(drop_barren)
 KERNEL(cut_cases)

@@ -9,8 +9,11 @@ constexpr int BLANK = -1, FIRST_SUBSET = -3;
 constexpr int PACKED = 0;  // in place of a stride
 
 struct Graph {
-  Array<const int32_t> sizes, factor_at, scope_at, members, strides, touch_at, touched, touched_strides, mask_at;
+  Array<const int32_t> sizes, factor_at, scope_at, members, strides, touch_at, touched, touched_strides, mask_at,
+      causes;
+  double helpers_first;
 
+  Index first_helper() const { return sizes.size() - causes.size(); }
   Index factor_count() const { return scope_at.size() - 1; }
   Array<const int32_t> scope(Index factor) const { return members.slice(scope_at[factor], scope_at[factor + 1]); }
   Array<const int32_t> factors_of(Index variable) const {

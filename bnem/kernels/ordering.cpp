@@ -10,11 +10,12 @@
 
 namespace {
 
-constexpr double INFINITE = __builtin_inf();
+constexpr double INFINITE = __builtin_inf();  // the score of a node that is summed out
+constexpr double WAITING = 2e300, CROWDED = 1e300;
 constexpr int MOST_NEIGHBOURS = 48;  // as in inference/compiled/programs.py
 
 // How the first attempts score a node. Later attempts repeat the first with noise.
-enum Attempt { WEIGHTED_FILL, SMALLEST_PRODUCT, LAST_FOUND_FIRST };
+enum Attempt { WEIGHTED_FILL, SMALLEST_PRODUCT, LAST_FOUND_FIRST, CHAINS_IN_STEP };
 
 struct Nodes {
   int count = 0;
@@ -76,17 +77,21 @@ struct Tournament {
 };
 
 struct Elimination {
-  Array<const double> sizes;  // [node]
+  const Graph &graph;
+  Array<const int32_t> variables;  // [node]
+  Array<const double> sizes;       // [node]
   Edges edges;
   Tournament tournament;
   int attempt;
+  Index first_taken;  // the variables before this one wait until all the others are summed out
 
   // Fills `order` and returns the cells of its products, or infinity once they reach `bound`.
-  double run(Array<int32_t> order, double bound) const {
+  double run(Array<int32_t> order, double bound) {
     tournament.clear();
     for (int node = 0; node < sizes.size(); node++) tournament.set(node, score(node));
     double total = 0;
     for (int32_t &node : order) {
+      if (variables[tournament.best()] < first_taken) end_waiting();
       node = tournament.best();
       tournament.set(node, INFINITE);
       Nodes clique = edges.neighbours(node);
@@ -100,6 +105,12 @@ struct Elimination {
       rescore(clique, edges.link(clique));
     }
     return total;
+  }
+
+  void end_waiting() {
+    first_taken = 0;
+    for (int node = 0; node < sizes.size(); node++)
+      if (tournament.scores[node] == WAITING) tournament.set(node, score(node));
   }
 
   // Scores the clique's nodes again, and if it gained an edge, every node that neighbours two of them.
@@ -122,9 +133,11 @@ struct Elimination {
 
   // How bad it would be to sum a node out next.
   double score(int node) const {
+    if (variables[node] < first_taken) return WAITING;
     if (attempt == LAST_FOUND_FIRST) return -node;
     Nodes around = edges.neighbours(node);
-    if (around.count > MOST_NEIGHBOURS) return 1e300;  // after every other node, but before those already summed out
+    if (around.count > MOST_NEIGHBOURS) return CROWDED;
+    if (attempt == CHAINS_IN_STEP && graph.causes.size()) return around.count <= 2 ? -1 : turn(variables[node]);
     double cells = sizes[node];
     double fill = 0;  // the edges that it would add, each weighted by the states at its ends
     for (int i = 0; i < around.count; i++) {
@@ -135,6 +148,13 @@ struct Elimination {
     if (attempt == SMALLEST_PRODUCT) return cells;
     if (attempt != WEIGHTED_FILL) fill *= 1 + noise(node);
     return fill + cells / (cells + 1000);  // the second term is under 1, so it only breaks ties
+  }
+
+  // Taking the causes in turn, each after the helpers before its links, keeps only one helper of each chain in the
+  // product. So k positive findings cost 2^k for each link, however many causes they share.
+  double turn(int variable) const {
+    Index helper = variable - graph.first_helper();
+    return helper < 0 ? variable + 0.5 : graph.causes[helper];
   }
 
   // From 0 to 1: the middle bits of a square, seeded by two primes.
@@ -157,6 +177,7 @@ struct Effort {
   int most_attempts, fewest_nodes;
   double cells_per_node;  // what an attempt costs, in cells of a sweep
   double hopeless_cells;
+  bool helpers_first;
 };
 
 // Fills `best_order` for a shape that has so many pieces, and returns the cells that it takes.
@@ -180,15 +201,20 @@ double choose_order(const Graph &graph, Shape shape, Index uses, Effort effort, 
       }
       edges.link(members);
     }
-    Elimination elimination{
-        scratch.sizes.slice(0, nodes), edges, {scratch.scores.slice(0, nodes), scratch.winners}, attempt};
+    Elimination elimination{graph,
+                            shape.variables,
+                            scratch.sizes.slice(0, nodes),
+                            edges,
+                            {scratch.scores.slice(0, nodes), scratch.winners},
+                            attempt,
+                            effort.helpers_first ? graph.first_helper() : 0};
     double cells = elimination.run(order, best);
     if (cells < best) {
       best = cells;
       for (Index i = 0; i < nodes; i++) best_order[i] = order[i];
     }
     bool worthwhile = best * uses > effort.cells_per_node * nodes * (attempt + 1);
-    bool hopeless = attempt >= LAST_FOUND_FIRST && best > effort.hopeless_cells;
+    bool hopeless = attempt >= CHAINS_IN_STEP && best > effort.hopeless_cells;
     if (nodes < effort.fewest_nodes || !worthwhile || hopeless) break;
   }
   for (int variable : shape.variables) scratch.node_of[variable] = -1;

@@ -28,12 +28,14 @@ struct Writer {
   Index end = 0, work = 0, maps = 0;
   double products = 0;
 
-  void write(Array<const int32_t> order) {
+  void write(Array<const int32_t> order, bool helpers_first) {
     Index steps = shape.variables.size();
     code[end++] = steps;
     code[end++] = shape.joins.size();
+    int &summing_steps = code[end++] = 0;
     for (int i = 0; i < steps; i++) {
       code[end++] = shape.variables[i];
+      summing_steps += helpers_first && shape.variables[i] >= graph.first_helper();
       draft.unary_at[i] = work;
       work += graph.sizes[shape.variables[i]];
       draft.step_of[shape.variables[order[i]]] = i;
@@ -147,11 +149,12 @@ struct Programs {
 };
 
 // Fills `programs`, and returns the length of their code.
-Index write_programs(Graph graph, Records shapes, Array<const int32_t> orders, Draft draft, Programs programs) {
+Index write_programs(Graph graph, Records shapes, Array<const int32_t> orders, Array<const bool> helpers_first,
+                     Draft draft, Programs programs) {
   Index end = 0;
   for (Index i = 0; i < shapes.size(); i++) {
     Writer writer{graph, draft, Shape(shapes[i]), programs.code.from(end)};
-    writer.write(orders.from(shapes.starts[i] + Shape::HEADER));
+    writer.write(orders.from(shapes.starts[i] + Shape::HEADER), helpers_first[i]);
     programs.starts[i] = end;
     programs.work[i] = writer.work;
     programs.maps[i] = writer.maps;

@@ -3,7 +3,8 @@
 // Each step multiplies some *operands* into a *product*, and sums one variable out of it. That leaves a *message*,
 // which is an operand of a later step. The other operands are the shape's joins.
 //
-//     program:  number of steps, number of joins, the shape's variables, where each step starts, the steps
+//     program:  number of steps, number of joins, number of first steps that sum even when the others maximise,
+//               the shape's variables, where each step starts, the steps
 //     step:     a StepHeader; the variables of its product, fastest first, starting with the one that it sums out;
 //               then each operand, as a source and a stride for each of those variables
 //
@@ -43,12 +44,13 @@ struct Step : StepHeader {
 };
 
 struct Program {
-  static constexpr int HEADER = 2;
+  static constexpr int HEADER = 3;
 
   Array<const int32_t> code;  // from its start on
 
   Index steps() const { return code[0]; }
   Index joins() const { return code[1]; }
+  Index summing_steps() const { return code[2]; }
   Array<const int32_t> variables() const { return code.slice(HEADER, HEADER + steps()); }
   Step step(Index i) const { return Step(code.from(code[HEADER + steps() + i])); }
   Step last_step() const { return step(steps() - 1); }

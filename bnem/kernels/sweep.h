@@ -242,7 +242,7 @@ template <class Arithmetic, class Inputs> struct Sweep {
       for (Index b = 0; b < step.outer; b++) {
         auto block = block_of(step, b);
         if (step.outer > 1) multiply(step, VARYING, b, base, block);
-        for_rows(step, block, [&](Array<T> cells) { work[step.message() + row++] = Arithmetic::sum_out(cells); });
+        for_rows(step, block, [&](Array<T> cells) { work[step.message() + row++] = sum_out(i, cells); });
       }
     }
     return work[program.last_step().message()];
@@ -277,6 +277,12 @@ template <class Arithmetic, class Inputs> struct Sweep {
  private:
   enum Operands { VARYING, STEADY };
   struct Message : Cells<T> {};
+
+  INLINED T sum_out(Index step, Array<T> row) const {
+    if constexpr (__is_same(Arithmetic, LogMaxima))
+      if (step < program.summing_steps()) return Logarithms::sum_out(row);
+    return Arithmetic::sum_out(row);
+  }
 
   Array<T> unary_of(const Step &step) const { return work.slice(step.unary, step.unary + step.states); }
   Array<T> base_of(const Step &step) const { return kept_block(step, step.outer - 1); }

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnem.arrays import Floats, Ints
 from bnem.families.base import Family, Orders, Unit, Units
-from bnem.inference.structure import NO_FACTOR, Structure
+from bnem.inference.structure import Structure
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.variable import Node
@@ -166,16 +166,15 @@ def twin_states(
     network: BayesianNetwork, structure: Structure, factors: Floats, name: str, within: float
 ) -> tuple[int, int] | None:
     """Two states of a variable that none of its children can tell apart."""
-    of_children = []
-    for child in network.children[name]:
-        factor, scopes = structure.own_factor[network.position[child]], network.family(child).scopes()
-        if factor == NO_FACTOR or name not in scopes[-1]:
-            return None  # this child is no table, and may tell any two apart
-        cells = factors[structure.span(factor)].reshape(structure.shapes[factor])
-        of_children.append(Profile(scopes[-1], cells).by_state(name))
-    if not of_children:
-        return None
-    profiles = np.hstack(of_children)
+    children, variable = network.children[name], network.position[name]
+    if not children or any(network.family(child).by_case for child in children):
+        return None  # a child that has no factor may tell any two apart
+    by_state = [
+        np.moveaxis(factors[structure.span(factor)].reshape(structure.shapes[factor]), scope.index(variable), 0)
+        for factor, scope in enumerate(structure.scopes)
+        if variable in scope[:-1]
+    ]
+    profiles = np.hstack([cells.reshape(len(cells), -1) for cells in by_state])
     for state in range(len(profiles) - 1):
         same = np.abs(profiles[state + 1 :] - profiles[state]).max(axis=1) <= within
         if same.any():

@@ -179,9 +179,8 @@ def counts_by_sweeping(
     structure: Structure, sample: Sample, factors: Floats, groups: Groups, memory: int
 ) -> Iterator[Floats]:
     """The same for factors that all cases share, and far quicker: it sweeps only the pieces of the group's cases."""
-
-    block = sample.block.padded(len(structure.sizes))
-    codes = np.ascontiguousarray(block.values)
+    block = sample.block
+    codes = structure.with_helpers(block.values)
     graph = Graph.of(structure, sample.subsets)
     batch, piece_of, case_of = plan_block(
         graph, Lineage.of(structure), codes, locate(graph, codes), block.origins, sample.sources, memory

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -147,16 +147,6 @@ class BayesianNetwork(Model):
         """The variables whose factors are worked out case by case."""
         return [name for group in self.family_groups if group.by_case for name in group.names]
 
-    @cached_property
-    def helpers(self) -> dict[str, int]:
-        """The hidden variables that families add, with their numbers of states."""
-        return {helper: states for name in self.variables for helper, states in self.family(name).helpers().items()}
-
-    def shape(self, names: Iterable[str]) -> tuple[int, ...]:
-        return tuple(
-            len(self.variables[name].states) if name in self.variables else self.helpers[name] for name in names
-        )
-
     def factor_scopes(self) -> list[Scope]:
         """The factors that the network lowers to."""
         return [scope for name in self.lowered for scope in self.family(name).scopes()]
@@ -199,10 +189,6 @@ class BayesianNetwork(Model):
                     f"{taker} holds only tables, and that of {name} would be past the limit of {MAX_TABLE_CELLS:,} "
                     "cells. Keep this model as YAML or JSON."
                 )
-
-    def as_tables(self) -> Self:
-        """The same distribution with every family written out as a table, if `require_tables` allows it."""
-        return replace(self, families={name: self.as_table(name) for name in self.variables}, replicates=None)
 
     def as_table(self, name: str) -> Table:
         """One variable's distribution as a table. It and its parents must be discrete."""

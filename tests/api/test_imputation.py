@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bnem
+from tests import oracle
 
 ONE = "variables: {X: {states: [yes, no]}}"
 GAPS = pd.DataFrame({"id": range(500), "X": ["yes", "no"] * 50 + [None] * 400})
@@ -203,7 +204,7 @@ def test_a_noisy_or_gets_the_likeliest_states_of_its_own_variables(load):
     variables = {name: {} for name in causes} | {"Y": {"family": "noisy-or", "parents": causes}}
     fitted = bnem.fit(load({"variables": variables}), frame)
     blanked = frame.mask(random.random(frame.shape) < 0.4)
-    assert bnem.impute(fitted, blanked).equals(bnem.impute(fitted.as_tables(), blanked))
+    assert bnem.impute(fitted, blanked).equals(bnem.impute(oracle.as_tables(fitted), blanked))
 
 
 def test_the_empty_rows_below_a_workbooks_last_case_stay_empty(run, write):

@@ -98,6 +98,11 @@ def test_any_number_of_classes(count, blank):
     assert_same(reweighted.expect(tables), scalar(reweighted).expect(tables))
 
 
+def uses_lanes(prepared):
+    """Whether some run has several variables, and so puts a piece in each lane."""
+    return prepared.vectors and any(run.variable is None for task in prepared.plan.tasks for run in task.runs)
+
+
 def test_classes_with_a_covariate_partly_known_cells_and_blank_risks():
     structure, tables, block = random_job([(), (0,)] + [(1, 0)] * 6, [2, 3] + [3] * 6, [1], 400, blank=0)
     block.values[1, :200] = FIRST_SUBSET
@@ -105,7 +110,7 @@ def test_classes_with_a_covariate_partly_known_cells_and_blank_risks():
     block.values[2, ::3] = FIRST_SUBSET - 2
     subsets = [Subset(1, (0, 2)), Subset(1, (0, 1, 2), (1, 0.5, 0.1)), Subset(2, (0, 1, 2), (0.2, 1, 0))]
     prepared = prepared_for(structure, block, subsets)
-    assert prepared.vectors.classes and prepared.vectors.uses_lanes
+    assert prepared.vectors.classes and uses_lanes(prepared)
     for own in (prepared, prepared.with_risks([Subset(2, (0, 1, 2), (1, 0.3, 0.3))])):
         assert_same(own.expect(tables), scalar(own).expect(tables))
 
@@ -155,7 +160,7 @@ def test_a_very_large_job_sweeps_short_runs_in_lanes():
     chain = [(), *((at,) for at in range(29))]
     structure, tables, block = random_job(chain, [3] * 30, [], 20_000, blank=0.4)
     prepared = prepared_for(structure, block, thresholds=Thresholds(blocks_for_short_runs=1, cost_of_all_runs=1))
-    assert prepared.vectors.uses_lanes
+    assert uses_lanes(prepared)
     tiny = tables.copy()
     tiny[structure.span(7)][::3] *= 1e-300
     reweighted = prepared.reweighted(block.weights[::-1].copy())

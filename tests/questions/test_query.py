@@ -114,7 +114,7 @@ def test_the_most_probable_states_sum_over_which_cause_acted(load, seed):
     frame["E"] = (frame[list("ABC")].to_numpy() * (random.random((300, 3)) < 0.5)).any(axis=1) | (frame.index < 30)
     text = "variables: {A: {}, B: {}, C: {}, E: {family: noisy-or, parents: [A, B, C]}}"
     model = bnem.fit(load(text), frame.astype(int))
-    table = posterior_under(model.as_tables(), {}, {"E": "1"}, list("ABC"))
+    table = posterior_under(oracle.as_tables(model), {}, {"E": "1"}, list("ABC"))
     assert bnem.query(model, {"E": 1}, most_probable=True)["most_probable"]["p"] == approx(table.max())
 
 

@@ -75,6 +75,13 @@ def count_observed(located: Located, weights: Floats, cells: int) -> Floats:
     return counts
 
 
+def log_observed(located: Located, logs: Floats) -> Floats:
+    """[case]: the log of the product of the factors whose whole scope it observes, which are in none of its pieces."""
+    totals = np.zeros(located.offsets.shape[1])
+    kernels.add_observed_logs(located, logs, totals)
+    return totals
+
+
 def without_barren(graph: Graph, lineage: Lineage, codes: Ints, hidden: Ints) -> Ints:
     """[variable, case]: 1 if it is hidden and not barren. Clears `hidden` for the barren ones' factors."""
     pending = (codes < 0).view(np.uint8)

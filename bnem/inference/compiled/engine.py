@@ -104,7 +104,8 @@ class CompiledEngine(BatchingEngine):
         other.weights = np.zeros(plan.pieces)
         other.threads = 1
         first = 0
-        for block, link in zip(plan.cases, plan.links, strict=True):
+        for index, link in enumerate(plan.links):
+            block = plan.block(index)
             own = weights[first : first + block.size]
             other.observed += count_observed(locate(plan.graph, block.values), own, plan.cells)
             np.add.at(other.weights, link.pieces, own[link.cases])
@@ -139,7 +140,8 @@ class ReplicatesInLanes:
         self.observed = aligned_zeros(plan.cells, LANES)
         self.weights = aligned_zeros(plan.pieces, LANES)
         first = 0
-        for block, link in zip(plan.cases, plan.links, strict=True):
+        for index, link in enumerate(plan.links):
+            block = plan.block(index)
             of_cases = aligned_zeros(block.size, LANES)
             of_cases[:, : len(weights)] = np.array([own[first : first + block.size] for own in weights]).T
             kernels.count_located_in_lanes(locate(plan.graph, block.values), of_cases, self.observed)

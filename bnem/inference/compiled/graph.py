@@ -1,15 +1,15 @@
 """A model's factor graph, as the flat arrays that the kernels read. kernels/graph.h is its other half."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bnem import kernels
 from bnem.arrays import Floats, Ints, starts_of
 from bnem.data.cases import Subset
-from bnem.inference.structure import NO_FACTOR, Structure
+from bnem.inference.structure import NO_FACTOR, Structure, flattened
 
 # The stride in a factor that differs by case. It has cells only for the members that the case hides, the last fastest.
 PACKED = 0
@@ -31,6 +31,8 @@ class Graph(NamedTuple):
     touched: Ints
     touched_strides: Ints
     mask_at: Ints  # [subset + 1]: where the weights of its states start, behind the factors
+    causes: Ints  # [helper]: as in `Chain`. The helpers are the last variables.
+    helpers_first: float  # as in `Structure`
 
     @classmethod
     def of(cls, structure: Structure, subsets: Sequence[Subset]) -> "Graph":
@@ -38,24 +40,25 @@ class Graph(NamedTuple):
 
         The factors that differ by case come last. Whoever has their cells says where each case's start.
         """
-        scopes = (*structure.scopes, *structure.case_scopes)
-        lengths = [len(scope) for scope in scopes]
-        members = _int32([variable for scope in scopes for variable in scope])
-        shared = [math.prod(shape[axis + 1 :]) for shape in structure.shapes for axis in range(len(shape))]
-        strides = _int32(shared + [PACKED] * (len(members) - len(shared)))
-        factor_of_member = np.repeat(np.arange(len(lengths)), lengths)
+        sizes = _int32(structure.sizes)
+        members, scope_at = flattened((*structure.scopes, *structure.case_scopes))
+        strides = np.full(len(members), PACKED, np.int32)
+        kernels.fill_strides(sizes, scope_at[: len(structure.scopes) + 1], members, strides)
+        factor_of_member = np.repeat(np.arange(len(scope_at) - 1), np.diff(scope_at))
         by_variable = np.argsort(members, kind="stable")
         mask_sizes = [structure.sizes[subset.variable] for subset in subsets]
         return cls(
-            sizes=_int32(structure.sizes),
+            sizes=sizes,
             factor_at=_int32(np.pad(structure.starts, (0, len(structure.case_scopes)))),
-            scope_at=_int32(starts_of(lengths)),
+            scope_at=_int32(scope_at),
             members=members,
             strides=strides,
             touch_at=_int32(starts_of(np.bincount(members, minlength=len(structure.sizes)))),
             touched=_int32(factor_of_member[by_variable]),
             touched_strides=np.where(strides == PACKED, np.int32(1), strides)[by_variable],
             mask_at=_int32(structure.cells + starts_of(mask_sizes)),
+            causes=flattened([chain.causes for chain in structure.chains])[0],
+            helpers_first=structure.helpers_first,
         )
 
 

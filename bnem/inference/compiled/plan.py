@@ -131,6 +131,7 @@ class Plan:
     def __init__(
         self, structure: Structure, cases: Cases, resources: Resources, keep_links: bool, thresholds: Thresholds
     ) -> None:
+        self.structure = structure
         self.graph = Graph.of(structure, cases.subsets)
         self.lineage = Lineage.of(structure)
         self.cases = cases
@@ -180,6 +181,11 @@ class Plan:
             for task in tasks:
                 yield task, batch
 
+    def block(self, index: int) -> Block:
+        """A block of the cases, with the helpers' codes."""
+        block = self.cases[index]
+        return block._replace(values=self.structure.with_helpers(block.values))
+
     def _budget(self, share: float) -> int:
         return int(self.resources.memory * share)
 
@@ -200,7 +206,7 @@ class Plan:
 
     def _cut_block(self, index: int) -> tuple[Floats, _CutBlock]:
         """A block's observed counts, and its pieces."""
-        block = self.cases[index]
+        block = self.block(index)
         if self.deduplicator:
             found = self.deduplicator.distinct(block, self.cells)
         else:
@@ -328,7 +334,7 @@ def count_wide_cases(structure: Structure, cases: Cases, resources: Resources) -
     memory = _memory_beside(cases, resources)
 
     def count(block: Block) -> int:
-        codes = np.ascontiguousarray(block.values)
+        codes = structure.with_helpers(block.values)
         located = locate(graph, codes)
         pieces = cut(graph, codes, without_barren(graph, lineage, codes, located.hidden), located)
         return len(np.unique(pieces.cases[are_too_wide(graph, pieces.records, memory)]))

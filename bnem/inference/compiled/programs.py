@@ -22,7 +22,7 @@ INDEX_BYTES = 4
 
 # The fields of a program that are read here.
 PROGRAM_STEPS = 0
-PROGRAM_FIRST_VARIABLE = 2
+PROGRAM_FIRST_VARIABLE = 3
 
 _STEP_HEADER = 9  # integers
 _MOST_AXES = 49  # of a product: its variable and the most neighbours that ordering.cpp allows
@@ -172,8 +172,14 @@ def plan_batch(graph: Graph, records: Records, memory: int) -> Planned:
             raise WidePiece(first[shapes.first[shape]], shapes.variable_counts[shape], needs[shape])
 
     orders, cells = _choose_orders(graph, shapes, most_bytes / FLOAT_BYTES, stop_if_wide=True)
+    helpers_first = np.zeros(len(cells), bool)
+    if graph.helpers_first and len(graph.causes) and FLOAT_BYTES * cells.max(initial=0) <= most_bytes:
+        others, needs = _choose_orders(graph, shapes, most_bytes / FLOAT_BYTES, stop_if_wide=False, helpers_first=True)
+        helpers_first = needs <= graph.helpers_first * cells
+        orders = np.where(helpers_first.repeat(shapes.records.ends - shapes.records.starts), others, orders)
+        cells = np.where(helpers_first, needs, cells)
     refuse_the_first_over(FLOAT_BYTES * cells, needs=_TYPICAL_BYTES_PER_CELL * cells)
-    programs = _write_programs(graph, shapes.records, orders)
+    programs = _write_programs(graph, shapes.records, orders, helpers_first)
     refuse_the_first_over(programs.scratch_bytes, needs=programs.scratch_bytes)
 
     # Pieces of one shape go together, so that a sweep expands each program once.
@@ -202,7 +208,8 @@ def are_too_wide(graph: Graph, pieces: Records, memory: int) -> Bools:
     orders, cells = _choose_orders(graph, shapes, most_bytes / FLOAT_BYTES, stop_if_wide=False)
     wide = FLOAT_BYTES * cells > most_bytes
     others = np.flatnonzero(~wide)
-    wide[others] = _write_programs(graph, shapes.records.select(others), orders).scratch_bytes > most_bytes
+    programs = _write_programs(graph, shapes.records.select(others), orders, np.zeros(len(others), bool))
+    wide[others] = programs.scratch_bytes > most_bytes
     return wide[shapes.of_piece[which]]
 
 
@@ -213,6 +220,7 @@ class _Effort(NamedTuple):
     fewest_nodes: int  # a shape with fewer variables gets one attempt
     cells_per_node: float  # what an attempt costs, in cells of a sweep
     hopeless_cells: float
+    helpers_first: bool
 
 
 class _OrderingScratch(NamedTuple):
@@ -224,11 +232,19 @@ class _OrderingScratch(NamedTuple):
     order: Ints
 
 
-def _choose_orders(graph: Graph, shapes: _Shapes, most_cells: float, stop_if_wide: bool) -> tuple[Ints, Floats]:
+def _choose_orders(
+    graph: Graph, shapes: _Shapes, most_cells: float, stop_if_wide: bool, helpers_first: bool = False
+) -> tuple[Ints, Floats]:
     """Each shape's order, at the positions of its variables in the records, and the cells that its products take."""
     counts = shapes.variable_counts
     widest = int(counts.max(initial=1))
-    effort = _Effort(most_attempts=24, fewest_nodes=5, cells_per_node=400, hopeless_cells=_HOPELESS * most_cells)
+    effort = _Effort(
+        most_attempts=24,
+        fewest_nodes=5,
+        cells_per_node=400,
+        hopeless_cells=_HOPELESS * most_cells,
+        helpers_first=helpers_first,
+    )
     scratch = _OrderingScratch(
         node_of=np.full(len(graph.sizes), -1, np.int32),
         sizes=np.empty(widest),
@@ -249,7 +265,7 @@ def _choose_orders(graph: Graph, shapes: _Shapes, most_cells: float, stop_if_wid
     return orders, cells
 
 
-def _write_programs(graph: Graph, shapes: Records, orders: Ints) -> _Programs:
+def _write_programs(graph: Graph, shapes: Records, orders: Ints, helpers_first: Bools) -> _Programs:
     count = len(shapes.starts)
     lengths = shapes.ends - shapes.starts
     most_axes = np.minimum(shapes.data[shapes.starts + SHAPE_VARIABLES], _MOST_AXES)
@@ -264,5 +280,5 @@ def _write_programs(graph: Graph, shapes: Records, orders: Ints) -> _Programs:
     )
     step_of = np.full(len(graph.sizes), -1, np.int32)
     draft = (step_of, *np.empty((4, int(lengths.max(initial=0))), np.int32))
-    end = kernels.write_programs(graph, shapes, orders, draft, programs)
+    end = kernels.write_programs(graph, shapes, orders, helpers_first, draft, programs)
     return programs._replace(code=programs.code[:end].copy())

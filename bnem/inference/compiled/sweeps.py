@@ -204,11 +204,6 @@ class VectorSweeps:
             for task, batch in plan.jobs():
                 self._keep_row_lists(task, batch)
 
-    @property
-    def uses_lanes(self) -> bool:
-        """Whether some run has several variables, and so puts a piece in each lane."""
-        return None in self.costs
-
     def _keep_row_lists(self, task: Task, batch: Batch) -> None:
         for run in task.runs:
             if run.variable is not None:

@@ -164,7 +164,7 @@ class Lowering:
         relevant = self.relevant(block)
         codes = np.where(relevant & (block.values == BLANK), np.int16(ASKED), block.values)
         codes[self._continuous] = 0
-        codes = np.ascontiguousarray(block._replace(values=codes).padded(len(self.structure.sizes)).values)
+        codes = self.structure.with_helpers(codes)
         located = locate(self.graph, codes)
         values = self.standardiser.standardised(block)
         strata: list[Stratum] = []

@@ -188,7 +188,7 @@ class Mixture:
         """None unless the network is tables and Gaussian variables, with one latent variable that has states."""
         latent = [name for name, variable in network.variables.items() if variable.latent and not variable.continuous]
         all_gaussian = all(network.variables[name].continuous for name in network.by_case)
-        if len(latent) != 1 or not network.by_case or not all_gaussian or network.helpers:
+        if len(latent) != 1 or not network.by_case or not all_gaussian or structure.chains:
             return None
         return cls(network, structure, standardiser, latent[0]) if _counts_size(network) <= _MOST_COUNTS else None
 
