@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 import pytest
+from scipy import stats
 
 from bnem import BnemError
 from bnem.api.pool import pool
@@ -14,7 +15,7 @@ def test_the_rules_by_hand():
     pooled = pool([1, 2, 3], [0.5, 0.5, 0.5]).iloc[0]
     assert pooled[["estimate", "se", "df"]].tolist() == pytest.approx([2, math.sqrt(11 / 6), 2 * (1 + 3 / 8) ** 2])
     assert pooled.missing_information == pytest.approx((8 / 3 + 2 / (pooled.df + 3)) / (8 / 3 + 1))
-    assert (pooled.high - 2) / pooled.se == (2 - pooled.low) / pooled.se == pytest.approx(2.84, abs=0.01)
+    assert [pooled.low, pooled.high] == pytest.approx(stats.t.interval(0.95, pooled.df, 2, pooled.se))
 
 
 def test_a_small_sample_has_fewer_degrees_of_freedom_than_its_complete_data():
