@@ -46,7 +46,7 @@ def test_a_total_and_a_number_that_one_class_never_varies_have_the_variance_of_r
     assert model.family("Cigarettes").parameters() == approx(
         [0, 1 / 12, smokers.mean(), smokers.var()], rel=0.02, abs=1e-3
     )
-    model.save("fitted.yaml")
+    bnem.save(model, "fitted.yaml")
     assert bnem.load("fitted.yaml").family("Total").resolution == 0.1
     with pytest.raises(bnem.BnemError, match="give the step of its values as `resolution`"):
         bnem.fit(load(text.replace(", resolution: 0.1", "")), frame)
