@@ -12,7 +12,7 @@ from bnem.data.streams import is_pipe
 from bnem.data.survey import SurveyedColumn, survey
 from bnem.errors import BnemError, Notice, Problems
 from bnem.model.base import Model
-from bnem.modelfile.draft import ModelDraft, draft_model
+from bnem.modelfile.draft import ColumnChoice, ModelDraft, choose_columns, draft_model
 from bnem.modelfile.reader import parse_model
 from bnem.options import InitJob, ReadOptions
 
@@ -24,6 +24,11 @@ class StartingModel(NamedTuple):
     notices: list[Notice]
     data: Sequence[object]  # as it was given, or a copy if some of it can be read only once
     left_out: list[str]  # the columns that are no variable as they stand
+
+    @property
+    def advice(self) -> list[Notice]:
+        """The warnings that loading the data with the model will not give again."""
+        return [notice for notice in self.notices if notice.code == "repeated-id"]
 
 
 @takes(InitJob)
@@ -44,10 +49,22 @@ def run_init(data: Sequence[object], job: InitJob) -> ModelDraft:
 def starting_model(data: Sequence[object], job: InitJob) -> StartingModel:
     """The drafted model, ready to fit. One with no variables is an error."""
     draft = run_init(data, job)
-    for notice in draft.notices:
+    _require_variables(draft.notices)
+    return StartingModel(parse_model(draft.text, "init"), draft.notices, draft.data, draft.left_out)
+
+
+def chosen_columns(data: Sequence[object], job: InitJob) -> tuple[ColumnChoice, Sequence[object]]:
+    """The columns that init would take, without its second reading; and the data in a form that can be read again."""
+    surveyed, data = _surveyed(data, job.reading)
+    choice = choose_columns(surveyed, job)
+    _require_variables(choice.notices)
+    return choice, data
+
+
+def _require_variables(notices: Sequence[Notice]) -> None:
+    for notice in notices:
         if notice.code == "no-variables":
             raise BnemError(f"{notice.located} {notice.advice}")
-    return StartingModel(parse_model(draft.text, "init"), draft.notices, draft.data, draft.left_out)
 
 
 def _surveyed(data: Sequence[object], options: ReadOptions) -> tuple[list[SurveyedColumn], Sequence[object]]:

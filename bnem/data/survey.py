@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Ints
-from bnem.data.checks import Tally, is_padded_code, is_telling, sentinel_notice, similar_states, two_spellings
+from bnem.data.checks import Tally, is_telling, sentinel_notice, similar_states, two_spellings
 from bnem.data.coders import MAX_FOUND_STATES
 from bnem.data.decimal_marks import (
     NAME_THE_MARK,
@@ -24,27 +24,27 @@ from bnem.data.loading import Loaded, load_here
 from bnem.data.matching import look_alikes, ordered_states
 from bnem.data.sentinels import is_sentinel_word, sentinel_states
 from bnem.data.sources.base import Header, Source, TextColumn
+from bnem.data.state_order import meant_order
 from bnem.data.stray_rows import names_a_summary
 from bnem.errors import BnemError, Notice, Place, Problems, listing, quoted
 from bnem.model.network import BayesianNetwork
 from bnem.options import ReadOptions
-from bnem.text import folded, matcher_of, numeral, state_name, trimmed, unguarded
+from bnem.text import matcher_of, numeral, state_name, trimmed, unguarded
 from bnem.threads import Resources
 from bnem.variable import Variable
 
-_MOST_NUMERIC_STATES = 12
+FEW_STATES = 12  # so many different whole numbers may still be states
 _MOST_SLIPS = 5  # texts among numbers, each met once in a file, such as a unit
-_ALWAYS_PLAUSIBLE_STATES = 30
-_LEAST_CELLS_PER_STATE = 4  # on average, in a column with more states than that
-_IDENTIFIER_NAMES = ("id", "idnum", "rownames", "index", "key", "uuid")
-_IDENTIFIER_ENDINGS = ("_id", "Id", "ID")
+_ROWS_IN_A_HEAD = 10_000
 
 
-@dataclass
+@dataclass(eq=False)
 class SurveyedColumn:
     """The values of one column, in all the files that have it."""
 
     name: str
+    place: Place  # of the first header that has it
+    head: TextColumn = field(default_factory=lambda: TextColumn.of([]))  # its first rows, as they are written
     counts: Counter[str] = field(default_factory=Counter)  # by state; stops growing past MAX_FOUND_STATES
     first_places: dict[str, Place] = field(default_factory=dict)  # by state
     levels: dict[str, None] = field(default_factory=dict)  # the states that a categorical column lists, in order
@@ -56,13 +56,9 @@ class SurveyedColumn:
     doubts: list[Notice] = field(default_factory=list)  # those of its sources, such as formulas with no saved value
 
     def states(self) -> tuple[str, ...]:
-        """The column's levels and values, without its `choices`."""
-        return ordered_states(self.counts.keys() - self.choices(), self.levels)
-
-    def choices(self) -> set[str]:
-        """The values such as "low|high", which only say that a cell is one of several others."""
-        with_bar = (value for value in self.counts if "|" in value and value not in self.levels)
-        return {value for value in with_bar if all(trimmed(part) in self.counts for part in value.split("|"))}
+        """The column's levels and values, in the order that they have by their meaning, or else sorted."""
+        is_worded = not self.levels and not self.is_numeric
+        return (is_worded and meant_order(self.counts)) or ordered_states(self.counts, self.levels)
 
     @cached_property
     def numeric_values(self) -> dict[str, float]:
@@ -75,7 +71,7 @@ class SurveyedColumn:
         numbers = (numeral(text, self.decimal_comma) for text in plain)
         return {state: float(number) for state, number in zip(self.counts, numbers) if number is not None}
 
-    @property
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether it holds numbers, apart from words for a blank, censored values and a few slips."""
         numbers = self.numeric_values
@@ -86,56 +82,17 @@ class SurveyedColumn:
             return True
         words = [word for word in words if not is_censored(word)]
         are_slips = len(words) <= _MOST_SLIPS and all(self.counts[word] <= self.files for word in words)
-        return are_slips and len(numbers) > _MOST_NUMERIC_STATES
+        return are_slips and len(numbers) > FEW_STATES
 
     @property
-    def needs_bins(self) -> bool:
-        """Whether it has too many different numbers for them to be states."""
-        return self.is_numeric and len(self.numeric_values) > _MOST_NUMERIC_STATES
-
-    @property
-    def is_measurement(self) -> bool:
-        """Whether --numeric takes it for a number. A few whole numbers are states, unless they seldom repeat."""
-        numbers = self.numeric_values
-        if not self.is_numeric or len(numbers) < 2 or self.is_identifier or any(map(is_padded_code, numbers)):
-            return False
-        if any(map(is_censored, self.counts)):  # only bins can hold these
-            return False
-        if self.needs_bins or not all(value.is_integer() for value in numbers.values()):
-            return True
-        is_wide = max(numbers.values()) - min(numbers.values()) > _MOST_NUMERIC_STATES
-        return is_wide and 2 * len(numbers) > self.counts.total()
-
-    @property
-    def is_identifier(self) -> bool:
-        """Whether its name, or values that never repeat, suggest that it only labels the rows."""
-        distinct = len(self.counts)
-        never_repeats = distinct > 1 and distinct == self.counts.total()
-        if folded(self.name) in _IDENTIFIER_NAMES or self.name.endswith(_IDENTIFIER_ENDINGS):
-            return never_repeats or self.needs_bins
-        return never_repeats and distinct > _MOST_NUMERIC_STATES and not (self.is_numeric or self.with_separators())
+    def is_whole(self) -> bool:
+        """Whether it holds numbers, all of them whole."""
+        return self.is_numeric and all(value.is_integer() for value in self.numeric_values.values())
 
     def with_separators(self) -> list[str]:
         """The values that need --decimal to be read, if with that flag the column would be numeric."""
         words = [state for state in self.counts if state not in self.numeric_values and not is_sentinel_word(state)]
         return words if not self.levels and all(readings(without_unit(word)[0]) for word in words) else []
-
-    def objection(self) -> str | None:
-        """Why the column is no discrete variable as it stands."""
-        distinct = len(self.counts)
-        if not distinct and not self.levels:
-            return "no values"
-        if self.is_identifier:
-            return "looks like an identifier"
-        many = f"over {MAX_FOUND_STATES:,}" if distinct > MAX_FOUND_STATES else distinct
-        if self.needs_bins:
-            return f"{many} different numbers: choose bins"
-        plausible = max(_ALWAYS_PLAUSIBLE_STATES, len(self.levels), self.counts.total() / _LEAST_CELLS_PER_STATE)
-        if distinct <= min(MAX_FOUND_STATES, plausible):
-            return None
-        if self.with_separators():
-            return f"{many} different numbers with separators: pass --decimal"
-        return f"{many} different values: an identifier or free text?"
 
 
 class _CellCounter:
@@ -165,6 +122,9 @@ class _CellCounter:
 
     def count(self, cells: TextColumn, lines: Ints, column: SurveyedColumn) -> None:
         """Add some rows, until the column has too many different values."""
+        if not column.rows:
+            used, which = np.unique(cells.which[:_ROWS_IN_A_HEAD], return_inverse=True)
+            column.head = TextColumn([cells.texts[index] for index in used.tolist()], which)
         column.rows += len(lines)
         if len(column.counts) > MAX_FOUND_STATES:
             return
@@ -216,7 +176,7 @@ def _columns_of(header: Header, columns: list[SurveyedColumn]) -> dict[int, Surv
         spellings = earlier_names.find(name)
         index = next((index for index, column in enumerate(unclaimed) if column.name in spellings), None)
         if index is None:
-            own[position] = SurveyedColumn(name)
+            own[position] = SurveyedColumn(name, header.place)
             columns.append(own[position])
         else:
             own[position] = unclaimed.pop(index)
@@ -267,10 +227,8 @@ def trial(
     model = BayesianNetwork(variables=variables)
     lenient = replace(options, unknown="missing", weight=None, survey_weight=None, cluster=None)
     loaded = load_here(model, data, lenient, Resources.of())
-    partly_known = {column.name for column in discrete if column.choices()}  # the draft declares their states
     for notice in loaded.notices:
-        is_settled = notice.code == "joined-states" and notice.variable in partly_known
-        if not is_settled and notice.code not in ("unknown-value", "many-states"):
+        if notice.code not in ("unknown-value", "many-states"):
             notices.append(replace(notice, stops=False))
     quartiles = {column.name: _quartiles(loaded, index) for index, column in enumerate(numeric)}
     return Trial([*notices, *_words_among_numbers(numeric, loaded.tally)], quartiles)
@@ -318,6 +276,8 @@ def states_with_warnings(column: SurveyedColumn, codes: Collection[str]) -> set[
     pair = look_alikes(column.states()) or similar_states(column.counts)
     if pair and "similar-states" in codes:
         warned.add(two_spellings(column.name, pair, column.counts)[0])
+    if "joined-states" in codes:
+        warned.update(state for state in column.counts if "|" in state)
     if "missing-is-state" in codes:
         warned.update(filter(is_telling, column.tokens))
     if "stray-row" in codes:

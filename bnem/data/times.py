@@ -90,6 +90,24 @@ _MONTHS = [
 ]
 _QUARTER = re.compile(r"(?P<year>[0-9]{4})[- ]?[Qq](?P<quarter>[1-4])")
 _CLOCK = re.compile(r"[ T,]+([0-9]{1,2})(:[0-9:.]+) ?([AaPp][Mm])? ?(.*)")
+_LOOSE_DATE = re.compile(
+    r"""(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])(?:T[0-9:]+Z?)?
+      | [0-3]?[0-9]([-/.])(?:[0-3]?[0-9]|[A-Za-z]{3})\1[0-9]{2}(?:[ ,].*)?
+      | [0-2]?[0-9]:[0-5][0-9](?::[0-9.]+)?\ ?(?:[AaPp][Mm])?
+    """,
+    re.VERBOSE,
+)
+
+
+def is_date(text: str) -> bool:
+    """Whether a text is written as a date, a month or a time of day is, even one that `Times` could not place."""
+    if _LOOSE_DATE.fullmatch(text):
+        return True
+    for pattern in (*_DATES, *_MONTHS, _QUARTER):
+        if match := pattern.fullmatch(text):
+            name = match.groupdict().get("name", "may").lower()
+            return name in _MONTH_NUMBERS and (pattern in _DATES or int(match["year"]) in LIKELY_YEARS)
+    return False
 
 
 def are_months(numbers: Ints) -> Bools:

@@ -44,18 +44,24 @@ def people(write):
 
 
 def test_numeric_columns_become_gaussian(run, people):
-    assert run("init people.csv --numeric --strict").document["variables"] == {
+    assert run("init people.csv --strict").document["variables"] == {
         "Age": {"family": "gaussian"},
         "Height": {"family": "gaussian"},
         "Children": {"states": ["0", "1", "2"]},
     }
-    variables = run("init people.csv --numeric --target Age -o - ").document["variables"]
+    variables = run("init people.csv --target Age -o - ").document["variables"]
     assert variables["Children"]["family"] == "logistic" and variables["Height"]["parents"] == ["Age"]
-    assert bnem.init(people, numeric=True, classes=2).variables["Age"].parents == ("Class",)
+    assert bnem.init(people, classes=2).variables["Age"].parents == ("Class",)
+
+
+def test_a_number_with_one_value_in_a_class_can_be_fitted():
+    frame = pd.DataFrame({"Smoker": ["no", "yes"] * 30, "Cigarettes": [n % 2 * (5 + n) for n in range(60)]})
+    model = bnem.fit(bnem.init(frame, target="Smoker"), frame)
+    assert bnem.score(model, frame, target="Smoker")["prediction"]["accuracy"] == 1
 
 
 def test_a_word_among_numbers_is_located(run):
-    result = run("init - --numeric", stdin="Age\n(years)\n" + "".join(f"{age}\n" for age in range(20, 40)) + ".\n")
+    result = run("init -", stdin="Age\n(years)\n" + "".join(f"{age}\n" for age in range(20, 40)) + ".\n")
     assert result.document == {"variables": {"Age": {"family": "gaussian"}}}
     assert "[unknown-value]: <stdin>:2" in result.stderr and "[missing-code]: <stdin>:23" in result.stderr
 
@@ -63,11 +69,11 @@ def test_a_word_among_numbers_is_located(run):
 def test_numbers_with_separators_are_not_left_out_in_silence(run):
     text = "Pay,Site\n" + "".join(f'"{pay:,}",x\n' for pay in range(900, 5000, 100))
     assert "[ambiguous-number]: <stdin>:3" in run("init -", stdin=text).stderr
-    assert run("init - --numeric --decimal .", stdin=text).document["variables"]["Pay"] == {"family": "gaussian"}
+    assert run("init - --decimal .", stdin=text).document["variables"]["Pay"] == {"family": "gaussian"}
 
 
 def test_a_model_of_no_variables_is_not_written_in_silence(run, people):
-    assert "--numeric" in run("init people.csv --only Age -q").stderr
+    assert "--numeric" in run("init people.csv --only Age --no-numeric -q").stderr
 
 
 def test_levels_are_kept_in_order():
@@ -77,7 +83,7 @@ def test_levels_are_kept_in_order():
 
 @pytest.mark.parametrize("name", ["clinic", "growth", "habits", "lawn", "shoppers"])
 def test_the_samples_raise_no_doubt(run, samples, name):
-    run("init --numeric --strict", samples / f"{name}.csv")
+    run("init --strict", samples / f"{name}.csv")
 
 
 def test_init_comments_out_what_is_no_variable(run, write):
@@ -85,7 +91,7 @@ def test_init_comments_out_what_is_no_variable(run, write):
         f"{row};{row * 1.5 % 37:.1f};{['no', 'yes', 'NA'][row % 3]};{row % 2}.0;;x{row}\n" for row in range(60)
     )
     write("raw.csv", "Survey;;;;;\n\nid;Age;on;Group;Empty;Name\n" + rows)
-    result = run("init raw.csv --target Group")
+    result = run("init raw.csv --no-numeric --target Group")
     assert result.document == {
         "variables": {"on": {"states": ["no", "yes"], "parents": ["Group"]}, "Group": {"states": ["0", "1"]}}
     }
@@ -102,19 +108,18 @@ def test_init_refuses_a_first_line_of_data(run, text):
 
 
 def test_quartiles_are_those_of_the_whole_column(run):
-    assert (
-        "bins: [1000, 2000, 3000]" in run("init -", stdin="Pay\n" + "".join(f"{n + 1}\n" for n in range(4000))).stdout
-    )
+    pay = "Pay\n" + "".join(f"{n + 1}\n" * 2 for n in range(4000))
+    assert "bins: [1000, 2000, 3000]" in run("init - --no-numeric", stdin=pay).stdout
 
 
 @pytest.mark.parametrize("form", ["${:,}", "{:,.2f}", "{}%"])
 def test_printed_numbers_are_numbers(run, form):
     text = "Pay,Site\n" + "".join(f'"{form.format(pay)}",x\n' for pay in range(900, 5000, 100))
-    assert run("init - --numeric --strict", stdin=text).document["variables"]["Pay"] == {"family": "gaussian"}
+    assert run("init - --strict", stdin=text).document["variables"]["Pay"] == {"family": "gaussian"}
 
 
 def test_a_censored_column_is_offered_bins(run):
-    result = run("init - --numeric", stdin="Lead,Site\n" + "<5,x\n" * 9 + "".join(f"{n}.5,x\n" for n in range(5, 45)))
+    result = run("init -", stdin="Lead,Site\n" + "<5,x\n" * 9 + "".join(f"{n}.5,x\n" for n in range(5, 45)))
     assert "# Lead: {bins: [14.5, 24.5, 34.5]}" in result.stdout and "[censored-value]: <stdin>:2" in result.stderr
 
 
