@@ -197,14 +197,11 @@ class Family(ABC):
         return None
 
     def scopes(self) -> list[Scope]:
-        """The factors that it lowers to, each the distribution of its last variable. Case by case there are none.
-
-        The helpers of a chain go by their variable's name.
-        """
-        return [] if self.by_case else [self.node.scope]
+        """The table that it lowers to, unless it goes case by case or is a chain."""
+        return [] if self.by_case or self.lowest_state is not None else [self.node.scope]
 
     def factors(self) -> Floats:
-        """The cells of those factors, end to end; or case by case, the parameters."""
+        """The cells of its table or its chain; or case by case, the parameters."""
         return self.parameters() if self.by_case else self.probabilities().ravel()
 
     @property

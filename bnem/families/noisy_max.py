@@ -13,6 +13,7 @@ the variable. For noisy-MAX it is a probability for each state. `n` and `ci` rep
 
 import functools
 import json
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -30,7 +31,6 @@ from bnem.families.base import (
     FamilyStart,
     Line,
     Prior,
-    Scope,
     Summary,
     Term,
     Units,
@@ -83,12 +83,7 @@ class NoisyMax(Family):
 
     def causes(self) -> list[Cause]:
         """The cause of each row after the leak."""
-        return [
-            Cause(parent.name, state)
-            for parent in self.node.parents
-            for at, state in enumerate(parent.states)
-            if at != self.absent_state(parent)
-        ]
+        return [Cause(parent, state) for parent, states in self._present_states().items() for state in states]
 
     def parameters(self) -> Floats:
         return self.rows.ravel()
@@ -148,15 +143,19 @@ class NoisyMax(Family):
             return None
         fields.require_states(self.node.members, path)
         rows = self._read_rows(given, path, ESTIMATE)
-        counts = fields.mapping(given.get("n"), (*path, "n"), _PARAMETER_KEYS)
-        n = np.array([fields.count(value, own_path) for value, own_path in self._entries(counts, (*path, "n"))])
-        ci = self._read_rows(fields.mapping(given.get("ci"), (*path, "ci"), _PARAMETER_KEYS), (*path, "ci"), INTERVAL)
-        return replace(self, rows=rows, n=fields.unless_empty(n), ci=fields.unless_empty(ci))
+        n = ci = None
+        if counts := fields.mapping(given.get("n"), (*path, "n"), _PARAMETER_KEYS):
+            n = fields.unless_empty(np.array([fields.count(*entry) for entry in self._entries(counts, (*path, "n"))]))
+        if intervals := fields.mapping(given.get("ci"), (*path, "ci"), _PARAMETER_KEYS):
+            ci = fields.unless_empty(self._read_rows(intervals, (*path, "ci"), INTERVAL))
+        return replace(self, rows=rows, n=n, ci=ci)
 
-    def _present_states(self) -> dict[str, list[str]]:
-        present: dict[str, list[str]] = {parent.name: [] for parent in self.node.parents}
-        for parent, state in self.causes():
-            present[parent].append(state)
+    def _present_states(self) -> dict[str, tuple[str, ...]]:
+        """By parent: its states but the absent one."""
+        present = {}
+        for parent in self.node.parents:
+            absent = self.absent_state(parent)
+            present[parent.name] = parent.states[:absent] + parent.states[absent + 1 :]
         return present
 
     def _entries(self, given: Fields, path: KeyPath) -> list[tuple[Any, KeyPath]]:
@@ -196,11 +195,11 @@ class NoisyMax(Family):
         entries: dict[str, object] = {"absent": dict(self.absent)} if self.absent else {}
         if not self.rows.size:
             return entries
-        entries |= self._nested(map(self._written_row, self.rows))
+        entries |= self._nested(self._written_rows(self.rows))
         if self.n is not None:
-            entries["n"] = self._nested(map(fields.written_entry, self.n))
+            entries["n"] = self._nested(_written_entries(self.n))
         if self.ci is not None:
-            entries["ci"] = self._nested(map(self._written_row, self.ci.reshape(*self.rows.shape, 2)))
+            entries["ci"] = self._nested(self._written_rows(self.ci.reshape(*self.rows.shape, 2)))
         return entries
 
     def _nested(self, rows: Iterator[object]) -> dict[str, object]:
@@ -209,10 +208,9 @@ class NoisyMax(Family):
         strengths = {parent: {state: next(rows) for state in states} for parent, states in present.items()}
         return {"leak": leak, "strengths": strengths}
 
-    def _written_row(self, row: Floats) -> object:
-        if np.isnan(row).all():
-            return None
-        return {state: fields.written_entry(entry) for state, entry in zip(self.node.states, row)}
+    def _written_rows(self, rows: Floats) -> Iterator[object]:
+        for row in rows:
+            yield None if np.isnan(row).all() else dict(zip(self.node.states, _written_entries(row)))
 
     def fingerprint(self) -> bytes:
         causes = json.dumps([term.given for term in self.terms()]).encode()
@@ -221,10 +219,6 @@ class NoisyMax(Family):
     @property
     def lowest_state(self) -> int:
         return self.absent_state(self.node.variable)
-
-    def scopes(self) -> list[Scope]:
-        name = self.node.name
-        return [(name,), *((parent, name, name) for parent in self.node.variable.parents)]
 
     def factors(self) -> Floats:
         return _Cells.of(self).factors(self.parameters())
@@ -284,19 +278,29 @@ class NoisyOr(NoisyMax):
             message = f"variable {node.name} is noisy-or, which needs two states, and it has: {listing(node.states)}."
             yield Problem(f"{message} Declare two `states`, or use `family: noisy-max`.", path=node.path)
 
-    def _read_row(self, value: Any, path: KeyPath, ends: Ends) -> Floats:
-        acts = fields.entry(value, path, ends)
-        if acts.min() < 0 or acts.max() > 1:
-            raise fields.wrong(value, path, "a probability, from 0 to 1")
-        row = np.array([acts, acts])
-        row[self.lowest_state] = 1 - np.flip(acts)
-        return row
+    def _read_rows(self, given: Fields, path: KeyPath, ends: Ends) -> Floats:
+        entries = self._entries(given, path)
+        nothing = [math.nan] * math.prod(ends)
+        acts = np.array(
+            [nothing if fields.is_nothing(own) else fields.nested_numbers(own, at, ends) for own, at in entries]
+        )
+        for row in np.flatnonzero(((acts < 0) | (acts > 1)).any(axis=1))[:1]:
+            raise fields.wrong(*entries[row], "a probability, from 0 to 1")
+        rows = np.stack([acts, acts], axis=1)
+        rows[:, self.lowest_state] = 1 - acts[:, ::-1]
+        return rows.reshape(-1, 2, *ends)
 
-    def _written_row(self, row: Floats) -> object:
-        return fields.written_entry(row[1 - self.lowest_state])
+    def _written_rows(self, rows: Floats) -> Iterator[object]:
+        return _written_entries(rows[:, 1 - self.lowest_state])
 
     def _shown_states(self) -> list[int]:
         return [1 - self.lowest_state]
+
+
+def _written_entries(entries: Floats) -> Iterator[object]:
+    """`fields.written_entry` of each, all at once."""
+    known = np.isfinite(entries).reshape(len(entries), -1).all(axis=1)
+    return (entry if is_known else None for entry, is_known in zip(entries.tolist(), known))
 
 
 class _Cells(NamedTuple):

@@ -101,6 +101,15 @@ class Structure:
         return [tuple(self.sizes[variable] for variable in scope) for scope in self.scopes]
 
     @cached_property
+    def factors_of(self) -> list[list[int]]:
+        """[variable]: the factors that it is in."""
+        factors: list[list[int]] = [[] for _ in self.sizes]
+        for factor, scope in enumerate(self.scopes):
+            for variable in scope:
+                factors[variable].append(factor)
+        return factors
+
+    @cached_property
     def starts(self) -> Ints:
         """[factor + 1]: where its cells start in the vector."""
         members, scope_at = flattened(self.scopes)

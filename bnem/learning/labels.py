@@ -169,12 +169,13 @@ def twin_states(
     children, variable = network.children[name], network.position[name]
     if not children or any(network.family(child).by_case for child in children):
         return None  # a child that has no factor may tell any two apart
-    by_state = [
-        np.moveaxis(factors[structure.span(factor)].reshape(structure.shapes[factor]), scope.index(variable), 0)
-        for factor, scope in enumerate(structure.scopes)
-        if variable in scope[:-1]
-    ]
-    profiles = np.hstack([cells.reshape(len(cells), -1) for cells in by_state])
+    of_children = []
+    for factor in structure.factors_of[variable]:
+        if factor != structure.own_factor[variable]:
+            cells = factors[structure.span(factor)].reshape(structure.shapes[factor])
+            by_state = cells.swapaxes(0, structure.scopes[factor].index(variable))
+            of_children.append(by_state.reshape(len(by_state), -1))
+    profiles = np.hstack(of_children)
     for state in range(len(profiles) - 1):
         same = np.abs(profiles[state + 1 :] - profiles[state]).max(axis=1) <= within
         if same.any():

@@ -13,7 +13,7 @@ from bnem.arrays import Floats, starts_of
 from bnem.errors import BnemError, Problem, quoted, refuse, suggestion
 from bnem.families.base import Family, Orders, Scope
 from bnem.families.table import Table, objection_to_tie, tie_groups
-from bnem.limits import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
+from bnem.limits import MAX_MODEL_CELLS, MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
 from bnem.model.base import Model
 from bnem.variable import Node, connected
 
@@ -148,11 +148,11 @@ class BayesianNetwork(Model):
         return [name for group in self.family_groups if group.by_case for name in group.names]
 
     def factor_scopes(self) -> list[Scope]:
-        """The factors that the network lowers to."""
+        """The tables that the network lowers to."""
         return [scope for name in self.lowered for scope in self.family(name).scopes()]
 
     def factors(self) -> Floats:
-        """The cells of those factors, and then the parameters of what goes case by case, end to end."""
+        """The cells of the tables and the chains, and then the parameters of what goes case by case, end to end."""
         return np.concatenate([np.zeros(0), *(self.family(name).factors() for name in self.lowered)])
 
     # Tables.
@@ -236,6 +236,9 @@ class BayesianNetwork(Model):
         yield from self._size_faults(
             (("variables", name), name, scope) for name in self.variables for scope in self.family(name).scopes()
         )
+        cells = sum(family.factors_size for family in self.families.values() if family.lowest_state is not None)
+        if cells > MAX_MODEL_CELLS:
+            yield Problem(f"the noisy variables would need {cells:,} cells in all; the limit is {MAX_MODEL_CELLS:,}.")
 
     def _objection_to_tie(self, name: str, other: str) -> str | None:
         if other not in self.variables:

@@ -96,7 +96,7 @@ def _room_for(graph: Graph) -> Ints:
 
 def cut(graph: Graph, codes: Ints, pending: Ints, located: Located) -> Pieces:
     """The pieces of every case. Uses up `pending`, from `without_barren`, and `located.hidden`."""
-    times_hidden = np.array([np.count_nonzero(row) for row in pending], np.int64)  # much faster than with `axis`
+    times_hidden = pending.sum(axis=1, dtype=np.int32)
     most_pieces = int(times_hidden.sum())
     room = _room_for(graph)
     data = np.empty(int(times_hidden @ room), np.int32)
