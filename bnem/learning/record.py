@@ -64,6 +64,22 @@ def fit_record(
     return record
 
 
+def recorded_blanks(model: Model, data: Summary, options: FitOptions) -> FitRecord:
+    """The keys with which `diagnose` compares a batch's blanks. `model` is the one that the fit started from."""
+    if model.has_sequences:
+        return FitRecord()
+    blanks = {own.name: float(data.blanks[model.position[own.name]]) for own in model.declared if not own.latent}
+    keys = FitRecord()
+    earlier = model.fit or {}
+    if options.update and ("blanks" in earlier or earlier.get("missing_cells") == 0):
+        fade = 1 if options.fade is None else options.fade
+        keys["cases_in_all"] = tidy(data.weight + fade * earlier.get("cases_in_all", earlier.get("cases", 0)))
+        blanks = {name: count + fade * earlier.get("blanks", {}).get(name, 0) for name, count in blanks.items()}
+    if any(blanks.values()):
+        keys["blanks"] = {name: tidy(round(count, 6)) for name, count in blanks.items() if count}
+    return keys
+
+
 def aic(outcome: Outcome) -> float:
     """Akaike's information criterion."""
     return -2 * outcome.runs.best.final.log_likelihood + 2 * outcome.parameters

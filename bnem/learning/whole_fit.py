@@ -12,7 +12,7 @@ from bnem.learning.alternatives import find_alternatives
 from bnem.learning.fitting import learner_for
 from bnem.learning.learner import never_observed
 from bnem.learning.ranges import find_ranges
-from bnem.learning.record import fingerprints_after, fit_record, recorded_options
+from bnem.learning.record import fingerprints_after, fit_record, recorded_blanks, recorded_options
 from bnem.learning.selection import best_count
 from bnem.learning.starts import local_optimum
 from bnem.learning.updating import inferred_counts, require_new_cases
@@ -84,6 +84,7 @@ def fit_loaded(
         ]
     )
     record = fit_record(outcome, loaded.data, loaded.tally.observed_rows, settings, kept)
+    record |= recorded_blanks(model, loaded.data.summary, options)
     if ranges := find_ranges(outcome.model, loaded.data):
         record["ranges"] = ranges
     if alternatives := find_alternatives(outcome, loaded.data, options, deadline):

@@ -130,6 +130,8 @@ class FitRecord(TypedDict, total=False):
     cases: float
     steps: float  # if the cases are sequences
     missing_cells: float
+    blanks: dict[str, float]  # by variable, if it had any: the cases that left it blank, in earlier batches too
+    cases_in_all: float  # after an update: those that `blanks` is out of
     parameters: int
     aic: float
     bic: float
