@@ -393,9 +393,20 @@ class _RowsCheck:
                     flat[indices] |= moved_by(direction[None])
 
     def _positions_within(self, indices: Ints) -> list[Ints]:
-        within = np.zeros(len(self.fit.theta), bool)
-        within[indices] = True
-        return [own for own in self.fit.positions.values() if within[own].any()]
+        owners = np.unique(self._first_owner[indices])
+        return [self._of_variables[owner] for owner in owners[owners >= 0]]
+
+    @cached_property
+    def _of_variables(self) -> list[Ints]:
+        return list(self.fit.positions.values())
+
+    @cached_property
+    def _first_owner(self) -> Ints:
+        """[parameter]: the first of `_of_variables` that holds it, or -1. Tied variables hold the same ones."""
+        owners = np.full(len(self.fit.theta), -1)
+        for owner, own in reversed(list(enumerate(self._of_variables))):
+            owners[own] = owner
+        return owners
 
     def _well_sampled(self, coordinates: Coordinates, sketch: Sketch) -> Bools:
         well_sampled = coordinates.is_coordinate & sketch.touched

@@ -105,6 +105,7 @@ def _empty_rows(network: BayesianNetwork, needed: Collection[str]) -> Iterator[P
     options = (network.fit or {}).get("options", {})
     prior = Prior(options.get("alpha") or 0, options.get("ess") or 0)
     tied_with = {name: group for group in network.tie_groups() for name in group}
+    unused = np.random.default_rng(0)  # making one for each variable would cost more than looking at its rows
     for name in network.lowered:
         if name not in needed or network.variables[name].fixed:
             continue
@@ -117,6 +118,8 @@ def _empty_rows(network: BayesianNetwork, needed: Collection[str]) -> Iterator[P
         if unseen:
             advice = f"No case shows {name}. Check its column, or give its parameters with `fixed: true`."
         smoothing = Prior() if unseen else prior
+        if next(family.empty_rows(smoothing, tied, unused), None) is None:
+            continue
         seeds = [(network.position[group[0]], filling) for filling in range(_FILLINGS)]
         for rows in zip(*(family.empty_rows(smoothing, tied, np.random.default_rng(seed)) for seed in seeds)):
             at = rows[0].first + np.arange(len(rows[0].others))
