@@ -132,6 +132,10 @@ def _entry(key: str, value: Any, path: KeyPath) -> Any:
         return {fields.text(name, path): _option(item, (*path, name)) for name, item in given if name != "checksum"}
     if key == "warnings":
         return [_warning(item, (*path, index)) for index, item in _numbered(value, path)]
+    if key == "blanks":
+        return {
+            fields.text(name, path): _number(item, (*path, name)) for name, item in fields.mapping(value, path).items()
+        }
     if key in _TABLES:
         return [_row(row, (*path, index), _TABLES[key]) for index, row in _numbered(value, path)]
     if key in ("trace", "restarts"):
