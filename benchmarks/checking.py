@@ -16,10 +16,12 @@ from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, Block, Cases
 from bnem.data.dataset import Dataset, LocalParts, observable_scopes, summarise
 from bnem.diagnostics.diagnosis import Diagnosis, diagnosis
+from bnem.diagnostics.drift import share_checks, share_tests
 from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence
 from bnem.learning.fitting import learner_for
 from bnem.model.network import BayesianNetwork
+from bnem.model.record import FitRecord
 from bnem.options import FitOptions
 from bnem.threads import Resources
 
@@ -30,6 +32,7 @@ NETWORKS = ("child", "alarm")
 BLANKS = ("completely at random", "at random")
 RUNS = 15
 RUNS_OF_FAMILIES = 40
+RUNS_OF_BLANKS = 1000
 SWAPS = 30
 STRONG = 0.1  # nats
 DRIVERS = 5  # variables that are never blank, and on which the blanks of the others depend
@@ -171,6 +174,39 @@ def diagnose_level_of_families() -> str:
     return table(["False alarms", "Its own 200 rows", "Fitted on 200, batch of 1,500"], [row])
 
 
+def blanks_fail(model: BayesianNetwork, share: float, dead_share: float, sizes: tuple[int, int], seed: int) -> bool:
+    """Whether the test of blanks fails, if a fit had `share` of each column blank and a batch `dead_share` of one."""
+    random = np.random.default_rng(seed)
+    names, (own_rows, new_rows) = list(model.variables), sizes
+    blanks = dict(zip(names, random.binomial(own_rows, share, len(names)).tolist()))
+    record = FitRecord(cases=own_rows, missing_cells=sum(blanks.values()), blanks=blanks)
+    chances = np.array([dead_share, *[share] * (len(names) - 1)])[:, None]
+    codes = np.where(random.random((len(names), new_rows)) < chances, BLANK, 0).astype(np.int16)
+    tests = list(share_tests(replace(model, fit=record), Block.unweighted(codes)))
+    return any(check["p"] < LEVEL for check in share_checks(tests, len(tests)))
+
+
+def diagnose_blanks() -> str:
+    """How often the test of blanks fails, alone at the whole level: with nothing changed, and with one column lost."""
+    model = bnem.load(standard("asia"))
+    changes = {
+        "2%, unchanged": (0.02, 0.02),
+        "40%, unchanged": (0.4, 0.4),
+        "10% to 30%": (0.1, 0.3),
+        "10% to all": (0.1, 1),
+    }
+    rows = []
+    for sizes in ((30, 5000), (300, 300), (5000, 30), (5000, 5000)):
+        alarms = [
+            sum(blanks_fail(model, *shares, sizes, seed) for seed in range(RUNS_OF_BLANKS))
+            for shares in changes.values()
+        ]
+        rows.append(
+            ["Fitted on {:,}, batch of {:,}".format(*sizes), *(f"{count / RUNS_OF_BLANKS:.1%}" for count in alarms)]
+        )
+    return table(["Alarms, by the share of blanks", *changes], rows)
+
+
 def diagnose_power() -> str:
     """How often a deleted edge, or swapped labels, are found."""
     rows = []
@@ -195,4 +231,4 @@ def diagnose_speed() -> str:
     return table(["Job", "`fit`, s", "`diagnose`, s", "Ratio"], [row])
 
 
-SECTIONS = (diagnose_level, diagnose_level_of_families, diagnose_power, diagnose_speed)
+SECTIONS = (diagnose_level, diagnose_level_of_families, diagnose_blanks, diagnose_power, diagnose_speed)

@@ -9,7 +9,7 @@ from bnem.api.refusals import as_network, require_served
 from bnem.data.cases import Block, Cases
 from bnem.data.checks import Tally
 from bnem.diagnostics.blanks import OtherColumns, Predictor
-from bnem.diagnostics.diagnosis import Diagnosis, diagnosis
+from bnem.diagnostics.diagnosis import Diagnosis, adjusted_checks, diagnosis
 from bnem.display.diagnose import findings
 from bnem.errors import BnemError, DoubtfulResult, Notice
 from bnem.inference.readers import reader_for
@@ -43,7 +43,7 @@ class Diagnosed:
 def diagnose(model: ModelLike, data: object, **options: object) -> Diagnosis:
     """A dict of tests of whether the data could have come from the model, the worst first.
 
-    With `fail_below`, a pair or a table with a smaller `p` raises a BnemError that says what does not fit.
+    With `fail_below`, a test with a smaller `p` raises a BnemError that says what does not fit.
     """
     job = DiagnoseJob.of(options)
     subject, notices = open_model(model)
@@ -63,9 +63,8 @@ def run_diagnose(model: Model, data: Sequence[object], job: DiagnoseJob) -> Diag
 
 
 def fails(found: Diagnosis, below: float | None) -> bool:
-    """Whether a pair or a table has a `p` under --fail-below."""
-    p_values = [*(pair["p"] for pair in found["pairs"]), *(table["p"] for table in found["tables"])]
-    return below is not None and any(p < below for p in p_values)
+    """Whether a test has a `p` under --fail-below."""
+    return below is not None and any(check["p"] < below for kind in adjusted_checks(found).values() for check in kind)
 
 
 def require_checkable(model: Model) -> None:

@@ -16,14 +16,15 @@ from bnem.data.dataset import Dataset, LocalParts, observable_scopes, summarise
 from bnem.diagnostics.blanks import BlankCheck, Predictor, blank_checks
 from bnem.diagnostics.classes import Classes, classes
 from bnem.diagnostics.completions import completions, split_heavy_rows
-from bnem.diagnostics.drift import TableCheck, drift_test, table_checks
-from bnem.diagnostics.pairs import PairCheck, edge_tests, pair_checks
+from bnem.diagnostics.drift import ShareCheck, TableCheck, drift_test, share_checks, share_tests, table_checks
+from bnem.diagnostics.pairs import CurveCheck, PairCheck, curve_checks, edge_tests, pair_checks
 from bnem.diagnostics.statistics import AS_GOOD_AS_EXACT, Statistic, mean_g2
 from bnem.diagnostics.support import cases_behind, without_zeros
 from bnem.errors import BnemError
 from bnem.inference.dispatch import evidence_in, posterior_for
 from bnem.inference.posterior import Evidence
 from bnem.learning.fitting import learner_for
+from bnem.learning.record import is_fitted_on
 from bnem.model.network import BayesianNetwork
 from bnem.options import FitOptions
 from bnem.text import tidy
@@ -49,11 +50,27 @@ class Diagnosis(TypedDict):
 
     cases: float
     cases_tested: NotRequired[float]  # if a random share stood for the rest
+    in_sample: NotRequired[bool]  # the model was fitted to just these cases
     pairs: list[PairCheck]
+    curves: list[CurveCheck]
     tables: list[TableCheck]
+    blank_shares: list[ShareCheck]
     overall: Overall | None
     classes: dict[str, Classes]
     blanks: dict[str, BlankCheck]
+
+
+Check = PairCheck | CurveCheck | TableCheck | ShareCheck
+
+
+def adjusted_checks(found: Diagnosis) -> dict[str, Sequence[Check]]:
+    """The tests whose `p` are adjusted together, and which --fail-below judges, by the noun for one of them."""
+    return {
+        "pair": found["pairs"],
+        "curve": found["curves"],
+        "table": found["tables"],
+        "blank share": found["blank_shares"],
+    }
 
 
 def diagnosis(
@@ -66,13 +83,18 @@ def diagnosis(
     split = evidence.with_block(split_heavy_rows(network, evidence.block, random))
 
     lenient = without_zeros(network)
-    refit = _refit(lenient, cases, resources)
+    summary = summarise(
+        cases, len(network.variables), observable_scopes(network), hash_codes=network.spelling != "gaussian"
+    )
+    in_sample = is_fitted_on(network, summary)
+    refit = _refit(lenient, Dataset(LocalParts([cases]), [summary], resources))
     by_model = completions(lenient, split, memory, random)
     by_refit = by_model if refit is None else completions(refit.network, split, memory, random)
     edges = list(edge_tests(network, by_refit))
     drifts = [drift_test(network, name, by_model, by_refit) for name in network.lowered]
     drifts = [test for test in drifts if test.statistic.df or test.statistic.impossible]
-    tests = len(edges) + len(drifts)
+    shares = [] if in_sample else list(share_tests(network, cases[0]))
+    tests = sum(bool(edge.statistic.df) + bool(edge.curve.df) for edge in edges) + len(drifts) + len(shares)
 
     nearly_as_given = without_zeros(network, unseen_cases=0)
     is_exact = all(np.isinf(cases_behind(network, name)).all() for name in network.lowered)
@@ -80,13 +102,17 @@ def diagnosis(
     found = Diagnosis(
         cases=tidy(float(evidence.block.weights.sum())),
         pairs=pair_checks(network, edges, tests),
+        curves=curve_checks(network, edges, tests),
         tables=table_checks(drifts, tests),
+        blank_shares=share_checks(shares, tests),
         overall=None if whole is None else _overall(whole.network, whole.parameters, evidence, memory),
         classes=classes(nearly_as_given, evidence, memory),
         blanks=blank_checks(network, cases[0], other_columns),
     )
     if not np.isclose(split.block.weights.sum(), found["cases"]):
         found["cases_tested"] = tidy(float(split.block.weights.sum()))
+    if in_sample:
+        found["in_sample"] = True
     return found
 
 
@@ -95,13 +121,11 @@ class _Refit(NamedTuple):
     parameters: int
 
 
-def _refit(network: BayesianNetwork, cases: Cases, resources: Resources) -> _Refit | None:
+def _refit(network: BayesianNetwork, data: Dataset) -> _Refit | None:
     """The same edges fitted to these cases, so that parameters that are merely wrong do not look like an edge.
 
     None if the cases are too few to fit. They are then too few for the model's own error to matter.
     """
-    summary = summarise(cases, len(network.variables), observable_scopes(network))
-    data = Dataset(LocalParts([cases]), [summary], resources)
     try:
         outcome = learner_for(replace(network, fit=None), data, _REFIT).learn()
     except BnemError:

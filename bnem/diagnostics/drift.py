@@ -1,16 +1,17 @@
-"""Drift: whether each variable's parameters suit the data.
+"""Drift: whether each variable's parameters, and its share of blanks, suit the data.
 
 The model's parameters are themselves estimates. So each test compares two samples: the data, and as many cases as
 stand behind the model. Parameters that are exact count as a sample that is far larger than the data.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
 from bnem.arrays import Floats
+from bnem.data.cases import Block
 from bnem.diagnostics.completions import Completion
 from bnem.diagnostics.statistics import (
     AS_GOOD_AS_EXACT,
@@ -36,6 +37,7 @@ _LEAST_CASES = 0.5  # behind a row that is tested
 _RISK_GROUPS = 10  # in the general test: of the cases, by their probability of the commonest state
 _LEAST_DF_OF_VARIANCE = 5  # fewer rounded values may well be all the same
 _LEAST_VARIANCE = 1e-12  # as a share of the model's
+_USUAL_BLANKS = (0.01, 0.25)  # the bounds on the share that any column may reach, if the batch's others do
 
 
 class Mismatch(TypedDict):
@@ -101,6 +103,61 @@ def table_checks(drifts: Sequence[DriftTest], tests: int) -> list[TableCheck]:
             check["worst"] = worst
         checks.append(check)
     return checks
+
+
+class ShareCheck(TypedDict):
+    """Whether a variable is blank more often than it was in the fit."""
+
+    variable: str
+    fit: float  # the share of the cases
+    data: float
+    statistic: float
+    df: int
+    p: float
+
+
+class ShareTest(NamedTuple):
+    """The test of one variable's share of blanks."""
+
+    variable: str
+    fit: float
+    data: float
+    statistic: Statistic
+
+
+def share_tests(network: BayesianNetwork, block: Block) -> Iterator[ShareTest]:
+    """For each variable with blanks, G² of those in the data against those in the fit, if the model records them.
+
+    Only a rise counts. A batch that is a little thinner all over has lost no column, so each may be as blank as the
+    median of the others, within bounds. Yates's correction keeps the level where blanks are few.
+    """
+    record = network.fit or {}
+    earlier = record.get("cases_in_all", record.get("cases"))
+    if not earlier or "missing_cells" not in record:
+        return
+    names = [own.name for own in network.declared if not own.latent and not own.covariate]
+    cases = float(block.weights.sum())
+    shares = (
+        np.array([block.weights @ blank for blank in block.blank[[network.position[name] for name in names]]]) / cases
+    )
+    for at in np.flatnonzero(shares):
+        name = names[at]
+        # An older record has only the total, which bounds each variable's count.
+        blanks = record["blanks"].get(name, 0) if "blanks" in record else min(record["missing_cells"], earlier)
+        usual = np.median(np.delete(shares, at)) if len(names) > 1 else 0
+        allowed = max(blanks / earlier, np.clip(usual, *_USUAL_BLANKS))
+        before, now = allowed * earlier + 0.5, shares[at] * cases - 0.5
+        counts = np.array([[[before, earlier - before], [now, cases - now]]])
+        value = g2_terms(counts).sum() if now / cases > before / earlier else 0
+        yield ShareTest(name, blanks / earlier, float(shares[at]), Statistic.chi_squared(value, 1))
+
+
+def share_checks(shares: Sequence[ShareTest], tests: int) -> list[ShareCheck]:
+    """The tests as they are reported, the worst first. Each `p` is adjusted for so many `tests` in all."""
+    return [
+        ShareCheck(variable=name, fit=fit, data=data, statistic=statistic.value, df=1, p=statistic.adjusted_p(tests))
+        for name, fit, data, statistic in sorted(shares, key=lambda test: test.statistic.worst_first)
+    ]
 
 
 def _weights_seen_whole(network: BayesianNetwork, name: str, completion: Completion) -> Floats:

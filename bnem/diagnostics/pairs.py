@@ -1,7 +1,8 @@
-"""Dependence that the edges do not explain.
+"""Dependence that the model does not explain: missing edges, and curves.
 
 A network says that each variable is independent of all that does not descend from it, given its parents. So each edge
-that could be added is one test: does the new parent tell anything more?
+that could be added is one test: does the new parent tell anything more? A U shape has no slope, so a regression is also
+tested for a curve in each continuous variable. A table is not, since its test cuts such a variable into groups.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,7 @@ from bnem.diagnostics.statistics import (
     members,
     orthonormal_basis,
     residuals,
+    spline_terms,
 )
 from bnem.families.gaussian import Gaussian
 from bnem.families.regression import StateRegression
@@ -29,7 +31,7 @@ from bnem.progress import announce
 
 _NOTHING_LEFT = 1e-18  # a share of a variance that is only rounding
 
-ParentTest = Callable[[str], Statistic]  # of one more parent, by name
+InputTest = Callable[[Floats], Statistic]  # of more inputs to a regression, given as [input, case]
 
 
 class PairCheck(TypedDict):
@@ -43,36 +45,50 @@ class PairCheck(TypedDict):
     p: float
 
 
+class CurveCheck(TypedDict):
+    """A regression that may bend in a continuous variable, where the model has a straight line or no edge."""
+
+    variable: str
+    against: str  # the continuous one
+    is_parent: bool
+    statistic: float
+    df: int
+    p: float
+
+
 class EdgeTest(NamedTuple):
-    """The test of one edge that the network lacks."""
+    """The tests of one edge that the network has, or could have."""
 
     parent: str
     child: str
-    statistic: Statistic
+    statistic: Statistic  # of adding the edge
+    curve: Statistic  # of a spline in the parent, against a straight line
     either_way: bool  # the reverse edge would make no cycle either
 
 
 def edge_tests(network: BayesianNetwork, completed: Sequence[Completion]) -> Iterator[EdgeTest]:
-    """A test of each edge that would make no cycle. Two variables with the same table parents need only one."""
+    """The tests of each edge that would make no cycle. Two like variables with the same parents are one pair."""
     possible = {name: _possible_parents(network, name) for name in network.variables}
     tested: set[tuple[str, str]] = set()
     for index, child in enumerate(reversed(list(network.variables))):
         announce("testing", f"pairs of variable {index + 1:,} of {len(network.variables):,}")
-        parents = [parent for parent in possible[child] if not _mirrored(network, parent, child, tested)]
-        if not parents:
+        if network.variables[child].covariate or not completed[0].weights_for(child).any():
             continue
-        test = _parent_test(network, child, completed)
-        for parent in parents:
-            tested.add((parent, child))
-            statistic = test(parent)
-            if statistic.df:
-                yield EdgeTest(parent, child, statistic, either_way=child in possible[parent])
+        new = [parent for parent in possible[child] if not _mirrored(network, parent, child, tested)]
+        tested.update((parent, child) for parent in new)
+        if isinstance(network.family(child), Gaussian | StateRegression):
+            found = _regression_tests(network, child, possible[child], new, completed)
+        else:
+            found = _stratified_tests(network, child, new, completed)
+        for parent, statistic, curve in found:
+            yield EdgeTest(parent, child, statistic, curve, either_way=child in possible[parent])
 
 
 def pair_checks(network: BayesianNetwork, edges: Sequence[EdgeTest], tests: int) -> list[PairCheck]:
     """Each pair once, in the direction that explains more, the worst first. Each `p` is adjusted for all `tests`."""
     checks: dict[frozenset[str], PairCheck] = {}
-    for parent, child, statistic, either_way in sorted(edges, key=lambda edge: edge.statistic.worst_first):
+    tested = (edge for edge in edges if edge.statistic.df)
+    for parent, child, statistic, _, either_way in sorted(tested, key=lambda edge: edge.statistic.worst_first):
         check = PairCheck(
             variables=[parent, child],
             either_way=either_way,
@@ -83,6 +99,22 @@ def pair_checks(network: BayesianNetwork, edges: Sequence[EdgeTest], tests: int)
         )
         checks.setdefault(frozenset((parent, child)), check)
     return list(checks.values())
+
+
+def curve_checks(network: BayesianNetwork, edges: Sequence[EdgeTest], tests: int) -> list[CurveCheck]:
+    """The curves, the worst first. Each `p` is adjusted for all `tests`."""
+    return [
+        CurveCheck(
+            variable=edge.child,
+            against=edge.parent,
+            is_parent=edge.parent in network.variables[edge.child].parents,
+            statistic=edge.curve.value,
+            df=max(1, round(edge.curve.df)),
+            p=edge.curve.adjusted_p(tests),
+        )
+        for edge in sorted(edges, key=lambda edge: edge.curve.worst_first)
+        if edge.curve.df
+    ]
 
 
 def _possible_parents(network: BayesianNetwork, child: str) -> list[str]:
@@ -104,35 +136,41 @@ def _mirrored(network: BayesianNetwork, parent: str, child: str, tested: set[tup
     return (child, parent) in tested and same_parents and same_family
 
 
-def _parent_test(network: BayesianNetwork, child: str, completed: Sequence[Completion]) -> ParentTest:
-    """The test that suits the child's family. G² serves any discrete family that has no sharper one."""
-    family = network.family(child)
-    if not completed[0].weights_for(child).any():
-        return lambda parent: NO_TEST
-    if isinstance(family, Gaussian):
-        tests = [_linear_test(network, child, completion) for completion in completed]
-    elif isinstance(family, StateRegression):
-        tests = [_deviance_test(network, child, type(family), completion) for completion in completed]
-    else:
-        return _stratified_test(network, child, completed)
-    return lambda parent: Statistic.mean([test(parent) for test in tests])
-
-
-def _stratified_test(network: BayesianNetwork, child: str, completed: Sequence[Completion]) -> ParentTest:
-    """G² within each joint state of the parents. A new parent that is continuous is cut into groups."""
+def _stratified_tests(
+    network: BayesianNetwork, child: str, new: Sequence[str], completed: Sequence[Completion]
+) -> Iterator[tuple[str, Statistic, Statistic]]:
+    """G² within each joint state of the parents, which serves any discrete family. It has no test of a curve."""
     draws = []
     for completion in completed:
         strata, weights = completion.largest_strata(network.variables[child].parents, completion.weights_for(child))
         draws.append((completion, strata.crossed(completion.levels[child]), weights))
-
-    def test(parent: str) -> Statistic:
+    for parent in new:
         counts = []
         for completion, cells, weights in draws:
             other = completion.levels[parent]
             counts.append(cells.crossed(other).totals(weights).reshape(-1, completion.levels[child].size, other.size))
-        return independence(np.concatenate(counts), len(draws))
+        yield parent, independence(np.concatenate(counts), len(draws)), NO_TEST
 
-    return test
+
+def _regression_tests(
+    network: BayesianNetwork, child: str, possible: Sequence[str], new: Sequence[str], completed: Sequence[Completion]
+) -> Iterator[tuple[str, Statistic, Statistic]]:
+    """For each parent that a regression has or could have: the test of its edge if that is `new`, and of a curve."""
+    family = network.family(child)
+    tests = [
+        _deviance_test(child, type(family), completion)
+        if isinstance(family, StateRegression)
+        else _linear_test(network, child, completion)
+        for completion in completed
+    ]
+    for parent in (*network.continuous_parents(child), *possible):
+        lines, curves = [], [NO_TEST] * len(completed)
+        for draw, (test, completion) in enumerate(zip(tests, completed)):
+            inputs = _new_inputs(network, parent, completion)
+            lines.append(test(inputs) if parent in possible else NO_TEST)
+            if network.variables[parent].continuous:
+                curves[draw] = test(np.vstack([inputs, spline_terms(inputs[0])])).beyond(lines[draw])
+        yield parent, Statistic.mean(lines) if parent in new else NO_TEST, Statistic.mean(curves)
 
 
 def _new_inputs(network: BayesianNetwork, parent: str, completion: Completion) -> Floats:
@@ -143,8 +181,8 @@ def _new_inputs(network: BayesianNetwork, parent: str, completion: Completion) -
     return (levels.of_case == np.arange(1, levels.size)[:, None]).astype(float)
 
 
-def _linear_test(network: BayesianNetwork, child: str, completion: Completion) -> ParentTest:
-    """The F test of adding the parent to the regressions, with one effect for all, in units of each one's noise."""
+def _linear_test(network: BayesianNetwork, child: str, completion: Completion) -> InputTest:
+    """The F test of adding inputs to the regressions, with one effect for all, in units of each one's noise."""
     all_weights = completion.weights_for(child)
     inputs = completion.continuous(network.continuous_parents(child))
     regressions = []
@@ -162,12 +200,12 @@ def _linear_test(network: BayesianNetwork, child: str, completion: Completion) -
             noises.append(noise * np.sqrt(own_df / squares))
             residual_df += own_df
     if not regressions:
-        return lambda parent: NO_TEST
+        return lambda added: NO_TEST
     used = np.concatenate([cases for cases, _ in regressions])
     noise = np.concatenate(noises)
 
-    def test(parent: str) -> Statistic:
-        spanned = orthonormal_basis(_new_inputs(network, parent, completion)[:, used], all_weights[used])
+    def test(added: Floats) -> Statistic:
+        spanned = orthonormal_basis(added[:, used], all_weights[used])
         new = np.zeros((len(spanned), len(all_weights)))
         new[:, used] = spanned
         left = np.hstack([residuals(new[:, cases], basis, all_weights[cases]) for cases, basis in regressions])
@@ -184,10 +222,8 @@ def _linear_test(network: BayesianNetwork, child: str, completion: Completion) -
     return test
 
 
-def _deviance_test(
-    network: BayesianNetwork, child: str, kind: type[StateRegression], completion: Completion
-) -> ParentTest:
-    """The fall in deviance from adding the parent to a logistic or ordinal regression."""
+def _deviance_test(child: str, kind: type[StateRegression], completion: Completion) -> InputTest:
+    """The fall in deviance from adding inputs to a logistic or ordinal regression."""
     all_weights = completion.weights_for(child)
     cases = np.flatnonzero(all_weights)
     weights = all_weights[cases]
@@ -196,14 +232,14 @@ def _deviance_test(
     basis = orthonormal_basis(completion.design(child)[:, cases], weights)
     without = fit_regression(kind, basis, states, weights)
 
-    def test(parent: str) -> Statistic:
-        wider = orthonormal_basis(np.vstack([basis, _new_inputs(network, parent, completion)[:, cases]]), weights)
-        with_parent = fit_regression(kind, wider, states, weights)
+    def test(added: Floats) -> Statistic:
+        wider = orthonormal_basis(np.vstack([basis, added[:, cases]]), weights)
+        with_added = fit_regression(kind, wider, states, weights)
         # A deviance runs high when there are few cases for each parameter, by about this factor.
-        small_sample = 1 - with_parent.parameters / weights.sum()
-        if with_parent.parameters <= without.parameters or small_sample <= 0:
+        small_sample = 1 - with_added.parameters / weights.sum()
+        if with_added.parameters <= without.parameters or small_sample <= 0:
             return NO_TEST
-        deviance = 2 * (with_parent.log_likelihood - without.log_likelihood)
-        return Statistic.chi_squared(small_sample * deviance, with_parent.parameters - without.parameters)
+        deviance = 2 * (with_added.log_likelihood - without.log_likelihood)
+        return Statistic.chi_squared(small_sample * deviance, with_added.parameters - without.parameters)
 
     return test

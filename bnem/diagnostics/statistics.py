@@ -18,6 +18,7 @@ _LEAST_SMOOTH_VARIANCE = 8  # of a cell whose mean term comes from a series, and
 _COUNTS_SUMMED = 36  # around the mean of any other cell, which is six standard deviations each way
 _TINY = 1e-300
 
+_KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)  # the quantiles that Harrell recommends for a spline
 _COLLINEAR = 1e-7  # a singular value of standardised inputs, as a share of the largest
 _MOST_STEPS = 50
 _MOST_HALVINGS = 30
@@ -41,6 +42,10 @@ class Statistic(NamedTuple):
     def mean(cls, of_draws: Sequence["Statistic"]) -> "Statistic":
         """The mean of statistics with one distribution has a thinner tail than each, so it can stand for any."""
         return cls(*(sum(figures) / len(of_draws) for figures in zip(*of_draws)))
+
+    def beyond(self, nested: "Statistic") -> "Statistic":
+        """What a likelihood ratio adds to that of a model that is nested in its own."""
+        return Statistic.chi_squared(self.value - nested.value, self.df - nested.df) if self.df > nested.df else NO_TEST
 
     @property
     def log_p(self) -> float:
@@ -219,6 +224,14 @@ def orthonormal_basis(inputs: Floats, weights: Floats) -> Floats:
     variances, directions = np.linalg.eigh((centred * shares) @ centred.T)
     kept = variances > _COLLINEAR**2 * variances.max(initial=0) * len(variances)
     return (directions[:, kept] / np.sqrt(variances[kept])).T @ centred
+
+
+def spline_terms(values: Floats) -> Floats:
+    """[term, case]: what a restricted cubic spline adds to a straight line. With under three knots, it is nothing."""
+    knots = np.unique(np.quantile(values, _KNOTS, method="lower"))
+    cubes = np.maximum(values - knots[:, None], 0) ** 3
+    slopes = (cubes[:-1] - cubes[-1]) / (knots[-1] - knots[:-1])[:, None]
+    return slopes[:-1] - slopes[-1:]
 
 
 def residuals(values: Floats, basis: Floats, weights: Floats) -> Floats:

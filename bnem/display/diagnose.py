@@ -1,20 +1,22 @@
 """The result of diagnose in sentences and small tables, for the terminal and the page alike."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from bnem.diagnostics.classes import Classes
-from bnem.diagnostics.diagnosis import Diagnosis
-from bnem.diagnostics.drift import TableCheck
-from bnem.diagnostics.pairs import PairCheck
+from bnem.diagnostics.diagnosis import Check, Diagnosis, adjusted_checks
+from bnem.diagnostics.drift import ShareCheck, TableCheck
+from bnem.diagnostics.pairs import CurveCheck, PairCheck
 from bnem.display.figures import amount, p_value, percent, probability
 from bnem.display.terminal import Screen
 from bnem.errors import counted, listing
 
 _NOTABLE = 0.05  # a `p` under this is a finding, unless the user names another
-_MOST_SENTENCES = 2  # about pairs, and as many about tables
+_MOST_SENTENCES = 2  # about each kind of test
 _FEWEST_ROWS = 3
 _MOST_ROWS = 10
+
+SomeCheck = TypeVar("SomeCheck", bound=Check)
 
 
 class Listing(NamedTuple):
@@ -39,10 +41,14 @@ def diagnosis_text(found: Diagnosis, below: float | None, screen: Screen) -> Ite
     yield from map(screen.paragraph, notes(found))
 
 
-def misfits(found: Diagnosis, below: float | None = None) -> tuple[list[PairCheck], list[TableCheck]]:
-    """The pairs and the tables that fail."""
-    level = _NOTABLE if below is None else below
-    return [pair for pair in found["pairs"] if pair["p"] < level], [own for own in found["tables"] if own["p"] < level]
+def failing(checks: Sequence[SomeCheck], below: float | None = None) -> list[SomeCheck]:
+    """The checks that fail."""
+    return [check for check in checks if check["p"] < (_NOTABLE if below is None else below)]
+
+
+def misfits(found: Diagnosis, below: float | None = None) -> dict[str, Sequence[Check]]:
+    """The checks that fail, by their noun. A kind in which none fails is left out."""
+    return {noun: failed for noun, checks in adjusted_checks(found).items() if (failed := failing(checks, below))}
 
 
 def overall_fails(found: Diagnosis, below: float | None = None) -> bool:
@@ -53,22 +59,50 @@ def overall_fails(found: Diagnosis, below: float | None = None) -> bool:
 
 def findings(found: Diagnosis, below: float | None = None) -> list[str]:
     """What does not fit, the worst first, or else one sentence that says that all does."""
-    pairs, tables = misfits(found, below)
-    worst = [(table["p"], _table_finding(table)) for table in tables[:_MOST_SENTENCES]]
-    worst += [(pair["p"], _pair_finding(pair)) for pair in pairs[:_MOST_SENTENCES]]
+    worst = [(own["p"], _share_finding(own)) for own in failing(found["blank_shares"], below)[:_MOST_SENTENCES]]
+    worst += [(own["p"], _table_finding(own)) for own in failing(found["tables"], below)[:_MOST_SENTENCES]]
+    worst += [(own["p"], _pair_finding(own)) for own in failing(found["pairs"], below)[:_MOST_SENTENCES]]
+    worst += [(own["p"], _curve_finding(own)) for own in failing(found["curves"], below)[:_MOST_SENTENCES]]
     sentences = [sentence for _, sentence in sorted(worst, key=lambda item: item[0])]
-    if len(pairs) + len(tables) > len(sentences):
-        kinds = {"pair": len(pairs), "table": len(tables)}
-        failed = " and ".join(counted(count, kind) for kind, count in kinds.items() if count)
-        sentences.append(f"In all, {failed} do not fit. One fault can show in several: mend the worst, and look again.")
+    failed = misfits(found, below)
+    if sum(map(len, failed.values())) > len(sentences):
+        advice = "One fault can show in several: mend the worst, and look again."
+        sentences.append(f"In all, {_how_many(failed)} do not fit. {advice}")
     if sentences:
         return sentences
-    tested = f"{counted(len(found['pairs']), 'pair')} and {counted(len(found['tables']), 'table')}"
+    tested = _how_many({"pair": found["pairs"], "curve": found["curves"], "table": _telling_tables(found, below)})
     if overall_fails(found, below):
-        return [f"No single fault stands out among {tested}, but the model as a whole does not fit the full table."]
-    if not found["pairs"] and not found["tables"]:
-        return ["Nothing could be tested: the data, or the model's own sample, is too small."]
-    return [f"No misfit was found among {tested}: the data could have come from the model."]
+        return ["No single fault stands out, but the model as a whole does not fit the full table."]
+    if tested:
+        return [f"No misfit was found among {tested}: the data could have come from the model."]
+    if "in_sample" in found:
+        return ["Nothing could be tested: no edge can be added, and the numbers were counted from these rows."]
+    return ["Nothing could be tested: the data, or the model's own sample, is too small."]
+
+
+def _how_many(checks: Mapping[str, Sequence[Check]]) -> str:
+    counts = [counted(len(own), noun) for noun, own in checks.items() if own]
+    return " and ".join([", ".join(counts[:-1]), counts[-1]] if len(counts) > 2 else counts)
+
+
+def _telling_tables(found: Diagnosis, below: float | None) -> list[TableCheck]:
+    """The tables worth showing. On the rows of the fit, only one that is fixed or constrained can fail."""
+    return failing(found["tables"], below) if "in_sample" in found else found["tables"]
+
+
+def _share_finding(share: ShareCheck) -> str:
+    return (
+        f"{share['variable']} is blank in {percent(share['data'])} of the cases, against {percent(share['fit'])} in "
+        f"the fit (p {_p(share['p'])}): has its source changed?"
+    )
+
+
+def _curve_finding(curve: CurveCheck) -> str:
+    has = "a straight line" if curve["is_parent"] else "no edge"
+    return (
+        f"{curve['variable']} follows a curve in {curve['against']}, where the model has {has} (p {_p(curve['p'])}): "
+        f"give {curve['against']} `bins` or `log`{'' if curve['is_parent'] else ', and add the edge'}?"
+    )
 
 
 def _pair_finding(pair: PairCheck) -> str:
@@ -118,18 +152,26 @@ def blank_findings(found: Diagnosis) -> list[str]:
 
 
 def worst_listings(found: Diagnosis, below: float | None = None) -> Iterator[Listing]:
-    """The worst pairs and the worst tables: those that fail, or at least a few."""
-    failed_pairs, failed_tables = misfits(found, below)
-    pairs = found["pairs"][: _rows_shown(len(failed_pairs))]
-    tables = found["tables"][: _rows_shown(len(failed_tables))]
-    if pairs:
+    """The worst checks of each kind: those that fail, or of most kinds at least a few."""
+    if pairs := _worst(found["pairs"], below):
         rows = [[_edge(pair), *_figures(pair)] for pair in pairs]
         title = f"Edges that could be added{_among(len(pairs), len(found['pairs']))}"
         yield Listing(title, ["edge", "statistic", "df", "p"], rows, labels=1)
-    if tables:
+    if curves := _worst(found["curves"], below):
+        rows = [[curve["variable"], curve["against"], *_figures(curve)] for curve in curves]
+        title = f"Curves{_among(len(curves), len(found['curves']))}"
+        yield Listing(title, ["variable", "against", "statistic", "df", "p"], rows, labels=2)
+    if tables := _worst(_telling_tables(found, below), below):
         rows = [[table["variable"], *_figures(table)] for table in tables]
         title = f"Tables against the data{_among(len(tables), len(found['tables']))}"
         yield Listing(title, ["variable", "statistic", "df", "p"], rows, labels=1)
+    if shares := _worst(failing(found["blank_shares"], below), below):
+        rows = [[own["variable"], percent(own["fit"]), percent(own["data"]), p_value(own["p"])] for own in shares]
+        yield Listing("Blank more often than in the fit", ["variable", "fit", "data", "p"], rows, labels=1)
+
+
+def _worst(checks: Sequence[SomeCheck], below: float | None) -> Sequence[SomeCheck]:
+    return checks[: _rows_shown(len(failing(checks, below)))]
 
 
 def _rows_shown(failed: int) -> int:
@@ -140,7 +182,7 @@ def _among(shown: int, count: int) -> str:
     return f", the top {shown} of {count:,}" if shown < count else ""
 
 
-def _figures(check: PairCheck | TableCheck) -> list[str]:
+def _figures(check: Check) -> list[str]:
     return [f"{check['statistic']:,.1f}", f"{check['df']:,}", p_value(check["p"])]
 
 
@@ -163,14 +205,14 @@ def _classification(name: str, classes: Classes) -> Listing:
 
 
 def blank_listings(found: Diagnosis) -> Iterator[Listing]:
-    """A table of what predicts each variable's blanks, if there are any."""
-    outside = sum(check["in_model"] is False for check in found["blanks"].values())
-    rows = []
-    for name, check in list(found["blanks"].items())[: _rows_shown(outside)]:
-        in_model = {True: "yes", False: "no", None: "-"}[check["in_model"]]
-        rows.append([name, check["column"] or "nothing", in_model, percent(check["share"]), p_value(check["p"])])
+    """A table of the variables whose blanks some column predicts, if there are any."""
+    predicted = [(name, check["column"], check) for name, check in found["blanks"].items() if check["column"]]
+    rows = [
+        [name, str(column), "yes" if check["in_model"] else "no", percent(check["share"]), p_value(check["p"])]
+        for name, column, check in predicted[:_MOST_ROWS]
+    ]
     if rows:
-        title = f"What predicts the blanks{_among(len(rows), len(found['blanks']))}"
+        title = f"What predicts the blanks{_among(len(rows), len(predicted))}"
         yield Listing(title, ["variable", "predicted by", "in model", "blank", "p"], rows, labels=3)
 
 
@@ -184,5 +226,7 @@ def notes(found: Diagnosis) -> list[str]:
         )
     if "cases_tested" in found:
         sentences.append(f"The tests used {amount(found['cases_tested'])} of the cases, chosen at random.")
+    if "in_sample" in found:
+        sentences.append("The model's numbers come from these rows, so only new rows can test them.")
     sentences.append("Each p in a table is adjusted for the number of tests.")
     return sentences

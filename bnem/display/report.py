@@ -124,7 +124,7 @@ class _Checks(NamedTuple):
 
     @classmethod
     def of(cls, found: Diagnosis) -> "_Checks":
-        pairs, tables = diagnose.misfits(found)
+        pairs, tables = diagnose.failing(found["pairs"]), diagnose.failing(found["tables"])
         suspects = {name for pair in pairs[:1] for name in pair["variables"]} | {own["variable"] for own in tables[:1]}
         return cls(
             tests=list(diagnose.worst_listings(found)),
@@ -193,7 +193,7 @@ def _about_checks(contents: ReportContents) -> Iterator[_Finding]:
     if diagnosis is None:
         yield _Finding(f"The model was not checked against data. {contents.unchecked}", "")
         return
-    fails = any(diagnose.misfits(diagnosis)) or diagnose.overall_fails(diagnosis)
+    fails = bool(diagnose.misfits(diagnosis)) or diagnose.overall_fails(diagnosis)
     for sentence in diagnose.findings(diagnosis):
         yield _Finding(sentence.replace(" -> ", " → "), "checks", doubt=fails)
 

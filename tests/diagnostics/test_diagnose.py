@@ -13,7 +13,17 @@ def test_a_misfit_exits_4_with_its_result_and_is_told_in_a_sentence(run, write):
     write("apart.yaml", "variables: {A: {}, B: {}}")
     run("fit apart.yaml - -o m.yaml", stdin=TIED)
     found = run("diagnose m.yaml - --fail-below 0.01", stdin=TIED, exit=4).document
-    assert set(found) == {"cases", "pairs", "tables", "overall", "classes", "blanks"}
+    assert set(found) == {
+        "cases",
+        "in_sample",
+        "pairs",
+        "curves",
+        "tables",
+        "blank_shares",
+        "overall",
+        "classes",
+        "blanks",
+    }
     assert run("diagnose m.yaml -", stdin=TIED).document == found
     assert next(diagnosis_text(found, None, Screen())).endswith("add an edge?\n")
     with pytest.raises(bnem.BnemError, match="add an edge"):
@@ -58,3 +68,39 @@ def test_what_cannot_be_checked_is_refused_by_name(run, samples):
     assert "no cases" in run("diagnose model.yaml -", stdin="A,B\n,\n", exit=2).stderr
     run("fit net.yaml - --survey-weight w -o m.yaml", stdin="A,B,w\na0,b0,1\na1,b1,3\n")
     assert "--survey-weight" in run("diagnose m.yaml data.csv", exit=2).stderr
+
+
+def test_a_column_that_goes_dead_is_drift_however_long_the_updates_go_on(run):
+    def batch(rows, seed, blank=0.1):
+        return bnem.sample("model.yaml", rows, blank=blank, seed=seed)
+
+    model = bnem.fit("model.yaml", batch(1000, seed=0))
+    bnem.save(bnem.fit(model, batch(4, seed=1, blank=0.5), update=True), "m.yaml")
+    dead = batch(100, seed=2).assign(B=None).to_csv(index=False)
+    worst = run("diagnose m.yaml - --fail-below 0.001", stdin=dead, exit=4).document["blank_shares"][0]
+    assert (worst["variable"], worst["data"], worst["fit"]) == ("B", 1, pytest.approx(0.09, abs=0.03))
+    with pytest.raises(bnem.BnemError, match=r"B is blank in 100\.0% of the cases"):
+        bnem.diagnose("m.yaml", batch(100, seed=2).assign(B=None), fail_below=0.001)
+    for blank in (0, 0.1, 0.2):
+        bnem.diagnose("m.yaml", batch(2000, seed=3, blank=blank), fail_below=0.01)
+
+
+def test_a_record_with_only_the_total_of_its_blanks_still_finds_a_dead_column():
+    model = bnem.fit("model.yaml", bnem.sample("model.yaml", 500, blank=0.1))
+    del model.fit["blanks"]
+    batch = bnem.sample("model.yaml", 200, blank=0.1, seed=1)
+    assert all(share["p"] == 1 for share in bnem.diagnose(model, batch)["blank_shares"])
+    assert bnem.diagnose(model, batch.assign(A=None))["blank_shares"][0]["p"] < 1e-10
+
+
+@pytest.mark.parametrize("parents", ["[]", "[X]"])
+@pytest.mark.parametrize("family", ["gaussian", "logistic"])
+def test_a_u_shape_is_a_curve(load, family, parents):
+    x = np.linspace(-3, 3, 300)
+    y = x * x + np.random.default_rng(0).logistic(size=300)
+    data = pd.DataFrame({"X": x, "Y": y if family == "gaussian" else 1 * (y > 3)})
+    model = bnem.fit(load(f"variables: {{X: {{family: gaussian}}, Y: {{family: {family}, parents: {parents}}}}}"), data)
+    worst = bnem.diagnose(model, data)["curves"][0]
+    assert (worst["variable"], worst["against"], worst["is_parent"]) == ("Y", "X", parents == "[X]")
+    with pytest.raises(bnem.BnemError, match="Y follows a curve in X"):
+        bnem.diagnose(model, data, fail_below=1e-10)

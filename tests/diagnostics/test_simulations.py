@@ -69,3 +69,10 @@ def test_blanks_that_are_not_random_pass_only_if_the_model_says_so(load):
     data["A"] = data.A.mask(np.random.default_rng(0).random(2000) < np.where(data.A == "a1", 0.6, 0.1))
     assert not fails(bnem.diagnose(risky, [data, data[["B"]].sample(frac=0.5, random_state=0)]), 0.05)
     assert fails(bnem.diagnose("model.yaml", data), 1e-6)
+
+
+@pytest.mark.parametrize("sizes", [(30, 2000), (2000, 30)])
+def test_the_test_of_blanks_keeps_its_level_and_finds_a_dead_column(standard, sizes):
+    asia = bnem.load(standard("asia"))
+    assert sum(checking.blanks_fail(asia, 0.4, 0.4, sizes, seed) for seed in range(100)) <= 5
+    assert all(checking.blanks_fail(asia, 0.1, 1, sizes, seed) for seed in range(5))

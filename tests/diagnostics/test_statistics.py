@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.interpolate import CubicSpline
 
 import bnem
 from bnem.diagnostics.statistics import Statistic, mean_g2
@@ -64,7 +65,7 @@ def test_a_continuous_pair_is_the_t_test_of_their_partial_correlation(load):
     y, z = (data[name] - np.polyval(np.polyfit(x, data[name], 1), x) for name in "YZ")
     r = stats.pearsonr(y, z).statistic
     t_test = 2 * stats.t.sf(abs(r) * np.sqrt(37 / (1 - r**2)), 37)
-    assert found["pairs"][0]["p"] == pytest.approx(4 * t_test, rel=0.02)
+    assert found["pairs"][0]["p"] == pytest.approx((4 + len(found["curves"])) * t_test, rel=0.02)
 
 
 @pytest.mark.parametrize("family", ["logistic", "ordinal"])
@@ -95,3 +96,18 @@ def test_classes_follow_from_each_cases_posterior(load):
     assert classes["shares"] == pytest.approx({"a": 0.7, "b": 0.3})
     assert classes["entropy"] == pytest.approx(1 - stats.entropy([0.9, 0.1], base=2))
     assert classes["classification"]["b"] == pytest.approx({"a": 0.1, "b": 0.9})
+
+
+def test_a_curve_is_the_f_test_of_a_natural_spline(load):
+    random = np.random.default_rng(0)
+    x = random.normal(size=400)
+    y = x + 0.1 * x * x + random.normal(size=400)
+    data = pd.DataFrame({"X": x, "Y": y})
+    model = bnem.fit(load("variables: {X: {family: gaussian}, Y: {family: gaussian, parents: [X]}}"), data)
+    (curve,) = bnem.diagnose(model, data)["curves"]
+    knots = np.quantile(x, [0.05, 0.275, 0.5, 0.725, 0.95], method="lower")
+    spline, inside = CubicSpline(knots, np.eye(5), bc_type="natural"), np.clip(x, knots[0], knots[-1])
+    bent = np.linalg.lstsq(spline(inside) + (x - inside)[:, None] * spline(inside, 1), y)[1][0]
+    straight = np.linalg.lstsq(np.vander(x, 2), y)[1][0]
+    exact = stats.f.sf((straight - bent) / 3 / (bent / 395), 3, 395)
+    assert stats.chi2.sf(curve["statistic"], curve["df"]) == pytest.approx(exact, rel=1e-3)
