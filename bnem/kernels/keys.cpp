@@ -193,18 +193,9 @@ Index deduplicate_keys(Reach reach, PackedCases packed, DistinctKeys distinct, A
   return count;
 }
 
-// The sum, over the variables of every key, of their `values`.
-Index total_over_keys(Array<const uint64_t, 2> keys, Array<const int64_t> values) {
-  Index total = 0;
-  for (Index key = 0; key < keys.size(); key++)
-    for (Set left = keys[key, 0]; left; left &= left - 1) total += values[lowest(left)];
-  return total;
-}
-
 }  // namespace
 
 KERNEL(pack_cells)
 KERNEL(unpack_keys)
 KERNEL(pack_marks)
 KERNEL(deduplicate_keys)
-KERNEL(total_over_keys)

@@ -183,9 +183,10 @@ struct Effort {
 // Fills `best_order` for a shape that has so many pieces, and returns the cells that it takes.
 double choose_order(const Graph &graph, Shape shape, Index uses, Effort effort, const Scratch &scratch,
                     Array<int32_t> best_order) {
-  Index nodes = shape.variables.size();
+  Index nodes = shape.variables.size(), words = nodes / 64 + 1;
+  if (nodes * words > scratch.edges.size()) return nodes * words;  // the search itself would not fit the memory
   auto order = scratch.order.slice(0, nodes);
-  Edges edges{scratch.edges.as_matrix(nodes, nodes / 64 + 1)};
+  Edges edges{scratch.edges.as_matrix(nodes, words)};
   for (int node = 0; node < nodes; node++) {
     scratch.node_of[shape.variables[node]] = node;
     scratch.sizes[node] = graph.sizes[shape.variables[node]];

@@ -55,7 +55,7 @@ class Distinct(NamedTuple):
     observed: Floats  # [cell]: the counts that need no inference
     pieces: Pieces  # the first appearance of each
     weights: Floats  # [distinct piece]: the total of its cases
-    length: int  # of their records together, at most
+    length: int  # of their records together, roughly
     cases: Ints  # [every piece]: its case
     which: Ints  # [every piece]: the distinct one that it equals
 
@@ -231,7 +231,7 @@ class Deduplicator:
             observed=np.einsum("ck->c", counts[1:]),
             pieces=Pieces(Records.of_rows(keys), found.cases[: len(keys)], parts.astype(np.uint8)),
             weights=found.weights[: len(keys)],
-            length=kernels.total_over_keys(keys, _room_for(self.graph)),
+            length=int(np.bitwise_count(keys[:, _VARIABLES]).sum() * _room_for(self.graph).mean()),
             cases=cases[:count],
             which=which[:count],
         )

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import Block, Cases, SpillFile, place_of
-from bnem.inference.compiled.cutting import PARTS, Deduplicator, cut, cut_distinct, locate, without_barren
+from bnem.inference.compiled.cutting import PARTS, Deduplicator, Located, cut, cut_distinct, locate, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.programs import (
     FLOAT_BYTES,
@@ -192,6 +192,7 @@ class Plan:
     def _plan_blocks(self) -> None:
         """Cut the blocks, and merge them in groups as large as memory allows."""
         group: list[_CutBlock] = []
+        held = 0
         cut_blocks = ordered_map(self._cut_block, range(len(self.cases)), self.resources.block_threads)
         announce("planning")
         for number, (observed, block) in enumerate(cut_blocks, 1):
@@ -199,10 +200,10 @@ class Plan:
             self.observed += observed
             self.case_count += block.case_count
             group.append(block)
-            full = sum(member.nbytes for member in group) > self._budget(_SHARE_OF_CUT_BLOCKS)
-            if full or number == len(self.cases):
+            held += block.nbytes
+            if held > self._budget(_SHARE_OF_CUT_BLOCKS) or number == len(self.cases):
                 self._merge(group)
-                group = []
+                group, held = [], 0
 
     def _cut_block(self, index: int) -> tuple[Floats, _CutBlock]:
         """A block's observed counts, and its pieces."""
@@ -335,11 +336,15 @@ def count_wide_cases(structure: Structure, cases: Cases, resources: Resources) -
 
     def count(block: Block) -> int:
         codes = structure.with_helpers(block.values)
-        located = locate(graph, codes)
-        pieces = cut(graph, codes, without_barren(graph, lineage, codes, located.hidden), located)
-        return len(np.unique(pieces.cases[are_too_wide(graph, pieces.records, memory)]))
+        return int(wide_cases(graph, lineage, codes, locate(graph, codes), memory).sum())
 
     return sum(ordered_map(count, cases, resources.block_threads))
+
+
+def wide_cases(graph: Graph, lineage: Lineage, codes: Ints, located: Located, memory: int) -> Bools:
+    """[case]: whether it holds a piece that is too wide for the memory. Uses up `located.hidden`."""
+    pieces = cut(graph, codes, without_barren(graph, lineage, codes, located.hidden), located)
+    return np.bincount(pieces.cases, are_too_wide(graph, pieces.records, memory), codes.shape[1]) > 0
 
 
 def _memory_beside(cases: Cases, resources: Resources) -> int:

@@ -183,7 +183,7 @@ def plan_batch(graph: Graph, records: Records, memory: int) -> Planned:
     refuse_the_first_over(programs.scratch_bytes, needs=programs.scratch_bytes)
 
     # Pieces of one shape go together, so that a sweep expands each program once.
-    by_shape = np.argsort(shapes.of_piece, kind="stable")
+    by_shape = np.argsort(shapes.of_piece.astype(np.min_scalar_type(len(cells))), kind="stable")  # short ones sort fast
     rank = np.empty(len(by_shape), np.int32)
     rank[by_shape] = np.arange(len(by_shape))
     shape_of = shapes.of_piece[by_shape]
@@ -249,7 +249,7 @@ def _choose_orders(
         node_of=np.full(len(graph.sizes), -1, np.int32),
         sizes=np.empty(widest),
         scores=np.empty(widest),
-        edges=np.empty(widest * (widest // _WORD_BITS + 1), np.uint64),
+        edges=np.empty(min(widest * (widest // _WORD_BITS + 1), int(most_cells)), np.uint64),
         winners=np.empty(2 * widest, np.int32),
         order=np.empty(widest, np.int32),
     )
