@@ -48,11 +48,11 @@ _LABEL = "(id|no|nr|num|number|code|ref|key)"
 _SURE_IDENTIFIER = _words(
     f"""(.*_)?({_PERSON}|{_RECORD}|pt|pat|cust|emp|hh|household|order|nhs|card|policy|claim)_?{_LABEL}
     (.*_)?({_PERSON}|first|last|full|given|family|middle|maiden|sur|fore|nick)_?name
-    (.*_)?(ssn|mrn|iban|uuid|guid) [psu]?id idnum seqn row_?names? unnamed_0"""
+    (.*_)?(ssn|mrn|iban|uuid|guid) id idnum seqn row_?names? unnamed_0"""
 )
 _NUMBERED = _words(f"{_PERSON} {_RECORD} (.*_)?(phone|telephone|tel|mobile|fax)(_?{_LABEL})?")
 _MAYBE_IDENTIFIER = _words(
-    f".*_(id|key|ref|identifier) id_.* index key ref identifier name login (.*_)?address {_PERSON}"
+    f".*_(id|key|ref|identifier) id_.* [psu]id index key ref identifier name login (.*_)?address {_PERSON}"
 )
 _CATEGORY = _words(
     """countr(y|ies) nation(ality)? state county region province district city town zip(code)? postcode postal fips
