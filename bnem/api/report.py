@@ -62,15 +62,14 @@ def _contents(model: Model, data: Sequence[object], job: ReportJob) -> ReportCon
     if objection := _objection(model):
         loaded = load_here(model, data, job.reading, job.machine.resources)
         assert loaded.data.local is not None
-        return ReportContents(
-            model, missingness(loaded.model, loaded.data.local), unchecked=objection, notices=loaded.notices
-        )
+        missing = missingness(loaded.model, loaded.data.local)
+        return ReportContents(model, loaded.data.local.sources, missing, unchecked=objection, notices=loaded.notices)
     whole = read_whole(model, data, job)
-    missing = missingness(model, whole.cases)
+    contents = ReportContents(model, whole.cases.sources, missingness(model, whole.cases), notices=whole.notices)
     try:
-        return ReportContents(model, missing, checks(whole, job, seed=0), notices=whole.notices)
+        return replace(contents, diagnosis=checks(whole, job, seed=0))
     except BnemError as refusal:
-        return ReportContents(model, missing, unchecked=str(refusal), notices=whole.notices)
+        return replace(contents, unchecked=str(refusal))
 
 
 def _objection(model: Model) -> str | None:

@@ -1,4 +1,4 @@
-"""The blanks of a data set: how many there are, where they lie, and which column predicts them."""
+"""The blanks of a data set: how many there are, their patterns, and which column predicts them."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,6 @@ from bnem.model.network import BayesianNetwork
 from bnem.options import ReadOptions
 from bnem.text import matcher_of, numeral, trimmed
 
-_BANDS = 200
 _PATTERNS_SHOWN = 8
 _PATTERNS_KEPT = 100_000
 _MOST_PATTERNS = 500_000  # beyond this, all but the commonest are forgotten
@@ -47,27 +46,25 @@ class Missingness:
     names: list[str]
     shares: Floats  # [variable]: of the cases
     rows: int
+    cases: float
     incomplete_rows: int
     incomplete_cases: float
     patterns: list[BlankPattern]  # commonest first
-    bands: Floats  # [variable, band of consecutive rows]: the share that is blank
 
 
 def missingness(model: Model, cases: Cases) -> Missingness:
-    """Count the blanks of the cases: by variable, by pattern, and along the rows."""
+    """Count the blanks of the cases: by variable and by pattern."""
     names = [variable.name for variable in model.declared if not variable.latent]
     positions = [model.position[name] for name in names]
     weights = np.concatenate([block.weights for block in cases])  # of sequences, those of their steps
 
     blanks = np.zeros(len(names))
-    bands = _BandCounts(len(names), len(weights))
     patterns = _PatternCounts(names)
     incomplete_rows = 0
     incomplete_cases = 0.0
     for block in cases:
         blank = block.blank[positions]
         blanks += np.einsum("vc,c->v", blank, block.weights)
-        bands.add(blank)
         patterns.add(blank, block.weights)
         # A discrete cell such as "low|medium" is no blank, yet it leaves its row incomplete.
         unknown = block.values[positions] < 0
@@ -79,33 +76,11 @@ def missingness(model: Model, cases: Cases) -> Missingness:
         names=names,
         shares=blanks / weights.sum(),
         rows=len(weights),
+        cases=float(weights.sum()),
         incomplete_rows=incomplete_rows,
         incomplete_cases=incomplete_cases,
         patterns=patterns.commonest(),
-        bands=bands.shares(),
     )
-
-
-class _BandCounts:
-    """Counts the blanks in equal bands of consecutive rows."""
-
-    def __init__(self, variables: int, rows: int) -> None:
-        self._rows = rows
-        self._rows_seen = 0
-        self._sizes = np.zeros(min(_BANDS, rows))
-        self._blanks = np.zeros((variables, len(self._sizes)))
-
-    def add(self, blank: Bools) -> None:
-        """Count the next rows, given as [variable, row]."""
-        rows = np.arange(self._rows_seen, self._rows_seen + blank.shape[1])
-        band_of_row = rows * len(self._sizes) // self._rows
-        bands, starts, lengths = np.unique(band_of_row, return_index=True, return_counts=True)
-        self._blanks[:, bands] += np.add.reduceat(blank, starts, axis=1, dtype=np.int64)
-        self._sizes[bands] += lengths
-        self._rows_seen += len(rows)
-
-    def shares(self) -> Floats:
-        return self._blanks / self._sizes
 
 
 class _PatternCounts:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bnem.arrays import Bools, Floats
-from bnem.data.cases import Block
+from bnem.data.cases import BLANK, Block
 from bnem.diagnostics.statistics import Levels
 from bnem.families.regression import Design
 from bnem.inference.dispatch import posterior_for
@@ -119,12 +119,22 @@ def completions(
     structure = Structure.of_network(network)
     barren = structure.barren(structure.with_helpers(block.values))
     draws = 1 if observed.all() else min(_MOST_DRAWS, math.ceil(_CASES_IN_ALL_DRAWS / block.size))
-    completed = []
-    for filled in _filled(network, evidence, draws, memory, random):
-        values = dict(zip(network.variables, filled.values))
-        values.update(zip(network.continuous, Standardiser.of(network).standardised(filled)))
-        completed.append(Completion(network, values, block.weights, observed, barren))
-    return completed
+    filled = _filled(network, evidence, draws, memory, random)
+    return [Completion(network, _values(network, own), block.weights, observed, barren) for own in filled]
+
+
+def simulated(network: BayesianNetwork, cases: int, memory: int) -> Completion:
+    """So many cases drawn from a network that has no covariate. They are the same at every call."""
+    blank = np.full((len(network.variables), 1), BLANK, np.int16)
+    nothing = Block.unweighted(blank)._replace(continuous=np.full((len(network.continuous), 1), np.nan))
+    drawn = posterior_for(network, memory).sample(Evidence(nothing), cases, np.random.default_rng(0))
+    never = np.zeros(drawn.values.shape, bool)
+    return Completion(network, _values(network, drawn), np.ones(cases), observed=never, barren=never)
+
+
+def _values(network: BayesianNetwork, filled: Block) -> dict[str, Floats]:
+    continuous = Standardiser.of(network).standardised(filled)
+    return dict(zip(network.variables, filled.values)) | dict(zip(network.continuous, continuous))
 
 
 def _filled(

@@ -57,20 +57,25 @@ def overall_fails(found: Diagnosis, below: float | None = None) -> bool:
     return overall is not None and overall["p"] is not None and overall["p"] < (_NOTABLE if below is None else below)
 
 
-def findings(found: Diagnosis, below: float | None = None) -> list[str]:
-    """What does not fit, the worst first, or else one sentence that says that all does."""
+def worst_findings(found: Diagnosis, below: float | None = None) -> list[str]:
+    """A sentence for the worst few failures of each kind, the worst first."""
     worst = [(own["p"], _share_finding(own)) for own in failing(found["blank_shares"], below)[:_MOST_SENTENCES]]
     worst += [(own["p"], _table_finding(own)) for own in failing(found["tables"], below)[:_MOST_SENTENCES]]
     worst += [(own["p"], _pair_finding(own)) for own in failing(found["pairs"], below)[:_MOST_SENTENCES]]
     worst += [(own["p"], _curve_finding(own)) for own in failing(found["curves"], below)[:_MOST_SENTENCES]]
-    sentences = [sentence for _, sentence in sorted(worst, key=lambda item: item[0])]
+    return [sentence for _, sentence in sorted(worst, key=lambda item: item[0])]
+
+
+def findings(found: Diagnosis, below: float | None = None) -> list[str]:
+    """What does not fit, the worst first, or else one sentence that says that all does."""
+    sentences = worst_findings(found, below)
     failed = misfits(found, below)
     if sum(map(len, failed.values())) > len(sentences):
         advice = "One fault can show in several: mend the worst, and look again."
-        sentences.append(f"In all, {_how_many(failed)} do not fit. {advice}")
+        sentences.append(f"In all, {how_many(failed)} do not fit. {advice}")
     if sentences:
         return sentences
-    tested = _how_many({"pair": found["pairs"], "curve": found["curves"], "table": _telling_tables(found, below)})
+    tested = how_many({"pair": found["pairs"], "curve": found["curves"], "table": _telling_tables(found, below)})
     if overall_fails(found, below):
         return ["No single fault stands out, but the model as a whole does not fit the full table."]
     if tested:
@@ -80,7 +85,8 @@ def findings(found: Diagnosis, below: float | None = None) -> list[str]:
     return ["Nothing could be tested: the data, or the model's own sample, is too small."]
 
 
-def _how_many(checks: Mapping[str, Sequence[Check]]) -> str:
+def how_many(checks: Mapping[str, Sequence[Check]]) -> str:
+    """Checks by their noun, counted: "2 pairs and 1 curve"."""
     counts = [counted(len(own), noun) for noun, own in checks.items() if own]
     return " and ".join([", ".join(counts[:-1]), counts[-1]] if len(counts) > 2 else counts)
 

@@ -27,6 +27,7 @@ class Cell(NamedTuple):
     text: str
     p: float | None = None  # for a heat map
     interval: str = ""
+    value: float | None = None  # of a figure that may be shown with fewer digits
 
 
 class Row(NamedTuple):
@@ -139,7 +140,7 @@ def _figure_cell(figure: Figure) -> Cell:
     if is_probability:
         return Cell(probability(value), value, f"{low:.3f}-{high:.3f}" if has_interval else "")
     if not has_interval:
-        return Cell(real(value))
+        return Cell(real(value), value=value)
     digits = _INTERVAL_DIGITS
     if high > low and value:  # a large value with a narrow interval needs more
         digits = max(digits, 2 + math.ceil(math.log10(abs(value) / (high - low))))

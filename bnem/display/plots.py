@@ -2,7 +2,6 @@
 
 import io
 import logging
-import math
 import re
 import warnings
 from collections.abc import Callable
@@ -10,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bnem.diagnostics.blanks import Missingness
-from bnem.errors import printable
 from bnem.model.record import FitRecord, SweepRow
 
 if TYPE_CHECKING:
@@ -20,14 +17,7 @@ if TYPE_CHECKING:
 BLUE = "#2563a8"
 _MOST_MARKERS = 59  # a longer trace is a bare line
 _RANGE_PER_MARGIN = 20  # the restarts' axis extends past their range by one such part of it, plus 1
-_MOST_LABELS = 80  # on the map of blanks
-_LONGEST_LABEL = 30  # letters
-
-# In inches.
-_PLOT_SIZE = (5.2, 2.8)
-_MAP_WIDTH = 10.5
-_MAP_FRAME_HEIGHT = 1.2
-_MAP_LABEL_HEIGHT = 0.17
+_PLOT_SIZE = (5.2, 2.8)  # inches
 
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -93,27 +83,3 @@ def sweep(rows: list[SweepRow]) -> str:
         axes.legend(frameon=False)
 
     return svg("sweep", _PLOT_SIZE, plot)
-
-
-def missing_map(missing: Missingness) -> str:
-    """The share of blanks in each variable, along the rows of the data."""
-    count = len(missing.names)
-
-    def plot(axes: "Axes") -> None:
-        image = axes.imshow(
-            missing.bands,
-            aspect="auto",
-            cmap="Blues",
-            vmin=0,
-            vmax=1,
-            interpolation="none",
-            extent=(0, missing.rows, count, 0),
-        )
-        shown = range(0, count, math.ceil(count / _MOST_LABELS))
-        labels = [f"{printable(missing.names[at])[:_LONGEST_LABEL]}  {missing.shares[at]:.0%}" for at in shown]
-        axes.set_yticks([at + 0.5 for at in shown], labels)
-        axes.set_xlabel("row")
-        axes.figure.colorbar(image, label="share missing", fraction=0.03)
-
-    height = _MAP_FRAME_HEIGHT + _MAP_LABEL_HEIGHT * min(count, _MOST_LABELS)
-    return svg("missing", (_MAP_WIDTH, height), plot)

@@ -1,6 +1,8 @@
 """The HTML report: one file that loads nothing and runs no script. templates/report.html lays it out."""
 
 import html
+import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,18 +14,21 @@ import numpy as np
 from bnem.diagnostics.blanks import Missingness
 from bnem.diagnostics.classes import ContinuousItem, DiscreteItem, Profile, profiles
 from bnem.diagnostics.diagnosis import Diagnosis
+from bnem.diagnostics.links import Link, links
 from bnem.display import diagnose, drawing, plots, sensitivity
 from bnem.display.diagnose import Listing
-from bnem.display.figures import amount, percent, probability, real, rough
+from bnem.display.figures import amount, percent, real, rough
 from bnem.display.grids import THIN, Grid, grids
 from bnem.errors import BnemError, Notice, listing
-from bnem.families.table import Table
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import FitRecord
+from bnem.model.record import FitRecord, has_learned_edges
 from bnem.questions.sensitivity import Sensitivity
 
-_PROFILE_MEMORY = 10**8  # bytes
+_MEMORY = 10**8  # bytes, for the profiles and the links
+_MOST_LINKED = 200  # variables of a model whose links are measured
+_MOST_LINKS = 15
+_MOST_BLANK_ROWS = 40
 _MOST_ROWS = 2000  # of one table
 _MOST_OPEN_CELLS = 5000  # with more in all, the tables start folded
 # Between these sizes, a figure is written with commas and one decimal.
@@ -44,9 +49,7 @@ _FIGURES = {
     "deviance": "Deviance",
     "df": "Degrees of freedom",
 }
-
-_LEAST_CASES = 30  # behind a row that a finding quotes
-_LEAST_CONTRAST = 0.05  # between two probabilities that a finding quotes
+_UNSHOWN_SETTINGS = ("batches", "files")  # fingerprints
 
 _LEAST_LABELLED = 0.16  # a narrower part of a bar has no room for its figure
 _LIGHTEST = 92  # of the first state's blue, in percent
@@ -59,6 +62,7 @@ class ReportContents:
     """What the page shows."""
 
     model: Model
+    files: Sequence[str] = ()  # the names of the data
     missing: Missingness | None = None  # None without data
     diagnosis: Diagnosis | None = None
     unchecked: str = "Pass the data to `bnem report` for that."  # why there is no diagnosis
@@ -84,23 +88,26 @@ def _page(contents: ReportContents, varied: Sensitivity | None) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"amount": amount, "percent": percent, "with_code": _with_code}
+    environment.filters |= {"amount": amount, "percent": percent, "rough": rough, "with_code": _with_code}
     model = contents.model
     missing = contents.missing
     record: FitRecord = model.fit or {}
     tables = list(grids(model, most_rows=_MOST_ROWS))
     classes = _profiles(model)
+    strongest = _links(model)
     return environment.get_template("report.html").render(
         model=model,
+        title=_title(contents),
         record=record,
-        findings=_findings(contents, classes),
+        findings=_findings(contents, classes, strongest),
+        links=strongest[:_MOST_LINKS],
         assumptions=_assumptions(model),
         drawing=drawing.draw(model),
         node_height=drawing.HEIGHT,
         profiles=[(own, _class_shares(own, contents.diagnosis), _item_rows(own)) for own in classes],
         checks=_Checks.of(contents.diagnosis) if contents.diagnosis else None,
         missing=missing,
-        missing_map=plots.missing_map(missing) if missing and missing.shares.any() else None,
+        blanks=_Blanks.of(missing) if missing and missing.shares.any() else None,
         sensitivity=None if varied is None else sensitivity.sensitivity_section(varied),
         tables=tables,
         anchors=_anchors(tables),
@@ -108,9 +115,65 @@ def _page(contents: ReportContents, varied: Sensitivity | None) -> str:
         thin=THIN,
         sweep=plots.sweep(record["sweep"]) if record.get("sweep") else None,
         figures=_headline_figures(record),
+        settings=_settings(record),
         convergence=plots.convergence(record) if record.get("trace") else None,
         restarts=plots.restarts(record) if len(record.get("restarts", ())) > 1 else None,
     )
+
+
+def _title(contents: ReportContents) -> str:
+    """The model's name, or else what it is a model of. A file is named without its folder."""
+    if contents.model.name:
+        return contents.model.name
+    files = [os.path.basename(name) for name in contents.files if "." in name]  # not <stdin> or DataFrame
+    return f"A model of {listing(files or [variable.name for variable in contents.model.declared], 3)}"
+
+
+class _LinkRow(NamedTuple):
+    """A link in words."""
+
+    outcome: str  # such as P(Cough=yes)
+    parent: str
+    ends: list[tuple[str, str]]  # each is a value of the parent, and the outcome there
+
+
+def _links(model: Model) -> list[_LinkRow]:
+    if not isinstance(model, BayesianNetwork) or len(model.variables) > _MOST_LINKED:
+        return []
+    try:
+        return [_link_row(link) for link in links(model, _MEMORY)]
+    except BnemError:  # too costly to work out; the tables still show each edge
+        return []
+
+
+def _link_row(link: Link) -> _LinkRow:
+    settings = link.settings if isinstance(link.settings[0], str) else _told_apart(link.settings)
+    if link.state is None:
+        return _LinkRow(f"mean {link.child}", link.parent, list(zip(settings, _told_apart(link.margins))))
+    shares = [f"{p:.0%}" if 0.01 < p < 0.99 else "<1%" if p < 0.5 else ">99%" for p in link.margins]
+    return _LinkRow(f"P({link.child}={link.state})", link.parent, list(zip(settings, shares)))
+
+
+def _told_apart(pair: Sequence[float]) -> list[str]:
+    """Two numbers, with just the decimals that give their difference two digits."""
+    decimals = max(0, 1 - math.floor(math.log10(abs(pair[1] - pair[0]))))
+    return [f"{number:,.{decimals}f}" for number in pair]
+
+
+class _Blanks(NamedTuple):
+    """The variables with most blanks, against the commonest patterns."""
+
+    rows: list[tuple[str, float, list[bool]]]  # a variable, its share of blanks, and whether each pattern has it
+    patterns: list[float]  # the share of the cases in each
+    omitted: int  # variables with blanks
+
+    @classmethod
+    def of(cls, missing: Missingness) -> "_Blanks":
+        patterns = [pattern for pattern in missing.patterns if pattern.blank]
+        shares = sorted(zip(missing.names, missing.shares.tolist()), key=lambda pair: -pair[1])
+        rows = [(name, share, [name in pattern.blank for pattern in patterns]) for name, share in shares if share]
+        weights = [pattern.weight / missing.cases for pattern in patterns]
+        return cls(rows[:_MOST_BLANK_ROWS], weights, omitted=len(rows[_MOST_BLANK_ROWS:]))
 
 
 class _Checks(NamedTuple):
@@ -119,6 +182,7 @@ class _Checks(NamedTuple):
     tests: list[Listing]
     classes: list[Listing]
     blanks: list[Listing]
+    failures: list[str]
     notes: list[str]
     suspects: set[str]  # the variables of the worst pair and the worst table, if those fail
 
@@ -130,14 +194,15 @@ class _Checks(NamedTuple):
             tests=list(diagnose.worst_listings(found)),
             classes=list(diagnose.class_listings(found)),
             blanks=list(diagnose.blank_listings(found)),
+            failures=diagnose.worst_findings(found),
             notes=diagnose.notes(found),
             suspects=suspects,
         )
 
 
 def _with_code(text: str) -> str:
-    """The text as HTML, with what stands between backticks marked as code."""
-    return re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(text))
+    """The text as HTML, with arrows, and with what stands between backticks marked as code."""
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(text.replace(" -> ", " → ")))
 
 
 def _anchors(tables: list[Grid]) -> dict[str, int]:
@@ -161,6 +226,12 @@ def _headline_figures(record: FitRecord) -> dict[str, str]:
     return shown
 
 
+def _settings(record: FitRecord) -> dict[str, str]:
+    """The options that the fit used."""
+    used = {name: value for name, value in record.get("options", {}).items() if value and name not in _UNSHOWN_SETTINGS}
+    return {name: listing(value) if isinstance(value, list) else str(value) for name, value in used.items()}
+
+
 # The findings.
 
 
@@ -172,13 +243,13 @@ class _Finding(NamedTuple):
     doubt: bool = False
 
 
-def _findings(contents: ReportContents, profiles: Sequence[Profile]) -> list[_Finding]:
+def _findings(contents: ReportContents, profiles: Sequence[Profile], strongest: Sequence[_LinkRow]) -> list[_Finding]:
     """What a reader must know, the doubts first."""
     found = [
         *_about_checks(contents),
         *_about_the_fit(contents.model),
         *(_about_classes(profile, contents.diagnosis) for profile in profiles),
-        *_strongest_contrast(contents.model),
+        *map(_about_link, strongest[:1]),
         *_about_blanks(contents.missing, contents.diagnosis),
     ]
     if contents.sensitivity is not None:
@@ -193,9 +264,11 @@ def _about_checks(contents: ReportContents) -> Iterator[_Finding]:
     if diagnosis is None:
         yield _Finding(f"The model was not checked against data. {contents.unchecked}", "")
         return
-    fails = bool(diagnose.misfits(diagnosis)) or diagnose.overall_fails(diagnosis)
-    for sentence in diagnose.findings(diagnosis):
-        yield _Finding(sentence.replace(" -> ", " → "), "checks", doubt=fails)
+    if failed := diagnose.misfits(diagnosis):
+        worst = diagnose.worst_findings(diagnosis)[0]
+        yield _Finding(f"The checks found misfit in {diagnose.how_many(failed)}. {worst}", "checks", doubt=True)
+    else:
+        yield _Finding(diagnose.findings(diagnosis)[0], "checks", doubt=diagnose.overall_fails(diagnosis))
 
 
 def _about_the_fit(model: Model) -> Iterator[_Finding]:
@@ -220,44 +293,9 @@ def _about_classes(profile: Profile, diagnosis: Diagnosis | None) -> _Finding:
     return _Finding(f"{sentence}.", "classes")
 
 
-class _Contrast(NamedTuple):
-    size: float
-    sentence: str
-
-
-def _strongest_contrast(model: Model) -> Iterator[_Finding]:
-    if not isinstance(model, BayesianNetwork) or model.unset():
-        return
-    contrasts = [
-        _contrast(model, name, table, parent)
-        for name, table in model.tables.items()
-        for parent in model.variables[name].parents
-        if not any(model.variables[own].latent for own in model.scope(name))
-    ]
-    strongest = max(contrasts, default=None)
-    if strongest is not None and strongest.size >= _LEAST_CONTRAST:
-        yield _Finding(strongest.sentence, "numbers")
-
-
-def _contrast(network: BayesianNetwork, name: str, table: Table, parent: str) -> _Contrast:
-    """The largest difference that one parent makes to a probability, among rows with enough cases."""
-    variable = network.variables[name]
-    others = [own for own in variable.parents if own != parent]
-    p = np.where((table.n < _LEAST_CASES)[:, None], np.nan, table.p).reshape(network.shape(network.scope(name)))
-    p = np.moveaxis(p, variable.parents.index(parent), -1).reshape(network.cells(others), len(variable.states), -1)
-    sizes = np.nan_to_num(np.fmax.reduce(p, axis=2) - np.fmin.reduce(p, axis=2)).round(12)
-    row, from_last = np.unravel_index(sizes[:, ::-1].argmax(), sizes.shape)  # of two states, "yes" is usually last
-    state = len(variable.states) - 1 - int(from_last)
-    if not sizes[row, state]:
-        return _Contrast(0.0, "")
-    own = p[row, state]
-    high, low = (
-        f"{probability(own[at])} with {parent}={network.variables[parent].states[at]}"
-        for at in (np.nanargmax(own), np.nanargmin(own))
-    )
-    where = f", where {network.assignment(others, int(row))}" if others else ""
-    sentence = f"The largest contrast in the tables: P({name}={variable.states[state]}) is {high} and {low}{where}."
-    return _Contrast(float(sizes[row, state]), sentence)
+def _about_link(link: _LinkRow) -> _Finding:
+    first, second = (f"{outcome} with {link.parent}={setting}" for setting, outcome in link.ends)
+    return _Finding(f"The strongest link: {link.outcome} is {first}, and {second}.", "network")
 
 
 def _about_blanks(missing: Missingness | None, diagnosis: Diagnosis | None) -> Iterator[_Finding]:
@@ -292,7 +330,7 @@ def _edges(model: Model) -> str:
     if not model.directed:
         return "Each variable depends on the others only through its neighbours."
     sentence = "Given its parents, each variable is independent of all that does not descend from it."
-    if "edges" in (model.fit or {}):
+    if has_learned_edges(model.fit):
         sentence += " The edges were learned from the data, which may allow others."
     else:
         sentence += " The edges were given, not learned."
@@ -348,6 +386,8 @@ def _with_fixed_parameters(model: Model) -> list[str]:
 def _intervals(model: Model) -> str:
     options = (model.fit or {}).get("options", {})
     if not (resamples := options.get("bootstrap")):
+        if has_learned_edges(model.fit):
+            return "There are none, since they would have to allow for the search. A missing edge may hide a weak link."
         return "There are none. `bnem fit --bootstrap 200` gives them."
     unit = f"the groups in {options['cluster']}" if "cluster" in options else "the cases"
     return f"They are 95% intervals, from {amount(resamples)} resamples of {unit}, and take all the above as true."
@@ -358,7 +398,7 @@ def _intervals(model: Model) -> str:
 
 def _profiles(model: Model) -> list[Profile]:
     try:
-        return list(profiles(model, _PROFILE_MEMORY))
+        return list(profiles(model, _MEMORY))
     except BnemError:  # too costly to work out; the tables still show each item
         return []
 

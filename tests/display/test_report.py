@@ -12,6 +12,7 @@ from scipy.stats import lognorm
 
 import bnem
 from bnem.diagnostics.classes import profiles
+from bnem.diagnostics.links import links
 from bnem.display.drawing import draw
 
 
@@ -30,7 +31,8 @@ def test_layers_run_from_parents_to_children_without_overlap(standard):
 def test_the_other_kinds_get_a_graph_parameters_and_a_curve(run, samples, name, expected):
     run("fit -o m.yaml", samples / f"{name}.yaml", samples / f"{name}.csv")
     page, again = (run("report m.yaml", samples / f"{name}.csv").stdout for _ in range(2))
-    assert expected in page and page.count("<svg") == 3 and "://" not in page and page == again
+    assert expected in page and "patterns of blanks" in page
+    assert page.count("<svg") == 2 and "://" not in page and page == again
 
 
 @pytest.mark.parametrize(
@@ -50,6 +52,46 @@ def test_a_page_with_no_test_and_no_plot_imports_no_library_for_them():
     script = "import sys, bnem; bnem.report('model.yaml'); print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "jinja2" in modules and not modules & {"scipy", "matplotlib"}
+
+
+def test_the_title_is_the_name_or_the_file_or_the_variables(load, folder):
+    assert "<h1>A model of data.csv</h1>" in bnem.report("model.yaml", folder / "data.csv")
+    assert "<h1>A model of A, B</h1>" in bnem.report("model.yaml", pd.read_csv("data.csv"))
+    assert "<h1>Sales</h1>" in bnem.report(replace(bnem.load("model.yaml"), name="Sales"), "data.csv")
+
+
+def test_tables_are_tested_only_on_new_rows_and_blanks_come_as_patterns():
+    own, new = (bnem.sample("model.yaml", 200, seed=seed).astype(object) for seed in (0, 1))
+    own.loc[:49, "A"] = None
+    model = bnem.fit("model.yaml", own)
+    page = bnem.report(model, own)
+    assert "Tables against the data" in bnem.report(model, new) and "Tables against the data" not in page
+    assert "<th>blank</th><th>25.0%</th></tr>" in page and "predicted by" not in page
+
+
+def test_links_are_margins_in_the_variables_own_units(load):
+    model = load("""variables:
+  G: {states: [f, m], cpt: [0.5, 0.5]}
+  X: {family: gaussian, log: true, intercept: 0, variance: 1}
+  Y:
+    family: gaussian
+    parents: [G, X]
+    regressions:
+      - {given: {G: f}, intercept: 0, weights: {X: 1}, variance: 1}
+      - {given: {G: m}, intercept: 10, weights: {X: 3}, variance: 1}
+  T: {states: [no, yes], parents: [G], cpt: [{given: {G: f}, p: [0.9, 0.1]}, {given: {G: m}, p: [0.85, 0.15]}]}""")
+    by_state, by_number, of_table = links(model, 10**8)
+    assert (by_state.settings, by_state.margins) == (["f", "m"], pytest.approx([0, 10], abs=0.15))
+    assert by_number.settings == pytest.approx(lognorm(1).ppf([0.25, 0.75]), rel=0.06)
+    assert by_number.margins == pytest.approx(5 + 2 * np.log(by_number.settings), abs=0.15)
+    assert (of_table.state, of_table.margins) == ("yes", pytest.approx([0.1, 0.15]))
+    assert "10% <span>for f</span>" in bnem.report(model)
+
+
+def test_a_row_with_no_cases_makes_no_link(load):
+    data = pd.DataFrame({"A": ["u", "v"] * 50, "B": ["x", "y"] * 50, "C": ["n", "y", "y", "y"] * 25})
+    model = bnem.fit(load("edges: [[A, B], [A, C], [B, C]]"), data, alpha=1)
+    assert [(link.parent, link.child) for link in links(model, 10**8)] == [("A", "B")]
 
 
 def test_the_page_states_its_assumptions(load):
@@ -100,7 +142,7 @@ def test_in_a_browser(run, write, folder, samples):
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
         assert page.locator(".graph text").all_text_contents() == [name[:27] + "…", "B"]
         assert page.locator("tr.thin td.label").all_text_contents() == ["rare"]
-        assert page.locator("td small").first.is_visible() and page.locator(".plots svg").count() == 3
+        assert page.locator("td small").first.is_visible() and page.locator(".plots svg").count() == 2
         shades = page.locator("#table-0 td[style]").evaluate_all(
             "cells => cells.map(c => getComputedStyle(c).backgroundColor)"
         )
