@@ -23,6 +23,7 @@ from bnem.errors import Notice, listing, quoted
 from bnem.families.rows import RowParameters
 from bnem.inference.blank_risks import blank_risks
 from bnem.inference.choice import prepare_network
+from bnem.inference.compiled.programs import TooWide
 from bnem.inference.engine import Engine
 from bnem.inference.structure import Structure
 from bnem.learning.em import Estimate
@@ -64,6 +65,7 @@ _NEARLY_FLAT = 1e-4  # a singular value at the fit, which is only as exact as EM
 _QUICK = (10, 2000)
 _QUICK_BY_CASE = (3, 300)  # each group then costs a pass over all of them
 _THOROUGH_TIMES = 5
+_PILOT_CASES = 10  # that are planned, to see what a made-up case costs
 _WELL_SAMPLED = 30  # cases in a sample; a row with fewer could seem flat only for that
 
 # When a probability is not held at 0 by the data.
@@ -183,8 +185,11 @@ def check_network(fit: NetworkFit, counts_only: bool = False) -> Verdict:
     elif suspects := _suspects(network, fit.structure, fit.data, fit.counts, fit.engine.observed):
         announce("checking identifiability")
         if network.sequence is None:
-            check = _RowsCheck(fit, suspects)
-            names, depth = check.unidentified(), check.depth
+            try:
+                check = _RowsCheck(fit, suspects)
+                names, depth = check.unidentified(), check.depth
+            except TooWide:  # a made-up case, which may have far more positive findings than any real one
+                depth = "counts"
         elif fit.free_among(fit.indices_of(network.lowered)) > _MOST_IN_SEQUENCES:
             depth = "none"
         else:
@@ -325,7 +330,13 @@ class _RowsCheck:
         """Whether the samples, which have a least size, would take far longer than the fit's own passes."""
         of_pass = self.fit.engine.cost().work
         swept_cases = GROUPS_PER_CASE * (1 + _THOROUGH_TIMES) * self._quick_size(self.sets)
-        return of_pass / self.data.summary.size * swept_cases > max(_MOST_WORK, _MOST_PASSES * of_pass)
+        of_case = of_pass / self.data.summary.size
+        if self.fit.structure.chains:  # the work then depends on the states, and not only on the blanks
+            real = real_sample(self.data, blank_risks(self.network), _PILOT_CASES, distinct=True)
+            factors = self.parameters.factors(self.fit.generic_theta)
+            pilot = simulated(self.network, self.parameters.units, factors, real, _PILOT_CASES, self.fit.random)
+            of_case = max(of_case, self._engine_for(pilot).cost().work / _PILOT_CASES)
+        return of_case * swept_cases > max(_MOST_WORK, _MOST_PASSES * of_pass)
 
     def _quick_size(self, sets: list[Ints]) -> int:
         for_each, least = _QUICK_BY_CASE if self.network.by_case else _QUICK
@@ -427,9 +438,13 @@ class _RowsCheck:
         if not self.network.by_case:
             memory = self.data.resources.memory
             return lambda factors, groups: counts_by_sweeping(structure, sample, factors, groups, memory)
-        alone = replace(self.data, parts=LocalParts([sample.cases]), summaries=[self.data.summary])
-        _, engine = prepare_network(self.network, structure, self.parameters.units, alone, "auto", resampling=True)
+        engine = self._engine_for(sample)
         return lambda factors, groups: counts_by_reweighting(engine, sample.block.size, factors, groups)
+
+    def _engine_for(self, sample: Sample) -> Engine:
+        alone = replace(self.data, parts=LocalParts([sample.cases]), summaries=[self.data.summary])
+        structure, units = self.fit.structure, self.parameters.units
+        return prepare_network(self.network, structure, units, alone, "auto", resampling=True).engine
 
 
 def _flat_in(sketch: Sketch, sets: list[Ints], examined: Bools, within: float) -> Iterator[tuple[Ints, Floats]]:
