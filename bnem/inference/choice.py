@@ -18,6 +18,7 @@ from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.plan import count_wide_cases
 from bnem.inference.engine import CountingEngine, Engine, SummedEngine
+from bnem.inference.mixed.chunks import Lowering
 from bnem.inference.mixed.engine import MixedEngine
 from bnem.inference.pgmpy_engine import PgmpyEngine
 from bnem.inference.sequence.engine import sequence_engine
@@ -74,15 +75,21 @@ def prepare_network(
 
 
 def count_too_wide(model: Model, data: Dataset) -> int:
-    """How many rows planning would refuse as TooWide. It is 0 unless the model is all tables or potentials."""
-    if isinstance(model, MarkovField):
-        structure = Structure.of_field(model)
-    elif isinstance(model, BayesianNetwork) and model.sequence is None and not model.by_case:
-        structure = Structure.of_network(model)
-    else:
+    """How many rows planning would refuse as TooWide. It is 0 for sequences, whose rows do not stand alone."""
+    assert isinstance(model, BayesianNetwork | MarkovField)
+    if model.has_sequences:
         return 0
-    count = functools.partial(count_wide_cases, structure, resources=data.resources)
+    structure = Structure.of_network(model) if isinstance(model, BayesianNetwork) else Structure.of_field(model)
+    if isinstance(model, BayesianNetwork) and model.by_case:
+        count = functools.partial(_count_wide_and_mixed, model, structure, resources=data.resources)
+    else:
+        count = functools.partial(count_wide_cases, structure, resources=data.resources)
     return sum(_with_risks(structure, data).parts.collect(count))
+
+
+def _count_wide_and_mixed(network: BayesianNetwork, structure: Structure, cases: Cases, resources: Resources) -> int:
+    lowering = Lowering(network, structure, {}, cases.subsets, cases.sources)
+    return sum(int(lowering.too_wide(block, resources.memory // 2).sum()) for block in cases)  # as MixedEngine plans
 
 
 def _with_risks(structure: Structure, data: Dataset) -> Dataset:

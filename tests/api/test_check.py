@@ -52,6 +52,16 @@ def test_check_counts_the_rows_that_are_too_wide():
         bnem.check(model, grid_rows(model, 10, blank=3), memory="1MB")
 
 
+def test_check_counts_them_in_a_network_with_numbers_too():
+    model = grid(14)
+    frame = grid_rows(model, 10, blank=3).assign(N=np.arange(10) / 3)
+    frame.loc[3:4, [f"H{row}_{column}" for row in (0, 2) for column in range(14)]] = None  # too many of N's parents
+    parents = [f"H{row}_{column}" for row in (0, 2) for column in range(11)]
+    model["variables"]["N"] = {"family": "logistic", "parents": parents, "bins": [1]}
+    with pytest.raises(bnem.BnemError, match="(?s)too wide for exact inference.*\nToo wide in all: 5 of 10 rows.$"):
+        bnem.check(model, frame, memory="1MB")
+
+
 def test_check_estimates_a_long_fit_without_making_a_pass(run):
     model = grid(14)
     bnem.save(model, "grid.yaml")

@@ -15,6 +15,8 @@ from bnem.families.base import Units
 from bnem.inference.compiled.cutting import Located, count_observed, locate
 from bnem.inference.compiled.graph import Graph, Lineage, with_masks
 from bnem.inference.compiled.per_case import PlannedBlock, plan_block
+from bnem.inference.compiled.plan import wide_cases
+from bnem.inference.compiled.programs import TooWide
 from bnem.inference.compiled.sweeps import expect_pieces
 from bnem.inference.mixed.gaussian import TOO_FAR, Standardiser, require_finite, too_narrow
 from bnem.inference.mixed.groups import Stratum, Unknowns, density_groups
@@ -141,30 +143,45 @@ class Lowering:
         return np.where(codes[self.interface] < 0, sizes[:, None], 1).prod(axis=0)
 
     def _refuse_too_wide(self, block: Block, unknowns: Unknowns) -> None:
-        hidden = unknowns.hidden.sum(axis=0)
-        too_many_states = (unknowns.completions > MAX_COMPLETIONS) | (hidden > MAX_TABLE_VARIABLES)
-        too_wide = too_many_states | (unknowns.dimensions > MAX_DIMENSIONS)
+        too_many_states, too_wide = _past_limits(unknowns)
         if not too_wide.any():
             return
         case = int(too_wide.argmax())
         place = place_of(block.origins[case], self.sources)
         subject = "this case" if place else "This question"
         if too_many_states[case]:
-            need = f"a sum over {hidden[case]:,} hidden variables, with more than {MAX_COMPLETIONS:,} joint states"
+            hidden = unknowns.hidden[:, case].sum()
+            need = f"a sum over {hidden:,} hidden variables, with more than {MAX_COMPLETIONS:,} joint states"
         else:
             need = f"an integral in {unknowns.dimensions[case]} dimensions, and the limit is {MAX_DIMENSIONS}"
-        raise BnemError(
+        raise TooWide(
             f"{subject} is too wide for exact inference: {listing(unknowns.group.names, 4)} would need {need}. "
             "Observe more of their parents, or remove edges.",
             place,
         )
 
+    def too_wide(self, block: Block, memory: int) -> Bools:
+        """[case]: whether `split` or `chunk` would refuse it as TooWide."""
+        relevant = self.relevant(block)
+        codes = self._codes(block, relevant)
+        located = locate(self.graph, codes)
+        wide = np.zeros(block.size, bool)
+        for factor, group in enumerate(self.groups, len(self.structure.scopes)):
+            unknowns = Unknowns(group, block.values, relevant)
+            wide |= _past_limits(unknowns)[1]
+            located.hidden[factor] = unknowns.hidden.sum(axis=0) * ~wide
+        return wide | wide_cases(self.graph, self.lineage, codes, located, memory)
+
+    def _codes(self, block: Block, relevant: Bools) -> Ints:
+        """The cases as the compiled engine sees them."""
+        codes = np.where(relevant & (block.values == BLANK), np.int16(ASKED), block.values)
+        codes[self._continuous] = 0
+        return self.structure.with_helpers(codes)
+
     def chunk(self, block: Block, memory: int) -> Chunk:
         """Plan one of the runs that `split` gave."""
         relevant = self.relevant(block)
-        codes = np.where(relevant & (block.values == BLANK), np.int16(ASKED), block.values)
-        codes[self._continuous] = 0
-        codes = self.structure.with_helpers(codes)
+        codes = self._codes(block, relevant)
         located = locate(self.graph, codes)
         values = self.standardiser.standardised(block)
         strata: list[Stratum] = []
@@ -279,6 +296,12 @@ class Lowering:
         for integral, _, rows in _with_blanks(evaluated):
             values[rows, integral.stratum.cases[:, None]] = integral.draw(random)
         return values
+
+
+def _past_limits(unknowns: Unknowns) -> tuple[Bools, Bools]:
+    """[case]: whether it hides too many states around a group, and whether it is past that limit or any other."""
+    too_many_states = (unknowns.completions > MAX_COMPLETIONS) | (unknowns.hidden.sum(axis=0) > MAX_TABLE_VARIABLES)
+    return too_many_states, too_many_states | (unknowns.dimensions > MAX_DIMENSIONS)
 
 
 def _with_blanks(evaluated: Evaluated) -> Iterator[tuple[Integral, slice, Ints]]:
