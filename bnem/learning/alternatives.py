@@ -1,7 +1,7 @@
 """The search, after a fit, for other parameters that fit as well. For their use, see model/alternatives.py."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +10,13 @@ from bnem.arrays import Floats
 from bnem.data.dataset import Dataset
 from bnem.errors import DegenerateFit
 from bnem.families.base import Prior
-from bnem.learning.em import Estimate, ImpossibleStart, run_em
+from bnem.learning.em import EmProblem, Estimate, ImpossibleStart, Limits, Statistics, run_em
+from bnem.learning.field import FieldLearner
 from bnem.learning.learner import Outcome
 from bnem.learning.network import NetworkLearner
 from bnem.learning.parameters import NetworkParameters, NetworkProblem
 from bnem.model.alternatives import recorded_alternatives
+from bnem.model.field import MarkovField
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import RecordedAlternatives
 from bnem.options import FitOptions
@@ -27,6 +29,7 @@ _FAR_APART = 0.05  # in theta: with enough refits that far from the fit, no more
 _FAINT = 1e-6  # of the prior in a refit: too little to decide anything, and enough to keep every state possible
 _SAME_FIT = 1e-3  # in the objective
 _SAME_FIT_PER_CASE = 1e-8
+_SHARP_WEIGHT = 2  # the standard deviation of a field's random weights
 _BISECTIONS = 8
 
 
@@ -35,62 +38,105 @@ def find_alternatives(
     outcome: Outcome, data: Dataset, options: FitOptions, deadline: float
 ) -> list[RecordedAlternatives]:
     """Those of the variables that a fit has warned of, as far as there is time. Most fits have none."""
-    network = outcome.model
+    model = outcome.model
     unidentified, separated = (
         list(dict.fromkeys(own.variable for own in outcome.notices if own.code == code and own.variable))
         for code in ("unidentified", "no-finite-maximum")
     )
-    if not isinstance(network, BayesianNetwork) or options.update or not (unidentified or separated):
+    if not (unidentified or separated):
         return []
     entries = []
+
+    def add(code: str, warned: list[str], sets: Sequence[Floats]) -> None:
+        if len(sets) > 1:
+            entries.append(recorded_alternatives(model, code, warned, np.array(sets)))
+
     with contextlib.suppress(OutOfTime), stopping_at(deadline):
         announce("looking for other parameters that fit as well")
-        settings = replace(options, alpha=outcome.alpha or None, bootstrap=None, keep_replicates=False)
-        learner = NetworkLearner(network, data, settings, deadline)
-        theta = learner.parameters.theta_of(network.families)
+        if isinstance(model, MarkovField):
+            faint = replace(options, ess=(options.ess or 0) * _FAINT, plain=False)
+            add("unidentified", unidentified, _field_refits(FieldLearner(model, data, faint, deadline), unidentified))
+            return entries
+        assert isinstance(model, BayesianNetwork)
+        alone = replace(
+            options, alpha=outcome.alpha or None, bootstrap=None, keep_replicates=False, update=False, fade=None
+        )
+        learner = NetworkLearner(model, data, alone, deadline)
+        theta = learner.parameters.theta_of(model.families)
 
-        def add(code: str, warned: list[str], thetas: Sequence[Floats]) -> None:
-            if len(thetas) > 1:
-                sets = np.array([learner.parameters.network_at(own).parameters() for own in thetas])
-                entries.append(recorded_alternatives(network, code, warned, sets))
+        def as_sets(thetas: Sequence[Floats]) -> list[Floats]:
+            return [learner.parameters.network_at(own).parameters() for own in thetas]
 
         for name in separated:
-            add("no-finite-maximum", [name], [theta, *_further_out(learner, theta, name)])
+            add("no-finite-maximum", [name], as_sets([theta, *_further_out(learner, theta, name)]))
         if unidentified:
-            add("unidentified", unidentified, _refits(learner, theta, unidentified))
+            add("unidentified", unidentified, as_sets(_network_refits(learner, theta, unidentified)))
     return entries
 
 
-def _refits(learner: NetworkLearner, theta: Floats, names: Sequence[str]) -> list[Floats]:
-    """Maxima of one height: EM's from the fit, and from starts at which the named variables have been pushed away."""
+def _network_refits(learner: NetworkLearner, theta: Floats, names: Sequence[str]) -> list[Floats]:
+    """Thetas that fit alike, from starts at which the named variables have been pushed towards random parameters."""
     prior = Prior(learner.alpha * _FAINT, (learner.options.ess or 0) * _FAINT)
     parameters = NetworkParameters(learner.network, prior, learner.units)
-    limits = replace(learner.limits, plain=False, label=None)
-    problem = NetworkProblem(parameters, learner.engine, limits.gain)
+    problem = NetworkProblem(parameters, learner.engine, learner.limits.gain)
     positions = parameters.positions()
     pushed = np.concatenate([np.zeros(0, int), *(positions[name] for name in names if name in positions)])
-    same_fit = _SAME_FIT + _SAME_FIT_PER_CASE * learner.data.observations
     random = np.random.default_rng(0)
 
-    def maximum(push: float) -> Estimate[Floats] | None:
+    def start(push: float) -> Floats:
         drawn = np.concatenate([share.parameters.draw_sharp(random) for share in parameters.shares])
-        start = theta.copy()
-        start[pushed] += push * (drawn - theta)[pushed]
+        moved = theta.copy()
+        moved[pushed] += push * (drawn - theta)[pushed]
+        return moved
+
+    return [own.theta for own in _equal_maxima(problem, learner.limits, learner.data, start, lambda own: own.theta)]
+
+
+def _field_refits(learner: FieldLearner, names: Sequence[str]) -> list[Floats]:
+    """The same for a field, as its parameters. Many weights give one distribution, so distance goes by marginals."""
+    field, parameters = learner.field, learner.parameters
+    pushed = np.zeros(parameters.size, bool)
+    for clique, span in zip(field.cliques, parameters.spans):
+        pushed[span.weights] = any(name in names for name in clique.variables)
+    random = np.random.default_rng(0)
+
+    def start(push: float) -> Floats:
+        theta = learner.starts.base
+        return theta + pushed * push * (random.normal(0, _SHARP_WEIGHT, parameters.size) - theta)
+
+    maxima = _equal_maxima(
+        learner.problem, learner.limits, learner.data, start, lambda own: own.statistics.model.marginals
+    )
+    cells = len(field.parameters())  # a variable that is in no clique has a factor after these
+    return [parameters.log_potentials(own.theta)[:cells] for own in maxima]
+
+
+def _equal_maxima(
+    problem: EmProblem[Statistics],
+    limits: Limits,
+    data: Dataset,
+    start: Callable[[float], Floats],
+    position: Callable[[Estimate[Statistics]], Floats],
+) -> list[Estimate[Statistics]]:
+    """EM's maximum from the fit, which is `start(0)`, and those as high from other starts that lie farthest from it."""
+    same_fit = _SAME_FIT + _SAME_FIT_PER_CASE * data.observations
+
+    def maximum(push: float) -> Estimate[Statistics] | None:
         try:
-            return run_em(problem, start, limits).final
+            return run_em(problem, start(push), replace(limits, plain=False, label=None)).final
         except (DegenerateFit, ImpossibleStart):
             return None
 
     if (first := maximum(0)) is None:
         return []
-    others: list[tuple[float, Floats]] = []  # each after its distance from the first
+    others: list[tuple[float, Estimate[Statistics]]] = []  # each after its distance from the first
     for other in map(maximum, _PUSHES):
         if other is not None and abs(other.objective - first.objective) <= same_fit:  # or else it is another peak
-            others.append((float(np.abs(other.theta - first.theta).max()), other.theta))
+            others.append((float(np.abs(position(other) - position(first)).max()), other))
         if sum(distance > _FAR_APART for distance, _ in others) == _REFITS:
             break
     farthest = sorted(others, key=lambda other: -other[0])[:_REFITS]
-    return [first.theta, *(own for _, own in farthest)]
+    return [first, *(own for _, own in farthest)]
 
 
 def _further_out(learner: NetworkLearner, theta: Floats, name: str) -> Iterator[Floats]:

@@ -51,7 +51,7 @@ from bnem.model.network import BayesianNetwork
 from bnem.progress import announce
 from bnem.threads import check_time
 
-_FEW_CASES = 5.0
+FEW_CASES = 5.0
 _BY_CHANCE = 1e-3  # how unlikely it must be that blanks at random hid all the cases of a cell
 _IDENTICAL = 1e-3  # in probability
 
@@ -149,7 +149,7 @@ class NetworkFit:
                 share = family.rows.normalised(counts)
                 backed = (counts >= _LEAST_FREE_CASES) & (share >= _LEAST_BACKED * p)
                 stationary = np.abs(share - p) < _STATIONARY * p
-                interior[span] = (family.rows.sums(counts) >= _FEW_CASES) & (backed | stationary)
+                interior[span] = (family.rows.sums(counts) >= FEW_CASES) & (backed | stationary)
         return interior
 
     def is_level(self, coordinates: Coordinates, move: Floats) -> bool:
@@ -254,7 +254,7 @@ def _never_shown(counts: Floats, shown: Floats) -> Bools:
     """The cells that have many cases, of which no case shows the whole scope, and not by chance."""
     blank_share = max(1 - shown.sum() / counts.sum(), 0) if counts.any() else 0.0
     unlucky = blank_share**counts > _BY_CHANCE if shown.any() else np.zeros(len(counts), bool)
-    return (counts >= _FEW_CASES) & (shown == 0) & ~unlucky
+    return (counts >= FEW_CASES) & (shown == 0) & ~unlucky
 
 
 def _has_a_state_never_shown(structure: Structure, data: Dataset, scope: list[int]) -> bool:

@@ -1,23 +1,43 @@
-"""What --update refuses: cases that the model has already counted, and inferred counts that outweigh observed ones."""
+"""--update: adding a batch to a fitted network, so that the result is near one fit of everything.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+The batch is fitted together with proxies for the earlier cases, and whatever counts these leave are pseudo-counts.
+A batch that was counted before is refused, and so is one that inferred pseudo-counts hold back.
+"""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats
+from bnem.arrays import Bools, Floats
 from bnem.data.cases import Block, Cases
-from bnem.data.dataset import WORD, Dataset, summarise
+from bnem.data.dataset import WORD, Dataset, LocalParts, Parts, Result, observable_scopes, summarise
 from bnem.errors import BnemError, Notice, Place, counted
+from bnem.families.base import NO_DATA
 from bnem.families.table import Table
-from bnem.learning.fitting import learner_for
+from bnem.inference.choice import prepare
+from bnem.inference.compiled.programs import TooWide
+from bnem.inference.dispatch import evidence_in, posterior_for
+from bnem.inference.structure import Structure
+from bnem.learning.identifiability import FEW_CASES, NetworkFit, check_network
+from bnem.learning.learner import Outcome
+from bnem.learning.network import NetworkLearner
+from bnem.learning.proxies import calibrated, draw_cases, share_of_blanks
 from bnem.learning.record import known_batches, known_files
+from bnem.model.alternatives import recorded_sets, warned_of
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.options import FitOptions
+from bnem.progress import announce
+from bnem.threads import OutOfTime, stopping_at
+from bnem.variable import assignment
 
 _FEWEST_ROWS_OF_A_LOG = 30  # fewer may well be the start of another batch too
+_ROUNDING = 1e-9  # cases
+_SAME_LOG = 0.02  # of a case's probability, under parameters that are only as exact as EM's convergence
 _MOSTLY_INFERRED = 0.5  # of a row's cases, less than this share was observed
 _NEAR = 0.05  # in probability
 _STANDARD_ERRORS = 2  # of a probability of one half, from the row's observed cases
@@ -94,51 +114,240 @@ def _first_cases(cases: Cases, count: int) -> Cases:
     return Cases.of(Block.joined(blocks), cases.subsets)
 
 
-def inferred_counts(before: Model, after: Model, data: Dataset, options: FitOptions, deadline: float) -> list[Notice]:
-    """The doubts about an update from `before` to `after`, where counts that were inferred hold observed ones back.
+# The update itself.
 
-    An update takes every earlier count for a case that was seen. One fit of everything would infer the blanks again,
-    and lies between that and an update in which only the observed cases count. So those two must be near each other.
-    """
-    assert isinstance(before, BayesianNetwork) and isinstance(after, BayesianNetwork)
-    fade = 1 if options.fade is None else options.fade
-    shares = {name: _observed_share(table, after.tables[name], fade) for name, table in before.tables.items()}
-    allowed = {name: _allowed_gap(table, after.tables[name], fade) for name, table in before.tables.items()}
-    if not any(_may_move(before.tables[name], after.tables[name], shares[name], allowed[name]) for name in shares):
-        return []
-    tables = {
-        name: replace(table, p=after.tables[name].p, counts=table.counts * shares[name][:, None])
+
+class Updated(NamedTuple):
+    """The result of `add_batch`."""
+
+    outcome: Outcome
+    cases: Dataset | None  # those in which to look for its alternatives, unless they cannot show all that is open
+
+
+def add_batch(model: Model, batch: Dataset, options: FitOptions, deadline: float, allowed: Collection[str]) -> Updated:
+    """Fit a network of tables to its earlier counts and a new batch."""
+    assert isinstance(model, BayesianNetwork)
+    if "repeated-batch" not in allowed:
+        require_new_cases(model, batch)
+    before = _faded(model, 1 if options.fade is None else options.fade)
+    options = replace(options, fade=None)
+    proxies, rest = _proxies_and_rest(before, batch, options, deadline)
+    data = batch if proxies is None else _joined(batch, proxies)
+    learner = NetworkLearner(rest, data, options, deadline)
+    outcome = learner.learn()
+    if outcome.status != "converged":
+        return Updated(outcome, None)
+    after = outcome.model
+    assert isinstance(after, BayesianNetwork)
+
+    outcome, is_shown = _with_what_is_still_open(outcome, before, learner, batch)
+    if "inferred-counts" not in allowed:
+        outcome.notices.extend(_held_back(before, rest, after, data, options, deadline))
+    if proxies is not None:
+        final = outcome.runs.best.final
+        of_proxies = prepare(learner.structure, proxies, "compiled").engine.expect(after.factors()).log_likelihood
+        outcome.runs.best.final = final._replace(log_likelihood=final.log_likelihood - of_proxies)
+        tables = {name: replace(own, n_observed=_rounded(own.n_observed)) for name, own in after.tables.items()}
+        outcome = replace(outcome, model=_with_tables(after, tables))
+    return Updated(outcome, data if is_shown else None)
+
+
+def _rounded(n_observed: Floats) -> Floats:
+    """Without the rounding error of taking the proxies' share out and putting it back."""
+    return np.array([0 if abs(own) < _ROUNDING else float(f"{own:.12g}") for own in n_observed], float)
+
+
+def _with_tables(network: BayesianNetwork, tables: dict[str, Table]) -> BayesianNetwork:
+    return replace(network, families={**network.families, **tables})
+
+
+def _faded(network: BayesianNetwork, fade: float) -> BayesianNetwork:
+    """The network with its counts multiplied. Where a file has no `n_observed`, blanks are taken to be independent."""
+    tables = {}
+    for name, table in network.tables.items():
+        n, n_observed = table.counts.sum(axis=1), table.n_observed
+        if np.isnan(n_observed).any():
+            seen = np.prod([1 - share_of_blanks(network, member) for member in network.scope(name)])
+            cases = max(own.counts.sum() for own in network.tables.values())
+            n_observed = n * min(1, seen * cases / (n.sum() or 1))
+        tables[name] = replace(table, counts=fade * table.counts, n=fade * n, n_observed=fade * n_observed)
+    return _with_tables(network, tables)
+
+
+def _proxies_and_rest(
+    before: BayesianNetwork, batch: Dataset, options: FitOptions, deadline: float
+) -> tuple[Dataset | None, BayesianNetwork]:
+    """Proxies for the earlier cases, if any of their counts were inferred; and the network with the other counts."""
+    inferred = any((table.n - table.n_observed > NO_DATA).any() for table in before.tables.values())
+    if not inferred or options.plain or before.has_sequences or before.continuous or before.unset():
+        return None, before
+    announce("drawing proxies for the earlier cases")
+    memory = batch.resources.memory
+    try:
+        with stopping_at(deadline):
+            drawn = draw_cases(before, options.seed)
+            drawn = drawn.select(~_tell_apart(before, memory, Cases.of(drawn)))  # since no earlier case did
+            proxies = calibrated(before, drawn, memory) if drawn.size else None
+    except (TooWide, OutOfTime):
+        proxies = None
+    if proxies is None or not proxies.block.size:
+        return None, before
+    rest = {
+        name: replace(
+            table,
+            counts=np.maximum(table.counts - proxies.counts[name], 0),
+            n_observed=table.n_observed - proxies.n_observed[name],
+        )
         for name, table in before.tables.items()
     }
-    sceptical = replace(before, families={**before.families, **tables})
-    other = learner_for(sceptical, data, replace(options, restarts=1), deadline).learn().model
+    has_clusters = any(batch.parts.collect(lambda cases: len(cases.clusters())))
+    cases = Cases.of(proxies.block._replace(clusters=np.arange(proxies.block.size) if has_clusters else None))
+    summary = summarise(cases, len(before.variables), observable_scopes(before))
+    return replace(batch, parts=LocalParts([cases]), summaries=[summary]), _with_tables(before, rest)
+
+
+@dataclass(frozen=True)
+class _WithProxies:
+    """The parts of a batch, wherever they lie, and one more that is here."""
+
+    batch: Parts[Any]
+    proxies: Parts[Any]
+
+    def derive(self, function: Callable[..., Result], *arguments: Sequence[Any]) -> Parts[Result]:
+        """As in `Parts`."""
+        of_batch, of_proxies = [own[:-1] for own in arguments], [own[-1:] for own in arguments]
+        return _WithProxies(self.batch.derive(function, *of_batch), self.proxies.derive(function, *of_proxies))
+
+    def collect(self, function: Callable[[Any], Result]) -> list[Result]:
+        """As in `Parts`."""
+        return [*self.batch.collect(function), *self.proxies.collect(function)]
+
+
+def _joined(batch: Dataset, proxies: Dataset) -> Dataset:
+    parts = _WithProxies(batch.parts, proxies.parts)
+    return replace(batch, parts=parts, summaries=[*batch.summaries, *proxies.summaries])
+
+
+# What the earlier batches left open.
+
+
+@np.errstate(invalid="ignore")  # a case may be impossible under every set
+def _tell_apart(network: BayesianNetwork, memory: int, cases: Cases) -> Bools:
+    """[case]: whether its probability differs between the sets of parameters that fitted the earlier cases alike."""
+    posteriors = [posterior_for(network.with_parameters(own), memory) for own in recorded_sets(network, "unidentified")]
+    if not posteriors or not len(cases):
+        return np.zeros(len(cases.weights()), bool)
+    logs = np.hstack([[own.log_evidence(some) for own in posteriors] for some in evidence_in(network, cases)])
+    return np.ptp(logs, axis=0) > _SAME_LOG
+
+
+def _with_what_is_still_open(
+    outcome: Outcome, before: BayesianNetwork, learner: NetworkLearner, batch: Dataset
+) -> tuple[Outcome, bool]:
+    """The outcome with a warning for each unidentified variable; and whether the learner's cases show all of them.
+
+    The check holds every table that the earlier batches have decided. Proxies may show more than the earlier cases
+    did, so a warning is dropped only on the evidence of the batch.
+    """
+    after, final = outcome.model, outcome.runs.best.final
+    assert isinstance(after, BayesianNetwork)
+    earlier = warned_of(before, "unidentified")
+    newly_inferred = [
+        name
+        for name, table in after.tables.items()
+        if ((before.tables[name].n < FEW_CASES) & (table.n >= FEW_CASES) & (table.n_observed < NO_DATA)).any()
+    ]
+    if not earlier and not newly_inferred:
+        return outcome, True
+
+    held = set(after.variables).difference(earlier, newly_inferred)
+    fit = NetworkFit(
+        learner.parameters, learner.structure, learner.engine, learner.data, final.theta, final.statistics, held
+    )
+    notices, depth = [], outcome.identifiability
+    with contextlib.suppress(OutOfTime), stopping_at(learner.limits.deadline):
+        notices, depth = check_network(fit)
+    found = {notice.variable for notice in notices}
+
+    memory = batch.resources.memory
+    has_sets = learner.data is not batch and len(recorded_sets(before, "unidentified")) > 0
+    if has_sets and not depth and any(batch.parts.collect(lambda cases: _tell_apart(before, memory, cases).any())):
+        kept = []
+    else:
+        shown = _shown_in_every_cell(before, batch)
+        kept = [name for name in earlier if name not in shown and name not in found]
+    advice = "Observe the variables together in some cases, or fit all the files together."
+    notices += [
+        Notice(
+            "unidentified", f"other numbers for {name} fitted the earlier batches just as well.", name, advice=advice
+        )
+        for name in kept
+    ]
+    notices += [own for own in outcome.notices if own.code != "unidentified" or own.variable not in {*found, *kept}]
+    return replace(outcome, notices=notices, identifiability=depth), not kept and (has_sets or not earlier)
+
+
+def _shown_in_every_cell(network: BayesianNetwork, batch: Dataset) -> list[str]:
+    """The tables of which some case of the batch shows each cell that is possible."""
+    structure = Structure.of_network(network)
+
+    def count(cases: Cases) -> Floats:
+        return sum((structure.count_observed(own.values, own.weights) for own in cases), np.zeros(structure.cells))
+
+    by_table = zip(network.lowered, structure.split(np.sum(batch.parts.collect(count), axis=0)))
+    return [name for name, shown in by_table if shown.ravel()[~network.tables[name].impossible.ravel()].all()]
+
+
+# Inferred counts for which there are no proxies.
+
+
+def _held_back(
+    before: BayesianNetwork,
+    rest: BayesianNetwork,
+    after: BayesianNetwork,
+    data: Dataset,
+    options: FitOptions,
+    deadline: float,
+) -> Iterator[Notice]:
+    """The doubts about an update in which the pseudo-counts of `rest` hold back what the batch has observed.
+
+    Each of them is taken for a case that was seen. One fit of everything lies between that and an update in which
+    only those count that really were. So the two must be near each other.
+    """
+    shares = {name: _observed_share(before.tables[name], rest.tables[name], own) for name, own in after.tables.items()}
+    allowed = {name: _allowed_gap(table, after.tables[name]) for name, table in before.tables.items()}
+    if not any(_may_move(before.tables[name], after.tables[name], shares[name], allowed[name]) for name in shares):
+        return
+    tables = {
+        name: replace(table, p=after.tables[name].p, counts=table.counts * shares[name][:, None])
+        for name, table in rest.tables.items()
+    }
+    other = NetworkLearner(_with_tables(rest, tables), data, replace(options, restarts=1), deadline).learn().model
     assert isinstance(other, BayesianNetwork)
-    notices = []
     for name, table in after.tables.items():
         excess = np.abs(other.tables[name].p - table.p).max(axis=1) - allowed[name]
         excess[shares[name] == 1] = 0
         if excess.max() > 0:
-            notices.append(_outweighed(before.tables[name], table, other.tables[name], int(excess.argmax())))
-    return notices
+            yield _outweighed(before.tables[name], table, other.tables[name], int(excess.argmax()))
 
 
-def _observed_share(before: Table, after: Table, fade: float) -> Floats:
-    """[row]: the share of the earlier cases that was observed, if that is low and the batch observes more. Else 1."""
-    n = before.counts.sum(axis=1)
-    share = np.divide(before.n_observed, n, out=np.ones(len(n)), where=n > 0)
-    observed_anew = after.n_observed > fade * before.n_observed
+def _observed_share(before: Table, rest: Table, after: Table) -> Floats:
+    """[row]: the share of its pseudo-counts that was observed, if that is low and the batch observes more. Else 1."""
+    n = rest.counts.sum(axis=1)
+    share = np.divide(np.maximum(rest.n_observed, 0), n, out=np.ones(len(n)), where=n > 1)
+    observed_anew = after.n_observed > before.n_observed + NO_DATA
     return np.where((share < _MOSTLY_INFERRED) & observed_anew, share, 1)
 
 
-def _allowed_gap(before: Table, after: Table, fade: float) -> Floats:
+def _allowed_gap(before: Table, after: Table) -> Floats:
     """[row]: by how much the two estimates may differ.
 
     A batch with about as many blanks as before holds nothing back by itself, so there chance is allowed for.
     """
     by_chance = np.maximum(_NEAR, _STANDARD_ERRORS * 0.5 / np.sqrt(np.maximum(after.n_observed, 1)))
-    observed = after.n_observed - fade * before.n_observed
-    cases = after.n.sum() - fade * before.counts.sum()
-    is_fuller = observed.sum() * before.counts.sum() > _FULLER * before.n_observed.sum() * cases
+    observed = after.n_observed - before.n_observed
+    cases = after.n.sum() - before.n.sum()
+    is_fuller = observed.sum() * before.n.sum() > _FULLER * before.n_observed.sum() * cases
     return np.where(is_fuller & (observed >= _ENOUGH_OBSERVED), _NEAR, by_chance)
 
 
@@ -151,8 +360,8 @@ def _may_move(before: Table, after: Table, share: Floats, allowed: Floats) -> bo
 def _outweighed(before: Table, after: Table, other: Table, row: int) -> Notice:
     name = after.node.name
     state = int(np.abs(other.p[row] - after.p[row]).argmax())
-    given = f" | {after.node.row_label(row)}" if after.node.variable.parents else ""
-    earlier = counted(round(before.counts[row].sum()), "case")
+    given = f" | {assignment(after.node.discrete, row)}" if after.node.variable.parents else ""
+    earlier = counted(round(before.n[row]), "case")
     message = (
         f"--update would make P({name}={after.node.states[state]}{given}) {after.p[row, state]:.2f}, where the "
         f"observed cases give {other.p[row, state]:.2f}. Of the model's {earlier} in that row, "

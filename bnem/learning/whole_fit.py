@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bnem.data.checks import Tally
+from bnem.data.dataset import Dataset
 from bnem.data.loading import Loaded
 from bnem.errors import Notice, counted
 from bnem.learning.alternatives import find_alternatives
@@ -15,7 +16,6 @@ from bnem.learning.ranges import find_ranges
 from bnem.learning.record import fingerprints_after, fit_record, recorded_blanks, recorded_options
 from bnem.learning.selection import best_count
 from bnem.learning.starts import local_optimum
-from bnem.learning.updating import inferred_counts, require_new_cases
 from bnem.model.base import Model
 from bnem.model.record import FitRecord
 from bnem.options import FitJob, FitOptions, Withheld, flag_name
@@ -59,9 +59,12 @@ def fit_loaded(
     options = job.learning
     model = loaded.model
     job.policy.judge(notice for notice in [*notices, *loaded.notices] if notice.stops)  # before any error they cause
-    if options.update and "repeated-batch" not in job.policy.allow:
-        require_new_cases(model, loaded.data)
-    if options.sweep:
+    evidence: Dataset | None = loaded.data
+    if options.update:
+        from bnem.learning.updating import add_batch  # it imports SciPy
+
+        outcome, evidence = add_batch(model, loaded.data, options, deadline, job.policy.allow)
+    elif options.sweep:
         outcome, sweep_rows = best_count(model, loaded.data, options.sweep, options, deadline)
     else:
         outcome = learner_for(model, loaded.data, options, deadline).learn(whole_passes)
@@ -70,14 +73,10 @@ def fit_loaded(
     reading = job.reading.remembering(model.fit) if options.update else loaded.reading
     settings = recorded_options(outcome, options, reading)
     settings |= fingerprints_after(model, loaded.data.summary, options.update)
-    outweighed = []
-    if options.update and outcome.status == "converged" and "inferred-counts" not in job.policy.allow:
-        outweighed = inferred_counts(model, outcome.model, loaded.data, options, deadline)
     kept = job.policy.judge(
         [
             *notices,
             *loaded.notices,
-            *outweighed,
             *outcome.notices,
             *never_observed(loaded.model, loaded.data),
             *local_optimum(outcome.runs.objectives, loaded.data.observations),
@@ -87,7 +86,7 @@ def fit_loaded(
     record |= recorded_blanks(model, loaded.data.summary, options)
     if ranges := find_ranges(outcome.model, loaded.data):
         record["ranges"] = ranges
-    if alternatives := find_alternatives(outcome, loaded.data, options, deadline):
+    if evidence and (alternatives := find_alternatives(outcome, evidence, options, deadline)):
         record["alternatives"] = alternatives
     if options.sweep:
         record["sweep"] = sweep_rows

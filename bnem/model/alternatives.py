@@ -7,6 +7,7 @@ data, so the fit looks for them, and its record keeps them.
 import base64
 import hashlib
 import json
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,8 +16,9 @@ import numpy as np
 
 from bnem.arrays import Floats, Ints
 from bnem.errors import Notice, listing
-from bnem.families.base import NO_DATA, Prior
+from bnem.families.base import NO_DATA, Family, Prior
 from bnem.model.base import Model
+from bnem.model.field import MarkovField
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import RecordedAlternatives
 
@@ -27,6 +29,7 @@ _LEAST_PROBABILITY = 1e-3
 _FILLINGS = 2  # of the empty rows, so that their effects do not cancel by chance
 _SAME_PARAMETER = 1e-9  # relatively
 
+_FIT_AGAIN = "Fit it again on all its data, which finds the answers that are decided."
 _CAUSES = {
     "unidentified": (
         "the parameters of {}, and others fit the data just as well",
@@ -89,15 +92,17 @@ def alternatives_of(
     model: Model, allowed: Collection[str], needed: Collection[str] | None = None
 ) -> list[Alternatives]:
     """All that bear on the parameters of the `needed` variables, or of any, but those whose code is `allowed`."""
-    if not isinstance(model, BayesianNetwork):
-        return []
-    needed = model.variables if needed is None else needed
+    needed = model.variables if needed is None or not model.directed else needed
     found = []
-    if "no-data" not in allowed and (rows := list(_empty_rows(model, needed))):
+    if isinstance(model, BayesianNetwork) and "no-data" not in allowed and (rows := list(_empty_rows(model, needed))):
         found.append(Alternatives("no-data", model.parameters(), rows))
-    for entry in _valid_entries(model):
+    entries = _valid_entries(model)
+    for entry in entries:
         if entry["code"] not in allowed and any(name in needed for name in entry["variables"]):
             found.append(Alternatives(entry["code"], model.parameters(), [_decoded(model, entry)]))
+    for code, names in _warned_without_sets(model, entries, allowed):
+        if any(name in needed for name in names) and not _hidden_alone(model, code, names):
+            found.append(Alternatives(code, model.parameters(), [_shaken(model, code, names)]))
     return found
 
 
@@ -130,12 +135,70 @@ def _empty_rows(network: BayesianNetwork, needed: Collection[str]) -> Iterator[P
             yield Part(name, cause, advice, network.parameter_spans[name].start + at, values)
 
 
+# Variables that a fit warned of, in a model that holds no sets for them: it was edited, or 1.x wrote it.
+
+
+def warned_of(model: Model, code: str) -> list[str]:
+    """The variables that the fit named under a code, even if --allow kept the warning out of its record."""
+    record = model.fit or {}
+    names = {warning.get("variable") for warning in record.get("warnings", []) if warning["code"] == code}
+    names.update(name for entry in record.get("alternatives", []) if entry["code"] == code for name in entry["warned"])
+    return [name for name, variable in model.variables.items() if name in names and not variable.fixed]
+
+
+def _warned_without_sets(
+    model: Model, entries: Sequence[RecordedAlternatives], allowed: Collection[str]
+) -> Iterator[tuple[str, list[str]]]:
+    covered = {entry["code"] for entry in entries}
+    for code in _CAUSES:
+        if code not in covered and code not in allowed and (names := warned_of(model, code)):
+            yield code, names
+
+
+def _hidden_alone(model: Model, code: str, names: Sequence[str]) -> list[str]:
+    """The variables around these that no case showed, if every case showed all the others.
+
+    The data has then decided the joint distribution of those others, and nothing else need be doubted.
+    """
+    record = model.fit or {}
+    warnings = record.get("warnings", [])
+    always_blank = [own.get("variable") or "" for own in warnings if "has no value in the data" in own["message"]]
+    has_other_blanks = record.get("missing_cells", math.inf) > len(always_blank) * record.get("cases", 0)
+    if code != "unidentified" or has_other_blanks or model.has_sequences or record.get("options", {}).get("update"):
+        return []
+    near = {member for name in names for member in model.scope(name)}
+    return [name for name in (*model.latent, *always_blank) if name in near]
+
+
+def _shaken(model: Model, code: str, names: list[str]) -> Part:
+    """Arbitrary changes to the variables' parameters. Which of them fit as well is not known, so any move counts."""
+    random = np.random.default_rng(0)
+    at = _positions(model, names)
+    fitted = model.parameters()[at]
+    sets = [fitted]
+    for _ in range(_FILLINGS):
+        if isinstance(model, BayesianNetwork):
+            sets.append(np.concatenate([_towards_random(model.family(name), random) for name in names]))
+        else:
+            sets.append(fitted + random.normal(size=len(at)))
+    cause = f"the parameters of {listing(names)}, which the data did not decide, and the model does not say how far"
+    return Part(names[0], cause, _FIT_AGAIN, at, np.array(sets))
+
+
+def _towards_random(family: Family, random: np.random.Generator) -> Floats:
+    name = family.node.name
+    learned = family.learnable([family], Prior(), {})
+    theta = (learned.theta_of({name: family}) + learned.draw_sharp(random)) / 2
+    ones = np.ones(family.statistics_size)
+    return learned.fitted(theta, ones, ones)[name].parameters()
+
+
 class Unchecked(NamedTuple):
-    """Variables that a fit warned of, and for which the model holds no alternatives. Only the graph can then tell."""
+    """Unidentified variables in a model that has no sets for them, and of whose data only `hidden` was ever blank."""
 
     code: str
     variables: list[str]
-    hidden: list[str]  # those of them, or of their parents, that no case showed. Nothing said of these is decided.
+    hidden: list[str]  # nothing that is said of these is decided
     cause: str  # as in `Part`
     advice: str
 
@@ -146,57 +209,66 @@ class Unchecked(NamedTuple):
 
 
 def unchecked_in(model: Model, allowed: Collection[str]) -> Iterator[Unchecked]:
-    """What `alternatives_of` cannot cover: in a field, an updated model, or a file that lacks them."""
-    warnings = (model.fit or {}).get("warnings", [])
-    covered = {entry["code"] for entry in _valid_entries(model)}
-
-    always_blank = [own.get("variable") or "" for own in warnings if "has no value in the data" in own["message"]]
-
-    def warned(code: str) -> list[str]:
-        names = {warning.get("variable") for warning in warnings if warning["code"] == code}
-        return [name for name, variable in model.variables.items() if name in names and not variable.fixed]
-
-    for code, (cause, advice) in _CAUSES.items():
-        if code not in covered and code not in allowed and (names := warned(code)):
-            near = {member for name in names for member in model.scope(name)} if code == "unidentified" else set()
-            hidden = [name for name in (*model.latent, *always_blank) if name in near]
+    """What `alternatives_of` leaves out, since a question's variables tell whether it is decided."""
+    for code, names in _warned_without_sets(model, _valid_entries(model), allowed):
+        if hidden := _hidden_alone(model, code, names):
+            cause, advice = _CAUSES[code]
             yield Unchecked(code, names, hidden, cause.format(listing(names)), advice)
 
 
 # In the record of a fit.
 
 
-def _positions(network: BayesianNetwork, names: Sequence[str]) -> Ints:
-    return np.concatenate([np.zeros(0, int), *(np.r_[network.parameter_spans[name]] for name in names)])
+def _positions(model: Model, names: Collection[str]) -> Ints:
+    """Where the parameters of some variables lie. In a field they are those of the cliques that hold any of them."""
+    if isinstance(model, MarkovField):
+        holds_any = [any(name in names for name in clique.variables) for clique in model.cliques]
+        return np.flatnonzero(np.repeat(holds_any, [model.cells(clique.variables) for clique in model.cliques]))
+    assert isinstance(model, BayesianNetwork)
+    return np.concatenate([np.zeros(0, int), *(np.r_[model.parameter_spans[name]] for name in names)])
 
 
-def _checksum(network: BayesianNetwork, entry: RecordedAlternatives) -> str:
+def _checksum(model: Model, entry: RecordedAlternatives) -> str:
     """It binds an entry to the parameters that it stands beside, so that an edit of either sets it aside."""
     digest = hashlib.sha256(json.dumps({**entry, "checksum": ""}, sort_keys=True).encode())
-    for name, variable in network.variables.items():
-        digest.update(json.dumps([name, variable.parents]).encode() + network.family(name).fingerprint())
+    if isinstance(model, MarkovField):
+        digest.update(json.dumps(list(model.variables)).encode())
+        for clique in model.cliques:  # as they are written, since a logarithm may round otherwise on another machine
+            given = [(own.weight, own.values.tolist()) for own in clique.features] or np.array(
+                clique.potential
+            ).tolist()
+            digest.update(json.dumps([clique.variables, given]).encode())
+    elif isinstance(model, BayesianNetwork):
+        for name, variable in model.variables.items():
+            digest.update(json.dumps([name, variable.parents]).encode() + model.family(name).fingerprint())
     return f"sha256:{digest.hexdigest()}"
 
 
 def _valid_entries(model: Model) -> list[RecordedAlternatives]:
-    if not isinstance(model, BayesianNetwork):
-        return []
     entries = (model.fit or {}).get("alternatives", [])
     return [entry for entry in entries if entry["checksum"] == _checksum(model, entry)]
 
 
-def recorded_alternatives(network: BayesianNetwork, code: str, warned: list[str], sets: Floats) -> RecordedAlternatives:
+def recorded_sets(model: Model, code: str) -> Floats:
+    """[set, parameter]: what the fit found for one code. There are none if the model has been edited since."""
+    for entry in _valid_entries(model):
+        if entry["code"] == code:
+            return Alternatives(code, model.parameters(), [_decoded(model, entry)]).sets()
+    return np.zeros((0, 0))
+
+
+def recorded_alternatives(model: Model, code: str, warned: list[str], sets: Floats) -> RecordedAlternatives:
     """The entry for some sets [set, parameter]. It holds only the variables in which they differ from the fit."""
-    differs = ~np.isclose(sets, network.parameters(), rtol=_SAME_PARAMETER, atol=0)
-    names = [name for name, span in network.parameter_spans.items() if differs[:, span].any()]
-    lines = [base64.b64encode(own.astype("<f8").tobytes()).decode() for own in sets[:, _positions(network, names)]]
+    differs = ~np.isclose(sets, model.parameters(), rtol=_SAME_PARAMETER, atol=0)
+    names = [name for name in model.variables if differs[:, _positions(model, [name])].any()]
+    lines = [base64.b64encode(own.astype("<f8").tobytes()).decode() for own in sets[:, _positions(model, names)]]
     entry = RecordedAlternatives(code=code, warned=warned, variables=names, parameters=lines, checksum="")
-    entry["checksum"] = _checksum(network, entry)
+    entry["checksum"] = _checksum(model, entry)
     return entry
 
 
-def _decoded(network: BayesianNetwork, entry: RecordedAlternatives) -> Part:
+def _decoded(model: Model, entry: RecordedAlternatives) -> Part:
     cause, advice = _CAUSES[entry["code"]]
     values = np.array([np.frombuffer(base64.b64decode(line), "<f8") for line in entry["parameters"]])
-    at = _positions(network, entry["variables"])
+    at = _positions(model, entry["variables"])
     return Part(entry["warned"][0], cause.format(listing(entry["warned"])), advice, at, values)

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from bnem.arrays import Floats
+from bnem.arrays import Floats, starts_of
 from bnem.errors import Problem, quoted, refuse, suggestion
 from bnem.model.base import Model
 from bnem.variable import repeated
@@ -83,6 +83,20 @@ class MarkovField(Model):
         if cliques:
             return cliques
         return [name for name, variable in self.variables.items() if not variable.states]
+
+    def parameters(self) -> Floats:
+        """The log of each clique's potentials, end to end."""
+        return np.concatenate(
+            [np.zeros(0), *(own for clique in self.cliques if (own := clique.log_potential()) is not None)]
+        )
+
+    def with_parameters(self, parameters: Floats) -> Self:
+        """The field in which every clique is a free table with those."""
+        logs = np.split(parameters, starts_of([self.cells(clique.variables) for clique in self.cliques])[1:-1])
+        cliques = (
+            Clique(clique.variables, potential=np.exp(own - own.max())) for clique, own in zip(self.cliques, logs)
+        )
+        return replace(self, cliques=tuple(cliques))
 
     def unlearned(self) -> Self:
         cliques = [

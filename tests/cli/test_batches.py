@@ -149,9 +149,13 @@ COMPLETE = counts(("a0", "b0", 20), ("a0", "b1", 30), ("a1", "b0", 30), ("a1", "
 def test_inferred_counts_do_not_outweigh_observed_ones():
     thin = counts(("a0", "b0", 1), ("a1", "b1", 1), (None, "b0", 499), (None, "b1", 499))
     first = bnem.fit("net.yaml", thin, weight="n", engine="compiled")
+    together = bnem.fit("net.yaml", [thin, COMPLETE], weight="n", engine="compiled")
+    assert bnem.fit(first, COMPLETE, update=True).tables["B"].p == pytest.approx(together.tables["B"].p, abs=1e-3)
+
+    textbook = {"update": True, "plain": True}  # it draws no proxies
     with pytest.raises(bnem.BnemError, match=r"(?s)inferred-counts.*observed cases give 0\.[45].*Fit all the files"):
-        bnem.fit(first, COMPLETE, update=True)
-    assert bnem.fit(first, COMPLETE, update=True, allow="inferred-counts").tables["B"].p[0, 0] > 0.9
+        bnem.fit(first, COMPLETE, **textbook)
+    assert bnem.fit(first, COMPLETE, allow="inferred-counts", **textbook).tables["B"].p[0, 0] > 0.9
 
 
 def test_inferred_counts_that_agree_with_the_batch_are_kept():
@@ -161,16 +165,15 @@ def test_inferred_counts_that_agree_with_the_batch_are_kept():
     assert bnem.fit(first, COMPLETE, update=True).tables["B"].p == pytest.approx(together.tables["B"].p, abs=1e-3)
 
 
-@pytest.mark.parametrize("latent", [(), ("Flu",)])
-def test_nightly_batches_with_blanks_come_near_one_fit_of_everything(samples, latent):
+@pytest.mark.parametrize(("latent", "blank"), [((), 0.6), (("Flu",), 0.2)])
+def test_nightly_batches_with_blanks_come_near_one_fit_of_everything(samples, latent, blank):
     truth = bnem.load(samples / "clinic.true.yaml")
-    nights = [bnem.sample(truth, n=1000, blank=0.2, seed=night) for night in range(4)]
+    nights = [bnem.sample(truth, n=1000, blank=blank, seed=night) for night in range(2)]
     model = bnem.fit(truth, nights[0], alpha=1, latent=latent, restarts=1, engine="compiled")
-    for night in nights[1:]:
-        model = bnem.fit(model, night, update=True, engine="compiled")
+    model = bnem.fit(model, nights[1], update=True, engine="compiled")
     together = bnem.fit(model, nights, restarts=1, engine="compiled")
     loss = together.fit["log_likelihood"] - bnem.score(model, nights)["log_likelihood"]
-    assert loss < together.fit["parameters"] / 2  # what the true parameters would lose, on average
+    assert loss < together.fit["parameters"] / 50  # the true parameters would lose 25 times as much, on average
 
 
 def test_an_update_waits_its_turn_and_reads_the_newest_model(run):
