@@ -260,7 +260,13 @@ class Sketch:
         columns = self.matrix[:, indices]
         if not len(indices) or _surely_curved(columns):
             return np.zeros((0, len(indices)))
-        _, values, directions = np.linalg.svd(columns, full_matrices=len(columns) < len(indices))
+        full = len(columns) < len(indices)
+        try:
+            _, values, directions = np.linalg.svd(columns, full_matrices=full)
+        except np.linalg.LinAlgError:  # LAPACK's quick method can fail where many singular values are 0
+            from scipy.linalg import svd
+
+            _, values, directions = svd(columns, full_matrices=full, lapack_driver="gesvd")
         return directions[np.count_nonzero(values > within) :]
 
     def sloping_part(self, directions: Floats, indices: Ints, gradient: Floats) -> Floats:
