@@ -4,7 +4,6 @@ The model's parameters are themselves estimates. So each test compares two sampl
 stand behind the model. Parameters that are exact count as a sample that is far larger than the data.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
@@ -36,6 +35,7 @@ from bnem.text import tidy
 _LEAST_CASES = 0.5  # behind a row that is tested
 _RISK_GROUPS = 10  # in the general test: of the cases, by their probability of the commonest state
 _LEAST_DF_OF_VARIANCE = 5  # fewer rounded values may well be all the same
+_LOST_TO_WEIGHTS = 3  # cases, besides one for each weight: 2 match the mean error, and 1 allows for its long tail
 _LEAST_VARIANCE = 1e-12  # as a share of the model's
 _USUAL_BLANKS = (0.01, 0.25)  # the bounds on the share that any column may reach, if the batch's others do
 
@@ -270,37 +270,50 @@ def _regression_test(network: BayesianNetwork, name: str, family: StateRegressio
     return Statistic.chi_squared(small_sample * 2 * (alone - together), df)
 
 
+class _Squares(NamedTuple):
+    """A sum of squares, in units of the model's variance."""
+
+    total: float
+    df: float
+
+
 def _gaussian_test(network: BayesianNetwork, name: str, family: Gaussian, completion: Completion) -> Statistic:
-    """For each regression, Chow's test of the intercept and weights, and Bartlett's of the variance."""
+    """For each set of rows with one variance, Chow's test of the intercepts and weights, and Bartlett's."""
     all_weights = completion.weights_for(name)
     means, variances = family.distribution(completion.values, len(all_weights))
     errors = (completion.values[name] - means) / np.sqrt(variances)
     inputs = completion.continuous(network.continuous_parents(name))
     sizes = _effective_size(network, name, completion)
-    value = 0.0
-    df = 0
-    for row, cases in members(completion.rows(network.discrete_parents(name)), all_weights):
-        # In units of the model's variance, its own sum of squares is its number of cases.
-        model_squares = sizes.sum() if family.shared_variance else sizes[row]
-        model_df = model_squares - (1 + len(inputs)) * (len(sizes) if family.shared_variance else 1)
-        if model_df < 1 or sizes[row] < 1 + len(inputs):
+    # Weights from a row's own few cases err as if there were fewer still.
+    worth = sizes - (len(inputs) + _LOST_TO_WEIGHTS if len(inputs) and not family.shared_weights else 0)
+    rows = [own for own in members(completion.rows(network.discrete_parents(name)), all_weights) if worth[own[0]] >= 1]
+    value = df = 0.0
+    for sharing in [rows] if family.shared_variance else [[own] for own in rows]:
+        behind = sizes if family.shared_variance else sizes[[sharing[0][0]]]
+        model = _Squares(behind.sum(), np.maximum(behind - 1 - len(inputs), 0).sum())
+        if model.df < 1 or not sharing:
             continue
-        weights = all_weights[cases]
-        basis = orthonormal_basis(inputs[:, cases], weights)
-        data_squares = float(residuals(errors[cases], basis, weights) ** 2 @ weights)
-        data_df = max(weights.sum() - 1 - len(basis), 0)
-        shift = max(float(errors[cases] ** 2 @ weights) - data_squares, 0)
-        shift /= 1 + weights.sum() / (sizes[row] - len(inputs))
-        value += f_as_chi_squared(shift, model_squares + data_squares, 1 + len(basis), model_df + data_df)
-        df += 1 + len(basis)
-        if data_df >= _LEAST_DF_OF_VARIANCE:
-            value += _bartlett(model_squares, model_df, max(data_squares, _LEAST_VARIANCE * data_df), data_df)
-            df += 1
+        shift, shift_df, noises = 0.0, 0, []
+        for row, cases in sharing:
+            weights = all_weights[cases]
+            basis = orthonormal_basis(inputs[:, cases], weights)
+            squares = float(residuals(errors[cases], basis, weights) ** 2 @ weights)
+            noises.append(_Squares(squares, max(weights.sum() - 1 - len(basis), 0)))
+            explained = max(float(errors[cases] ** 2 @ weights) - squares, 0)
+            shift += explained / (1 + weights.sum() / worth[row])
+            shift_df += 1 + len(basis)
+        unexplained, residual_df = np.sum([model, *noises], axis=0)
+        tested = [noise for noise in noises if noise.df >= _LEAST_DF_OF_VARIANCE]
+        value += f_as_chi_squared(shift, unexplained, shift_df, residual_df) + _bartlett([model, *tested])
+        df += shift_df + len(tested)
     return Statistic.chi_squared(value, df)
 
 
-def _bartlett(squares: float, df: float, other_squares: float, other_df: float) -> float:
-    """Bartlett's statistic for two variances being equal, on 1 degree of freedom."""
-    pooled = (squares + other_squares) / (df + other_df)
-    ratio = df * math.log(pooled * df / squares) + other_df * math.log(pooled * other_df / other_squares)
-    return ratio / (1 + (1 / df + 1 / other_df - 1 / (df + other_df)) / 3)
+def _bartlett(samples: Sequence[_Squares]) -> float:
+    """Bartlett's statistic for some variances being equal, on one degree of freedom fewer than there are."""
+    if len(samples) < 2:
+        return 0.0
+    squares, df = np.transpose(samples)
+    variances = np.maximum(squares / df, _LEAST_VARIANCE)
+    ratio = df @ np.log(np.average(variances, weights=df) / variances)
+    return float(ratio / (1 + (np.sum(1 / df) - 1 / df.sum()) / (3 * (len(samples) - 1))))

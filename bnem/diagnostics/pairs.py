@@ -163,14 +163,26 @@ def _regression_tests(
         else _linear_test(network, child, completion)
         for completion in completed
     ]
+    rarity = _rarity(child, completed[0]) if isinstance(family, StateRegression) else 0
     for parent in (*network.continuous_parents(child), *possible):
         lines, curves = [], [NO_TEST] * len(completed)
         for draw, (test, completion) in enumerate(zip(tests, completed)):
             inputs = _new_inputs(network, parent, completion)
             lines.append(test(inputs) if parent in possible else NO_TEST)
             if network.variables[parent].continuous:
-                curves[draw] = test(np.vstack([inputs, spline_terms(inputs[0])])).beyond(lines[draw])
+                terms = spline_terms(inputs[0])
+                curve = test(np.vstack([inputs, terms])).beyond(lines[draw])
+                curves[draw] = curve._replace(value=curve.value / (1 + len(terms) * rarity))
         yield parent, Statistic.mean(lines) if parent in new else NO_TEST, Statistic.mean(curves)
+
+
+def _rarity(child: str, completion: Completion) -> float:
+    """The mean of 1 / cases over a variable's states but the commonest.
+
+    A spline nearly separates a rare state, and by simulation each term raises the deviance by about this share.
+    """
+    cases = np.sort(completion.states(child).totals(completion.weights_for(child)))[:-1]
+    return float(np.mean(1 / cases[cases > 0])) if cases.any() else 0.0
 
 
 def _new_inputs(network: BayesianNetwork, parent: str, completion: Completion) -> Floats:

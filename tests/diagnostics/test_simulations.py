@@ -76,3 +76,13 @@ def test_the_test_of_blanks_keeps_its_level_and_finds_a_dead_column(standard, si
     asia = bnem.load(standard("asia"))
     assert sum(checking.blanks_fail(asia, 0.4, 0.4, sizes, seed) for seed in range(100)) <= 5
     assert all(checking.blanks_fail(asia, 0.1, 1, sizes, seed) for seed in range(5))
+
+
+def test_the_error_of_a_shared_variance_counts_once(load):
+    model = load("variables: {G: {}, Y: {family: gaussian, parents: [G], shared: [variance]}}")
+    groups = np.arange(3000) % 30
+    batch = pd.DataFrame({"G": groups, "Y": groups + np.random.default_rng(0).normal(size=3000)})
+    own = pd.DataFrame({"G": groups[:120], "Y": groups[:120] + np.repeat([-0.85, 0.85], 60)})  # its variance is low
+    fitted = bnem.fit(model, own)
+    assert not fails(bnem.diagnose(fitted, batch), 0.05)
+    assert fails(bnem.diagnose(fitted, batch.assign(Y=batch.Y.where(groups > 0, 3 * batch.Y))), 1e-6)
