@@ -29,7 +29,7 @@ class Variable:
     previous: tuple[str, ...] = ()  # its parents in the step before
     stands_for: str | None = None  # in a model of sequences, the variable that it is in another step
     numbered: bool = field(default=False, compare=False)  # the states were given as a count
-    column: str | None = None  # its header in the data, if that is not its name
+    columns: tuple[str, ...] = ()  # the headers that the data may give it, newest last, if not just its name
     values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # other spellings of its states
     missing: tuple[str, ...] = ()  # texts that mean a blank
     bins: tuple[float, ...] = ()  # where a numeric column is cut into states
@@ -44,8 +44,13 @@ class Variable:
 
     @property
     def header(self) -> str:
-        """The name of its column in the data."""
-        return self.name if self.column is None else self.column
+        """The name of its column in messages and in new files."""
+        return self.headers[-1]
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        """The names that its column may have in the data."""
+        return self.columns or (self.name,)
 
     @property
     def needs_states(self) -> bool:
@@ -59,8 +64,10 @@ class Variable:
             yield Problem(f"variable {self.name} {message}", path=("variables", self.name, key))
 
     def _name_faults(self) -> Iterator[tuple[str, str]]:
-        if not self.header or not self.name:
+        if not all(self.headers) or not self.name:
             yield "column", "has an empty name."
+        for header in repeated(self.columns):
+            yield "column", f"has the column {quoted(header)} twice. Remove one."
         if "" in self.states:
             yield "states", "has an empty state, but a blank cell always means missing. Give the state a name."
         if len(self.states) > MAX_STATES:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from bnem.data.sources.arguments import readable
 from bnem.data.writing import RowStream
 from bnem.errors import BnemError, Notice, Problem
 from bnem.formats.files import read_model
@@ -192,8 +193,9 @@ def _plain_mapping(mapping: Mapping[object, object], in_record: bool) -> dict[st
 
 
 def data_items(data: object) -> list[object]:
-    """The data as a list. It is given as a DataFrame, a path, or a list of them."""
-    return list(data) if isinstance(data, list | tuple) else [data]
+    """The data as a list. It is given as anything `readable`, or as a list of such."""
+    data = readable(data)
+    return data if isinstance(data, list) else [data]
 
 
 def frame_of(rows: RowStream, data: object = None) -> "pd.DataFrame":

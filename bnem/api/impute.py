@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from bnem.api.calls import ModelLike, data_items, frame_of, open_model, takes, warn
 from bnem.api.refusals import require_served
+from bnem.data.sources.arguments import readable
 from bnem.data.sources.opening import replayable
 from bnem.errors import BnemError
 from bnem.filling.draws import draw_models, may_refit
@@ -24,6 +25,7 @@ def impute(model: ModelLike, data: object, **options: object) -> "pd.DataFrame":
     """A DataFrame of the rows with their blanks filled in. With `draws`, each row comes that many times."""
     job = ImputeJob.of(options)
     subject, notices = open_model(model)
+    data = readable(data)
     with ExitStack() as stack:
         imputer = run_impute(subject, data_items(data), job, stack)
         frame = frame_of(imputer.rows(), data)

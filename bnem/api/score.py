@@ -11,6 +11,7 @@ from bnem.api.refusals import require_served
 from bnem.arrays import Floats
 from bnem.data.checks import Tally
 from bnem.data.loading import load_here
+from bnem.data.sources.arguments import readable
 from bnem.data.writing import Fill, RowStream
 from bnem.errors import Notice
 from bnem.inference.dispatch import posterior_for
@@ -40,6 +41,7 @@ def score(model: ModelLike, data: object, **options: object) -> "Score | pd.Data
         scored = run_score(subject, data_items(data), job)
         warn(job.policy.judge([*notices, *scored.notices]))
         return scored.result
+    data = readable(data)
     with ExitStack() as stack:
         scorer = run_score_per_row(subject, data_items(data), job, stack)
         frame = frame_of(scorer.rows(), data)

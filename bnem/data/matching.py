@@ -10,7 +10,7 @@ from bnem.arrays import Ints
 from bnem.data.cases import BLANK
 from bnem.data.coders import MAX_FOUND_STATES
 from bnem.data.sources.base import Header, match_headers
-from bnem.errors import Notice, Problems, listing, near_matches, quoted, suggestion
+from bnem.errors import Notice, Problems, near_matches, quoted, suggestion
 from bnem.model.base import Model
 from bnem.options import ReadOptions, flag_name
 from bnem.text import Matcher, exact_value, folded, matcher_of
@@ -45,20 +45,11 @@ class Columns:
         return sorted(positions)
 
 
-def wanted_headers(model: Model, weight: str | None) -> list[str]:
-    """The headers to look for, each once: those of the variables that are not latent, and the weight's."""
-    names = [variable.header for variable in model.variables.values() if not variable.latent]
-    if weight is not None:
-        names.append(weight)
-    return list(dict.fromkeys(names))
-
-
 def headers_to_find(model: Model, options: ReadOptions) -> list[str]:
-    """The headers of all the columns that a job reads."""
-    headers = wanted_headers(model, options.weight_column)
-    if options.cluster is not None and options.cluster not in headers:
-        headers.append(options.cluster)
-    return headers
+    """The headers of all the columns that a job reads, each once."""
+    names = [header for variable in model.variables.values() if not variable.latent for header in variable.headers]
+    names += [name for name in (options.weight_column, options.cluster) if name is not None]
+    return list(dict.fromkeys(names))
 
 
 def assign_columns(
@@ -96,11 +87,14 @@ def _assign(model: Model, header: Header, wanted: Matcher[str], options: ReadOpt
             problems.report(
                 f"columns {numbers} are each named {quoted(name)}. Rename or remove one.", header.place, column=name
             )
-    variables = {
-        name: found[variable.header][0]
-        for name, variable in model.variables.items()
-        if not variable.latent and variable.header in found
-    }
+    variables = {}
+    for name, variable in model.variables.items():
+        present = [own for own in variable.headers if own in found and not variable.latent]
+        if present:
+            variables[name] = found[present[0]][0]
+        if len(present) > 1:
+            message = f"this file has both {quoted(present[0])} and {quoted(present[1])}, and each is {name}'s column."
+            problems.report(f"{message} Remove one, or take it out of `column`.", header.place, column=present[1])
 
     def position_of(flag: str, name: str, recorded: bool) -> int | None:
         if name in found:
@@ -149,22 +143,28 @@ def _no_column_anywhere(variable: Variable, lacking: Sequence[Columns]) -> str:
     unused = dict.fromkeys(name for columns in lacking for name in _unused(columns))
     hint = suggestion(variable.header, unused).replace("Expected one of", "The unused columns are")
     return (
-        f"variable {variable.name} has no column {quoted(variable.header)}.{hint}\n"
-        "Name its header with `column:` in the model, or mark it `latent: true` if it is never observed."
+        f"variable {variable.name} has no column {_either(variable.headers)}.{hint}\n"
+        "Name its header with `column:` in the model, or both of them, as in `column: [old, new]`, if it was renamed. "
+        "Mark it `latent: true` if it is never observed."
     )
 
 
 def _refuse_renamed_columns(variable: Variable, lacking: Sequence[Columns], problems: Problems) -> None:
     """Report each source that seems to have the variable's column under a slightly different name."""
     for columns in lacking:
-        near = near_matches(variable.header, _unused(columns), _RENAMED)
+        near = [own for header in variable.headers for own in near_matches(header, _unused(columns), _RENAMED)]
         if near:
+            both = ", ".join(map(quoted, [*variable.headers, near[0]]))
             problems.report(
-                f"this file has no column {quoted(variable.header)}, but it has "
-                f"{listing(map(quoted, near))}. Rename that column to match, or to something else if it is another.",
+                f"this file has no column {_either(variable.headers)}, but it has {quoted(near[0])}. "
+                f"If that is the same, give {variable.name} `column: [{both}]`. If it is another, rename it.",
                 columns.header.place,
                 column=variable.header,
             )
+
+
+def _either(headers: Sequence[str]) -> str:
+    return " or ".join(map(quoted, headers))
 
 
 def _absent_column(name: str, lacking: Sequence[Columns]) -> Notice:

@@ -40,7 +40,8 @@ def note_of(variable: Variable, name: str, states: tuple[str, ...], network: Bay
     pairs += [(key, "true") for key, chosen in (("latent", variable.latent), ("fixed", variable.fixed)) if chosen]
     pairs += [(f"blank_risk.{spelled[state]}", repr(float(risk))) for state, risk in variable.blank_risk.items()]
     pairs += _constraints(network, variable.name, spelled)
-    texts = {"column": variable.column, "label": variable.label, "description": variable.description}
+    pairs += [("column", header) for header in variable.columns]
+    texts = {"label": variable.label, "description": variable.description}
     texts |= {"tie": variable.tie, "alpha": None if variable.alpha is None else repr(float(variable.alpha))}
     if network.sequence is not None:
         texts |= {f"sequence.{key}": text for key, text in network.sequence._asdict().items()}
@@ -141,7 +142,7 @@ class Note:
             bins=variable.bins or tuple(floats(self._texts.get("bin", ()), self._node.line)),
             latent="latent" in self._texts,
             fixed="fixed" in self._texts or variable.fixed,
-            column=self._last("column"),
+            columns=tuple(self._texts.get("column", ())),
             label=variable.label or self._last("label"),
             description=variable.description or self._last("description"),
         )

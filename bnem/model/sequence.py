@@ -122,7 +122,7 @@ def _objections(
         return
     if STEP_MARK in variable.name:
         yield "column", f"has {STEP_MARK} in its name, which marks a step. Rename it, and name its header in `column`."
-    if variable.name in (keys.id, keys.time) or variable.header in (keys.id, keys.time):
+    if {variable.name, *variable.headers} & {keys.id, keys.time}:
         yield (
             "column",
             "is the sequence's id or time, which cannot be a variable too. Copy the column to use it as one.",
@@ -194,7 +194,7 @@ def unrolled(template: BayesianNetwork, steps: int, continued: bool = False, num
                 continue
             source = initial(variable.name) if variable.previous and step == 0 and not continued else variable.name
             parents = tuple(names[parent] for parent in template.variables[source].parents)
-            variables[name] = replace(_plain(variable), name=name, parents=parents, column=None)
+            variables[name] = replace(_plain(variable), name=name, parents=parents, columns=())
             parameters_of[name] = source
             origins[name] = (variable.name, step)
             if source in template.families:

@@ -170,7 +170,7 @@ def _variable(name: str, given: Fields, path: KeyPath) -> Variable:
         previous=tuple(dict.fromkeys(_names(given, "previous", path))),
         covariate=fields.flag(given, "covariate", path),
         numbered=isinstance(states, str) and not fields.is_nothing(states),
-        column=fields.text(given["column"], (*path, "column")) if "column" in given else None,
+        columns=(fields.texts(given["column"], (*path, "column")) or ("",)) if "column" in given else (),
         values={state: fields.texts(texts, (*path, "values", state)) for state, texts in values.items()},
         missing=fields.texts(given.get("missing"), (*path, "missing")),
         bins=bins,

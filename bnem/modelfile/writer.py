@@ -78,7 +78,7 @@ def _settings(model: Model, variable: Variable) -> Entries:
             "states": _states(model, variable),
             "parents": None if model.kind == "markov" or variable.covariate else list(variable.parents),
             "latent": variable.latent or None,
-            "column": variable.column,
+            "column": variable.header if len(variable.columns) == 1 else list(variable.columns) or None,
             "values": {state: list(texts) for state, texts in variable.values.items()} or None,
             "missing": list(variable.missing) or None,
             "bins": list(map(tidy, variable.bins)) or None,

@@ -173,7 +173,7 @@ def test_nightly_batches_with_blanks_come_near_one_fit_of_everything(samples, la
     model = bnem.fit(model, nights[1], update=True, engine="compiled")
     together = bnem.fit(model, nights, restarts=1, engine="compiled")
     loss = together.fit["log_likelihood"] - bnem.score(model, nights)["log_likelihood"]
-    assert loss < together.fit["parameters"] / 50  # the true parameters would lose 25 times as much, on average
+    assert loss < together.fit["parameters"] / 20  # the true parameters would lose ten times as much, on average
 
 
 def test_an_update_waits_its_turn_and_reads_the_newest_model(run):

@@ -361,7 +361,7 @@ def test_a_folder_passes_over_no_data():
     assert [rows for _, rows, _ in opened(["in"], ["A", "B"])] == [[["a1", "b1"]], [["a0", "b0"]]]
     assert doubts(["in"], ["A", "B"]) == {}
     put("in/mar.txt", "A\tB\na0\tb1\n")
-    assert doubts(["in"], ["A", "B"]) == {None: "skipped-file"}
+    assert doubts(["in"], ["A", "B"]) == {"skipped-file": "skipped-file"}
     assert doubts(["in", "in/mar.txt"], ["A", "B"]) == {}
 
 

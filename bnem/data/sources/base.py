@@ -9,7 +9,7 @@ import numpy as np
 from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import SpillFile, Values
-from bnem.errors import Notice, Place, Problems
+from bnem.errors import BnemError, Notice, Place, Problems
 from bnem.text import Matcher, folded, unguarded
 
 _CELLS_PER_BLOCK = 2_000_000
@@ -21,6 +21,10 @@ _FEWEST_ROWS_PER_BLOCK = 1000  # below this, the cost for each column outweighs 
 FloatTests = Mapping[int, Callable[[Floats], Bools]]
 
 
+class EmptySource(BnemError):
+    """A file or a folder holds nothing, not even a header."""
+
+
 class Header(NamedTuple):
     """The names of a source's columns, and where they stand."""
 
@@ -30,11 +34,15 @@ class Header(NamedTuple):
     typed: bool = False  # it holds numbers as numbers, so a point in one is decimal whatever the options say
     levels: Mapping[int, Sequence[str]] = {}  # by position: all the texts of a categorical column, in their order
     weight: int | None = None  # the position of a column that the format itself defines as the weight
-    doubts: Mapping[int | None, Notice] = {}  # by the position of the column that each is about; None is all of them
+    doubts: Mapping[int | str, Notice] = {}  # by the position of the column that each is about, or else by its code
+
+    def doubting(self, notice: Notice) -> "Header":
+        """The header with a doubt that holds whichever columns are used."""
+        return self._replace(doubts={**self.doubts, notice.code: notice})
 
     def doubts_about(self, used: Collection[int]) -> list[Notice]:
         """What opening the source has put in doubt, for a job that uses the columns at these positions."""
-        return [notice for position, notice in self.doubts.items() if position is None or position in used]
+        return [notice for key, notice in self.doubts.items() if key in used or key == notice.code]
 
 
 class TextColumn(NamedTuple):

@@ -1,9 +1,9 @@
-"""Sources that pandas holds: DataFrames and Parquet files.
+"""Sources that pandas holds: DataFrames, whatever can be made one, and Parquet files.
 
 Their cells become text, so that they are matched exactly as those of a CSV file are.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
@@ -57,6 +57,35 @@ def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
             frame.shape[1], frame.index.names[level], frame.index.get_level_values(level), allow_duplicates=True
         )
     return frame
+
+
+def frame_of_records(records: Sequence[Mapping[object, object]]) -> pd.DataFrame:
+    """A DataFrame with a row for each dict. Whole numbers beside a blank do not become floats, which lose digits."""
+    frame = pd.DataFrame([dict(record) for record in records], dtype=object)
+    for name, cells in frame.items():
+        if not (cells.hasnans and pd.api.types.infer_dtype(cells) == "integer"):
+            frame[name] = cells.infer_objects()
+    return frame
+
+
+def frame_of_stream(data: object) -> pd.DataFrame:
+    """A DataFrame of anything that has `__arrow_c_stream__`, in Arrow's types."""
+    try:
+        table = pyarrow.RecordBatchReader.from_stream(data).read_all()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise BnemError(f"This {type(data).__name__} cannot be read as a table: {error}") from None
+    columns = {position: _series(_without_views(column)) for position, column in enumerate(table.columns)}
+    return pd.DataFrame(columns).set_axis(table.column_names, axis=1)
+
+
+def _without_views(column: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
+    """The column in a type that pandas can work on. Polars holds its texts as views, and its codes without a sign."""
+    if pyarrow.types.is_dictionary(column.type):
+        values = pyarrow.large_string() if pyarrow.types.is_string_view(column.type.value_type) else None
+        return column.cast(pyarrow.dictionary(pyarrow.int32(), values or column.type.value_type, column.type.ordered))
+    if pyarrow.types.is_binary_view(column.type):
+        return column.cast(pyarrow.large_binary())
+    return column.cast(pyarrow.large_string()) if pyarrow.types.is_string_view(column.type) else column
 
 
 class ParquetSource:

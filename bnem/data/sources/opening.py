@@ -10,12 +10,14 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
 from bnem.data.sources.arff import read_arff
-from bnem.data.sources.base import PartitionedSource, Source, match_headers
+from bnem.data.sources.arguments import FileContent
+from bnem.data.sources.base import EmptySource, PartitionedSource, Source, match_headers
 from bnem.data.sources.csv_source import CsvSource
 from bnem.data.sources.other_formats import AS_JSON_LINES, JsonLinesSource, read_case_file
 from bnem.data.streams import (
@@ -32,7 +34,7 @@ from bnem.data.streams import (
     read_failure,
     seekable,
 )
-from bnem.errors import BnemError, Notice, Place, listing
+from bnem.errors import BnemError, Notice, Place, Problem, listing
 from bnem.options import ReadOptions
 from bnem.text import folded, matcher_of
 
@@ -72,20 +74,38 @@ def open_sources(data: Sequence[object], wanted: Sequence[str], options: ReadOpt
     if not data:
         raise BnemError("There is no data. Name at least one file.")
     _refuse_second_standard_input(data)
-    items = expanded(data, wanted)
-    opened = [open_source(item, position, wanted, options, stack) for position, item in enumerate(items)]
+    opened: list[Opened] = []
+    empty: list[Problem] = []
+    for item in expanded(data, wanted):
+        try:
+            opened.append(open_source(item, len(opened), wanted, options, stack))
+        except EmptySource as error:
+            empty += error.problems
+    if not opened:
+        raise BnemError.of(empty)
     check_options(options, {kind for _, kind in opened})
-    return [source for source, _ in opened]
+    sources = [source for source, _ in opened]
+    if empty:
+        message = f"{listing((problem.file for problem in empty), 6)}: there is nothing here, not even a header."
+        sources[0].header = sources[0].header.doubting(Notice("no-cases", message, stops=True))
+    return sources
 
 
 def open_source(
     item: object, position: int, wanted: Sequence[str], options: ReadOptions, stack: ExitStack, folder: str = ""
 ) -> Opened:
-    """The source for a DataFile or DataFrame that is at `position` in DATA. A relative path starts from `folder`."""
+    """The source for the file or DataFrame that is at `position` in DATA. A relative path starts from `folder`."""
+    if isinstance(item, FileContent):
+        content = item.content
+        if isinstance(content, str):  # its file object has decoded it
+            content, options = content.encode(errors="surrogatepass"), replace(options, encoding="utf-8")
+        item = _copy_of(io.BytesIO(content), item.name, stack)
     if not isinstance(item, DataFile):
         return Opened(_open_frame(item, position), Kind.DATA_FRAME)
     path = os.path.join(folder, item.path)
     place = Place(position, display_name(item.name))
+    if _is_folder(item.path, folder):  # one that holds files stands for those
+        raise EmptySource("this folder holds no data file, so there are no cases.", place)
     with ExitStack() as until_return:
         # A file is closed now and opened again for its rows. A pipe has to stay open.
         stream = open_bytes(path, until_return if can_reopen(path) else stack)
@@ -95,7 +115,7 @@ def open_source(
         except READ_ERRORS as error:
             raise BnemError(f"{read_failure(error)}", place) from None
     if item.skipped:
-        source.header = source.header._replace(doubts={**source.header.doubts, None: _skipped_files(item.skipped)})
+        source.header = source.header.doubting(_skipped_files(item.skipped))
     if item.partitions:
         source = PartitionedSource(source, item.partitions)
     return Opened(source, kind)
@@ -142,7 +162,12 @@ def _open_frame(item: Any, position: int) -> Source:
     from bnem.data.sources.frames import FrameSource
 
     if not hasattr(item, "iloc") or item.ndim != 2:  # another library's likeness of a DataFrame will do
-        raise BnemError(f"Data must be a pandas DataFrame or paths, not {type(item).__name__}.")
+        raise BnemError(
+            "Data must be a DataFrame, a list of dicts, a file object, anything with `__arrow_c_stream__`, or paths, "
+            f"not {type(item).__name__}."
+        )
+    if item.shape == (0, 0):
+        raise EmptySource("this is empty, so there are no cases.", "DataFrame")
     return FrameSource(item, Place(position, "DataFrame"))
 
 
@@ -166,21 +191,21 @@ def replayable(data: Sequence[object], stack: ExitStack) -> list[object]:
     items: list[object] = []
     for item in data:
         if isinstance(item, str | os.PathLike) and is_pipe(os.fspath(item)):
-            items.append(_copy_of(os.fspath(item), stack))
+            items.append(_copy_of(open_bytes(os.fspath(item), stack), os.fspath(item), stack))
         else:
             items.append(item)
     return items
 
 
-def _copy_of(pipe: str, stack: ExitStack) -> DataFile:
+def _copy_of(stream: IO[bytes], name: str, stack: ExitStack) -> DataFile:
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="bnem-"))
     path = os.path.join(folder, "data")
     try:
         with open(path, "wb") as copy:
-            shutil.copyfileobj(open_bytes(pipe, stack), copy)
+            shutil.copyfileobj(stream, copy)
     except READ_ERRORS as error:
-        raise BnemError(read_failure(error), display_name(pipe)) from None
-    return DataFile(path, name=pipe, partitions={})
+        raise BnemError(read_failure(error), display_name(name)) from None
+    return DataFile(path, name, partitions={})
 
 
 def _refuse_second_standard_input(data: Sequence[object]) -> None:
@@ -219,13 +244,12 @@ def expanded(data: Sequence[object], wanted: Sequence[str], start: str = "") -> 
             items.append(item)
         for path in paths:
             shared = {name: value for name, value in outer[path].items() if folded(name) in kept}
-            if _is_folder(path, start):
-                members, skipped = _members(path, start, wanted)
-                for member in members:
-                    inner = _partitions(os.path.dirname(member))
-                    inside = os.path.join(path, member)
-                    items.append(DataFile(inside, inside, shared | inner, skipped if member == members[0] else ()))
-            else:
+            members, skipped = _members(path, start, wanted) if _is_folder(path, start) else ([], [])
+            for member in members:
+                inner = _partitions(os.path.dirname(member))
+                inside = os.path.join(path, member)
+                items.append(DataFile(inside, inside, shared | inner, skipped if member == members[0] else ()))
+            if not members:
                 items.append(DataFile(path, path, shared))
     return _without_named_as_skipped(items)
 
@@ -275,11 +299,12 @@ def _members(folder: str, start: str, wanted: Sequence[str]) -> tuple[list[str],
             )
     try:
         paths = [os.path.relpath(path, top) for path in _walk(top, visited=set())]
-        members = [path for path in paths if is_data_file(path) and os.path.getsize(os.path.join(top, path))]
+        paths = [path for path in paths if not is_data_file(path) or os.path.getsize(os.path.join(top, path))]
+        members = list(filter(is_data_file, paths))
         skipped = [os.path.join(folder, path) for path in paths if _seems_to_hold_data(os.path.join(top, path), wanted)]
     except OSError as error:
         raise BnemError(f"{read_failure(error)}", display_name(error.filename)) from None
-    if not members:
+    if paths and not members:
         raise BnemError(
             f"this folder holds no data file that ends in {', '.join(FOLDER_SUFFIXES)}. Name its files instead.",
             display_name(folder),

@@ -12,6 +12,7 @@ from typing import IO, cast
 import numpy as np
 
 from bnem.data.sources.base import (
+    EmptySource,
     FloatTests,
     Header,
     InMemorySource,
@@ -53,7 +54,7 @@ class JsonLinesSource:
             if len(keys) > _MOST_KEYS:
                 raise BnemError(f"this is past the limit of {_MOST_KEYS:,} keys. {AS_JSON_LINES}", self.place, line)
         if not keys:
-            raise BnemError("the file is empty, so there are no cases.", self.place)
+            raise EmptySource("the file is empty, so there are no cases.", self.place)
         if objects == 1 and all(isinstance(value, list | dict) for value in keys.values()):
             raise BnemError(f"this is one nested JSON object, not JSON Lines. {AS_JSON_LINES}", self.place)
         return list(keys)
@@ -121,7 +122,7 @@ def read_case_file(stream: io.BufferedReader, place: Place, encoding: str) -> In
     text = _QUOTED_OR_COMMENT.sub(lambda match: match["quoted"] or " " + "\n" * match[0].count("\n"), text)
     filled = {number: line for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
     if not filled:
-        raise BnemError("the file is empty, so there are no cases.", place)
+        raise EmptySource("the file is empty, so there are no cases.", place)
     header_line, *lines = filled
     names = [name.strip('"') for name in _NETICA_CELL.findall(filled[header_line])]
     weight = names.index(_NETICA_WEIGHT) if _NETICA_WEIGHT in names else None

@@ -15,7 +15,7 @@ from typing import Any
 from defusedxml import ElementTree
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from bnem.data.sources.base import Header, InMemorySource, match_headers
+from bnem.data.sources.base import EmptySource, Header, InMemorySource, match_headers
 from bnem.data.sources.csv_source import header_row
 from bnem.errors import BnemError, Notice, Place, counted, listing, quoted
 from bnem.options import ReadOptions
@@ -58,7 +58,7 @@ def read_workbook(content: bytes, place: Place, wanted: Sequence[str], options: 
         ) from None
     if not sources:
         empty = "the workbook" if options.sheet is None else f"sheet {quoted(options.sheet)}"
-        raise BnemError(f"{empty} is empty, so there are no cases.", place)
+        raise EmptySource(f"{empty} is empty, so there are no cases.", place)
 
     fitting = list(sources.values())
     if len(fitting) > 1:
@@ -126,7 +126,7 @@ def _read_sheet(
             for row in rows[first - top : last - top + 1]:
                 row[column - left] = rows[first - top][column - left]
 
-    doubts: dict[int | None, Notice] = {}
+    doubts: dict[int | str, Notice] = {}
     for column, unsaved in survey.unsaved.items():
         cells = [(row, column) for row in unsaved if row >= top + start]
         if cells and 0 <= column - left < sheet.width:
