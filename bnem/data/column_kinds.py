@@ -50,15 +50,18 @@ _SURE_IDENTIFIER = _words(
     (.*_)?({_PERSON}|first|last|full|given|family|middle|maiden|sur|fore|nick)_?name
     (.*_)?(ssn|mrn|iban|uuid|guid) id idnum seqn row_?names? unnamed_0"""
 )
-_NUMBERED = _words(f"{_PERSON} {_RECORD} (.*_)?(phone|telephone|tel|mobile|fax)(_?{_LABEL})?")
+_NUMBERED = _words(f"{_PERSON} {_RECORD}")
+_TELEPHONE = _words(f"(.*_)?(phone|telephone|tel|mobile|cell|fax)(_?{_LABEL})?")
 _MAYBE_IDENTIFIER = _words(
-    f".*_(id|key|ref|identifier) id_.* [psu]id index key ref identifier name login (.*_)?address {_PERSON}"
+    f"(.*_)?(id|key|ref|identifier|nr|address) [^_]+_no id_.* [psu]id index name login who .+ed_(by|to) {_PERSON}"
 )
 _CATEGORY = _words(
-    """countr(y|ies) nation(ality)? state county region province district city town zip(code)? postcode postal fips
-    diagnos[ie]s dx icd[0-9]* disease condition procedure drug medication occupation industry species language
-    category type class group department brand model product"""
+    """countr(y|ies) nation(ality)? origin destination state county region province district city town location station
+    zip(code)? postcode postal fips diagnos[ie]s dx icd[0-9]* disease condition complaint symptom cause reason procedure
+    treatment drug medication occupation job role title industry species breed language race ethnicity religion party
+    category type class group department hospital school team course brand model product item"""
 )
+_AMOUNT = _words("(.*_)?(age|dose|score|size|length|distance)(_.*)?")
 _CODED = _words("(.*_)?(code|id|status|zip|zipcode|postcode|fips|icd(_?[0-9]+)?|diagnosis|dx|country|occupation)")
 _REMARKS = _words("(.*_)?(notes?|comments?|remarks?|description|text|message|feedback|review)")
 _TIME = _words(
@@ -72,11 +75,14 @@ _SHARE = _words("(.*_)?(percent|percentage|pct|prop|proportion|share)")
 
 # Values.
 _EMAIL = re.compile(r"[^\s@]@[\w-]+\.\w")
-_PRIVATE_NUMBER = re.compile(
+_PRIVATE = re.compile(
     r"""(?:[0-9]{1,3}\.){3}[0-9]{1,3}                       # an IP address
       | [0-9a-f]{8}(?:-?[0-9a-f]{4}){2,}[0-9a-f-]*          # a UUID or a hash
       | \+?\(?[0-9]{1,5}\)?(?:[ .-]\(?[0-9]{2,8}\)?){2,5}   # a telephone, card or social security number
-      | (?:\(0?[0-9]{2,4}\)\ ?|0[0-9]{2,4}[ /-])[0-9-]{6,9} | [0-9]{3}-[0-9]{4}
+      | (?:\(0?[0-9]{2,4}\)\ ?|0[0-9]{2,4}[ /-])[0-9-]{6,9}
+      | [0-9]{3}-[0-9]{4}(?<!00|99)                         # unless it is a range
+      | @\w+                                                # a handle
+      | [0-9]+\w?,?\ .*\b(?:road|rd|street|st|avenue|ave|lane|drive|way)\b.*
     """,
     re.VERBOSE,
 )
@@ -104,8 +110,11 @@ _CELLS_PER_STATE = 4  # the least average, in a column with more states than tha
 _CELLS_PER_NAMED_STATE = 1.5  # likewise, in one that is named as a category is
 _WORDS_OF_A_SENTENCE = 4
 _DIGITS_OF_A_SERIAL = 3  # as in P001
-_DIGITS_OF_A_CODE = 5  # as in AB-10234
+_DIGITS_OF_A_CODE = 4  # as in AB-1023
+_LETTERS_OF_A_TOKEN = 7  # as in x9fk2p7
+_DIGITS_OF_A_LOCAL_NUMBER = 7
 _DIGITS_OF_A_LONG_NUMBER = 9
+_FEWEST_GROUPS = 50
 _TOO_MANY_TIES_TO_MISS = 25  # expected by chance
 
 
@@ -181,35 +190,56 @@ def _is_identifier(column: SurveyedColumn) -> bool:
         return True
     if column.is_numeric and not column.is_whole:
         return False
-    if not column.is_numeric and _most(column, _is_private_number):
+    if (
+        not column.is_numeric
+        and not column.with_separators()
+        and _most(column, lambda value: _PRIVATE.fullmatch(value.lower()))
+    ):
+        return True
+    if _is_named(column, _TELEPHONE) and _most(column, lambda value: _digits(value) >= _DIGITS_OF_A_LOCAL_NUMBER):
         return True
     if _names_a_category(column):
         return False
     if _is_named(column, _MAYBE_IDENTIFIER) and (distinct > FEW_STATES or 1 < distinct == column.counts.total()):
         return True
-    if _is_named(column, _NUMBERED) and distinct > _A_HANDFUL and _most(column, re.compile("[0-9]").search):
+    if _is_named(column, _NUMBERED) and distinct > _A_HANDFUL and _most(column, _digits):
         return True
     if column.is_numeric and not any(map(is_padded_code, column.counts)):
-        return _are_long_numbers(column) or _numbers_the_rows(column)
+        return _are_long_numbers(column) or _numbers_the_rows(column) or _numbers_the_groups(column)
     return _are_names(column) or (distinct > FEW_STATES and _are_codes(column))
 
 
-def _is_private_number(value: str) -> bool:
-    return len(value) >= len("555-0100") and bool(_PRIVATE_NUMBER.fullmatch(value.lower()))
+def _digits(value: str) -> int:
+    return sum(map(str.isdigit, value))
 
 
 def _are_long_numbers(column: SurveyedColumn) -> bool:
-    """Whether they are as long as telephone numbers, all of one length, and not round as large amounts are."""
+    """Whether they are all of one length, too long to repeat as amounts, and not round as large amounts are."""
     lengths = {len(value) for value in column.numeric_values}
-    is_long = min(lengths) >= _DIGITS_OF_A_LONG_NUMBER and len(lengths) == 1
-    return is_long and _most(column, str.isdigit) and not _most(column, lambda value: value.endswith("000"))
+    repeats = 2 * len(column.counts) <= column.counts.total()
+    if len(lengths) > 1 or min(lengths) < (_DIGITS_OF_A_LOCAL_NUMBER if repeats else _DIGITS_OF_A_LONG_NUMBER):
+        return False
+    return _most(column, str.isdigit) and not _most(column, lambda value: value.endswith("00"))
+
+
+def _numbers_the_groups(column: SurveyedColumn) -> bool:
+    """Whether many whole numbers count up from 1, or from a long number, with a few rows at each."""
+    if len(column.counts) < _FEWEST_GROUPS or _is_named(column, _TIME) or _is_named(column, _AMOUNT):
+        return False
+    numbers = _first_numbers(column)
+    starts_a_count = len(numbers) > 1 and (numbers[0] in (0, 1) or numbers[0] >= 10**_DIGITS_OF_A_CODE)
+    return bool(starts_a_count and np.isin(np.diff(numbers), (0, 1)).all())
+
+
+def _first_numbers(column: SurveyedColumn) -> list[float]:
+    return [float(number) for text in column.head.cells() if (number := numeral(text))]
 
 
 def _numbers_the_rows(column: SurveyedColumn) -> bool:
     """Whether its whole numbers never repeat, though they lie so close that amounts would."""
     if len(column.counts) <= FEW_STATES or max(column.counts.values()) > column.files:
         return False
-    numbers = [float(number) for text in column.head.cells() if (number := numeral(text))]
+    numbers = _first_numbers(column)
     if len(set(numbers)) < max(len(numbers), FEW_STATES):
         return False
     span = max(numbers) - min(numbers) + 1
@@ -221,37 +251,46 @@ def _are_names(column: SurveyedColumn) -> bool:
     if sum(map(_has_a_given_name, column.counts)) >= max(2, _SHARE_OF_KNOWN_NAMES * len(column.counts)):
         return True
     is_proper = _most(column, lambda value: value.istitle() and _PROPER_NAME.fullmatch(value))
-    return is_proper and _is_named(column, _MAYBE_IDENTIFIER) and len(column.counts) > _A_HANDFUL
+    return is_proper and (len(column.counts) > FEW_STATES or _is_named(column, _MAYBE_IDENTIFIER))
 
 
 def _has_a_given_name(value: str) -> bool:
     parts = re.findall(r"[^\W_]+", value.lower())
-    return len(parts) <= _WORDS_OF_A_SENTENCE and bool(_TITLE.match(value) or any(map(_GIVEN_NAME.fullmatch, parts)))
+    if (
+        not 0 < len(parts) <= _WORDS_OF_A_SENTENCE
+        or parts[0] in ("san", "st", "saint")
+        or (value.isupper() and len(parts) == 1)
+    ):
+        return False
+    return bool(_TITLE.match(value) or any(map(_GIVEN_NAME.fullmatch, parts)))
 
 
 def _are_codes(column: SurveyedColumn) -> bool:
-    """Whether the values are serial numbers behind one prefix, or long mixtures of letters and digits."""
+    """Whether the values are serial numbers behind one prefix, web addresses, or mixtures of letters and digits."""
     serials = [match for value in column.counts if (match := _SERIAL.fullmatch(value))]
     if len(serials) >= _MOST * len(column.counts) and len({match[1] for match in serials}) == 1:
         digits = max(len(match[2]) for match in serials)
         return digits >= _DIGITS_OF_A_SERIAL or len(serials) > _ALWAYS_PLAUSIBLE_STATES
-    if column.with_separators() or meant_order(column.counts):
+    if column.with_separators() or (
+        meant_order(column.counts) and not _most(column, re.compile(r"\b0[0-9]{2}").search)
+    ):
         return False
     return _most(column, lambda value: " " not in value and _is_code(value))
 
 
 def _is_code(value: str) -> bool:
     changes = len(re.findall("[0-9][A-Za-z]|[A-Za-z](?=[0-9])", value))
-    return sum(map(str.isdigit, value)) >= _DIGITS_OF_A_CODE or (changes >= 2 and len(value) > _DIGITS_OF_A_CODE)
+    return "://" in value or _digits(value) >= _DIGITS_OF_A_CODE or (changes >= 2 and len(value) >= _LETTERS_OF_A_TOKEN)
 
 
 def _is_free_text(column: SurveyedColumn) -> bool:
-    """Whether many of the values are sentences. Those of a questionnaire repeat, and are states."""
+    """Whether many of the values are sentences. Those of a questionnaire are few and repeat, and are states."""
     sentences = [value for value in column.counts if len(value.split()) >= _WORDS_OF_A_SENTENCE]
-    if column.levels or _names_a_category(column):
+    if _names_a_category(column):
         return False
     if not _is_named(column, _REMARKS):
-        sentences = [value for value in sentences if column.counts[value] == 1]
+        if len(sentences) <= _ALWAYS_PLAUSIBLE_STATES:
+            sentences = [value for value in sentences if column.counts[value] == 1]
         return len(sentences) > max(2, len(column.counts) / 3)
     return bool(sentences) and meant_order(column.counts) is None
 

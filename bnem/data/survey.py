@@ -1,5 +1,6 @@
 """What the columns of some files hold, before there is a model. `init` writes one from it."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,9 @@ from bnem.variable import Variable
 FEW_STATES = 12  # so many different whole numbers may still be states
 _MOST_SLIPS = 5  # texts among numbers, each met once in a file, such as a unit
 _ROWS_IN_A_HEAD = 10_000
+# Most numbers are written in these ways, which need no closer reading.
+_DECIMAL = re.compile(r"-?[0-9]{1,99}(?:\.[0-9]+)?")
+_OWN_STATE = re.compile(r"-?[1-9][0-9]{0,7}|-?(?:0|[1-9][0-9]{0,7})\.[0-9]{0,5}[1-9]")
 
 
 @dataclass(eq=False)
@@ -63,6 +67,8 @@ class SurveyedColumn:
     @cached_property
     def numeric_values(self) -> dict[str, float]:
         """The values that are numbers, by their text. It is asked for only once all cells are counted."""
+        if self.decimal is None and not self.decimal_comma and all(map(_DECIMAL.fullmatch, self.counts)):
+            return {state: float(state) for state in self.counts}
         if self.decimal is None:
             plain = plain_numbers(self.counts, self.decimal_comma, proved_groups(self.counts, self.decimal_comma))
         else:  # the values without a unit were respelled as they were counted
@@ -103,9 +109,12 @@ class _CellCounter:
         self.missing = matcher_of(options.tokens, numeric=True)
         self.decimal = None if header.typed and options.decimal == "," else options.decimal
         self.decimal_comma = header.decimal_comma and self.decimal is None
+        self.takes_plain_numbers = self.decimal is None and not any(map(numeral, options.tokens))
 
     def state(self, text: str, column: SurveyedColumn) -> str | None:
         """The state that a cell stands for, or None for a blank."""
+        if self.takes_plain_numbers and _OWN_STATE.fullmatch(text):
+            return text
         if self.decimal is not None and text not in self.missing.find(text):
             text = respelled(text, self.decimal)
         tokens = self.missing.find(text, self.decimal_comma)
@@ -128,12 +137,14 @@ class _CellCounter:
         column.rows += len(lines)
         if len(column.counts) > MAX_FOUND_STATES:
             return
-        for text, uses, first_row in zip(cells.texts, cells.uses().tolist(), cells.first_rows().tolist()):
+        position, name, _ = self.header.place
+        first_lines = np.append(lines, 0)[cells.first_rows()]
+        for text, uses, line in zip(cells.texts, cells.uses().tolist(), first_lines.tolist()):
             state = self.state(text, column) if uses else None
             if state is None:
                 continue
             column.counts[state] += uses
-            column.first_places.setdefault(state, self.header.place._replace(line=int(lines[first_row])))
+            column.first_places.setdefault(state, Place(position, name, line))
             if len(column.counts) > MAX_FOUND_STATES:
                 return
 

@@ -187,7 +187,7 @@ def _require_distinct_columns(columns: Sequence[SurveyedColumn]) -> None:
 def _role(column: SurveyedColumn, kind: Kind, numeric: bool, asked_for: bool, is_target: bool) -> _Role:
     """`numeric` is the flag. A column that --only or --target has `asked_for` is a variable if it can be one."""
     if kind is Kind.NUMBERS or (asked_for and holds_numbers(column)):
-        if numeric and not any(map(is_censored, column.counts)):  # only bins can hold these
+        if numeric and not any(map(is_censored, column.counts.keys() - column.numeric_values)):  # those need bins
             return _Role.NUMBER
         if len(column.numeric_values) <= FEW_STATES:
             return _Role.STATES

@@ -33,6 +33,14 @@ def drafted(run, name, values, repeats=6, flags=""):
         ("X", [5550100000 + n * 7919 for n in PEOPLE], 6),
         ("X", [f"192.0.2.{n}" for n in range(9)], 6),
         ("X", NAMES, 6),
+        ("X", [f"{given} {family}" for given, family in itertools.pairwise(WORDS)], 6),
+        ("X", [f"{n} {word} Road" for n, word in enumerate(WORDS)], 6),
+        ("X", [f"https://example.org/{word}" for word in WORDS], 6),
+        ("X", [f"{site:02}-{n:03}" for site in (1, 2) for n in PEOPLE], 6),
+        ("X", [5550101 + n * 71 for n in PEOPLE], 6),
+        ("X", [f"Monday, March {day}, 2026" for day in range(1, 9)], 6),
+        ("X", ["Jan-26", "Feb-26"], 6),
+        ("X", [f"{word} rang about the bill" for word in WORDS], 6),
         ("X", range(1, 201), 1),
         ("X", range(5000, 5900, 2), 1),
         ("PatientID", [f"A{n}" for n in range(4)], 6),
@@ -66,6 +74,9 @@ def test_labels_are_left_out_with_all_their_values(run, name, values, repeats):
         ("diagnosis", [f"D{n:03}" for n in PEOPLE], 6),
         ("X", [f"{n * 10_000}-{n * 10_000 + 9999}" for n in range(1, 20)], 6),
         ("X", ["Yes, all of the time", "Yes, some of the time", "No, none of the time"], 6),
+        ("X", ["San Jose", "St Paul", "Reno"], 6),
+        ("X", [f"T{t}N{n}M0" for t in range(1, 5) for n in range(4)], 6),
+        ("X", ["100-1000", "200-2000"], 6),
         ("Name", ["setosa", "versicolor", "virginica"], 6),
         ("student", ["no", "yes"], 6),
         ("phone", [0, 1], 6),
@@ -136,6 +147,11 @@ def test_a_count_may_be_a_variable(table):
         assert list(bnem.init(frame).variables) == list(frame)
     assert "Freq" in bnem.init(table, only=["Sex", "Freq"]).variables
     assert "Freq" in bnem.init(table, allow=["count-column"]).variables
+
+
+def test_a_count_of_groups_is_an_id_and_sorted_ages_are_not():
+    runs = np.repeat(np.arange(1, 61), 3)
+    assert list(bnem.init(pd.DataFrame({"animal": runs, "age": runs})).variables) == ["age"]
 
 
 def test_an_id_that_repeats_beside_a_time_points_to_sequences(run):
