@@ -5,12 +5,13 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jinja2
 import numpy as np
 
+from bnem.data.state_order import meant_order
 from bnem.diagnostics.blanks import Missingness
 from bnem.diagnostics.classes import ContinuousItem, DiscreteItem, Profile, profiles
 from bnem.diagnostics.diagnosis import Diagnosis
@@ -18,8 +19,9 @@ from bnem.diagnostics.links import Link, links
 from bnem.display import diagnose, drawing, plots, sensitivity
 from bnem.display.diagnose import Listing
 from bnem.display.figures import amount, percent, real, rough
-from bnem.display.grids import THIN, Grid, grids
+from bnem.display.grids import THIN, Cell, Grid, Row, grids
 from bnem.errors import BnemError, Notice, listing
+from bnem.families.regression import StateRegression
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import FitRecord, has_learned_edges
@@ -92,7 +94,7 @@ def _page(contents: ReportContents, varied: Sensitivity | None) -> str:
     model = contents.model
     missing = contents.missing
     record: FitRecord = model.fit or {}
-    tables = list(grids(model, most_rows=_MOST_ROWS))
+    tables = [_in_meant_order(_pivoted(grid), model) for grid in grids(model, most_rows=_MOST_ROWS)]
     classes = _profiles(model)
     strongest = _links(model)
     return environment.get_template("report.html").render(
@@ -184,12 +186,14 @@ class _Checks(NamedTuple):
     blanks: list[Listing]
     failures: list[str]
     notes: list[str]
-    suspects: set[str]  # the variables of the worst pair and the worst table, if those fail
+    suspects: set[str]  # the variables of the worst check, if it fails
 
     @classmethod
     def of(cls, found: Diagnosis) -> "_Checks":
-        pairs, tables = diagnose.failing(found["pairs"]), diagnose.failing(found["tables"])
-        suspects = {name for pair in pairs[:1] for name in pair["variables"]} | {own["variable"] for own in tables[:1]}
+        failed = [(own["p"], {own["variable"]}) for own in diagnose.failing([*found["blank_shares"], *found["tables"]])]
+        failed += [(own["p"], set(own["variables"])) for own in diagnose.failing(found["pairs"])]
+        failed += [(own["p"], {own["variable"], own["against"]}) for own in diagnose.failing(found["curves"])]
+        _, suspects = min(failed, key=lambda check: check[0], default=(1, set()))
         return cls(
             tests=list(diagnose.worst_listings(found)),
             classes=list(diagnose.class_listings(found)),
@@ -203,6 +207,34 @@ class _Checks(NamedTuple):
 def _with_code(text: str) -> str:
     """The text as HTML, with arrows, and with what stands between backticks marked as code."""
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(text.replace(" -> ", " → ")))
+
+
+def _pivoted(grid: Grid) -> Grid:
+    """The grid, but a regression with estimates for each of several states gets a column for each state."""
+    if list(grid.labels) != [grid.variable, "term"] or grid.omitted or "estimate" not in grid.columns:
+        return grid
+    by_term: dict[str, list[Cell]] = {}
+    for row in grid.rows:
+        by_term.setdefault(row.labels[1], []).append(row.cells[0])
+    states = list(dict.fromkeys(row.labels[0] for row in grid.rows))
+    return replace(grid, labels=["term"], columns=states, rows=[Row([term], cells) for term, cells in by_term.items()])
+
+
+def _in_meant_order(grid: Grid, model: Model) -> Grid:
+    """The grid, with states that a fit took from the data in alphabetical order put from the lowest to the highest."""
+
+    def ranks(name: str | None) -> dict[str, int]:
+        states = model.variables[name].states if name in model.variables else ()
+        meant = meant_order(states) if list(states) == sorted(states) else None
+        return {state: rank for rank, state in enumerate(meant or states)}
+
+    of_labels, of_columns = [ranks(name) for name in grid.labels], ranks(grid.variable)
+    rows = sorted(grid.rows, key=lambda row: [own.get(label, 0) for own, label in zip(of_labels, row.labels)])
+    if list(grid.columns[: len(of_columns)]) != sorted(of_columns):
+        return replace(grid, rows=rows)
+    order = [*map(grid.columns.index, of_columns), *range(len(of_columns), len(grid.columns))]
+    rows = [row._replace(cells=[row.cells[at] for at in order]) for row in rows]
+    return replace(grid, columns=[grid.columns[at] for at in order], rows=rows)
 
 
 def _anchors(tables: list[Grid]) -> dict[str, int]:
@@ -371,7 +403,9 @@ def _prior(model: Model) -> str:
     if smoothed := [name for name, variable in model.variables.items() if variable.alpha]:
         parts.append(f"The model sets its own smoothing for {listing(smoothed, 8)}.")
     families = model.families if isinstance(model, BayesianNetwork) else {}
-    if weighed := [name for name, family in families.items() if family.has_prior]:
+    if ridged := [name for name, family in families.items() if isinstance(family, StateRegression) and family.ridge]:
+        parts.append(f"A ridge shrank the weights of {listing(ridged, 8)}.")
+    if weighed := [name for name, family in families.items() if family.has_prior and name not in ridged]:
         parts.append(f"Prior beliefs were weighed against the data for {listing(weighed, 8)}.")
     if fixed := _with_fixed_parameters(model):
         parts.append(f"Some or all numbers were fixed, not learned, for {listing(fixed, 8)}.")

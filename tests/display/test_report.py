@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -86,6 +87,17 @@ def test_links_are_margins_in_the_variables_own_units(load):
     assert by_number.margins == pytest.approx(5 + 2 * np.log(by_number.settings), abs=0.15)
     assert (of_table.state, of_table.margins) == ("yes", pytest.approx([0.1, 0.15]))
     assert "10% <span>for f</span>" in bnem.report(model)
+
+
+def test_states_from_the_data_are_shown_in_their_order_with_their_own_numbers(load):
+    health = ["Poor"] * 10 + ["Fair"] * 20 + ["Good"] * 30 + ["Excellent"] * 40
+    data = pd.DataFrame({"Health": health, "X": np.arange(100) % 7, "Y": ["a", "b", "c", "a"] * 25})
+    model = load(
+        "variables: {Health: {}, X: {family: gaussian, parents: [Health]}, Y: {family: logistic, parents: [X]}}"
+    )
+    text = " ".join(re.sub("<[^>]*>", " ", bnem.report(bnem.fit(model, data))).split())
+    assert "Poor Fair Good Excellent n 0.100 0.200 0.300 0.400 100" in text
+    assert re.search("sd n Poor .* 10 Fair .* 20 Good .* 30 Excellent .* 40", text) and "term b c intercept" in text
 
 
 def test_a_row_with_no_cases_makes_no_link(load):
