@@ -190,7 +190,8 @@ class _Checks(NamedTuple):
 
     @classmethod
     def of(cls, found: Diagnosis) -> "_Checks":
-        failed = [(own["p"], {own["variable"]}) for own in diagnose.failing([*found["blank_shares"], *found["tables"]])]
+        failed = [(own["p"], {own["variable"]}) for own in diagnose.failing(found["blank_shares"])]
+        failed += [(own["p"], {own["variable"]}) for own in diagnose.failing(found["tables"])]
         failed += [(own["p"], set(own["variables"])) for own in diagnose.failing(found["pairs"])]
         failed += [(own["p"], {own["variable"], own["against"]}) for own in diagnose.failing(found["curves"])]
         _, suspects = min(failed, key=lambda check: check[0], default=(1, set()))
@@ -223,12 +224,12 @@ def _pivoted(grid: Grid) -> Grid:
 def _in_meant_order(grid: Grid, model: Model) -> Grid:
     """The grid, with states that a fit took from the data in alphabetical order put from the lowest to the highest."""
 
-    def ranks(name: str | None) -> dict[str, int]:
+    def ranks(name: str) -> dict[str, int]:
         states = model.variables[name].states if name in model.variables else ()
         meant = meant_order(states) if list(states) == sorted(states) else None
         return {state: rank for rank, state in enumerate(meant or states)}
 
-    of_labels, of_columns = [ranks(name) for name in grid.labels], ranks(grid.variable)
+    of_labels, of_columns = [ranks(name) for name in grid.labels], ranks(grid.variable or "")
     rows = sorted(grid.rows, key=lambda row: [own.get(label, 0) for own, label in zip(of_labels, row.labels)])
     if list(grid.columns[: len(of_columns)]) != sorted(of_columns):
         return replace(grid, rows=rows)
