@@ -13,7 +13,7 @@ from bnem.errors import Notice
 from bnem.learning.learner import FieldFigures, Outcome
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import FitRecord, RecordedOptions, recorded_warning
+from bnem.model.record import FitRecord, RecordedOptions, has_learned_edges, recorded_warning
 from bnem.options import RIVALS, FitOptions, ReadOptions
 from bnem.text import tidy
 from bnem.version import __version__
@@ -29,7 +29,8 @@ _REPEATED_IN_A_REFIT = (
     *SAMPLING_DESIGN,
     *("missing", "no_default_missing", "unknown", "pad_short_rows"),
 )
-_HISTORY = ("update", "batches", "files")
+_SEARCH = ("target", "forbid", "tier", "max_parents", "chosen_families", "edge_bootstrap")
+_HISTORY = ("update", "batches", "files", *_SEARCH)
 
 
 def fit_record(
@@ -180,7 +181,7 @@ def with_recorded_columns(reading: ReadOptions, model: Model) -> ReadOptions:
 
 
 def under_fresh(model: Model, fresh: bool) -> Model:
-    """The model, whose record under --fresh no longer says how it was fitted. It still knows its batches."""
+    """The model, whose record under --fresh no longer says how it was fitted. It keeps its batches and its search."""
     if not fresh or not model.fit:
         return model
     options = _options_of(model)
@@ -191,6 +192,31 @@ def under_fresh(model: Model, fresh: bool) -> Model:
     record = model.fit.copy()
     record["options"] = cast(RecordedOptions, {name: options[name] for name in _HISTORY if name in options})
     return replace(model, variables=variables, fit=record)
+
+
+def with_search(record: FitRecord, model: Model) -> FitRecord:
+    """A new record of the model, with what its old one says of a search, for the edges that are left."""
+    if model.fit is None or not has_learned_edges(model.fit):
+        return record
+    edges, options = set(model.edges()), _options_of(model)
+    record = record.copy()
+    record["edges"] = [edge for edge in model.fit["edges"] if (edge["from"], edge["to"]) in edges]
+    record["options"] = record["options"] | cast(
+        RecordedOptions, {key: options[key] for key in _SEARCH if key in options}
+    )
+    return record
+
+
+def without_search(model: Model) -> Model:
+    """The model under --known-edges, whose record no longer says that the data chose them."""
+    if model.fit is None:
+        return model
+    record = model.fit.copy()
+    record.pop("edges", None)
+    record["options"] = cast(
+        RecordedOptions, {key: own for key, own in _options_of(model).items() if key not in _SEARCH}
+    )
+    return replace(model, fit=record)
 
 
 def options_for_folds(model: Model) -> FitOptions:

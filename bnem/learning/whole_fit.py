@@ -11,9 +11,9 @@ from bnem.data.loading import Loaded
 from bnem.errors import Notice, counted
 from bnem.learning.alternatives import find_alternatives
 from bnem.learning.fitting import learner_for
-from bnem.learning.learner import never_observed
+from bnem.learning.learner import Outcome, never_observed
 from bnem.learning.ranges import find_ranges
-from bnem.learning.record import fingerprints_after, fit_record, recorded_blanks, recorded_options
+from bnem.learning.record import fingerprints_after, fit_record, recorded_blanks, recorded_options, with_search
 from bnem.learning.selection import best_count
 from bnem.learning.starts import local_optimum
 from bnem.model.base import Model
@@ -60,15 +60,24 @@ def fit_loaded(
     model = loaded.model
     job.policy.judge(notice for notice in [*notices, *loaded.notices] if notice.stops)  # before any error they cause
     evidence: Dataset | None = loaded.data
+    more = FitRecord()
     if options.update:
         from bnem.learning.updating import add_batch  # it imports SciPy
 
         outcome, evidence = add_batch(model, loaded.data, options, deadline, job.policy.allow)
     elif options.sweep:
-        outcome, sweep_rows = best_count(model, loaded.data, options.sweep, options, deadline)
+        outcome, more["sweep"] = best_count(model, loaded.data, options.sweep, options, deadline)
     else:
         outcome = learner_for(model, loaded.data, options, deadline).learn(whole_passes)
+    if evidence and (alternatives := find_alternatives(outcome, evidence, options, deadline)):
+        more["alternatives"] = alternatives
+    return with_record(outcome, loaded, job, notices, more)
 
+
+def with_record(outcome: Outcome, loaded: Loaded, job: FitJob, notices: Sequence[Notice], more: FitRecord) -> Fitted:
+    """A finished fit of `loaded.model`, with its warnings and its record, to which `more` keys are added."""
+    options = job.learning
+    model = loaded.model
     # After an update the recorded columns still hold, even if this batch lacked them.
     reading = job.reading.remembering(model.fit) if options.update else loaded.reading
     settings = recorded_options(outcome, options, reading)
@@ -86,13 +95,7 @@ def fit_loaded(
     record |= recorded_blanks(model, loaded.data.summary, options)
     if ranges := find_ranges(outcome.model, loaded.data):
         record["ranges"] = ranges
-    if evidence and (alternatives := find_alternatives(outcome, evidence, options, deadline)):
-        record["alternatives"] = alternatives
-    if options.sweep:
-        record["sweep"] = sweep_rows
-    if model.fit and "edges" in model.fit:  # what `learn` found still holds, for the edges that are left
-        edges = set(model.edges())
-        record["edges"] = [edge for edge in model.fit["edges"] if (edge["from"], edge["to"]) in edges]
+    record = with_search(record | more, model)
     shortfall = _shortfall(record)
     if shortfall and (job.policy.strict or options.update):
         flag = "--strict" if job.policy.strict else "--update"

@@ -159,6 +159,12 @@ def has_learned_edges(record: FitRecord | None) -> bool:
     return record is not None and "edges" in record
 
 
+def recorded_target(record: FitRecord | None) -> str | None:
+    """The variable that `learn --target` made a model for."""
+    target = (record or {}).get("options", {}).get("target")
+    return None if target is None else str(target)
+
+
 def given_edges(record: FitRecord | None, edges: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     """Those of a model's edges that a person gave, before the search or after it."""
     found = {(edge["from"], edge["to"]) for edge in (record or {}).get("edges", []) if not edge.get("kept")}
@@ -171,5 +177,5 @@ def learned_edges(what: str, way_round: str = "") -> Notice:
         f"{what} would take the model's edges as known, but `learn` chose them from the data. "
         "A link that it left out would count as exactly 0."
     )
-    vouch = "Add each edge that could matter to your question, and fit with --known-edges."
+    vouch = "To vouch for the edges, add each that could matter to your question, and fit with --known-edges."
     return Notice("learned-edges", message, advice=f"{way_round} {vouch}".lstrip(), stops=True)
