@@ -51,7 +51,8 @@ def __getattr__(name: str) -> object:
     """A public function, imported on first use so that `bnem --help` stays quick."""
     if name not in __all__:
         raise AttributeError(f"module 'bnem' has no attribute {name!r}")
-    return vars(importlib.import_module(f"bnem.api.{_FILE_OF.get(name, name)}"))[name]
+    function = globals()[name] = vars(importlib.import_module(f"bnem.api.{_FILE_OF.get(name, name)}"))[name]
+    return function
 
 
 def __dir__() -> list[str]:

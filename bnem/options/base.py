@@ -23,6 +23,8 @@ from bnem.errors import BnemError, suggestion
 Check = Callable[[str, object], object]  # (flag, value as given) -> the value in plain Python types
 Pairing = Callable[[str, Sequence[str], Container[str]], object]  # (flag, its texts, the model's variables) -> a dict
 
+_LABEL_TYPES = str | numbers.Number | datetime.date
+
 
 @dataclass(frozen=True)
 class Option:
@@ -54,11 +56,10 @@ class Options:
 
     def __post_init__(self) -> None:
         values = vars(self)
-        for member in fields(self):
-            value = values[member.name]
-            left_out = value is None and member.default is None
-            if "option" in member.metadata and not left_out:
-                values[member.name] = member.metadata["option"].check(flag_name(member.name), value)
+        for name, flag, option in self._ungrouped():
+            value = values[name]
+            if value is not option.default or option.default:  # an empty default is plain already
+                values[name] = option.check(flag, value)
         self.check_together()
 
     def check_together(self) -> None:
@@ -76,20 +77,30 @@ class Options:
         return {keyword: option for member in members for keyword, option in _options_of(member).items()}
 
     @classmethod
+    @functools.cache
+    def _ungrouped(cls) -> list[tuple[str, str, Option]]:
+        """The keyword, the flag and the declaration of each option that is a field of its own."""
+        own = [member for member in fields(cls) if "option" in member.metadata]
+        return [(member.name, flag_name(member.name), member.metadata["option"]) for member in own]
+
+    @classmethod
+    @functools.cache
+    def _groups(cls) -> list[Field[object]]:
+        return [member for member in fields(cls) if "group" in member.metadata]
+
+    @classmethod
     def of(cls, keywords: Mapping[str, object]) -> Self:
         """The options that some keywords name. A keyword that is None takes its default."""
         known = cls.declared()
         for name in keywords:
             if name not in known:
                 raise BnemError(f"There is no option {name}.{suggestion(name, known)}")
-        values: dict[str, object] = {}
-        for member in fields(cls):
-            given = {name: keywords[name] for name in _options_of(member) if keywords.get(name) is not None}
-            if "group" in member.metadata:
-                values[member.name] = member.metadata["group"].of(given)
-            else:
-                values.update(given)
-        return cls(**values)
+        given = {name: value for name, value in keywords.items() if value is not None}
+        groups = {}
+        for member in cls._groups():
+            if own := {name: given.pop(name) for name in member.metadata["options"] if name in given}:
+                groups[member.name] = member.metadata["group"].of(own)
+        return cls(**given, **groups)
 
 
 def _options_of(member: Field[object]) -> dict[str, Option]:
@@ -122,7 +133,7 @@ def group(kind: type[Options], only: Collection[str] = (), without: Collection[s
     """Another set of options, whose flags and keywords this set takes too."""
     declared = kind.declared()
     options = {name: declared[name] for name in only or declared if name not in without}
-    return field(default_factory=kind, metadata={"group": kind, "options": options})
+    return field(default_factory=functools.cache(kind), metadata={"group": kind, "options": options})
 
 
 def same_as(kind: type[Options], keyword: str) -> Any:
@@ -220,7 +231,7 @@ def as_text(flag: str, value: object) -> str:
 
 def as_label(flag: str, value: object) -> str:
     """A name as text. A DataFrame's labels and cells need not be text, so the number 7 stands for "7"."""
-    if isinstance(value, str | numbers.Number | datetime.date) or _is_truth_value(value):
+    if isinstance(value, _LABEL_TYPES) or _is_truth_value(value):
         return str(value)
     raise refusal(flag, value, "a name, as text or a number")
 

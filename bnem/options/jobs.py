@@ -1,5 +1,7 @@
 """The options of each job, which its command and its Python function share."""
 
+import math
+import numbers
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,8 +10,10 @@ from bnem.errors import BnemError
 from bnem.limits import MAX_STATES
 from bnem.options.base import (
     Options,
+    as_label,
     as_labels,
     as_text,
+    choice,
     group,
     label,
     labels,
@@ -131,7 +135,7 @@ class LearnJob(Job):
 
 def as_cell(flag: str, value: object) -> str:
     """A value of evidence as text, which is matched as a cell of a data file is."""
-    if isinstance(value, Iterable) and not isinstance(value, str):
+    if not isinstance(value, str) and isinstance(value, Iterable):
         raise refusal(f"A value in {flag}", value, 'one state or number, or a choice such as "low|high"')
     return str(value)
 
@@ -152,11 +156,48 @@ def _values(help: str, example: str = '{"Cough": "yes"}') -> Any:
     return mapping("VAR=VALUE", help, as_cell, example, _pair_values, needs_model=True)
 
 
+_WEIGHTS = '{"Fever": {"yes": 4}}'
+
+
+def _as_weights(flag: str, value: object) -> dict[str, float]:
+    if not isinstance(value, Mapping):
+        raise refusal(f"A value in {flag}", value, f"a weight for each of some states, as in {_WEIGHTS}")
+    weights = {}
+    for state, weight in value.items():
+        if not isinstance(weight, numbers.Real) or isinstance(weight, bool) or not 0 <= float(weight) < math.inf:
+            raise refusal(f"The weight of {state} in {flag}", weight, "a finite number of at least 0")
+        weights[as_label(f"A state in {flag}", state)] = float(weight)
+    return weights
+
+
+def _pair_weights(flag: str, texts: Sequence[str], names: Container[str]) -> dict[str, dict[str, float]]:
+    weights: dict[str, dict[str, float]] = {}
+    for text in texts:
+        assignment, _, figure = text.rpartition(":")
+        try:
+            weight = float(figure)
+            name, state = split_assignment(flag, assignment, names)
+        except ValueError:
+            raise ValueError(f"{flag} {text} is not VAR=STATE:WEIGHT, as in Fever=yes:4.") from None
+        if state in weights.setdefault(name, {}):
+            raise ValueError(f"{flag} has two weights for {name}={state}. Keep one, or give their product.")
+        weights[name][state] = weight
+    return weights
+
+
 @dataclass(frozen=True)
 class QueryJob(Job):
     """The options of query."""
 
     given: dict[str, str] = _values("Evidence. Repeatable.")
+    likelihood: dict[str, dict[str, float]] = mapping(
+        "VAR=STATE:WEIGHT",
+        "Uncertain evidence; other states weigh 1. Repeatable.",
+        _as_weights,
+        _WEIGHTS,
+        _pair_weights,
+        needs_model=True,
+    )
     do: dict[str, str] = _values("Set VAR, and cut the edges into it. Repeatable.", '{"Vaccinated": "yes"}')
     versus: dict[str, str] = _values("Compare with this value in --given or --do.", '{"Vaccinated": "no"}')
     target: tuple[str, ...] = labels("A,B", "Repeatable.  [default: all that are not given]")
@@ -164,16 +205,22 @@ class QueryJob(Job):
     joint: bool = switch("Give the targets' joint table.")
     most_probable: bool = switch("Add the likeliest joint state of all that is not given.")
     rank: bool = switch("Add how much each other variable would tell about the target.")
+    explain: bool = switch("Add the answer without each finding in turn.")
+    unknown: str = choice(("error", "missing"), "What a value of --given that is no state means.", default="error")
     machine: MachineOptions = group(MachineOptions, only=("memory",))
 
     def check_together(self) -> None:
         for name in self.do:
             if name in self.given:
                 raise BnemError(f"{name} is in both --given and --do. It is either seen or set: keep one.")
+        for name in self.likelihood:
+            if name in self.given or name in self.do:
+                flag = "--given" if name in self.given else "--do"
+                raise BnemError(f"{name} is in both {flag} and --likelihood. Keep one.")
         if self.rank and not self.target:
             raise BnemError("--rank orders the variables by what they tell about a target. Name it with --target.")
-        if (self.rank or self.most_probable) and (self.by or self.versus):
-            first = "--rank" if self.rank else "--most-probable"
+        if (self.rank or self.most_probable or self.explain) and (self.by or self.versus):
+            first = "--rank" if self.rank else "--most-probable" if self.most_probable else "--explain"
             second = "--by" if self.by else "--versus"
             raise BnemError(f"{first} does not go with {second}. Ask once for each value, with --given or --do.")
 
