@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bnem.api.impute import impute
     from bnem.api.init import init
     from bnem.api.learn import learn
+    from bnem.api.pool import pool
     from bnem.api.query import query
     from bnem.api.report import report
     from bnem.api.sample import sample
@@ -34,6 +35,7 @@ __all__ = [
     "init",
     "learn",
     "load",
+    "pool",
     "query",
     "report",
     "sample",

@@ -21,6 +21,7 @@ WARNING_CODES = (
     "absent-column",
     "ambiguous-number",
     "censored-value",
+    "count-column",
     "date-order",
     "end-state",
     "failed-replicates",
@@ -33,6 +34,7 @@ WARNING_CODES = (
     "inferred-counts",
     "joined-states",
     "known-tables",
+    "learned-edges",
     "local-optimum",
     "lost",
     "many-states",
@@ -40,16 +42,19 @@ WARNING_CODES = (
     "missing-is-state",
     "multiline-cell",
     "never-observed",
+    "no-cases",
     "no-data",
     "no-finite-maximum",
     "no-lock",
     "no-variables",
+    "not-applicable",
     "options-changed",
     "out-of-range",
     "recorded-column",
     "renamed",
     "repeated-batch",
     "repeated-file",
+    "repeated-id",
     "repeated-rows",
     "similar-ids",
     "similar-states",
@@ -164,6 +169,12 @@ class DoubtfulResult(BnemError):
     """A result was withheld because of a warning, or because the fit did not converge."""
 
     code = "withheld"
+
+
+class NoCases(BnemError):
+    """The data holds no case, as on a day when a feed brings nothing."""
+
+    code = "no-cases"
 
 
 class InvalidModel(BnemError):

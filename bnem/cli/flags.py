@@ -38,10 +38,12 @@ FILE = click.Path(allow_dash=True, readable=False, path_type=str)
 
 def flag_for(keyword: str, option: Option) -> click.Option:
     """The flag of a declared option. It has no default of its own: the job supplies that."""
-    text = f"{option.help}  [default: {option.default}]" if option.default else option.help
+    if option.is_switch and option.default:
+        both = f"{flag_name(keyword)}/{flag_name(f'no_{keyword}')}"
+        return click.Option([both], default=None, help=f"{option.help}  [default: {keyword}]")
     if option.is_switch:
-        opposite = "/" + flag_name(f"no_{keyword}") if option.negatable else ""
-        return click.Option([flag_name(keyword) + opposite], is_flag=True, help=text)
+        return click.Option([flag_name(keyword)], is_flag=True, help=option.help)
+    text = f"{option.help}  [default: {option.default}]" if option.default else option.help
 
     def complete(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
         return [word for word in option.completions if word.startswith(start)]

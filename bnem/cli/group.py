@@ -40,7 +40,7 @@ _FIT_TOPICS = (
     ),
     Topic(
         "Get intervals",
-        ("--bootstrap", "--keep-replicates", "--survey-weight", "--cluster"),
+        ("--bootstrap", "--keep-replicates", "--known-edges", "--survey-weight", "--cluster"),
         "bnem fit net.yaml data.csv --bootstrap 200 --cluster Household",
     ),
     Topic("Add a batch", ("--update", "--fade"), "bnem fit model.yaml today.csv --update -o model.yaml"),

@@ -12,6 +12,7 @@ from bnem import options
 from bnem.cli.flags import FILE, TEXT, common_flags, flag_for, from_flags, typed_on_command_line
 from bnem.cli.group import Commands, FitCommand
 from bnem.cli.log import DIFFERENT
+from bnem.errors import listing
 from bnem.options import MODEL_FORMATS, RESULT_FORMATS, ROW_FORMATS
 from bnem.progress import announce
 from bnem.version import __version__
@@ -86,7 +87,8 @@ def init(session: "Session", job: options.InitJob, data: Paths) -> None:
     draft = run_init(data, job)
     session.notices += draft.notices
     session.write(signed([draft.text], "yaml"))
-    session.finish(f"Variables: {draft.variables}. Columns commented out: {len(draft.left_out)}.")
+    left_out = f" Left out: {listing(draft.left_out, 8)}." if draft.left_out else ""
+    session.finish(f"Variables: {draft.variables}.{left_out}")
 
 
 @command(options.CheckJob, "List the problems in a model and its data.", [MODEL, OPTIONAL_DATA], RESULT_FORMATS)
@@ -135,8 +137,9 @@ def learn(session: "Session", job: options.LearnJob, data: Paths, path: str | No
     The variables are the columns, as `bnem init` would take them, or those of --model. Rows with blanks count too.
 
     \b
-    Example:
-      bnem learn visits.csv --tier Age,Sex --tier Diagnosis --alpha 1 -o fitted.yaml
+    Examples:
+      bnem learn visits.csv --tier Age,Sex --tier Diagnosis -o fitted.yaml
+      bnem learn visits.csv --target Diagnosis -o predictor.yaml
     """
     from bnem.api.learn import run_learn
     from bnem.display.summaries import edges_summary
@@ -214,7 +217,8 @@ def report(session: "Session", job: options.ReportJob, path: str, data: Paths) -
 def diagnose(session: "Session", job: options.DiagnoseJob, path: str, data: Paths) -> None:
     """Test whether DATA could have come from MODEL.
 
-    It looks for missing edges, for tables that do not match, and for what predicts the blanks.
+    It looks for missing edges, curves, tables that do not match, columns that have gone blank, and what predicts the
+    blanks.
 
     \b
     Example:
@@ -336,6 +340,7 @@ def query(session: "Session", job: options.QueryJob, path: str) -> None:
     \b
     Examples:
       bnem query fitted.yaml --given Cough=yes --target Smoker
+      bnem query fitted.yaml --given Cough=yes --likelihood Fever=high:4 --target Flu --explain
       bnem query fitted.yaml --do Smoker=yes --versus Smoker=no --target Cough
       bnem query fitted.yaml --target Cough --by Age,Smoker -o cough.csv
     """

@@ -17,7 +17,7 @@ from bnem.data.reading import Encoder, Rows, open_matched, stream_rows
 from bnem.data.sequences import SKIPPED, RowModel, SequenceAssembler
 from bnem.data.sources.base import InMemorySource
 from bnem.data.writing import OutputHeader
-from bnem.errors import BnemError, Notice, Problems, listing
+from bnem.errors import BnemError, NoCases, Notice, Problems, listing
 from bnem.inference import posterior
 from bnem.inference.blank_risks import blank_risks, with_blank_risks
 from bnem.inference.posterior import Evidence
@@ -98,9 +98,9 @@ class RowReader:
         """The warnings about what has been read so far."""
         return [*self._notices, *self.tally.notices()]
 
-    def no_cases(self) -> BnemError:
+    def no_cases(self) -> NoCases:
         """The error for data that holds no case."""
-        return BnemError("there are no cases.", listing(self.file_names, 3))
+        return NoCases("there are no cases.", listing(self.file_names, 3))
 
     def slices(self, all_columns: bool, cells_per_row: int) -> Iterator[Slice]:
         """Every row, once. With `all_columns` the text of the columns that the model does not use is kept too."""

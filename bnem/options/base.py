@@ -41,13 +41,12 @@ class Option:
     pair: Pairing | None = None  # from the texts of a flag that is typed as VAR=VALUE to the keyword's dict
     needs_model: bool = False  # `pair` must know the model's variables
     required: bool = False
-    negatable: bool = False  # a switch that also has a flag with no-
     completions: tuple[str, ...] = ()  # for a shell to offer
 
     @property
     def is_switch(self) -> bool:
         """Whether the flag takes no value."""
-        return self.default is False
+        return isinstance(self.default, bool)
 
 
 @dataclass(frozen=True)
@@ -141,9 +140,9 @@ def same_as(kind: type[Options], keyword: str) -> Any:
     return option(**vars(kind.declared()[keyword]))
 
 
-def switch(help: str, **more: Any) -> Any:
-    """True or False."""
-    return option(None, help, as_switch, False, **more)
+def switch(help: str, default: bool = False, **more: Any) -> Any:
+    """True or False. One that is on by default also has a flag with no-."""
+    return option(None, help, as_switch, default, **more)
 
 
 def whole_number(metavar: str, help: str, low: int = 0, high: float = math.inf, **more: Any) -> Any:

@@ -14,6 +14,7 @@ from bnem.options.base import (
     as_labels,
     as_text,
     choice,
+    flag_name,
     group,
     label,
     labels,
@@ -50,6 +51,10 @@ class DataJob(Job):
     reading: ReadOptions = group(ReadOptions, without=("survey_weight", "cluster"))
     machine: MachineOptions = group(MachineOptions)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.reading.refuse_new_states()
+
 
 # Making a model.
 
@@ -60,9 +65,9 @@ class InitJob(Job):
 
     target: str | None = label("VAR", "Make VAR the parent of the others (naive Bayes).")
     classes: int | None = whole_number("K", "Add a latent parent with K states (latent classes).", 1, MAX_STATES)
-    only: tuple[str, ...] = labels("A,B", "Use only these columns. Repeatable.")
+    only: tuple[str, ...] = labels("A,B", "Take just these columns, identifiers and dates too. Repeatable.")
     exclude: tuple[str, ...] = labels("A,B", "Leave these columns out. Repeatable.")
-    numeric: bool = switch("Make numeric columns Gaussian, instead of suggesting bins.", negatable=True)
+    numeric: bool = switch("Take columns of numbers as Gaussian variables, or else suggest bins.", default=True)
     reading: ReadOptions = group(ReadOptions, without=("unknown", "survey_weight", "cluster"))
 
     def check_together(self) -> None:
@@ -79,6 +84,11 @@ class FitJob(Job):
     reading: ReadOptions = group(ReadOptions)
     machine: MachineOptions = group(MachineOptions)
     scheduler: str | None = option("ADDRESS", "Run the E-step on a Dask cluster.", as_text)
+    known_edges: bool = switch("Vouch for edges that `learn` found, so that intervals take them as known.")
+
+    def check_together(self) -> None:
+        if self.scheduler is not None and self.reading.unknown == "add":
+            raise BnemError("--unknown add does not go with --scheduler. Add the states in a fit without it.")
 
 
 @dataclass(frozen=True)
@@ -106,13 +116,20 @@ def _as_name_lists(flag: str, value: object) -> NameLists:
     return tuple(lists)
 
 
+_NOT_WITH_TARGET = (
+    *("tier", "forbid", "max_parents", "bootstrap"),
+    *("alpha", "ess", "tol", "max_iter", "time_limit", "restarts"),
+)
+
+
 @dataclass(frozen=True)
 class LearnJob(Job):
     """The options of learn. Those under `learning` are for the final fit."""
 
-    only: tuple[str, ...] = labels("A,B", "Take just these columns. Repeatable.")
-    exclude: tuple[str, ...] = labels("A,B", "Take all columns but these. Repeatable.")
-    numeric: bool = switch("Take columns of numbers too, as gaussian variables.", negatable=True)
+    target: str | None = label("VAR", "Find the network that predicts VAR best, whichever other columns are blank.")
+    only: tuple[str, ...] = same_as(InitJob, "only")
+    exclude: tuple[str, ...] = same_as(InitJob, "exclude")
+    numeric: bool = switch("Take columns of numbers too.", default=True)
     forbid: NameLists = option("A,B", "Allow no edge from A to B. Repeatable.", _as_name_lists, (), repeatable=True)
     tier: NameLists = option(
         "A,B",
@@ -128,6 +145,17 @@ class LearnJob(Job):
     fresh: bool = same_as(FitJob, "fresh")
     reading: ReadOptions = group(ReadOptions)
     machine: MachineOptions = group(MachineOptions)
+
+    def check_together(self) -> None:
+        if self.target is None:
+            return
+        values, declared = vars(self.learning) | vars(self), self.declared()
+        for name in _NOT_WITH_TARGET:
+            if values[name] != declared[name].default:
+                raise BnemError(
+                    f"{flag_name(name)} does not go with --target, which chooses its own edges and smoothing. "
+                    "Leave one out."
+                )
 
 
 # Using a model.
@@ -229,6 +257,8 @@ class QueryJob(Job):
 class ImputeJob(DataJob):
     """The options of impute."""
 
+    only: tuple[str, ...] = labels("A,B", "With no model, take just these columns. Repeatable.")
+    exclude: tuple[str, ...] = labels("A,B", "With no model, leave these columns as they are. Repeatable.")
     probabilities: bool = switch("Add a column P(Var=state) for each state; Gaussian: SD(Var).")
     draws: int | None = whole_number(
         "M", "Multiple imputation: write each row M times, numbered in draw.", 1, MAX_DRAWS
@@ -286,9 +316,9 @@ class DiagnoseJob(DataJob):
 
     fail_below: float | None = number(
         "P",
-        "Exit 4 if a pair or a table has a p under P.",
+        "Exit 4 if a test has a p under P.",
         high=1,
-        python_help="Raise an error if a pair or a table has a p under P.",
+        python_help="Raise an error if a test has a p under P.",
     )
     seed: int = same_as(FitOptions, "seed")
     fresh: bool = same_as(FitJob, "fresh")
@@ -347,8 +377,10 @@ class SensitivityJob(FitJob):
     joint: bool = switch("Ask for the targets' joint table.")
     learning: FitOptions = group(FitOptions, without=("update", "fade", "bootstrap", "keep_replicates"))
     reading: ReadOptions = group(ReadOptions, without=("cluster",))
+    known_edges: bool = False  # no option here, where there are no intervals
 
     def check_together(self) -> None:
+        self.reading.refuse_new_states()
         if self.learning.sweep:
             raise BnemError("sensitivity takes one count in --states. Choose it with `bnem fit` first.")
 

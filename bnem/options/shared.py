@@ -87,7 +87,9 @@ class ReadOptions(Options):
     weight: str | None = option("COLUMN", "Column with the number of cases in each row.", _as_column)
     survey_weight: str | None = option("COLUMN", "Column that weighs the rows, each still one case.", _as_column)
     cluster: str | None = option("COLUMN", "Column of the groups that are resampled whole.", _as_column)
-    unknown: str = choice(("error", "missing"), "What a value that is no state means.", default="error")
+    unknown: str = choice(
+        ("error", "missing", "add"), "What a value that is no state means. Only a fit can add it.", default="error"
+    )
     missing: tuple[str, ...] = labels("TOKEN", "Read TOKEN as missing. Repeatable.")
     no_default_missing: bool = switch("Do not read NA, NULL, ? and the like as missing.")
     delimiter: str | None = option("CHAR", "Field separator.  [default: found from the header]", _as_delimiter)
@@ -97,10 +99,19 @@ class ReadOptions(Options):
     encoding: str = option("NAME", "Text encoding of DATA.", _as_encoding, "utf-8")
     pad_short_rows: bool = switch("Read fields that are absent at the end of a row as blank.")
     recorded: tuple[str, ...] = ()  # those of the first three options that a model's record gave, and DATA may lack
+    absent_is_blank: bool = False  # a variable may lack a column in every file, as under impute --target
 
     def check_together(self) -> None:
         if self.weight is not None and self.survey_weight is not None:
             raise BnemError("--weight counts cases, and --survey-weight only weighs them. Pass one.")
+
+    def refuse_new_states(self) -> None:
+        """For a job that gives no model back, and so could not keep them."""
+        if self.unknown == "add":
+            raise BnemError(
+                "--unknown add makes new states, which only a fit can keep. "
+                "Pass --unknown missing, or update the model first."
+            )
 
     def remembering(self, fit: Mapping[str, Any] | None) -> "ReadOptions":
         """These options, with the cells that the record of a fit read as missing still missing."""
