@@ -63,7 +63,6 @@ class RowReader:
         stack: ExitStack,
         hidden: Collection[str],
     ) -> None:
-        model.require_parameters()
         self.model = model
         self.keys = model.sequence  # with what the data settles about them, once it is read
         self.row_model = self._row_model()
@@ -258,5 +257,6 @@ def reader_for(
 
     The files stay open as long as `stack`.
     """
+    model.require_parameters()
     reader = RowReader if model.sequence is None else SequenceReader
     return reader(model, data, options, resources, stack, hidden)
