@@ -8,24 +8,28 @@ import numpy as np
 from bnem.arrays import Floats
 from bnem.display.figures import difference, interval, probability, real, rough
 from bnem.display.terminal import Screen
-from bnem.errors import listing
-from bnem.questions.findings import Contrast, Estimates, QueryFindings
+from bnem.errors import counted, listing
+from bnem.questions.explanation import LeftOut
+from bnem.questions.findings import Contrast, Estimates, Explanation, QueryFindings
 from bnem.questions.information import Ranked
 from bnem.questions.solver import JointCell
 
 Shown = Callable[[float], str]
 Quantity = Mapping[str, str | None]  # see QueryFindings.quantities
 _MOST_NAMED = 6  # values in a sentence
+_MOST_FINDINGS = 20  # in the table of --explain
 
 
 def query_text(findings: QueryFindings, screen: Screen) -> Iterator[str]:
     """A query's findings as lines of text."""
     job = findings.question.job
+    quantities = list(findings.quantities())
+    if findings.explanation is not None:
+        yield from _explanation_text(findings, findings.explanation, quantities, screen)
     if findings.most_probable is not None:
         yield from _most_probable_text(findings, findings.most_probable, screen)
     if findings.rank is not None:
         yield from _rank_text(findings, findings.rank, screen)
-    quantities = list(findings.quantities())
     if not quantities:
         yield screen.paragraph("Every variable is given, so none is left to ask about.") + "\n"
     elif job.target or findings.most_probable is None:
@@ -48,7 +52,7 @@ def _remarks(findings: QueryFindings) -> Iterator[str]:
         yield "The data does not decide the answer of a group with no figures, or the group is impossible."
     elif (findings.side.log_evidence == -math.inf).any():
         yield "A group with no figures is impossible under the model."
-    if job.given and not job.by:
+    if (job.given or job.likelihood) and not job.by:
         yield f"Log-evidence: {real(findings.side.log_evidence[0])}"
 
 
@@ -62,8 +66,11 @@ def _opening(findings: QueryFindings, rest: str) -> str:
     phrases = []
     if job.do:
         phrases.append("with " + listing((f"{name} set to {value}" for name, value in job.do.items()), _MOST_NAMED))
-    if job.given:
-        phrases.append(f"given {_stated(job.given)}")
+    evidence = [_stated(job.given)] if job.given else []
+    if job.likelihood:
+        evidence.append(f"uncertain evidence on {listing(job.likelihood, _MOST_NAMED)}")
+    if evidence:
+        phrases.append(f"given {' and '.join(evidence)}")
     if not phrases:
         return rest[0].upper() + rest[1:]
     sentence = f"{' and '.join(phrases)}, {rest}"
@@ -204,6 +211,50 @@ def _covariance_table(findings: QueryFindings, screen: Screen) -> Iterator[str]:
     rows = [[name, *map(real, row)] for name, row in zip(names, findings.side.covariance[0].tolist())]
     yield from screen.table(["covariance", *names], rows, labels=1)
     yield "\n"
+
+
+def _explanation_text(
+    findings: QueryFindings, explanation: Explanation, quantities: Sequence[Quantity], screen: Screen
+) -> Iterator[str]:
+    """The finding that matters most, and then a table with the figure that each one moves most."""
+    (answer,), without = findings.side.estimates.values, explanation.without
+    shown = explanation.left_out[:_MOST_FINDINGS]
+    moved = [_largest(sizes, range(len(quantities))) for sizes in explanation.moves[: len(shown)]]
+    if explanation.moves[0].any():
+        quantity, level = quantities[moved[0]], _level(quantities[moved[0]])
+        lead = (
+            f"The finding that matters most is {_left_out(shown[0])}. With it {_subject(quantity)} is "
+            f"{level(answer[moved[0]])}, and without it {_with_ends(without, 0, moved[0], level)}."
+        )
+    else:
+        lead = "No finding moves the answer by itself" + (
+            ", as far as the data decides." if explanation.undecided.any() else "."
+        )
+    yield screen.paragraph(lead) + "\n"
+
+    rows = []
+    for at, (left_out, index) in enumerate(zip(shown, moved)):
+        if not explanation.moves[at, index]:
+            index = moved[0]
+        quantity, level, other = quantities[index], _level(quantities[index]), without.values[at, index]
+        effect = answer[index] - other if explanation.moves[at, index] else 0
+        figures = [level(other), _change(quantity)(effect)]
+        if without.ends is not None:
+            figures.insert(1, _ends(without, at, index, level))
+        label = f"mean of {min(quantity)}" if _is_mean(quantity) else _stated(quantity)
+        rows.append([_left_out(left_out), label, *(["-"] * len(figures) if explanation.undecided[at] else figures)])
+    headings = ["without it", "effect"] if without.ends is None else ["without it", "95% interval", "effect"]
+    yield from screen.table(["finding", "figure", *headings], rows, labels=2)
+    if rest := len(explanation.left_out) - len(shown):
+        yield screen.paragraph(f"... and {counted(rest, 'more finding')}, which -o FILE lists too.")
+    yield "\n"
+
+
+def _left_out(left_out: LeftOut) -> str:
+    name, state = left_out
+    if state is None:
+        return f"the likelihood of {name}"
+    return f"{name}={state if isinstance(state, str) else real(state)}"
 
 
 def _most_probable_text(findings: QueryFindings, cell: JointCell, screen: Screen) -> Iterator[str]:

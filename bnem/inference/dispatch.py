@@ -12,9 +12,11 @@ from bnem.inference.posterior import Evidence, Posterior
 from bnem.inference.row_posteriors import DiscretePosterior, MixedPosterior, QueryPosterior
 from bnem.inference.sequence.posterior import SequencePosterior
 from bnem.model.base import Model
+from bnem.model.keeping import kept_with_model
 from bnem.model.network import BayesianNetwork
 
 
+@kept_with_model
 def posterior_for(model: Model, memory: int, for_query: bool = False) -> Posterior:
     """The posterior of a model that has all its parameters. It refuses a case that needs over `memory` bytes.
 

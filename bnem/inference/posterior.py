@@ -1,9 +1,10 @@
 """What a fitted model says of cases, given what they observe. Every job asks through this one interface."""
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import Block, Subset, place_of
 from bnem.errors import BnemError
 from bnem.model.base import Model
+
+Plan = TypeVar("Plan")
 
 CELLS_AT_ONCE = 2_000_000  # of the rows that one thread works on
 
@@ -23,6 +26,7 @@ class Evidence:
     subsets: Sequence[Subset] = ()  # the meaning of its partly known cells
     sources: Sequence[str] = ()  # the names of its files
     boundaries: Ints | None = None  # [sequence + 1]: the range of its rows
+    plans: dict[Hashable, Any] | None = None  # if it will be asked about again: where a posterior may keep its plans
 
     @property
     def weights(self) -> Floats:
@@ -34,6 +38,20 @@ class Evidence:
         if self.boundaries is None:
             return by_row
         return np.add.reduceat(np.where(np.isnan(by_row), -np.inf, by_row), self.boundaries[:-1])
+
+    def planned(self, purpose: Hashable, plan: Callable[[], Plan]) -> Plan:
+        """What `plan` makes of these rows. If there are `plans`, it is made once for each purpose, or refused once."""
+        if self.plans is None:
+            return plan()
+        key = (self.block.values.tobytes(), self.block.continuous.tobytes(), purpose)
+        if key not in self.plans:
+            try:
+                self.plans[key] = plan()
+            except BnemError as too_wide:
+                self.plans[key] = too_wide
+        if isinstance(self.plans[key], BnemError):
+            raise self.plans[key].with_traceback(None)
+        return self.plans[key]
 
     def with_block(self, block: Block) -> "Evidence":
         """Other rows from the same files."""
@@ -54,6 +72,9 @@ class Evidence:
             yield self
             return
         size = max(1, CELLS_AT_ONCE // cells_per_row)
+        if self.block.size == 1 and self.block.values.flags.c_contiguous:
+            yield self
+            return
         for start in range(0, self.block.size, size):
             part = self.select(slice(start, start + size))
             yield part.with_values(np.ascontiguousarray(part.block.values))
@@ -77,6 +98,7 @@ class Posterior(ABC):
     """
 
     model: Model
+    cells_per_case = 1  # about how many numbers it holds for a row while it works
     random_numbers_per_draw = 10**12 + 39  # of one row: exactly so many if that is known, and otherwise plenty
 
     @abstractmethod
@@ -90,6 +112,10 @@ class Posterior(ABC):
     @abstractmethod
     def marginals(self, evidence: Evidence, names: Sequence[str]) -> dict[str, Floats]:
         """For each of some discrete variables, [state, row]: its probabilities. They are NaN in an impossible case."""
+
+    def beliefs(self, evidence: Evidence, names: Sequence[str]) -> tuple[Floats, dict[str, Floats]]:
+        """The `log_evidence`, but for rounding, and the `marginals`. One pass may give both."""
+        return self.log_evidence(evidence), self.marginals(evidence, names)
 
     @abstractmethod
     def moments(self, evidence: Evidence, names: Sequence[str]) -> dict[str, Moments]:
@@ -131,6 +157,12 @@ def continuous_cells(model: Model, block: Block) -> dict[str, Floats]:
 def cells_by_name(model: Model, block: Block) -> dict[str, Ints | Floats]:
     """Each variable's cells in a block: its states or, if it is continuous, its values."""
     return dict(zip(model.variables, block.values)) | continuous_cells(model, block)
+
+
+def subset_weights(subset: Subset, states: int) -> list[float]:
+    """[state]: the weight that a partly known cell gives it, in a variable with so many states."""
+    weights = dict(zip(subset.states, subset.weights or itertools.repeat(1.0)))
+    return [weights.get(state, 0.0) for state in range(states)]
 
 
 def require_possible(evidence: Evidence, log_evidence_by_row: Floats) -> None:

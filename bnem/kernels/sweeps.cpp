@@ -170,11 +170,25 @@ void explain_pieces(Scalars space, Array<const int64_t> programs, Array<const in
         trace_back(space, program, explained.states, uniforms, row * draws + draw);
       if (!wants_marginals) continue;
       Index unary = 0;
-      for (int variable : program.variables())
-        for (Index state = state_at[variable]; state < state_at[variable + 1]; state++)
-          explained.marginals[state, row] = space.work[unary++];
+      for (int variable : program.variables()) {
+        auto own = space.work.slice(unary, unary + space.sizes[variable]);
+        double total = Probabilities::sum_out(own);  // 1 but for rounding, which would show in a 1 or a half
+        for (Index state = 0; state < own.size(); state++)
+          explained.marginals[state_at[variable] + state, row] = own[state] / total;
+        unary += own.size();
+      }
     }
   }
+}
+
+// The masks of one case, and their logs: a state is ruled out if another is observed. See compiled/whole_plan.py.
+void fill_masks(Array<const int16_t> codes, Array<const int32_t> mask_at, Array<double> values, Array<double> logs) {
+  for (Index variable = 0; variable < codes.size(); variable++)
+    for (Index cell = mask_at[variable], state = 0; cell < mask_at[variable + 1]; cell++, state++) {
+      bool allowed = codes[variable] < 0 || codes[variable] == state;
+      values[cell] = allowed;
+      logs[cell] = allowed ? 0 : -INFINITY;
+    }
 }
 
 }  // namespace
@@ -184,3 +198,4 @@ KERNEL(expect_replicates)
 KERNEL(expect_in_lanes)
 KERNEL(total_safe_pieces)
 KERNEL(explain_pieces)
+KERNEL(fill_masks)

@@ -56,6 +56,12 @@ class Model:
     def __repr__(self) -> str:
         return f"<bnem {self.kind} model of {listing(self.variables, 6)}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """All but what keeping.py keeps with it, which holds for this object alone."""
+        state = vars(self).copy()
+        state.pop("_kept", None)
+        return state
+
     def cpt(self, name: str, details: bool = False) -> Any:
         """One variable's table as a DataFrame: a row for each state of the parents, a column for each state."""
         raise BnemError(f"A {self.kind} model has no conditional tables.")
@@ -152,6 +158,10 @@ class Model:
 
     def parents_first(self) -> list[str]:
         """The names in an order in which each comes after its parents."""
+        return list(self._parents_first)
+
+    @cached_property
+    def _parents_first(self) -> list[str]:
         parents = {name: variable.parents for name, variable in self.variables.items()}
         return list(graphlib.TopologicalSorter(parents).static_order())
 

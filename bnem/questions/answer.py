@@ -1,7 +1,7 @@
 """A query's findings for programs to read: under keys, or as one table for CSV."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -10,7 +10,7 @@ from bnem.arrays import Floats
 from bnem.data.sources.base import TextColumn
 from bnem.data.writing import Amended, Fill, NewCells, RowStream
 from bnem.errors import BnemError
-from bnem.questions.findings import Estimates, QueryFindings, Side
+from bnem.questions.findings import Estimates, Explanation, QueryFindings, Side
 from bnem.questions.information import Ranked
 from bnem.questions.solver import JointCell
 
@@ -48,6 +48,17 @@ class Versus(TargetFigures):
     ci: NotRequired[dict[str, Shaped]]
 
 
+class Without(TypedDict):
+    """One finding, and the answer with it left out."""
+
+    variable: str
+    state: str | float | None  # None for uncertain evidence
+    likelihood: NotRequired[dict[str, float]]
+    without: Shaped | None
+    undecided: NotRequired[bool]  # the data does not decide the answer without it, so `without` is None
+    ci: NotRequired[Shaped]
+
+
 class Answer(TargetFigures):
     """The result of query. With --by it has only `by`, which lists an answer for each group, `at` its states."""
 
@@ -56,6 +67,7 @@ class Answer(TargetFigures):
     versus: NotRequired[Versus]
     most_probable: NotRequired[JointCell]
     rank: NotRequired[list[Ranked]]
+    explain: NotRequired[list[Without]]
     by: NotRequired[list["Answer"]]
 
 
@@ -70,7 +82,24 @@ def answer_of(findings: QueryFindings) -> Answer:
         answer["most_probable"] = findings.most_probable
     if findings.rank is not None:
         answer["rank"] = findings.rank
+    if findings.explanation is not None:
+        answer["explain"] = list(_explained(findings, findings.explanation))
     return answer
+
+
+def _explained(findings: QueryFindings, explanation: Explanation) -> Iterator[Without]:
+    values, ends = explanation.without
+    for at, (name, state) in enumerate(explanation.left_out):
+        entry = Without(variable=name, state=state, without=None)
+        if state is None:
+            entry["likelihood"] = dict(findings.question.job.likelihood[name])
+        if explanation.undecided[at]:
+            entry["undecided"] = True
+        else:
+            entry["without"] = _shaped(findings, values[at])
+            if ends is not None:
+                entry["ci"] = _shaped(findings, ends[at])
+        yield entry
 
 
 def _filled(answer: Answer, findings: QueryFindings, group: int) -> Answer:
@@ -109,7 +138,7 @@ def _add_distribution(keys: TargetFigures, findings: QueryFindings, side: Side, 
         cells = _cells(findings, side.estimates.values[group])
         keys["joint"] = list(cells) if question.by or question.job.versus else cells
         return
-    only_continuous = all(variable.continuous for variable in model.declared)
+    only_continuous = len(model.continuous) == len(model.variables)
     values = iter(side.estimates.values[group].tolist())
     if question.discrete or not (question.continuous or only_continuous):
         keys["posterior"] = {name: dict(zip(model.variables[name].states, values)) for name in question.discrete}
@@ -128,7 +157,8 @@ def _cells(findings: QueryFindings, probabilities: Floats) -> Iterator[JointCell
 def _shaped(findings: QueryFindings, figures: Floats) -> Shaped:
     """`figures` is [quantity], or [quantity, low and high]."""
     model, question = findings.model, findings.question
-    plain: Iterator[Figure] = (None if np.isnan(figure).any() else figure.tolist() for figure in figures)
+    undefined = np.isnan(figures if figures.ndim == 1 else figures.sum(axis=1)).tolist()
+    plain: Iterator[Figure] = (None if lacks else figure for figure, lacks in zip(figures.tolist(), undefined))
     if question.job.joint:
         names = question.discrete
         return [CellFigure(at=dict(zip(names, states)), p=p) for states, p in zip(model.combinations(names), plain)]
@@ -140,9 +170,11 @@ def _shaped(findings: QueryFindings, figures: Floats) -> Shaped:
 
 
 def rows_of(findings: QueryFindings) -> RowStream:
-    """The ranking or the most probable states, if one was asked for. Otherwise a row for each group and quantity."""
-    if findings.rank is not None and findings.most_probable is not None:
-        raise BnemError("A CSV file holds one table, and --rank and --most-probable make two. Write YAML or JSON.")
+    """The ranking, the likeliest states or the explanation, if asked for. Else a row for each group and quantity."""
+    job = findings.question.job
+    tables = {"--rank": job.rank, "--most-probable": job.most_probable, "--explain": job.explain}
+    if len(flags := [flag for flag, asked in tables.items() if asked]) > 1:
+        raise BnemError(f"A CSV file holds one table, and {flags[0]} and {flags[1]} make two. Write YAML or JSON.")
     columns: Columns
     if findings.rank is not None:
         columns = [
@@ -152,8 +184,11 @@ def rows_of(findings: QueryFindings) -> RowStream:
     elif findings.most_probable is not None:
         columns = [(name, TextColumn.of([state])) for name, state in findings.most_probable["at"].items()]
         columns.append(("p", np.array([findings.most_probable["p"]])))
+    elif findings.explanation is not None:
+        columns = _explanation_columns(findings, findings.explanation)
     else:
-        columns = [*_labels(findings), *_figures(findings)]
+        by = {name: [states[at] for states in findings.question.groups] for at, name in enumerate(findings.question.by)}
+        columns = [*_labels(findings, by, findings.side.estimates), *_figures(findings)]
 
     header: list[str] = []
     for name, _ in columns:
@@ -164,13 +199,23 @@ def rows_of(findings: QueryFindings) -> RowStream:
     return RowStream(header, iter([Amended(np.arange(len(columns[-1][1])), kept={}, fills=fills)]))
 
 
-def _labels(findings: QueryFindings) -> Columns:
-    """The columns that say what each row is of."""
+def _explanation_columns(findings: QueryFindings, explanation: Explanation) -> Columns:
+    """A row for each finding and quantity."""
+    names, states = zip(*explanation.left_out)
+    labels = {"finding": names, "value": ["" if state is None else str(state) for state in states]}
+    without = explanation.without
+    figures = [("with", np.broadcast_to(findings.side.estimates.values, without.values.shape))]
+    figures += [("without", without.values), *_ends("without_", without)]
+    return [*_labels(findings, labels, without), *((name, own.ravel()) for name, own in figures)]
+
+
+def _labels(findings: QueryFindings, of_groups: Mapping[str, Sequence[str]], estimates: Estimates) -> Columns:
+    """The columns that say what each row is of. `of_groups` has the first ones, with a cell for each group."""
     question = findings.question
-    groups, size = findings.side.estimates.values.shape
+    groups, size = estimates.values.shape
     columns: Columns = []
-    for at, name in enumerate(question.by):
-        texts, which = TextColumn.of([states[at] for states in question.groups])
+    for name, cells in of_groups.items():
+        texts, which = TextColumn.of(cells)
         columns.append((name, TextColumn(texts, np.repeat(which, size))))
     if question.job.joint:
         names = question.discrete

@@ -4,8 +4,8 @@ An interval is the middle 95% of the answers that the model's replicates give.
 """
 
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +13,21 @@ import numpy as np
 from bnem.arrays import Bools, Floats
 from bnem.errors import BnemError, Notice, listing
 from bnem.model.base import Model
+from bnem.model.record import has_learned_edges, learned_edges
 from bnem.options import QueryJob
 from bnem.progress import announce
 from bnem.questions.bearing import deciding_edges, reach, undirected_edges
+from bnem.questions.explanation import LeftOut, finding, moves, without_each, without_one
 from bnem.questions.information import Ranked, rank
-from bnem.questions.question import Question, model_to_ask, question_of
-from bnem.questions.solver import JointCell, Solver
+from bnem.questions.question import Asked, Question, question_of
+from bnem.questions.solver import JointCell, Solution, Solver
 from bnem.questions.undecided import undecided
 
 _ENDS = (0.025, 0.975)
 _MOST_FIGURES = 20_000_000  # replicates * scenarios * quantities
 _LEAST_USABLE = 0.5  # the share of the replicates that must have an answer
 _ANNOUNCE_EVERY = 50
+_ROUNDING = 1e-13  # evidence whose log-probability is nearer 0 is certain
 
 
 class Estimates(NamedTuple):
@@ -51,6 +54,15 @@ class Contrast(NamedTuple):
     ratio: Estimates
 
 
+class Explanation(NamedTuple):
+    """The answer without each finding, from the one that moves it most. Each is a group of `without`."""
+
+    left_out: list[LeftOut]
+    without: Estimates
+    moves: Floats  # [finding, quantity]: see `explanation.moves`
+    undecided: Bools  # [finding]: the data does not decide the answer without it. Those come last.
+
+
 @dataclass(frozen=True)
 class QueryFindings:
     """All that a query finds."""
@@ -61,6 +73,7 @@ class QueryFindings:
     versus: Contrast | None
     most_probable: JointCell | None
     rank: list[Ranked] | None
+    explanation: Explanation | None
     notices: list[Notice]
 
     def quantities(self) -> Iterator[dict[str, str | None]]:
@@ -75,53 +88,80 @@ class QueryFindings:
                 yield {name: state}
 
 
-def findings_of(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> QueryFindings:
-    """Answer a query. What the data does not decide is NaN. For `also_given`, see `model_to_ask`."""
-    asked = model_to_ask(template, job, also_given)
+def findings_of(asked: Asked, job: QueryJob) -> QueryFindings:
+    """Answer a query. What the data does not decide is NaN."""
     model = asked.model
     question = question_of(model, job)
     solver = Solver.of(model, question)
-    log_evidence = solver.log_evidence()
-    _require_possible(question, log_evidence)
-    values = solver.quantities()
-    explanation = solver.most_probable() if job.most_probable else None
+    solution = solver.solve()
+    _require_possible(question, solution.log_evidence)
+    likeliest = solver.most_probable() if job.most_probable else None
     ranking = rank(solver) if job.rank else None
-    blank, notices = undecided(asked, solver)
-    values[blank] = np.nan
+    values, samples, blank, notices = _vetted(asked, solver, solution)
 
+    def side(scenarios: slice) -> Side:
+        estimates = _with_intervals(values[scenarios], None if samples is None else samples[:, scenarios])
+        covariances = _covariances(solver, solution, blank, scenarios)
+        logs = [own + question.log_scale for own in solution.log_evidence[scenarios].tolist()]
+        return Side(
+            np.array([own if abs(own) > _ROUNDING else 0.0 for own in logs]), estimates, covariances, blank[scenarios]
+        )
+
+    groups = len(question.groups)
+    answer = side(slice(groups))
+    versus = _comparison(side(slice(groups, None)), values, samples) if job.versus else None
+    explanation = None
+    if job.explain and not blank.any():
+        explanation, more = _explanation(asked, solver, answer)
+        notices = list(dict.fromkeys([*notices, *more]))
+    if job.do:
+        notices += _undirected_edges(model, question, explanation.left_out if explanation else [])
+    return QueryFindings(model, question, answer, versus, likeliest, ranking, explanation, notices)
+
+
+def _vetted(asked: Asked, solver: Solver, solution: Solution) -> tuple[Floats, Floats | None, Bools, list[Notice]]:
+    """The quantities, those of each replicate, the scenarios that are undecided and so NaN, and the warnings."""
+    model, question, values = asked.model, solver.question, solution.quantities
+    blank, notices = undecided(asked, solver, solution)
+    if notices:
+        values = np.where(blank[:, None], np.nan, values)
     samples = None
     if model.replicates is not None:
         samples = _replicated(solver, model.replicates, values.size)
         samples[:, :, _unidentified_quantities(model, question)] = np.nan
+        notices += _doubts_of_intervals(model, question)
+    return values, samples, blank, notices
 
-    def side(scenarios: slice) -> Side:
-        estimates = _with_intervals(values[scenarios], None if samples is None else samples[:, scenarios])
-        covariances = _covariances(solver, question, log_evidence, scenarios)
-        covariances[blank[scenarios]] = np.nan
-        return Side(log_evidence[scenarios], estimates, covariances, blank[scenarios])
 
-    groups = len(question.groups)
-    versus = _comparison(side(slice(groups, None)), values, samples) if job.versus else None
-    notices += [*_without_intervals(model, question), *_undirected_edges(model, question)]
-    return QueryFindings(model, question, side(slice(groups)), versus, explanation, ranking, notices)
+def _explanation(asked: Asked, solver: Solver, answer: Side) -> tuple[Explanation, list[Notice]]:
+    (own,) = answer.estimates.values
+    again = replace(solver, question=without_each(asked.model, solver.question, len(own)))
+    values, samples, blank, notices = _vetted(asked, again, again.solve())
+    sizes = moves(own, values, answer.covariance[0])
+    order = np.lexsort((-sizes.max(axis=1), blank))
+    left_out = [finding(asked.model, solver.question, again.question.left_out[at]) for at in order]
+    without = _with_intervals(values[order], None if samples is None else samples[:, order])
+    return Explanation(left_out, without, sizes[order], blank[order]), notices
 
 
 def _require_possible(question: Question, log_evidence: Floats) -> None:
     """Some groups of --by may be impossible, but not all."""
-    job = question.job
-    stated = {**job.given, **job.do}
-    for values, logs in zip((stated, {**stated, **job.versus}), log_evidence.reshape(-1, len(question.groups))):
-        if (logs == -np.inf).all():
-            evidence = listing(f"{name}={value}" for name, value in values.items())
+    job, groups = question.job, len(question.groups)
+    logs = log_evidence.tolist()
+    for first, changes in zip(range(0, len(logs), groups), ({}, job.versus)):
+        if max(logs[first : first + groups]) == -np.inf:
+            stated = [f"{name}={value}" for name, value in {**job.given, **job.do, **changes}.items()]
+            evidence = listing([*stated, *(f"with the likelihood of {name}" for name in job.likelihood)])
             raise BnemError(f"The evidence {evidence} is impossible under this model, so there is no posterior.")
 
 
-def _covariances(solver: Solver, question: Question, log_evidence: Floats, scenarios: slice) -> Floats:
-    names = question.continuous
-    covariances = np.full((len(question.groups), len(names), len(names)), np.nan)
-    for group, scenario in enumerate(range(len(log_evidence))[scenarios]):
-        if names and log_evidence[scenario] > -np.inf:
-            covariances[group] = solver.posterior.covariance(solver.scenario(scenario), names)
+def _covariances(solver: Solver, solution: Solution, blank: Bools, scenarios: slice) -> Floats:
+    names = solver.question.continuous
+    covariances = np.empty((len(solver.question.groups), len(names), len(names)))
+    if names:
+        for group, scenario in enumerate(range(len(blank))[scenarios]):
+            answered = solution.log_evidence[scenario] > -np.inf and not blank[scenario]
+            covariances[group] = solver.posterior.covariance(solver.scenario(scenario), names) if answered else np.nan
     return covariances
 
 
@@ -151,7 +191,7 @@ def _replicated(solver: Solver, replicates: Floats, size: int) -> Floats:
     for index, parameters in enumerate(replicates):
         if index % _ANNOUNCE_EVERY == 0:
             announce("intervals", f"replicate {index + 1:,} of {len(replicates):,}")
-        answers.append(solver.with_parameters(parameters.astype(float)).quantities())
+        answers.append(solver.with_parameters(parameters.astype(float)).solve().quantities)
     return np.array(answers)
 
 
@@ -190,20 +230,21 @@ def _unidentified_quantities(model: Model, question: Question) -> Bools:
     return np.repeat(np.array([rests_on_them([name]) for name in question.targets], bool), sizes)
 
 
-def _without_intervals(model: Model, question: Question) -> Iterator[Notice]:
-    if model.replicates is None:
-        return
+def _doubts_of_intervals(model: Model, question: Question) -> Iterator[Notice]:
+    if has_learned_edges(model.fit):
+        yield learned_edges("the intervals")
     arbitrary = model.unidentified_variables() & reach(model, question, question.targets).distributions
     if names := [name for name in model.variables if name in arbitrary]:
         message = f"the answer uses the numbers of {listing(names)}, and others fit the data just as well."
         yield Notice("unidentified", message, names[0], advice="What rests on them has no interval.")
 
 
-def _undirected_edges(model: Model, question: Question) -> Iterator[Notice]:
-    if not question.job.do:
-        return
+def _undirected_edges(model: Model, question: Question, left_out: list[LeftOut]) -> Iterator[Notice]:
     advice = "Settle the direction with --tier or --forbid in `bnem learn`, or write the edge in its --model."
     undirected = undirected_edges(model)
-    for parent, child in deciding_edges(model, question, undirected):
+    if not undirected:
+        return
+    questions = [question, *(without_one(question, name) for name, _ in left_out)]
+    for parent, child in dict.fromkeys(edge for own in questions for edge in deciding_edges(model, own, undirected)):
         message = f"the answer turns on the edge {parent} -> {child}, and the data fits as well with it reversed."
         yield Notice("undirected-edge", message, child, advice=advice, stops=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypedDict
 
 import numpy as np
@@ -9,8 +10,7 @@ import numpy as np
 from bnem.arrays import Floats
 from bnem.data.cases import FIRST_SUBSET, Block
 from bnem.errors import BnemError, listing
-from bnem.inference.dispatch import posterior_for
-from bnem.inference.posterior import continuous_cells
+from bnem.inference.posterior import continuous_cells, subset_weights
 from bnem.model.base import Model
 from bnem.questions.solver import Solver
 
@@ -101,7 +101,6 @@ def _on_a_grid(solver: Solver, candidate: str) -> float:
     """The information between a candidate and the targets, where one of them or both are continuous."""
     network, question = solver.posterior.model, solver.question
     names = [candidate, *(name for name in question.targets if name not in question.known)]
-    posterior = posterior_for(network, question.job.machine.memory)  # which keeps no plans of large grids
     points = _FIRST_POINTS
     reach = _FIRST_REACH
     last = math.inf
@@ -113,7 +112,8 @@ def _on_a_grid(solver: Solver, candidate: str) -> float:
                 f"does not settle on {_MOST_GRID_CELLS:,} points. Give {candidate} a value with --given, or `bins`."
             )
         block, log_sizes = _grid(solver, network, names, shape, reach)
-        logs = posterior.log_evidence(question.evidence.with_block(block)) - solver.log_evidence()[0]
+        grid = replace(question.evidence, block=block, plans=None)  # its plans are too large to keep
+        logs = solver.posterior.log_evidence(grid) - solver.log_evidence()[0]
         joint = np.exp(logs + log_sizes).reshape(shape[0], -1)
         if abs(joint.sum() - 1) < _SETTLED:
             information = mutual_information(joint / joint.sum())
@@ -136,8 +136,9 @@ def _grid(
         if not network.variables[name].continuous:
             block.values[position] = at
             code = evidence.block.values[position, 0]
-            if code <= FIRST_SUBSET:  # partly known, so the other states are ruled out
-                log_sizes[~np.isin(at, evidence.subsets[FIRST_SUBSET - code].states)] = -np.inf
+            if code <= FIRST_SUBSET:  # partly known, so its states keep their weights
+                with np.errstate(divide="ignore"):
+                    log_sizes += np.log(subset_weights(evidence.subsets[FIRST_SUBSET - code], size))[at]
             continue
         (mean,), (variance,) = solver.posterior.moments(evidence, [name])[name]
         if network.variables[name].log:  # the grid is over the logarithm, whose moments are taken as a lognormal's

@@ -1,22 +1,23 @@
 """What a query asks, checked against the model."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from bnem.arrays import Ints
 from bnem.data.cases import BLANK, Block, Subset
 from bnem.errors import BnemError, listing, quoted
+from bnem.inference.blank_risks import risk_subset
 from bnem.inference.posterior import Evidence
 from bnem.limits import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
 from bnem.model.base import Model
+from bnem.model.keeping import kept_with_model
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import at_step, split_step, unrolled
 from bnem.options import QueryJob, split_names
-from bnem.questions.given import given_case, named_variables
+from bnem.questions.given import given_case, named_variables, state_weights, subset_code
 
 MAX_GROUPS = 10_000
 
@@ -35,6 +36,8 @@ class Question:
     groups: list[tuple[str, ...]]  # the states of `by`; without --by, one empty group
     evidence: Evidence  # a case for each scenario. What --do sets counts as observed.
     known: frozenset[str]  # the variables that have one value in each scenario
+    log_scale: float  # what was taken out of the weights of --likelihood, so that none is above 1
+    left_out: Sequence[str] = ()  # in the question that --explain makes of it: the finding that each group lacks
 
     @property
     def targets(self) -> list[str]:
@@ -43,8 +46,8 @@ class Question:
 
     @property
     def stated(self) -> set[str]:
-        """The variables that are known, or partly known."""
-        return {*self.job.given, *self.job.do, *self.by}
+        """The variables that are known, or partly known, or have a likelihood."""
+        return {*self.job.given, *self.job.do, *self.by, *self.job.likelihood}
 
     def summed_over(self, model: Model) -> list[str]:
         """The variables that the answer tells of. --most-probable and --rank look at all that are not known."""
@@ -62,9 +65,11 @@ def question_of(model: Model, job: QueryJob) -> Question:
     by = named_variables(model, job.by, "--by")
     targets = named_variables(model, job.target, "--target")
     groups = _groups(model, job, by, targets)
-    evidence = _scenarios(model, job, by, len(groups))
-    stated = [*job.given, *job.do, *by]
-    known = frozenset(name for name in stated if _has_one_value(model, evidence.block, name))
+    weights = {name: state_weights(model, name, own) for name, own in job.likelihood.items()}
+    evidence = _scenarios(model, job, weights, by, len(groups))
+    stated = {*job.given, *job.do, *by}
+    first, last = evidence.block.values[:, 0].tolist(), evidence.block.values[:, -1].tolist()  # one of each side
+    known = frozenset([name for name in stated if first[at := model.position[name]] > BLANK < last[at]])
     for name in job.do:
         if name not in known:
             raise BnemError(f"--do sets {name} to one state, not to a choice of them. Ask about each in turn.")
@@ -79,6 +84,7 @@ def question_of(model: Model, job: QueryJob) -> Question:
         groups=groups,
         evidence=evidence,
         known=known,
+        log_scale=sum(math.log(max(own)) for own in weights.values()),
     )
     _require_covariates(model, question)
     _require_bounded_answer(model, question)
@@ -88,17 +94,23 @@ def question_of(model: Model, job: QueryJob) -> Question:
 def ancestors(model: Model, names: Iterable[str], cut: Collection[str]) -> set[str]:
     """The variables and their ancestors, once the edges into those in `cut` are gone."""
     found = set(names)
-    for name in reversed(model.parents_first()):
-        if name in found and name not in cut:
+    waiting = list(found)
+    while waiting:
+        if (name := waiting.pop()) not in cut:
+            waiting += set(model.variables[name].parents) - found
             found.update(model.variables[name].parents)
     return found
 
 
 def _groups(model: Model, job: QueryJob, by: list[str], targets: list[str]) -> list[tuple[str, ...]]:
+    if not by:
+        return [()]
+    rivals: dict[str, Collection[str]]
+    rivals = {"--given": job.given, "--likelihood": job.likelihood, "--do": job.do, "--target": targets}
     for name in by:
         if model.variables[name].continuous:
             raise BnemError(f"--by runs over states, and {name} is a number. Ask with --given {name}=VALUE for each.")
-        for flag, names in (("--given", job.given), ("--do", job.do), ("--target", targets)):
+        for flag, names in rivals.items():
             if name in names:
                 raise BnemError(f"{name} is in both --by and {flag}. Keep one.")
     if model.cells(by) > MAX_GROUPS:
@@ -106,7 +118,7 @@ def _groups(model: Model, job: QueryJob, by: list[str], targets: list[str]) -> l
     return list(model.combinations(by))
 
 
-def _scenarios(model: Model, job: QueryJob, by: list[str], groups: int) -> Evidence:
+def _scenarios(model: Model, job: QueryJob, weights: Mapping[str, list[float]], by: list[str], groups: int) -> Evidence:
     subsets: dict[Subset, int] = {}
     sides = [given_case(model, {"--given": job.given, "--do": job.do}, subsets)]
     if job.versus:
@@ -118,26 +130,28 @@ def _scenarios(model: Model, job: QueryJob, by: list[str], groups: int) -> Evide
                 )
         values = {"--given": _without(job.given, job.versus), "--do": _without(job.do, job.versus)}
         sides.append(given_case(model, {**values, "--versus": job.versus}, subsets))
-    block = Block.joined(sides).select(np.repeat(np.arange(len(sides)), groups))
+    block = Block.joined(sides) if job.versus else sides[0]
     if by:
+        block = block.select(np.repeat(np.arange(len(sides)), groups))
         for name, codes in zip(by, np.unravel_index(np.arange(groups), model.shape(by))):
             block.values[model.position[name]] = np.tile(codes, len(sides))
-    return Evidence(block, list(subsets))
+    for name, own in weights.items():
+        at = model.position[name]
+        block.values[at] = subset_code(risk_subset(at, own), subsets)
+    return Evidence(block, list(subsets), plans={})
 
 
 def _without(values: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
     return {name: value for name, value in values.items() if name not in names}
 
 
-def _has_one_value(model: Model, block: Block, name: str) -> bool:
-    return model.variables[name].continuous or bool((block.values[model.position[name]] > BLANK).all())
-
-
 def _require_covariates(model: Model, question: Question) -> None:
     """Refuse a question that would need the distribution of a covariate."""
+    unknown = [name for name in model.covariates if name not in question.known]
+    if not unknown:
+        return
     needed = ancestors(model, [*question.summed_over(model), *question.stated], cut=question.job.do)
-    covariates = [name for name, variable in model.variables.items() if variable.covariate]
-    lacking = [name for name in covariates if name in needed and name not in question.known]
+    lacking = [name for name in unknown if name in needed]
     if not lacking:
         return
     noun = "covariate" if len(lacking) == 1 else "covariates"
@@ -149,6 +163,8 @@ def _require_covariates(model: Model, question: Question) -> None:
 
 def _require_bounded_answer(model: Model, question: Question) -> None:
     names = question.discrete
+    if not (question.job.joint or question.by):
+        return
     if not question.job.joint:
         size = sum(model.shape(names)) + len(question.continuous) ** 2
     elif all(variable.continuous for variable in model.declared):
@@ -167,7 +183,8 @@ def _require_bounded_answer(model: Model, question: Question) -> None:
         raise BnemError(f"--by would give more than {MAX_TABLE_CELLS:,} numbers. Use fewer groups, or fewer targets.")
 
 
-class Asked(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Asked:
     """The model whose variables a query names, beside the one that was fitted. They differ only for sequences."""
 
     model: Model
@@ -178,9 +195,8 @@ class Asked(NamedTuple):
 
 def model_to_ask(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> Asked:
     """The model for a query. One of sequences is unrolled as far as the last step that is named."""
-    template.require_parameters()
     if template.sequence is None:
-        return Asked(template, template, {name: name for name in template.variables}, slice(None))
+        return _asked(template, None)
     assert isinstance(template, BayesianNetwork)
 
     def is_name(text: str) -> bool:
@@ -188,14 +204,23 @@ def model_to_ask(template: Model, job: QueryJob, also_given: Iterable[str] = ())
 
     by_flag = {
         "--given": [*job.given, *also_given],
+        "--likelihood": job.likelihood,
         "--do": job.do,
         "--versus": job.versus,
         "--target": [name for text in job.target for name in split_names(text, is_name)],
         "--by": [name for text in job.by for name in split_names(text, is_name)],
     }
     steps = [_step_of(template, text, flag) for flag, texts in by_flag.items() for text in texts]
-    network, parameters_of, _ = unrolled(template, max(steps, default=1))
+    return _asked(template, max(steps, default=1))
 
+
+@kept_with_model
+def _asked(template: Model, steps: int | None) -> Asked:
+    template.require_parameters()
+    if steps is None:
+        return Asked(template, template, {name: name for name in template.variables}, slice(None))
+    assert isinstance(template, BayesianNetwork)
+    network, parameters_of, _ = unrolled(template, steps)
     arbitrary = template.unidentified_variables()
     unidentified = tuple(name for name, source in parameters_of.items() if source in arbitrary)
     positions = np.concatenate([np.r_[template.parameter_spans[source]] for source in parameters_of.values()])

@@ -20,6 +20,7 @@ from bnem.options import Policy, QueryJob, SensitivityJob, flag_name
 from bnem.questions.answer import Answer, answer_of
 from bnem.questions.findings import QueryFindings, findings_of
 from bnem.questions.given import named_variables
+from bnem.questions.question import model_to_ask
 from bnem.text import tidy
 
 Varied = Mapping[str, Sequence[str]]  # by variable: the states whose risk is varied
@@ -201,7 +202,7 @@ def _scenario(risk: float, refitted: Refit, job: SensitivityJob) -> Scenario:
 
 def _findings(model: Model, job: SensitivityJob, policy: Policy = _AS_IT_STANDS) -> QueryFindings:
     query = QueryJob(given=job.given, target=job.target, joint=job.joint, machine=job.machine, policy=policy)
-    return findings_of(model, query)
+    return findings_of(model_to_ask(model, query), query)
 
 
 def _answer(findings: QueryFindings) -> Answer:

@@ -5,9 +5,8 @@ means of its continuous targets.
 """
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -15,9 +14,11 @@ from bnem.arrays import Floats, Ints
 from bnem.errors import BnemError
 from bnem.families.covariate import Covariate
 from bnem.inference.dispatch import posterior_for
-from bnem.inference.posterior import Evidence, Posterior
+from bnem.inference.posterior import Evidence, Posterior, subset_weights
 from bnem.model.base import Model
+from bnem.model.keeping import kept_with_model
 from bnem.model.network import BayesianNetwork
+from bnem.progress import announce
 from bnem.questions.question import Question
 
 
@@ -26,6 +27,13 @@ class JointCell(TypedDict):
 
     at: dict[str, str]
     p: float
+
+
+class Solution(NamedTuple):
+    """A question's figures under one set of parameters."""
+
+    log_evidence: Floats  # [scenario]: -inf if it is impossible. It lacks the question's `log_scale`.
+    quantities: Floats  # [scenario, quantity]: NaN where the scenario is impossible
 
 
 @dataclass(frozen=True)
@@ -39,12 +47,15 @@ class Solver:
     @classmethod
     def of(cls, model: Model, question: Question) -> "Solver":
         """The solver under the model's own parameters."""
-        acted, kept = _intervened(model, question.job.do)
-        return cls(question, posterior_for(acted, question.job.machine.memory, for_query=True), kept)
+        return cls(question, *posterior_after(model, frozenset(question.job.do), question.job.machine.memory))
 
     def with_parameters(self, parameters: Floats) -> "Solver":
         """The same question, put to the model under other parameters."""
-        return replace(self, posterior=self.posterior.with_parameters(parameters[self.kept]))
+        return self.under(self.posterior.with_parameters(parameters[self.kept]))
+
+    def under(self, posterior: Posterior) -> "Solver":
+        """The same question, put to a posterior that `with_parameters` has made."""
+        return Solver(self.question, posterior, self.kept)
 
     def scenario(self, index: int) -> Evidence:
         """The evidence of one scenario."""
@@ -54,23 +65,31 @@ class Solver:
         """[scenario]: the log-probability of what is given. It is -inf if that is impossible."""
         return self.posterior.log_evidence(self.question.evidence)
 
-    def quantities(self) -> Floats:
-        """[scenario, quantity], NaN where the scenario is impossible."""
+    def solve(self) -> Solution:
+        """The figures of every scenario."""
+        parts: list[Solution] = []
+        for evidence in self.question.evidence.slices(self.posterior.cells_per_case):
+            if parts:
+                announce("answering", f"part {len(parts) + 1:,}")
+            parts.append(self._solve(evidence))
+        return parts[0] if len(parts) == 1 else Solution(*map(np.concatenate, zip(*parts)))
+
+    def _solve(self, evidence: Evidence) -> Solution:
         question, posterior = self.question, self.posterior
-        if question.discrete and not question.continuous and not question.job.joint:
-            return np.vstack(list(posterior.marginals(question.evidence, question.discrete).values())).T
-        possible = np.flatnonzero(self.log_evidence() > -np.inf)
-        shape = posterior.model.shape(question.discrete)
-        size = math.prod(shape) if question.job.joint else sum(shape) + len(question.continuous)
-        quantities = np.full((question.evidence.block.size, size), np.nan)
         if question.job.joint:
-            for scenario in possible.tolist():
-                quantities[scenario] = posterior.joint(self.scenario(scenario), question.discrete)
-        elif len(possible) and size:
-            evidence = question.evidence.select(possible)
-            means = [moments.mean for moments in posterior.moments(evidence, question.continuous).values()]
-            quantities[possible] = np.vstack([*posterior.marginals(evidence, question.discrete).values(), *means]).T
-        return quantities
+            log_evidence = posterior.log_evidence(evidence)
+            cells = np.full((len(log_evidence), posterior.model.cells(question.discrete)), np.nan)
+            for scenario in np.flatnonzero(log_evidence > -np.inf).tolist():
+                cells[scenario] = posterior.joint(evidence.select(slice(scenario, scenario + 1)), question.discrete)
+            return Solution(log_evidence, cells)
+        log_evidence, marginals = posterior.beliefs(evidence, question.discrete)
+        means = np.empty((len(question.continuous), len(log_evidence)))
+        if question.continuous:
+            means[:] = np.nan
+            if len(possible := np.flatnonzero(log_evidence > -np.inf)):
+                moments = posterior.moments(evidence.select(possible), question.continuous)
+                means[:, possible] = [own.mean for own in moments.values()]
+        return Solution(log_evidence, np.concatenate([*marginals.values(), means]).T)
 
     def most_probable(self) -> JointCell:
         """The likeliest joint state of all that is not known. Continuous variables are integrated out."""
@@ -86,19 +105,27 @@ class Solver:
         states = evidence.block.values.copy()
         states[positions] = self.posterior.most_probable(evidence, exact=True).values[positions]
         log_joint = self.posterior.log_evidence(evidence.with_values(states))
+        sizes = model.shape(model.variables)
+        for subset in evidence.subsets:  # the chosen states keep the weights that --likelihood gave them
+            log_joint += math.log(subset_weights(subset, sizes[subset.variable])[states[subset.variable, 0]])
         return JointCell(
             at={name: model.variables[name].states[states[at, 0]] for name, at in zip(names, positions)},
             p=min(math.exp(log_joint[0] - self.log_evidence()[0]), 1.0),
         )
 
 
-def _intervened(model: Model, names: Collection[str]) -> tuple[Model, Ints | slice]:
+def posterior_after(model: Model, do: frozenset[str], memory: int) -> tuple[Posterior, Ints | slice]:
+    """The posterior of a model in which some variables are set, and which of the model's parameters it has."""
+    acted, kept = _intervened(model, do) if do else (model, slice(None))
+    return posterior_for(acted, memory, for_query=True), kept
+
+
+@kept_with_model
+def _intervened(model: Model, names: frozenset[str]) -> tuple[Model, Ints]:
     """The network in which some variables are set from outside, and which of its parameters remain.
 
     Each such variable loses its parents, and becomes a covariate.
     """
-    if not names:
-        return model, slice(None)
     assert isinstance(model, BayesianNetwork)
     variables = {name: replace(variable, tie=None) for name, variable in model.variables.items()}  # only fits need ties
     for name in names:

@@ -12,10 +12,10 @@ from pytest import approx
 from scipy import integrate, stats
 
 import bnem
+from bnem.api.query import run_query
 from bnem.display.query import query_text
 from bnem.display.terminal import Screen, display_width
 from bnem.options import QueryJob
-from bnem.questions.findings import findings_of
 from tests import oracle
 
 MIXED = """variables:
@@ -268,7 +268,7 @@ def test_do_warns_when_another_direction_of_the_edges_gives_another_answer(seed)
             cut = joint / oracle.product(model, [(scope, own / own.sum(axis=-1, keepdims=True))])
             table = oracle.marginal(model, cut * oracle.agreeing(model, {cause: "s0", **given}), [target])
             answers.append(table / table.sum())
-        notices = findings_of(learned, QueryJob(given=given, do={cause: "s0"}, target=(target,))).notices
+        notices = run_query(learned, QueryJob(given=given, do={cause: "s0"}, target=(target,))).notices
         assert bool(notices) == (np.ptp(answers, axis=0).max() > 1e-10), (cause, target, seen)
 
 
@@ -331,5 +331,5 @@ def test_what_rests_on_an_unidentified_variable_has_no_interval(load):
     ],
 )
 def test_the_text_leads_with_the_finding_and_fits_the_screen(mixed, options, opening):
-    text = "".join(query_text(findings_of(mixed, QueryJob.of(options)), Screen(60)))
+    text = "".join(query_text(run_query(mixed, QueryJob.of(options)), Screen(60)))
     assert text.startswith(opening) and max(map(display_width, text.splitlines())) <= 60

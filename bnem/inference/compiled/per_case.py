@@ -9,11 +9,10 @@ import numpy as np
 
 from bnem import kernels
 from bnem.arrays import Floats, Ints, starts_of
-from bnem.data.cases import Block, Subset, place_of
-from bnem.inference.compiled.cutting import Located, cut, locate, without_barren
-from bnem.inference.compiled.graph import Graph, Lineage, with_masks
+from bnem.data.cases import Subset, place_of
+from bnem.inference.compiled.cutting import Located, cut, without_barren
+from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.programs import Batch, WidePiece, plan_batch
-from bnem.inference.structure import Structure
 
 # Blocks run on several threads, but a wide piece may take all of --memory, so those take turns.
 _LARGE_SCRATCH = 30_000_000  # bytes
@@ -36,24 +35,12 @@ class PlannedBlock(NamedTuple):
     cases: Ints  # [piece as cut]: its case
 
 
-def explain(
-    task: str,
-    structure: Structure,
-    factors: Floats,
-    block: Block,
-    subsets: Sequence[Subset],
-    sources: Sequence[str],
-    memory: int,
-    uniforms: Floats | None,
-) -> Explained:
-    """Do a task for each case: "likelihood", "marginals", "most probable" or "draws".
-
-    Only "draws" takes `uniforms`, which are shaped like the states that it returns.
-    """
-    graph = Graph.of(structure, subsets)
-    codes = np.ascontiguousarray(block.values)
-    planned = plan_block(graph, Lineage.of(structure), codes, locate(graph, codes), block.origins, sources, memory)
-    return explain_planned(task, graph, planned, codes, *with_masks(factors, graph, subsets), uniforms)
+def with_subsets(graph: Graph, subsets: Sequence[Subset]) -> Graph:
+    """The graph for cases with these partly known cells, from one for cases with none."""
+    if not subsets:
+        return graph
+    sizes = graph.sizes[[subset.variable for subset in subsets]]
+    return graph._replace(mask_at=(graph.mask_at[0] + starts_of(sizes)).astype(np.int32))
 
 
 def plan_block(
@@ -71,7 +58,10 @@ def plan_block(
 def explain_planned(
     task: str, graph: Graph, planned: PlannedBlock, codes: Ints, values: Floats, logs: Floats, uniforms: Floats | None
 ) -> Explained:
-    """Like `explain`, for a block that is planned. `values` are the factors followed by the masks."""
+    """Do a task for each case of a planned block: "likelihood", "marginals", "most probable" or "draws".
+
+    `values` are the factors followed by the masks. Only "draws" takes `uniforms`, which are shaped like its states.
+    """
     batch, which, cases = planned
     size = codes.shape[1]
     if uniforms is None:
