@@ -61,6 +61,11 @@ def with_record(note: str, record: FitRecord | None, has_counts: bool) -> str:
     for key in (*RECORDED_COLUMNS, *_RECORDED_PRIOR, *(_RECORDED_HISTORY if has_counts else ())):
         values = options[key] if isinstance(options.get(key), list) else [options.get(key)]
         pairs += [(f"fit.{key}", str(value)) for value in values if value]
+    if has_counts:  # an update needs to know how much of them was inferred
+        pairs += [(f"fit.blanks.{name}", str(cases)) for name, cases in record.get("blanks", {}).items()]
+        pairs += [("fit.cases_in_all", str(record.get("cases_in_all", record.get("cases"))))] * ("blanks" in record)
+    warnings = record.get("warnings", [])
+    pairs += [("fit.unidentified", own.get("variable", "")) for own in warnings if own["code"] == "unidentified"]
     others = [pair for pair in note.split(",") if not pair.startswith("fit.")]
     return ",".join(filter(None, [*others, _escaped(pairs)]))
 
@@ -122,7 +127,15 @@ class Note:
         options |= {key: self._number(f"fit.{key}") for key in ("alpha", "ess")}
         options |= {key: f"fit.{key}" in self._texts for key in ("alpha_auto", "update")}
         options |= {key: self._texts.get(f"fit.{key}") for key in ("batches", "files")}
-        record = {"status": self._last("fit.status"), "options": {key: own for key, own in options.items() if own}}
+        record: dict[str, object] = {"status": self._last("fit.status")}
+        record["options"] = {key: own for key, own in options.items() if own}
+        blanks = [key for key in self._texts if key.startswith("fit.blanks.")]
+        record["blanks"] = {key.removeprefix("fit.blanks."): self._number(key) for key in blanks}
+        record["cases_in_all"] = self._number("fit.cases_in_all")
+        record["warnings"] = [
+            {"code": "unidentified", "variable": name, "message": f"other numbers for {name} fit just as well."}
+            for name in self._texts.get("fit.unidentified", ())
+        ]
         return cast(FitRecord, {key: own for key, own in record.items() if own}) or None
 
     def applied_to(self, variable: Variable) -> Variable:

@@ -5,43 +5,61 @@ So cases are drawn from it, with as many blanks as the earlier ones had, and are
 counts. Their likelihood then has the slope of the earlier cases', and nearly its curvature.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
 
-from bnem.arrays import Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import BLANK, Block, Cases, distinct_cases
+from bnem.data.dataset import Dataset
+from bnem.data.sequences import SequenceCases, with_template_cells
 from bnem.inference.blank_risks import weighing_blanks
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.posterior import Evidence
+from bnem.inference.sequence.engine import sequence_engine
 from bnem.inference.structure import Structure
+from bnem.learning.fitting import reweighted
 from bnem.learning.sketch import Groups, Sample, counts_by_sweeping
 from bnem.model.network import BayesianNetwork
+from bnem.model.sequence import initial
+from bnem.threads import Resources, check_time
 
-_MOST_PROXIES = 10_000
+_MOST_ROWS = 10_000
+_MOST_SEQUENCES = 300
+_MOST_STEPS = 50_000  # in all the sequences, unless one is longer
 _MOST_CELLS = 200_000_000  # proxies times the cells of the tables, since each proxy's counts are looked at whole
 _SWEPT_AT_ONCE = 250
 _SLACK = 1e-5  # of a cell's count, up to `_MANY_CASES`: where the part starts that no proxy accounts for
 _MANY_CASES = 1000
 _RULED_OUT = 1e-4  # a weight that raking multiplies by less is on its way to 0
 _LARGEST_LOG = 30  # of the factor by which a weight may grow
-_MOST_STEPS = 1000
+_MOST_ITERATIONS = 1000
 _MATCHED = 1e-5  # in standard errors
 
 
 class Proxies(NamedTuple):
     """Weighted cases, and what they add to each table at the network's own parameters."""
 
-    block: Block
+    cases: Cases
     counts: dict[str, Floats]  # [row, state]
     n_observed: dict[str, Floats]  # [row]
 
 
-def draw_cases(network: BayesianNetwork, seed: int) -> Block:
-    """Distinct cases of a fitted network of tables, whose blanks fall as its counts say that the data's did."""
+def draw_cases(network: BayesianNetwork, batch: Dataset, seed: int) -> Cases:
+    """Cases of a fitted network of tables, which weigh about as much as those behind its counts."""
     random = np.random.default_rng(seed)
-    size = max(1, min(_MOST_PROXIES, _MOST_CELLS // len(network.parameters())))
-    cases = max(table.counts.sum() for table in network.tables.values())
+    if isinstance(batch.local, SequenceCases):
+        return _draw_sequences(network, batch.local[0], batch.resources.memory, random)
+    return Cases.of(_draw_rows(network, random))
+
+
+def _draw_rows(network: BayesianNetwork, random: np.random.Generator) -> Block:
+    """Distinct rows, whose blanks fall as the counts say that the data's did."""
+    size = max(1, min(_MOST_ROWS, _MOST_CELLS // len(network.parameters())))
+    cases = cases_behind(network)
     states: dict[str, Ints] = {}
     codes = np.full((len(network.variables), size), BLANK, np.int16)
     for name in network.parents_first():
@@ -79,54 +97,94 @@ def share_of_blanks(network: BayesianNetwork, name: str) -> float:
     return record.get("missing_cells", 0) / (cases * (len(network.variables) - len(network.latent)))
 
 
-def calibrated(network: BayesianNetwork, block: Block, memory: int) -> Proxies:
-    """The cases under the weights that give the network's `counts` and `n_observed`, and are nearest their own.
+def cases_behind(network: BayesianNetwork) -> float:
+    """About how many rows or steps the network has learned from: those of its fullest table."""
+    return max(float(table.counts.sum()) for table in network.tables.values())
+
+
+def _draw_sequences(template: BayesianNetwork, like: Block, memory: int, random: np.random.Generator) -> SequenceCases:
+    """Sequences about as long as the earlier ones, with the blanks and the covariates of the steps in `like`."""
+    once = [name for name, own in template.variables.items() if own.static or name == initial(own.stands_for or "")]
+    sequences = max((template.tables[name].counts.sum() for name in once if name in template.tables), default=0) or 1
+    length = 1 + cases_behind(template) / sequences
+    count = int(np.clip(_MOST_STEPS / length, 1, _MOST_SEQUENCES))
+    lengths = np.ceil(length * (np.arange(count) + count / 2) / count).astype(int)  # which raking can choose among
+    first = starts_of(lengths)
+    steps = Block.unweighted(like.values[:, np.arange(first[-1]) % like.size])
+    steps = steps._replace(weights=steps.weights * sequences / count)
+    cells = {}
+    for variable in template.declared:
+        own = steps.values[template.position[variable.name]]
+        cells[variable.name] = np.repeat(own[first[:-1]], lengths) if variable.static else own
+    given = {
+        name: own if template.variables[name].covariate else np.full_like(own, BLANK) for name, own in cells.items()
+    }
+    evidence = Evidence(with_template_cells(template, steps, first, given), boundaries=first)
+    drawn = posterior_for(template, memory).sample(evidence, 1, random).values
+    shown = {name: np.where(own < 0, BLANK, drawn[template.position[name]]) for name, own in cells.items()}
+    return _sequences(with_template_cells(template, steps, first, shown), first)
+
+
+def _sequences(steps: Block, first: Ints) -> SequenceCases:
+    return SequenceCases(Cases.of(steps).blocks, firsts=[first])
+
+
+def calibrated(network: BayesianNetwork, cases: Cases, possible: Bools, resources: Resources) -> Proxies:
+    """The `possible` cases under the weights that give the network's `counts` and `n_observed`, and are nearest theirs.
 
     There always are such weights, since each cell also has a slack, observed or not, for what no case can give.
     """
-    structure = Structure.of_network(network)
     tables = [network.tables[name] for name in network.lowered]
-    row_starts = starts_of([len(table.p) for table in tables])
-    to_rows = sparse.block_diag(
-        [sparse.kron(sparse.eye_array(len(own.p)), np.ones((own.p.shape[1], 1))) for own in tables]
+    cells, rows = (starts_of(sizes) for sizes in zip(*((own.p.size, len(own.p)) for own in tables)))
+    row_of_cell = np.repeat(np.arange(rows[-1]), np.concatenate([np.full(*own.p.shape) for own in tables]))
+    each_cell = sparse.eye_array(cells[-1])
+    to_rows = sparse.eye_array(rows[-1], format="csr")[row_of_cell]
+    by_case = (
+        _of_sequences(network, cases, resources)
+        if isinstance(cases, SequenceCases)
+        else _of_rows(network, cases, resources)
     )
-    counts = sparse.vstack(list(_counts_by_case(network, structure, block, memory)))  # [case, cell]
-    observed = _observed_by_case(structure, block) @ to_rows  # [case, row]
-    each_cell = sparse.eye_array(structure.cells)
+    counts, observed = (sparse.vstack(parts) for parts in zip(*by_case))
+    observed = observed @ to_rows
     features = sparse.block_array([[counts, observed], [each_cell, to_rows], [each_cell, None]], format="csr")
     targets = np.concatenate([*(table.counts.ravel() for table in tables), *(table.n_observed for table in tables)])
-    slack = _SLACK * np.minimum(targets[: structure.cells], _MANY_CASES)
-    unit = min(1, block.weights.sum() / _MANY_CASES)  # so that a few light cases are matched as closely
-    weights = unit * _raked(features, np.concatenate([block.weights, slack, slack]) / unit, targets / unit)
-    weights = np.where(weights[: block.size] > _RULED_OUT * block.weights, weights[: block.size], 0)
-    by_table = (own.reshape(table.p.shape) for own, table in zip(structure.split(weights @ counts), tables))
+
+    start = cases.weights() * possible
+    slack = _SLACK * np.minimum(targets[: cells[-1]], _MANY_CASES)
+    unit = min(1, cases_behind(network) / _MANY_CASES)  # so that a few light cases are matched as closely
+    weights = unit * _raked(features, np.concatenate([start, slack, slack]) / unit, targets / unit)[: len(start)]
+    weights[weights < _RULED_OUT * start] = 0
+    by_table = (own.reshape(table.p.shape) for own, table in zip(np.split(weights @ counts, cells[1:-1]), tables))
     return Proxies(
-        block=Block.joined([block._replace(weights=weights).select(weights > 0)]),
+        cases=reweighted(cases, weights, resources.memory),
         counts=dict(zip(network.lowered, by_table)),
-        n_observed=dict(zip(network.lowered, np.split(weights @ observed, row_starts[1:-1]))),
+        n_observed=dict(zip(network.lowered, np.split(weights @ observed, rows[1:-1]))),
     )
 
 
-def _counts_by_case(
-    network: BayesianNetwork, structure: Structure, block: Block, memory: int
-) -> Iterator[sparse.csr_array]:
-    """[case, cell]: the expected counts of each case alone, for a few cases at a time."""
-    factors = network.factors()
-    for start in range(0, block.size, _SWEPT_AT_ONCE):
-        cases = weighing_blanks(Cases.of(block.select(slice(start, start + _SWEPT_AT_ONCE))), structure.blank_risks)
-        sample = Sample(cases[0], cases.subsets, (), whole=False)
-        alone = Groups(np.arange(sample.block.size)[:, None], np.ones((sample.block.size, 1)))
-        yield sparse.csr_array(np.array(list(counts_by_sweeping(structure, sample, factors, alone, memory))))
+ByCase = Iterator[tuple[sparse.csr_array, sparse.csr_array]]  # [case, cell]: its expected counts, and those observed
 
 
-def _observed_by_case(structure: Structure, block: Block) -> sparse.csr_array:
-    """[case, cell]: 1 where the case shows that it is in the cell."""
-    found = [
-        (np.flatnonzero(whole), span.start + cells[whole])
-        for span, whole, cells in structure.observed_cells(block.values)
-    ]
-    cases, cells = np.hstack(found)
-    return sparse.csr_array((np.ones(len(cases)), (cases, cells)), shape=(block.size, structure.cells))
+def _of_rows(network: BayesianNetwork, cases: Cases, resources: Resources) -> ByCase:
+    structure, factors, rows = Structure.of_network(network), network.factors(), cases[0]
+    for start in range(0, rows.size, _SWEPT_AT_ONCE):
+        some = weighing_blanks(Cases.of(rows.select(slice(start, start + _SWEPT_AT_ONCE))), structure.blank_risks)
+        block = some[0]
+        alone = Groups(np.arange(block.size)[:, None], np.ones((block.size, 1)))
+        counts = counts_by_sweeping(structure, Sample(block, some.subsets, (), False), factors, alone, resources.memory)
+        observed = np.zeros((block.size, structure.cells))
+        for span, whole, cell in structure.observed_cells(block.values):
+            observed[np.arange(block.size), span.start + cell] = whole
+        yield sparse.csr_array(np.array(list(counts))), sparse.csr_array(observed)
+
+
+def _of_sequences(template: BayesianNetwork, cases: SequenceCases, resources: Resources) -> ByCase:
+    steps, factors = cases[0], template.factors()
+    for start, stop in itertools.pairwise(cases.firsts[0]):
+        check_time()
+        alone = Block.unweighted(steps.values[:, start:stop])
+        engine = sequence_engine(template, {}, resources, _sequences(alone, np.array([0, alone.size])))
+        yield sparse.csr_array(engine.expect(factors).counts[None]), sparse.csr_array(engine.observed[None])
 
 
 def _raked(features: sparse.csr_array, weights: Floats, targets: Floats) -> Floats:
@@ -140,5 +198,5 @@ def _raked(features: sparse.csr_array, weights: Floats, targets: Floats) -> Floa
         own = tilted(scaled)
         return (own - weights).sum() - (targets * scaled / scales).sum(), (own @ features - targets) / scales
 
-    limits = {"maxiter": _MOST_STEPS, "ftol": 0, "gtol": _MATCHED}
+    limits = {"maxiter": _MOST_ITERATIONS, "ftol": 0, "gtol": _MATCHED}
     return tilted(optimize.minimize(dual, np.zeros(len(targets)), jac=True, method="L-BFGS-B", options=limits).x)

@@ -15,17 +15,19 @@ import numpy as np
 from bnem.arrays import Bools, Floats
 from bnem.data.cases import Block, Cases
 from bnem.data.dataset import WORD, Dataset, LocalParts, Parts, Result, observable_scopes, summarise
+from bnem.data.loading import sequence_data
+from bnem.data.sequences import SequenceCases
 from bnem.errors import BnemError, Notice, Place, counted
 from bnem.families.base import NO_DATA
 from bnem.families.table import Table
-from bnem.inference.choice import prepare
+from bnem.inference.choice import prepare_network
 from bnem.inference.compiled.programs import TooWide
 from bnem.inference.dispatch import evidence_in, posterior_for
 from bnem.inference.structure import Structure
 from bnem.learning.identifiability import FEW_CASES, NetworkFit, check_network
 from bnem.learning.learner import Outcome
 from bnem.learning.network import NetworkLearner
-from bnem.learning.proxies import calibrated, draw_cases, share_of_blanks
+from bnem.learning.proxies import calibrated, cases_behind, draw_cases, share_of_blanks
 from bnem.learning.record import known_batches, known_files
 from bnem.model.alternatives import recorded_sets, warned_of
 from bnem.model.base import Model
@@ -145,7 +147,8 @@ def add_batch(model: Model, batch: Dataset, options: FitOptions, deadline: float
         outcome.notices.extend(_held_back(before, rest, after, data, options, deadline))
     if proxies is not None:
         final = outcome.runs.best.final
-        of_proxies = prepare(learner.structure, proxies, "compiled").engine.expect(after.factors()).log_likelihood
+        _, engine = prepare_network(after, learner.structure, {}, proxies, "compiled", resampling=False)
+        of_proxies = engine.expect(after.factors()).log_likelihood
         outcome.runs.best.final = final._replace(log_likelihood=final.log_likelihood - of_proxies)
         tables = {name: replace(own, n_observed=_rounded(own.n_observed)) for name, own in after.tables.items()}
         outcome = replace(outcome, model=_with_tables(after, tables))
@@ -168,8 +171,7 @@ def _faded(network: BayesianNetwork, fade: float) -> BayesianNetwork:
         n, n_observed = table.counts.sum(axis=1), table.n_observed
         if np.isnan(n_observed).any():
             seen = np.prod([1 - share_of_blanks(network, member) for member in network.scope(name)])
-            cases = max(own.counts.sum() for own in network.tables.values())
-            n_observed = n * min(1, seen * cases / (n.sum() or 1))
+            n_observed = n * min(1, seen * cases_behind(network) / (n.sum() or 1))
         tables[name] = replace(table, counts=fade * table.counts, n=fade * n, n_observed=fade * n_observed)
     return _with_tables(network, tables)
 
@@ -179,18 +181,18 @@ def _proxies_and_rest(
 ) -> tuple[Dataset | None, BayesianNetwork]:
     """Proxies for the earlier cases, if any of their counts were inferred; and the network with the other counts."""
     inferred = any((table.n - table.n_observed > NO_DATA).any() for table in before.tables.values())
-    if not inferred or options.plain or before.has_sequences or before.continuous or before.unset():
+    if not inferred or options.plain or before.continuous or before.unset():
         return None, before
     announce("drawing proxies for the earlier cases")
-    memory = batch.resources.memory
+    resources = batch.resources
     try:
         with stopping_at(deadline):
-            drawn = draw_cases(before, options.seed)
-            drawn = drawn.select(~_tell_apart(before, memory, Cases.of(drawn)))  # since no earlier case did
-            proxies = calibrated(before, drawn, memory) if drawn.size else None
+            drawn = draw_cases(before, batch, options.seed)
+            possible = ~_tell_apart(before, resources.memory, drawn)  # since no earlier case did
+            proxies = calibrated(before, drawn, possible, resources)
     except (TooWide, OutOfTime):
-        proxies = None
-    if proxies is None or not proxies.block.size:
+        return None, before
+    if not len(proxies.cases):
         return None, before
     rest = {
         name: replace(
@@ -200,10 +202,10 @@ def _proxies_and_rest(
         )
         for name, table in before.tables.items()
     }
-    has_clusters = any(batch.parts.collect(lambda cases: len(cases.clusters())))
-    cases = Cases.of(proxies.block._replace(clusters=np.arange(proxies.block.size) if has_clusters else None))
-    summary = summarise(cases, len(before.variables), observable_scopes(before))
-    return replace(batch, parts=LocalParts([cases]), summaries=[summary]), _with_tables(before, rest)
+    if isinstance(proxies.cases, SequenceCases):
+        return sequence_data(before, proxies.cases, batch), _with_tables(before, rest)
+    summary = summarise(proxies.cases, len(before.variables), observable_scopes(before))
+    return replace(batch, parts=LocalParts([proxies.cases]), summaries=[summary]), _with_tables(before, rest)
 
 
 @dataclass(frozen=True)
@@ -225,7 +227,8 @@ class _WithProxies:
 
 def _joined(batch: Dataset, proxies: Dataset) -> Dataset:
     parts = _WithProxies(batch.parts, proxies.parts)
-    return replace(batch, parts=parts, summaries=[*batch.summaries, *proxies.summaries])
+    steps = None if batch.steps is None else batch.steps + proxies.observations
+    return replace(batch, parts=parts, summaries=[*batch.summaries, *proxies.summaries], steps=steps)
 
 
 # What the earlier batches left open.
@@ -289,7 +292,7 @@ def _with_what_is_still_open(
 
 def _shown_in_every_cell(network: BayesianNetwork, batch: Dataset) -> list[str]:
     """The tables of which some case of the batch shows each cell that is possible."""
-    structure = Structure.of_network(network)
+    structure = Structure.of_network(network)  # a step of a sequence holds the step before it too
 
     def count(cases: Cases) -> Floats:
         return sum((structure.count_observed(own.values, own.weights) for own in cases), np.zeros(structure.cells))
