@@ -108,8 +108,8 @@ def test_init_refuses_a_first_line_of_data(run, text):
 
 
 def test_quartiles_are_those_of_the_whole_column(run):
-    pay = "Pay\n" + "".join(f"{n + 1}\n" * 2 for n in range(4000))
-    assert "bins: [1000, 2000, 3000]" in run("init - --no-numeric", stdin=pay).stdout
+    pay = "Pay\n" + "".join(f"{2 * n + 2}\n" * 2 for n in range(4000))
+    assert "bins: [2000, 4000, 6000]" in run("init - --no-numeric", stdin=pay).stdout
 
 
 @pytest.mark.parametrize("form", ["${:,}", "{:,.2f}", "{}%"])
