@@ -87,7 +87,7 @@ def _filled(column: pd.Series, fill: Fill | None) -> pd.Series:
     filled[where] = _converted(pd.Series(cells)[where], like=column).astype(object)
     with contextlib.suppress(TypeError, ValueError):
         typed = filled.astype(column.dtype)
-        if (typed == filled).all():  # an integer type would cut 2.5 to 2
+        if column.dtype.kind == "f" or (typed[where] == filled[where]).all():  # an integer type would cut 2.5 to 2
             return typed
     return filled.infer_objects()
 
