@@ -1,5 +1,6 @@
 """Text as people type it: the numbers that it spells, and how it is compared with names and states."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable
@@ -17,6 +18,7 @@ _FORMULA = re.compile(r"'*\s*(?:[=@]|[+-].*[(|!])", re.DOTALL)
 _INVISIBLE = "\u200b\u2060\ufeff"
 _SURE_DIGITS = Context(prec=14)  # those that a little arithmetic on floats leaves alone
 _MOST_MEANT_DIGITS = 9
+_MATCHERS_KEPT = 16
 
 
 def trimmed(text: str) -> str:
@@ -116,4 +118,10 @@ class Matcher(Generic[Target]):
 
 def matcher_of(texts: Iterable[str], numeric: bool = False) -> Matcher[str]:
     """A matcher in which each text stands for itself."""
+    return _shared_matcher(tuple(texts), numeric)
+
+
+@functools.lru_cache(_MATCHERS_KEPT)
+def _shared_matcher(texts: tuple[str, ...], numeric: bool) -> Matcher[str]:
+    """Most columns have the same tokens for a blank, and most files the same header."""
     return Matcher(((text, text) for text in texts), numeric)

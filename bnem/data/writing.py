@@ -21,7 +21,7 @@ from bnem.options import ReadOptions
 from bnem.text import folded, guarded, numeral
 
 _NEEDS_QUOTES = re.compile(r'["\r\n]')  # as does the delimiter
-_MAY_NEED_CARE = re.compile(r'["\r\n=@(|!]')  # without these or the delimiter, a text needs no quotes or guard
+_MAY_NEED_CARE = '"\r\n=@(|!'  # without these or the delimiter, a text needs no quotes or guard
 _MOST_COMBINATIONS = 256  # distinct texts in a merged column
 
 NewCells = TextColumn | Floats | Ints  # among floats, NaN is a blank
@@ -218,7 +218,7 @@ def _merged(columns: list[TextColumn], delimiter: str) -> list[TextColumn]:
 def _escaped(texts: Sequence[str], raw: bool, delimiter: str) -> Sequence[str]:
     """The texts as CSV cells: guarded unless `raw`, and quoted where they must be."""
     joined = "".join(texts)
-    if delimiter not in joined and not _MAY_NEED_CARE.search(joined):
+    if not any(letter in joined for letter in delimiter + _MAY_NEED_CARE):
         return texts
     if not raw:
         texts = [guarded(text) for text in texts]

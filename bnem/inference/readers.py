@@ -31,6 +31,9 @@ Result = TypeVar("Result")
 Answers = Sequence[NDArray]  # arrays as [column, row, ...]
 
 _MOST_CELLS_ADDED = 200_000_000  # to sequences, whose answers are all held at once
+# Output costs much for each column, so wide rows are written several slices at a time.
+_CELLS_PER_NARROW_ROW = 2000
+_MOST_SLICES_JOINED = 8
 
 
 class Slice(NamedTuple):
@@ -75,6 +78,7 @@ class RowReader:
         self.sources, self._notices = open_matched(self.row_model, data, options, problems, stack, hidden)
         self.file_names = [matched.source.header.place.name for matched in self.sources]
         self._unanswered: deque[Slice] = deque()
+        self._slices_per_output = 1
 
     def _row_model(self) -> Model:
         """The variables that a row holds."""
@@ -121,6 +125,7 @@ class RowReader:
 
         With `for_output`, pass the batches' answers to `in_input_order`. Sequences go on for `ahead` blank steps.
         """
+        self._slices_per_output = min(1 + cells_per_row // _CELLS_PER_NARROW_ROW, _MOST_SLICES_JOINED)
         for part in self.slices(for_output, cells_per_row * repeats):
             if for_output:
                 self._unanswered.append(part)
@@ -134,10 +139,17 @@ class RowReader:
 
     def in_input_order(self, by_batch: Iterable[Answers]) -> Iterator[OutputRows]:
         """The input's rows, given the answers about each of the `batches`."""
+        waiting: list[tuple[Slice, Answers]] = []
         for answers in by_batch:
             part = self._unanswered.popleft()
-            size = part.evidence.block.size
-            yield OutputRows(part.rows, part.span, answers, np.ones(size, bool), np.zeros(size, int))
+            waiting.append((part, answers))
+            if len(waiting) == self._slices_per_output or part.span.stop >= part.rows.block.size:
+                parts, of_parts = zip(*waiting)
+                size = sum(own.evidence.block.size for own in parts)
+                joined = [np.concatenate(arrays, axis=1) for arrays in zip(*of_parts)]
+                span = slice(parts[0].span.start, part.span.stop)
+                yield OutputRows(part.rows, span, joined, np.ones(size, bool), np.zeros(size, int))
+                waiting = []
 
 
 class SequenceReader(RowReader):

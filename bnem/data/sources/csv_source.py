@@ -28,6 +28,8 @@ from bnem.text import matcher_of
 from bnem.threads import ordered_map
 
 FLOATS_FROM = 1_000_000  # characters; in fewer, reading plain numbers straight as floats does not repay importing Arrow
+_COLUMNS_PER_CHUNK = 250  # with more, a chunk has so few rows that the cost for each column outweighs that of the cells
+_MOST_CHUNKS_JOINED = 8
 
 
 class ByteRange(NamedTuple):
@@ -115,7 +117,9 @@ class CsvSource:
             chunks = self._data_chunks(stack)
             if dialect.width == 1:
                 chunks = without_trailing_blanks(chunks)
-            for parsed in _parse_in_order(chunks, dialect, tests, threads):
+            # Wide rows are parsed several chunks at a time, and so on fewer threads, to hold no more text at once.
+            at_once = min(1 + dialect.width // _COLUMNS_PER_CHUNK, _MOST_CHUNKS_JOINED)
+            for parsed in _parse_in_order(_joined(chunks, at_once), dialect, tests, threads // at_once):
                 if isinstance(parsed, Problem):
                     problems.report(parsed.message, self.name, line)
                     return
@@ -154,6 +158,13 @@ def _has_lines(text: str, count: int) -> bool:
     """Whether a text has at least `count` whole lines. It looks no further than it must."""
     line_end = "\n" if "\n" in text else "\r"
     return len(text.split(line_end, maxsplit=count)) > count
+
+
+def _joined(chunks: Chunks, count: int) -> Chunks:
+    """The same text, with `count` chunks made one."""
+    while group := list(itertools.islice(chunks, count)):
+        yield "".join(chunk for chunk in group if isinstance(chunk, str))
+        yield from (chunk for chunk in group if isinstance(chunk, Problem))
 
 
 def _parse_in_order(chunks: Chunks, dialect: Dialect, tests: FloatTests, threads: int) -> Iterator[Parsed | Problem]:
