@@ -38,8 +38,15 @@ class Cost:
         return self.work / (_MULTIPLICATIONS_PER_SECOND * self.speed_up)
 
 
-class Engine(Protocol):
-    """Does the E-step: from the cells of a model's factors to the log-likelihood and the expected counts.
+class EStep(Protocol):
+    """Does the E-step: from the cells of a model's factors to the log-likelihood and the expected counts."""
+
+    def expect(self, factors: Floats) -> Expectation:
+        """Make one pass over the cases."""
+
+
+class Engine(EStep, Protocol):
+    """An E-step that also tells its cost, and can be reweighted.
 
     It is prepared once, from a structure and cases. Each factor must be a conditional distribution, or else sum to
     at most 1.
@@ -47,9 +54,6 @@ class Engine(Protocol):
 
     observed: Floats  # [cell]: the counts from cases that observe the factor's whole scope
     most_threads: int  # how many reweighted copies fit in memory at once
-
-    def expect(self, factors: Floats) -> Expectation:
-        """Make one pass over the cases."""
 
     def cost(self) -> Cost:
         """What a pass needs, without making one."""

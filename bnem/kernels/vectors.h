@@ -53,3 +53,19 @@ inline Vector logarithm(Vector x) {
   for (int power = 19; power > 0; power -= 2) series = series * (s * s) + 1.0 / power;
   return e * 0.6931471805599453 + 2 * s * series;
 }
+
+constexpr double LEAST_LOG = -667;  // smaller odds, below 1e-290, count as 0. That keeps clear of underflow.
+
+// exp(x) for x up to 0, as 2^k exp(r) with a short r. It is 0 below LEAST_LOG, and for NaN.
+template <int N> VectorOf<N> exponential(VectorOf<N> x) {
+  using Bits = uint64_t __attribute__((ext_vector_type(N)));
+  constexpr double LOG2_E = 0x1.71547652b82fep0, LOG_2_HIGH = 0x1.62e42fefp-1, LOG_2_LOW = 0x1.473de6af278edp-34;
+  constexpr double ROUNDER = 0x1.8p52;  // adding it leaves the nearest integer in the lowest bits
+  constexpr double FACTORIALS[] = {6227020800, 479001600, 39916800, 3628800, 362880, 40320, 5040,
+                                   720,        120,       24,       6,       2,      1,     1};
+  VectorOf<N> shifted = x * LOG2_E + ROUNDER, k = shifted - ROUNDER, r = x - k * LOG_2_HIGH - k * LOG_2_LOW;
+  VectorOf<N> series = 0;
+  for (double factorial : FACTORIALS) series = series * r + 1 / factorial;
+  Bits scaled = __builtin_bit_cast(Bits, series) + (__builtin_bit_cast(Bits, shifted) << 52);
+  return x > LEAST_LOG ? __builtin_bit_cast(VectorOf<N>, scaled) : 0;
+}

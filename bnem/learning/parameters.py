@@ -20,7 +20,7 @@ from bnem.families.base import Family, FamilyParameters, Prior, Suspicion, Unit,
 from bnem.families.covariate import Covariate
 from bnem.families.gaussian import INTERCEPT, LEAST_VARIANCE, VARIANCE, WEIGHTS
 from bnem.families.table import TableParameters
-from bnem.inference.engine import Engine, Expectation
+from bnem.inference.engine import EStep, Expectation
 from bnem.inference.mixed.gaussian import TOO_FAR, Standardiser, too_narrow
 from bnem.learning.acceleration import Slope
 from bnem.learning.em import EmProblem, Estimate
@@ -113,7 +113,7 @@ class NetworkParameters:
 class NetworkProblem(EmProblem[Floats]):
     """The steps of EM for a network. Its sufficient statistics are the expected counts of the factors' cells."""
 
-    def __init__(self, parameters: NetworkParameters, engine: Engine, least_gain: float | None = None) -> None:
+    def __init__(self, parameters: NetworkParameters, engine: EStep, least_gain: float | None = None) -> None:
         """A tiny probability whose growth could gain `least_gain` keeps EM going. With None, none does."""
         self.parameters = parameters
         self.shares = parameters.shares
