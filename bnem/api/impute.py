@@ -1,51 +1,159 @@
 """impute: the input's rows with their blanks filled in."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from bnem.api.calls import ModelLike, data_items, frame_of, open_model, takes, warn
 from bnem.api.refusals import require_served
+from bnem.data.applicability import not_applicable
+from bnem.data.loading import Loaded, load_here
 from bnem.data.sources.arguments import readable
 from bnem.data.sources.opening import replayable
-from bnem.errors import BnemError
+from bnem.display.filling import filling_summary
+from bnem.errors import BnemError, Notice
 from bnem.filling.draws import draw_models, may_refit
 from bnem.filling.imputer import Imputer
-from bnem.inference.readers import reader_for
+from bnem.formats.files import format_of
+from bnem.inference.readers import RowReader, reader_for
 from bnem.learning.overrides import with_latent
+from bnem.learning.record import SAMPLING_DESIGN, is_fitted_on
 from bnem.model.base import Model
-from bnem.options import ImputeJob
+from bnem.model.network import BayesianNetwork
+from bnem.model.record import has_learned_edges
+from bnem.options import ImputeJob, InitJob, Policy
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bnem.filling.table.filler import TableFiller
+    from bnem.filling.table.filling import Filling
+
 
 @takes(ImputeJob)
-def impute(model: ModelLike, data: object, **options: object) -> "pd.DataFrame":
-    """A DataFrame of the rows with their blanks filled in. With `draws`, each row comes that many times."""
+def impute(model: ModelLike | object = None, data: object = None, **options: object) -> "pd.DataFrame":
+    """A DataFrame of the rows with their blanks filled in. With `draws`, each row comes that many times.
+
+    Call it as `impute(data)` or as `impute(model, data)`. With no model the blanks are filled from the table itself,
+    and the result's `attrs["summary"]` has the text on each column's cells and error that the command prints.
+    """
     job = ImputeJob.of(options)
-    subject, notices = open_model(model)
+    if data is None:
+        model, data = None, _data_alone(model)
+    subject, notices = (None, []) if model is None else open_model(cast(ModelLike, model))
     data = readable(data)
     with ExitStack() as stack:
-        imputer = run_impute(subject, data_items(data), job, stack)
-        frame = frame_of(imputer.rows(), data)
-    warn(job.policy.judge([*notices, *imputer.notices]))
+        filler = run_impute(subject, data_items(data), job, stack)
+        frame = frame_of(filler.rows(), data)
+    warn(job.policy.judge([*notices, *filler.notices]))
+    if subject is None:
+        frame.attrs["summary"] = "\n".join(filling_summary(filler))
     return frame
 
 
-def run_impute(model: Model, data: Sequence[object], job: ImputeJob, stack: ExitStack) -> Imputer:
+def _data_alone(argument: object) -> object:
+    if argument is None or isinstance(argument, Model | Mapping):
+        raise BnemError("impute needs `data`, the rows to fill: call impute(data), or impute(model, data).")
+    return argument
+
+
+def run_impute(
+    model: Model | None, data: Sequence[object], job: ImputeJob, stack: ExitStack
+) -> "Imputer | TableFiller":
     """What fills the rows in as they are asked for. The files stay open as long as `stack`."""
+    if model is None:
+        data = replayable(data, stack)
+        return table_filler(learn_table(data, job), data, job, stack)
     _check_against_model(model, job)
+    if _draws_without_edges(model, job):
+        data = replayable(data, stack)
+        if table := _table_of(model, data, job):
+            return table_filler(table, data, job, stack)
     if may_refit(model, job):
         data = replayable(data, stack)
     model = with_latent(model, job.latent)
-    reader = reader_for(model, data, job.reading, job.machine.resources, stack, hidden=job.target)
+    reading = replace(job.reading, absent_is_blank=bool(job.target))
+    reader = reader_for(model, data, reading, job.machine.resources, stack, hidden=job.target)
     drawing = draw_models(model, data, job)
     job.policy.judge(notice for notice in drawing.notices if notice.stops)  # before the work of filling
     return Imputer(reader, job, drawing)
 
 
+class Table(NamedTuple):
+    """What has been learned from a table in order to fill it."""
+
+    filling: "Filling"
+    left_out: dict[str, str]  # by column: why it is not filled
+    notices: list[Notice]
+
+
+def learn_table(data: Sequence[object], job: ImputeJob) -> Table:
+    """Choose the columns of some data that can be read many times, and learn to fill them."""
+    from bnem.api.init import chosen_columns
+
+    _check_without_model(data, job)
+    policy = Policy(allow=("count-column",))  # each row is filled by itself, however many cases it stands for
+    choice, data = chosen_columns(data, InitJob(policy, only=job.only, exclude=job.exclude, reading=job.reading))
+    empty = {column.name: "no values" for column in choice.roles if not column.counts}
+    variables = {name: variable for name, variable in choice.model().variables.items() if name not in empty}
+    loaded = load_here(BayesianNetwork(variables=variables), data, job.reading, job.machine.resources)
+    categories = {column.name for column in choice.roles if column.levels}
+    notices = [*choice.notices, *loaded.notices]
+    return Table(_filling(loaded, categories, notices, job), empty | choice.left_out, notices)
+
+
+def _filling(loaded: Loaded, categories: set[str], notices: list[Notice], job: ImputeJob) -> "Filling":
+    from bnem.filling.table.filling import Filling
+
+    job.policy.judge(notice for notice in notices if notice.stops)  # before the work of fitting
+    assert loaded.data.local is not None
+    groups = [] if "not-applicable" in job.policy.allow else not_applicable(loaded.model, loaded.data.local)
+    return Filling(loaded.model, loaded.data, categories, groups, job.seed)
+
+
+def table_filler(table: Table, data: Sequence[object], job: ImputeJob, stack: ExitStack) -> "TableFiller":
+    """What fills the rows of some data that has the table's columns."""
+    from bnem.filling.table.filler import TableFiller
+
+    reader = RowReader(table.filling.model, data, job.reading, job.machine.resources, stack, hidden=())
+    return TableFiller(reader, job, *table)
+
+
+def _draws_without_edges(model: Model, job: ImputeJob) -> bool:
+    """Whether to draw as if there were no model. Draws from learned edges would shrink each link that they lack."""
+    if not job.draws or job.known_tables or "learned-edges" in job.policy.allow or not has_learned_edges(model.fit):
+        return False
+    has_design = any((model.fit or {}).get("options", {}).get(name) for name in SAMPLING_DESIGN)
+    knows_more = any(own.latent or own.blank_risk or own.fixed for own in model.variables.values())
+    return not (has_design or knows_more or job.target or job.latent)
+
+
+def _table_of(model: Model, data: Sequence[object], job: ImputeJob) -> Table | None:
+    """The table of a model's variables, if the data is what it was fitted on, and has no cell that is partly known."""
+    loaded = load_here(model, data, job.reading, job.machine.resources)
+    summary, cases = loaded.data.summary, loaded.data.local
+    if not is_fitted_on(model, summary) or not summary.seen.all() or cases is None or cases.subsets:
+        return None
+    return Table(_filling(loaded, set(), [], job), {}, [])
+
+
+def _check_without_model(data: Sequence[object], job: ImputeJob) -> None:
+    for item in data:
+        if isinstance(item, str | os.PathLike) and format_of(os.fspath(item)) not in (None, "csv"):
+            raise BnemError("this has the suffix of a model. After it, name the DATA to fill.", os.fspath(item))
+    if job.target:
+        raise BnemError("--target predicts a column from a model. Make one with `bnem learn --target`, and pass it.")
+    needing = {"--latent": job.latent, "--ahead": job.ahead, "--known-tables": job.known_tables}
+    for flag in filter(needing.get, needing):
+        raise BnemError(f"{flag} needs a model, and only data was given. Name the model first, or leave {flag} out.")
+
+
 def _check_against_model(model: Model, job: ImputeJob) -> None:
+    if job.only or job.exclude:
+        flag = "--only" if job.only else "--exclude"
+        raise BnemError(f"{flag} chooses columns where there is no model. This model names its own, so leave it out.")
     if job.ahead:
         require_served(model, "--ahead")
     for name in job.target:

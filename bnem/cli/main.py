@@ -359,25 +359,29 @@ def query(session: "Session", job: options.QueryJob, path: str) -> None:
     session.finish()
 
 
-@command(options.ImputeJob, "Fill in the blanks.", [MODEL, DATA], ROW_FORMATS, writing=["raw"])
-def impute(session: "Session", job: options.ImputeJob, path: str, data: Paths) -> None:
+_MODEL_AND_DATA = click.Argument(["data"], type=FILE, nargs=-1, required=True, metavar="[MODEL] DATA...")
+
+
+@command(options.ImputeJob, "Fill in the blanks.", [_MODEL_AND_DATA], ROW_FORMATS, writing=["raw"])
+def impute(session: "Session", job: options.ImputeJob, paths: Paths) -> None:
     """Write DATA as CSV with its blanks filled in.
 
-    Blanks get the jointly most probable states, and numbers their mean.
+    With no MODEL they are filled from the table itself, and the summary gives each column's error. With one, blanks
+    get the jointly most probable states, and numbers their mean.
 
     \b
-    Example:
+    Examples:
+      bnem impute visits.csv -o filled.csv
       bnem impute fitted.yaml visits.csv -o filled.csv
     """
     from bnem.api.impute import run_impute
-    from bnem.display.summaries import reading_summary
+    from bnem.data.streams import is_data_file
+    from bnem.display.filling import filling_summary
 
-    imputer = run_impute(session.load(path), data, job, session)
-    session.write_rows(imputer.rows(), imputer)
-    summary = [reading_summary(imputer.reader.tally)]
-    if imputer.drawing.origin:
-        summary.append(f"The draws take their numbers from {imputer.drawing.origin}.")
-    session.finish(*summary)
+    has_model = len(paths) > 1 and not is_data_file(paths[0])
+    filler = run_impute(session.load(paths[0]) if has_model else None, paths[has_model:], job, session)
+    session.write_rows(filler.rows(), filler)
+    session.finish(*filling_summary(filler))
 
 
 @command(options.SampleJob, "Simulate rows.", [MODEL], ROW_FORMATS, writing=["raw"])

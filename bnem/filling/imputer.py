@@ -1,6 +1,7 @@
 """The input's rows with their blanks filled in: by the likeliest values, or by draws for multiple imputation."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -38,29 +39,18 @@ class Completion(NamedTuple):
     undecided: Ints  # [variable, row]: as in `Doubts`. It has no variables if nothing about the model is in doubt.
 
 
-class Imputer:
+class RowFiller(ABC):
     """Completes the cases as they are read, and lays them out in the input's columns."""
 
-    def __init__(self, reader: RowReader, job: ImputeJob, drawing: DrawModels) -> None:
-        model, memory = reader.model, reader.resources.memory
+    def __init__(self, reader: RowReader, job: ImputeJob) -> None:
+        model = reader.model
         self.reader = reader
         self.job = job
-        self.drawing = drawing
-        self._posterior = posterior_for(model, memory)
-        self._draw_posteriors = [
-            self._posterior if own is model else posterior_for(own, memory) for own in drawing.models
-        ]
         self._repeats = job.draws or 1  # of each row
         self._variables = model.declared
         self._discrete = [variable.name for variable in model.declared if not variable.continuous]
         self._continuous = [variable.name for variable in model.declared if variable.continuous]
-        self._modelled_continuous = [name for name in self._continuous if not model.variables[name].covariate]
-        self._judge = Judge(self._posterior, job.policy.allow)
-        self._left_blank: Counter[tuple[int, str]] = Counter()  # by the judge's cause and the variable
         self._spellings = {name: Spelling(model.variables[name]) for name in self._discrete}
-        recorded = [] if "out-of-range" in job.policy.allow else (model.fit or {}).get("ranges", [])
-        ranges = {own["variable"]: own for own in recorded}
-        self._limits = {name: Limits(name, ranges.get(name)) for name in self._continuous}
 
         self._columns = columns = reader.output_header()
         self._column_of = dict(columns.of_variable)
@@ -77,15 +67,17 @@ class Imputer:
         return RowStream(self._columns.names, self._blocks())
 
     @property
+    @abstractmethod
     def notices(self) -> list[Notice]:
         """The warnings, which are complete after the last row."""
-        notices = [*self.reader.notices, *self.drawing.notices]
-        notices += [notice for limits in self._limits.values() for notice in limits.notices()]
-        for (cause, name), cells in sorted(self._left_blank.items()):
-            why = self._judge.causes[cause - 1]
-            message = f"{name} is left blank in {counted(cells, 'row')}, where the answer rests on {why.message}."
-            notices.append(replace(why, message=message, variable=name))
-        return notices + [own.notice() for own in self._judge.unchecked]
+
+    @abstractmethod
+    def _complete(self, evidence: Evidence, first_row: int) -> Answers:
+        """The `Completion` of a batch. Several threads may ask at once."""
+
+    @abstractmethod
+    def _variable_fills(self, completion: Completion, rows: OutputRows) -> Iterator[tuple[str, Fill]]:
+        """Each variable's new cells. It is asked in the rows' order."""
 
     def _blocks(self) -> Iterator[Amended]:
         cells_per_row = len(self._columns.names) * (_CELLS_PER_PROBABILITY if self.job.probabilities else 1)
@@ -97,6 +89,73 @@ class Imputer:
                 if self._column_of[name] in amended.kept:
                     spelling.observe(amended.kept[self._column_of[name]])
             yield amended._replace(fills=self._fills(rows))
+
+    def _fills(self, rows: OutputRows) -> dict[int, Fill]:
+        """The new cells, by column. Each row of the input comes once for each draw."""
+        completion = Completion(*rows.answers)
+        repeated = functools.partial(np.repeat, repeats=self._repeats)
+        fills = {self._column_of[name]: fill for name, fill in self._variable_fills(completion, rows)}
+        for column, figures in zip(self._uncertainty_columns, completion.uncertainty):
+            fills[column] = Fill(repeated(figures))
+        if self._draw_column is not None:
+            fills[self._draw_column] = Fill(np.tile(np.arange(1, self._repeats + 1), len(rows.answered)))
+        if not rows.answered.all():
+            answered = repeated(rows.answered)
+            fills = {
+                at: Fill(new, answered if where is None else where & answered) for at, (new, where) in fills.items()
+            }
+        if rows.ahead.any():
+            fills |= self._forecast_fills(rows)
+        return fills
+
+    def _state_cells(self, variable: Variable, states: Ints) -> NewCells:
+        if self.job.labels:
+            return TextColumn(list(variable.states), states.ravel())
+        return self._spellings[variable.name].cells(states.ravel())
+
+    def _forecast_fills(self, rows: OutputRows) -> dict[int, Fill]:
+        """A future step is a copy of its sequence's last row. It keeps the id, and loses what the model cannot tell."""
+        keys, columns = self.reader.keys, self._columns
+        assert keys is not None
+        ahead = np.repeat(rows.ahead, self._repeats)
+        future = ahead > 0
+        of_variables = set(columns.of_variable.values())
+        blank = TextColumn([""], np.zeros(len(future), np.int8))
+        fills = {at: Fill(blank, future) for at in range(columns.input_width) if at not in of_variables}
+        if keys.time is not None:
+            times = continuous_cells(self.reader.row_model, rows.rows.block)[keys.time][rows.span]
+            times = np.where(future, np.repeat(times, self._repeats), 1)  # other rows keep theirs, which may be blank
+            fills[columns.of_variable[keys.time]] = Fill(later_times(times.astype(np.int64), ahead, keys), future)
+        return fills
+
+
+class Imputer(RowFiller):
+    """Fills rows from a model's posterior."""
+
+    def __init__(self, reader: RowReader, job: ImputeJob, drawing: DrawModels) -> None:
+        model, memory = reader.model, reader.resources.memory
+        super().__init__(reader, job)
+        self.drawing = drawing
+        self._posterior = posterior_for(model, memory)
+        self._draw_posteriors = [
+            self._posterior if own is model else posterior_for(own, memory) for own in drawing.models
+        ]
+        self._modelled_continuous = [name for name in self._continuous if not model.variables[name].covariate]
+        self._judge = Judge(self._posterior, job.policy.allow)
+        self._left_blank: Counter[tuple[int, str]] = Counter()  # by the judge's cause and the variable
+        recorded = [] if "out-of-range" in job.policy.allow else (model.fit or {}).get("ranges", [])
+        ranges = {own["variable"]: own for own in recorded}
+        self._limits = {name: Limits(name, ranges.get(name)) for name in self._continuous}
+
+    @property
+    def notices(self) -> list[Notice]:
+        notices = [*self.reader.notices, *self.drawing.notices]
+        notices += [notice for limits in self._limits.values() for notice in limits.notices()]
+        for (cause, name), cells in sorted(self._left_blank.items()):
+            why = self._judge.causes[cause - 1]
+            message = f"{name} is left blank in {counted(cells, 'row')}, where the answer rests on {why.message}."
+            notices.append(replace(why, message=message, variable=name))
+        return notices + [own.notice() for own in self._judge.unchecked]
 
     def _complete(self, evidence: Evidence, first_row: int) -> Answers:
         model, size = self.reader.model, evidence.block.size
@@ -155,35 +214,17 @@ class Imputer:
         found |= {name: np.sqrt(own.variance) for name, own in moments.items()}
         return np.vstack([found[variable.name] for variable in modelled])
 
-    def _fills(self, rows: OutputRows) -> dict[int, Fill]:
-        """The new cells, by column. Each row of the input comes once for each draw."""
-        completion = Completion(*rows.answers)
-        repeated = functools.partial(np.repeat, repeats=self._repeats)
+    def _variable_fills(self, completion: Completion, rows: OutputRows) -> Iterator[tuple[str, Fill]]:
         cells = dict(zip(self._discrete, completion.states)) | dict(zip(self._continuous, completion.values))
-        fills = {}
         for at, (variable, hidden) in enumerate(zip(self._variables, completion.hidden)):
-            name, column = variable.name, self._column_of[variable.name]
+            name = variable.name
             decided = self._decided(name, completion.undecided[at : at + 1], rows.answered)
             if variable.continuous:
                 own = self._limits[name].applied(cells[name], ~hidden & rows.answered, hidden & decided & rows.answered)
                 new: NewCells = own.ravel()
-            elif self.job.labels:
-                new = TextColumn(list(variable.states), cells[name].ravel())
             else:
-                new = self._spellings[name].cells(cells[name].ravel())
-            fills[column] = self._fill(variable, new, hidden, decided, rows)
-        for column, figures in zip(self._uncertainty_columns, completion.uncertainty):
-            fills[column] = Fill(repeated(figures))
-        if self._draw_column is not None:
-            fills[self._draw_column] = Fill(np.tile(np.arange(1, self._repeats + 1), len(rows.answered)))
-        if not rows.answered.all():
-            answered = repeated(rows.answered)
-            fills = {
-                at: Fill(new, answered if where is None else where & answered) for at, (new, where) in fills.items()
-            }
-        if rows.ahead.any():
-            fills |= self._forecast_fills(rows)
-        return fills
+                new = self._state_cells(variable, cells[name])
+            yield name, self._fill(variable, new, hidden, decided, rows)
 
     def _fill(self, variable: Variable, new: NewCells, hidden: Bools, decided: Bools, rows: OutputRows) -> Fill:
         """A variable's new cells, with the rows that take them."""
@@ -204,21 +245,6 @@ class Imputer:
         for cause, cells in zip(*np.unique(causes[(causes > 0) & answered], return_counts=True)):
             self._left_blank[int(cause), name] += int(cells)
         return ~causes.any(axis=0)
-
-    def _forecast_fills(self, rows: OutputRows) -> dict[int, Fill]:
-        """A future step is a copy of its sequence's last row. It keeps the id, and loses what the model cannot tell."""
-        keys, columns = self.reader.keys, self._columns
-        assert keys is not None
-        ahead = np.repeat(rows.ahead, self._repeats)
-        future = ahead > 0
-        of_variables = set(columns.of_variable.values())
-        blank = TextColumn([""], np.zeros(len(future), np.int8))
-        fills = {at: Fill(blank, future) for at in range(columns.input_width) if at not in of_variables}
-        if keys.time is not None:
-            times = continuous_cells(self.reader.row_model, rows.rows.block)[keys.time][rows.span]
-            times = np.where(future, np.repeat(times, self._repeats), 1)  # other rows keep theirs, which may be blank
-            fills[columns.of_variable[keys.time]] = Fill(later_times(times.astype(np.int64), ahead, keys), future)
-        return fills
 
 
 def _with_first_rows(batches: Iterator[Evidence]) -> Iterator[tuple[Evidence, int]]:

@@ -6,3 +6,7 @@ if find_spec("sklearn") is None:
     raise ModuleNotFoundError(
         "bnem.sklearn needs scikit-learn. Install it with `pip install scikit-learn`.", name="sklearn"
     )
+
+from bnem.sklearn.imputer import Imputer
+
+__all__ = ["Imputer"]

@@ -1,0 +1,238 @@
+"""All that is learned from a table in order to fill it: a value for each blank, or draws, and the errors to expect."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bnem.arrays import Bools, Floats
+from bnem.data.applicability import NotApplicable
+from bnem.data.cases import BLANK, Block
+from bnem.data.checks import is_padded_code
+from bnem.data.dataset import Dataset
+from bnem.filling.table.blend import Blend
+from bnem.filling.table.coding import MEAN, VARIANCE, Coding, Numbers, States
+from bnem.filling.table.exact import Exact
+from bnem.filling.table.matching import Draw
+from bnem.inference.posterior import CELLS_AT_ONCE, cells_by_name
+from bnem.model.base import Model
+from bnem.progress import announce
+from bnem.text import numeral
+from bnem.threads import ordered_map
+from bnem.variable import Variable
+
+_SAMPLE_CELLS = 1_000_000
+_LEAST_SAMPLE_ROWS = 2000
+_ROWS_OF_A_RARE_COLUMN = 200  # that the sample should have
+_MOST_REFITS = 100  # further draws use them again, which loses nothing that could be measured
+_MOST_NUMBERED_STATES = 24  # more than this are codes
+_PLAUSIBLE = 0.1  # of the likeliest state's probability
+_TILTS = 6  # Newton steps
+
+
+class HeldOut(NamedTuple):
+    """The error on a column's cells that were held out, and that of its mean or its commonest state."""
+
+    error: float  # NaN if no cell could be held out
+    of_guess: float
+    is_share: bool  # of the cells that were wrong. Otherwise it is a root mean square.
+
+
+class Filling:
+    """Fills the blanks of cases that are like those of a data set. Their cells are laid out as in coding.py."""
+
+    def __init__(
+        self, model: Model, data: Dataset, categories: Collection[str], groups: Sequence[NotApplicable], seed: int
+    ) -> None:
+        """Only the model's variables count. The states of `categories` have no order, even if they are numbers."""
+        self.model, self.groups, self.seed = model, groups, seed
+        self.resources = data.resources
+        random = np.random.default_rng(seed)
+        self._numbers = {  # by discrete variable whose states are numbers
+            name: numbers
+            for name, variable in model.variables.items()
+            if name not in categories and (numbers := _numbers_of(variable))
+        }
+        sample = self.cells(_sample(data, random))
+        self.columns = [self._column(variable, own) for variable, own in zip(model.variables.values(), sample)]
+        self.exact = Exact(self.columns, sample)
+        self.sample = sample
+        self.blend = Blend(Coding(self.columns), sample, random, data.resources)
+
+    def _column(self, variable: Variable, cells: Floats) -> States | Numbers:
+        if variable.continuous or variable.name in self._numbers:
+            return Numbers(variable.name, cells, self._numbers.get(variable.name, ()))
+        return States(variable.name, cells, len(variable.states))
+
+    def cells(self, block: Block) -> Floats:
+        """The cells of some cases."""
+        cells = np.empty(block.values.shape)
+        for own, (name, found) in zip(cells, cells_by_name(self.model, block).items()):
+            states = self.model.variables[name].states
+            own[:] = np.append(self._numbers.get(name, range(len(states))), np.nan)[found] if states else found
+        return cells
+
+    def states(self, column: int, cells: Floats) -> Floats:
+        """The states of some cells of a discrete column, or BLANK."""
+        own = self.columns[column]
+        bins = own.bins(cells)
+        return np.append(own.state_of_bin, BLANK)[bins] if isinstance(own, Numbers) else bins
+
+    def likeliest(self, cells: Floats, uncertainty: bool = False) -> tuple[Floats, Floats]:
+        """The cells with a value in each blank that applies.
+
+        With `uncertainty`, also [figure, row]: for each column in turn, its states' probabilities or its SD.
+        """
+        at_once = max(1, CELLS_AT_ONCE // len(self.blend.coding.margin))
+        parts = [self._likeliest(cells[:, at : at + at_once], uncertainty) for at in range(0, len(cells.T), at_once)]
+        filled, figures = map(np.hstack, zip(*parts))
+        return filled, figures
+
+    def _likeliest(self, cells: Floats, uncertainty: bool) -> tuple[Floats, Floats]:
+        known = self._deduced(cells)
+        prediction = self.blend.predict(known)
+        filled = known.copy()
+        for column, at, own in zip(self.columns, self.blend.coding.figures, filled):
+            blank = np.flatnonzero(np.isnan(own))
+            own[blank], prediction[at, blank] = _decided(column, prediction[at, blank])
+        filled = self._applicable(cells, self.exact.reconciled(known, filled))
+        figures = list(self._uncertainty(known, filled, prediction)) if uncertainty else [filled[:0]]
+        return filled, np.vstack(figures)
+
+    def _uncertainty(self, known: Floats, filled: Floats, prediction: Floats) -> Iterator[Floats]:
+        for at, (column, figures) in enumerate(zip(self.columns, self.blend.coding.figures)):
+            if isinstance(column, Numbers) and not column.states:
+                estimated, certain = column.scale * np.sqrt(prediction[figures][[VARIANCE]].clip(0)), 0
+            else:
+                estimated = prediction[figures][-column.states :]
+                if isinstance(column, Numbers):
+                    estimated = estimated[column.state_of_bin.argsort()]
+                certain = self.states(at, known[at]) == np.arange(column.states)[:, None]
+            yield np.where(np.isnan(filled[at]), np.nan, np.where(np.isnan(known[at]), estimated, certain))
+
+    def refits(self, draws: int) -> list[Draw]:
+        """What the draws take in turn."""
+        count, kind = min(draws, _MOST_REFITS), self.blend.kind_for_draws()
+
+        def refit(turn: int) -> Draw:
+            return Draw(self.blend, self.sample, kind, np.random.default_rng([self.seed, 1, turn]))
+
+        refits = []
+        for own in ordered_map(refit, range(count), self.resources.block_threads):
+            refits.append(own)
+            announce("fitting", f"draw {len(refits):,} of {count:,}")
+        return refits
+
+    def drawn(self, cells: Floats, refits: Sequence[Draw], draws: int, first_row: int) -> Floats:
+        """[column, row, draw]: the cells with each blank that applies drawn."""
+        known = self._deduced(cells)
+        scores = self.blend.coding.coded(known).scores
+        drawn = np.empty((*cells.shape, draws))
+        for turn, refit in enumerate(refits):
+            own = drawn[:, :, turn :: len(refits)]
+            rows = np.arange(len(scores)).repeat(own.shape[2])
+            filled = refit.filled(known[:, rows], scores[rows], np.random.default_rng([self.seed, 2, turn, first_row]))
+            own[:] = self._applicable(cells[:, rows], self.exact.reconciled(known[:, rows], filled)).reshape(own.shape)
+        return drawn
+
+    def _deduced(self, cells: Floats) -> Floats:
+        """The cells with what follows from them. A row that has a pregnancy is in no group that never has one."""
+        cells = cells.copy()
+        ruled_out: dict[int, Bools] = {}  # by column, [state, row]
+        for group in self.groups:
+            by, states = self.model.position[group.by], self.model.variables[group.by].states
+            own = ruled_out.setdefault(by, np.zeros((len(states), cells.shape[1]), bool))
+            own[states.index(group.state)] |= ~np.isnan(cells[self.model.position[group.variable]])
+        for by, own in ruled_out.items():
+            settled = np.isnan(cells[by]) & (own.sum(axis=0) == len(own) - 1)
+            cells[by, settled] = np.take(
+                self._numbers.get(self.columns[by].name, range(len(own))), own.argmin(0)[settled]
+            )
+        return self.exact.deduced(cells)
+
+    def _applicable(self, cells: Floats, filled: Floats) -> Floats:
+        """The filled cells, less those that do not apply to the group that their row is in, or was put in."""
+        for group in self.groups:
+            at, by = self.model.position[group.variable], self.model.position[group.by]
+            holds = self.states(by, filled[by]) == self.model.variables[group.by].states.index(group.state)
+            filled[at, holds] = cells[at, holds]
+        return filled
+
+    def held_out(self) -> dict[str, HeldOut]:
+        """By column: how well its observed cells were filled when they were hidden."""
+        blend = self.blend
+        cells = blend.trial.cells
+        deduced = np.full(cells.shape, np.nan)
+        if self.exact.copies or self.exact.totals or self.groups:
+            for rows, hidden, (columns, copies) in blend.trial.copies(slice(None), CELLS_AT_ONCE // len(cells)):
+                deduced[columns, rows[copies]] = self._deduced(np.where(hidden, np.nan, cells[:, rows]))[
+                    columns, copies
+                ]
+        prediction = blend.blended(blend.of_kinds)
+        errors = {}
+        for column, at, own, known in zip(self.columns, blend.coding.figures, cells, deduced):
+            seen = ~np.isnan(own)
+            filled = np.where(np.isnan(known[seen]), _decided(column, prediction[at, seen])[0], known[seen])
+            errors[column.name] = _held_out(column, own[seen], filled)
+        return errors
+
+
+def _numbers_of(variable: Variable) -> tuple[float, ...]:
+    """The numbers that a variable's states are, if they are a few different ones, and no codes such as 007."""
+    texts = [None if is_padded_code(state) else numeral(state) for state in variable.states]
+    numbers = tuple(float(text) for text in texts if text is not None)
+    return numbers if 1 < len(set(numbers)) == len(texts) <= _MOST_NUMBERED_STATES and not variable.bins else ()
+
+
+def _sample(data: Dataset, random: np.random.Generator) -> Block:
+    """A bounded sample of the cases, in random order. Rows that have a rare column are likelier to be in it."""
+    assert data.local is not None
+    size, observed = data.summary.size, data.summary.size - data.summary.blanks
+    chance = max(_SAMPLE_CELLS // len(observed), _LEAST_SAMPLE_ROWS) / size
+    chances = np.maximum(chance, _ROWS_OF_A_RARE_COLUMN / observed)  # [column]: of a row that has it
+    parts = [own.select(random.random(own.size) < (chances[:, None] * ~own.blank).max(axis=0)) for own in data.local]
+    sample = Block.joined(parts)
+    return sample.select(random.permutation(sample.size))
+
+
+def _decided(column: States | Numbers, figures: Floats) -> tuple[Floats, Floats]:
+    """The cells that a column's predictions lead to, and its figures as a distribution that agrees with them.
+
+    A number gets its mean. Where the numbers are states it gets the nearest one that is plausible in its row, since a
+    code between two likely ones may mean something else altogether.
+    """
+    if column.states:
+        probabilities = figures[-column.states :]
+        probabilities[:] = np.maximum(probabilities, 1e-3 * column.margin[:, None])
+        probabilities /= probabilities.sum(axis=0)
+    if isinstance(column, States):
+        return probabilities.argmax(axis=0), figures
+    if not column.states:
+        return column.possible(column.centre + column.scale * figures[MEAN]), figures
+    values = column.standard(column.values)[:, None]
+    probabilities[:] = _tilted(probabilities, values, figures[MEAN])
+    plausible = probabilities >= _PLAUSIBLE * probabilities.max(axis=0, initial=0)
+    return column.values[np.where(plausible, np.abs(values - figures[MEAN]), np.inf).argmin(axis=0)], figures
+
+
+def _tilted(probabilities: Floats, values: Floats, means: Floats) -> Floats:
+    """The nearest distributions [value, row] with about these means. Only the trees predict single values."""
+    longest = 2 / np.diff(values, axis=0).max()
+    for _ in range(_TILTS):
+        gaps = values - (values * probabilities).sum(axis=0)
+        variances = (gaps**2 * probabilities).sum(axis=0) + 1e-12
+        step = ((means - values[0] + gaps[0]) / variances).clip(-longest, longest)
+        probabilities = probabilities * np.exp(step * gaps)
+        probabilities /= probabilities.sum(axis=0)
+    return probabilities
+
+
+def _held_out(column: States | Numbers, truth: Floats, filled: Floats) -> HeldOut:
+    is_share = isinstance(column, States) or column.states == 2
+    if len(truth) < 2:
+        return HeldOut(np.nan, np.nan, is_share)
+    if isinstance(column, Numbers) and not is_share:
+        gaps = (column.standard(filled) - column.standard(truth), column.standard(truth))
+        error, of_mean = (column.scale * float(np.sqrt(np.square(own).mean())) for own in gaps)
+        return HeldOut(error, of_mean, is_share)
+    return HeldOut(float(np.mean(filled != truth)), float(np.mean(column.bins(truth) != column.margin.argmax())), True)

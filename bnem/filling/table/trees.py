@@ -1,0 +1,149 @@
+"""Hidden trees for a table: each column is the child of a latent variable of its own, and those form a tree."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bnem.arrays import Floats, Ints, starts_of
+from bnem.families.base import Prior
+from bnem.families.table import Table
+from bnem.filling.table.coding import MEAN, VARIANCE, Coded, Coding, Column, Numbers
+from bnem.inference.hidden_tree import STATES, HiddenTree, HiddenTreeEngine
+from bnem.learning.em import Estimate, Limits, run_em
+from bnem.learning.parameters import NetworkParameters, NetworkProblem
+from bnem.model.network import BayesianNetwork
+from bnem.variable import Variable
+
+_STEPS = Limits(gain=0, max_iter=12, plain=True)  # more gain nothing once several trees are averaged
+_PRIOR_WEIGHT = 0.3  # cases in each row of a table
+_SMOOTHING = 0.15  # the share of a bin's count that goes to each neighbour
+_FEWEST_BINS_TO_SMOOTH = 13
+_STAYING = 0.25  # at the start, how much likelier a latent variable is to take its parent's state
+_MARGIN_AT_START = 0.3  # cases, beside the one row that a latent state starts from
+
+# The edges are chosen from coarser bins, and fewer rows. A wider table gets a tree for each run of columns.
+_COARSE_NUMBERS, _COARSE_STATES = 8, 16
+_MOST_ROWS = 5000
+_MOST_COLUMNS = 200
+
+
+class FittedTree(NamedTuple):
+    """A hidden tree, and what each of its latent states predicts."""
+
+    tree: HiddenTree
+    figures: Floats  # [figure, latent state]
+
+
+def predict_by_trees(trees: Sequence[FittedTree], coding: Coding, rows: Coded) -> Floats:
+    """The mean of the trees' predictions."""
+    sums = np.zeros((len(coding.margin), rows.bins.shape[1]))
+    for tree, figures in trees:
+        tree.add_means(rows.bins, coding.figures_at, figures, sums)
+    sums /= len(trees)
+    sums[coding.means_at + VARIANCE] -= sums[coding.means_at + MEAN] ** 2
+    return sums
+
+
+def fit_tree(coding: Coding, bins: Ints, random: np.random.Generator) -> FittedTree:
+    """Choose a tree at random among the likely ones, and fit it to some rows' bins."""
+    columns = coding.columns
+    parents: list[int | None] = []
+    for first in range(0, len(columns), _MOST_COLUMNS):
+        run = slice(first, first + _MOST_COLUMNS)
+        information = _mutual_information(columns[run], bins[run, :_MOST_ROWS], random)
+        parents += [None if parent is None else first + parent for parent in _spanning_tree(information)]
+    network = hidden_tree(columns, parents)
+    engine = HiddenTreeEngine(network, bins)
+    problem = _SmoothedProblem(NetworkParameters(network, Prior()), engine, columns)
+    start = problem.start(columns, parents, bins[:, random.integers(bins.shape[1], size=STATES)])
+    tree = engine.tree(run_em(problem, start, _STEPS).final.theta)
+    emissions = np.split(tree.emissions, tree.emissions_at[1:-1])
+    return FittedTree(tree, np.vstack([column.figures(own) for column, own in zip(columns, emissions)]))
+
+
+def hidden_tree(columns: Sequence[Column], parents: Sequence[int | None]) -> BayesianNetwork:
+    """The network: the columns' bins, and then their latent variables. Its tables are the prior."""
+
+    def variable(name: str, states: int, parent: int | None, latent: bool) -> Variable:
+        given = () if parent is None else (f"latent{parent}",)
+        return Variable(name, tuple(map(str, range(states))), given, latent, prior_weight=_PRIOR_WEIGHT)
+
+    variables = [variable(f"column{at}", len(own.margin), at, latent=False) for at, own in enumerate(columns)]
+    variables += [variable(f"latent{at}", STATES, parent, latent=True) for at, parent in enumerate(parents)]
+    margins = [column.margin for column in columns] + [np.full(STATES, 1 / STATES)] * len(columns)
+    tables = {own.name: Table.of(np.tile(p, (STATES if own.parents else 1, 1))) for own, p in zip(variables, margins)}
+    return BayesianNetwork(variables={own.name: own for own in variables}, families=tables)
+
+
+class _SmoothedProblem(NetworkProblem):
+    """EM in which a number's bins share their counts with their neighbours before each M-step."""
+
+    def __init__(self, parameters: NetworkParameters, engine: HiddenTreeEngine, columns: Sequence[Column]) -> None:
+        super().__init__(parameters, engine)
+        rates = []
+        for column in columns:
+            smooth = isinstance(column, Numbers) and len(column.margin) >= _FEWEST_BINS_TO_SMOOTH
+            rates += [np.append(np.full(len(column.edges), _SMOOTHING * smooth), 0)] * STATES
+        self._rates = np.concatenate(rates)  # [cell of the columns' tables]: of its exchange with the next
+
+    def m_step(self, estimate: Estimate[Floats]) -> Floats:
+        return super().m_step(estimate._replace(statistics=self._smoothed(estimate.statistics)))
+
+    def _smoothed(self, counts: Floats) -> Floats:
+        size, counts = len(self._rates), counts.copy()
+        flows = self._rates * np.diff(counts[: size + 1])
+        counts[:size] += flows
+        counts[1 : size + 1] -= flows
+        return counts
+
+    def start(self, columns: Sequence[Column], parents: Sequence[int | None], seeds: Ints) -> Floats:
+        """A theta in which each latent state is near one of some rows, whose bins are [column, latent state]."""
+        counts = [(own[:, None] == np.arange(len(column.margin))).ravel() for column, own in zip(columns, seeds)]
+        staying = _STAYING * np.eye(STATES) + (1 - _STAYING) / STATES
+        counts += [np.ones(STATES) if parent is None else staying.ravel() for parent in parents]
+        near_seeds = self._smoothed(self._smoothed(np.concatenate(counts)))
+        return self.parameters.tables.rows.normalised(near_seeds + _MARGIN_AT_START * self.parameters.tables.default)
+
+
+def _mutual_information(columns: Sequence[Column], bins: Ints, random: np.random.Generator) -> Floats:
+    """[column, column], on rows with random weights, less what chance would give."""
+    coarse = [_coarse_bins(column) for column in columns]
+    sizes = np.array([own.max() + 1 for own in coarse])
+    at = starts_of(sizes)
+    roots = np.sqrt(random.exponential(size=bins.shape[1]))
+    indicators = np.zeros((at[-1] + 1, len(roots)), np.float32)  # the last row takes the blanks
+    for first, own, of_rows in zip(at, coarse, bins):
+        indicators[np.append(first + own, -1)[of_rows], np.arange(len(roots))] = roots
+    joint = indicators[:-1] @ indicators[:-1].T
+
+    def summed(counts: Floats, axis: int) -> Floats:
+        return np.add.reduceat(counts, at[:-1], axis)
+
+    def n_log_n(counts: Floats) -> Floats:
+        return counts * np.log(np.maximum(counts, np.float32(1e-30)))
+
+    margins = summed(joint, 1)  # [bin, the other column]: from the rows that observe both
+    cases, of_margins = summed(margins, 0), summed(n_log_n(margins), 0)
+    gain = summed(summed(n_log_n(joint), 1), 0) - of_margins - of_margins.T + n_log_n(cases)
+    return (gain - np.outer(sizes - 1, sizes - 1) / 2) / np.maximum(cases, 1)
+
+
+def _coarse_bins(column: Column) -> Ints:
+    """[bin]: neighbouring numbers are merged, or else the rarest states."""
+    size = len(column.margin)
+    if isinstance(column, Numbers):
+        return np.arange(size) * min(size, _COARSE_NUMBERS) // size
+    return np.minimum(np.argsort(np.argsort(-column.margin, kind="stable")), _COARSE_STATES - 1)
+
+
+def _spanning_tree(weights: Floats) -> list[int | None]:
+    """Each node's parent in the tree of greatest weight, by Prim's method. The root is the first."""
+    outside = np.arange(len(weights)) > 0
+    parents, best = np.zeros(len(weights), int), weights[0].copy()
+    while outside.any():
+        node = np.where(outside, best, -np.inf).argmax()
+        outside[node] = False
+        better = outside & (weights[node] > best)
+        parents[better], best[better] = node, weights[node, better]
+    return [None, *parents[1:].tolist()]
