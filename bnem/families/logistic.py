@@ -12,6 +12,8 @@ from bnem.families.base import Orders, Summary, Term
 from bnem.families.regression import Design, StateRegression, against_first
 from bnem.fields import Ends, Fields
 
+_CELLS_AT_ONCE = 100_000
+
 
 @dataclass(frozen=True, eq=False)
 class Logistic(StateRegression):
@@ -39,15 +41,22 @@ class Logistic(StateRegression):
         x = np.vstack([np.ones(len(cases)), inputs])
         surprise = (states == np.arange(1, others + 1)[:, None]) - p
         gradient = (surprise * cases) @ x.T
-        information = np.empty((others, len(x), others, len(x)))
+        information = np.zeros((others, len(x), others, len(x)))
+        at_once = max(_CELLS_AT_ONCE // gradient.size, len(x))
+        for start in range(0, len(cases) * (others > 1), at_once):  # every pair of states in one product
+            part = slice(start, start + at_once)
+            spread = (p[:, None, part] * x[:, part]).reshape(gradient.size, -1)
+            information -= ((spread * cases[part]) @ spread.T).reshape(information.shape)
         for a in range(others):
-            for b in range(a + 1):
-                curvature = cases * p[a] * ((a == b) - p[b])
-                information[a, :, b, :] = information[b, :, a, :] = (x * curvature) @ x.T
+            information[a, :, a, :] = (x * (cases * p[a] * (1 - p[a]))) @ x.T
         by_state = np.arange(gradient.size).reshape(gradient.shape)
         intercepts_first = np.concatenate([by_state[:, 0], by_state[:, 1:].ravel()])
         square = information.reshape(gradient.size, gradient.size)
         return gradient.ravel()[intercepts_first], square[np.ix_(intercepts_first, intercepts_first)]
+
+    @property
+    def has_edge_score(self) -> bool:
+        return True
 
     def terms(self) -> list[Term]:
         states, inputs = self.node.states[1:], Design(self.node).inputs

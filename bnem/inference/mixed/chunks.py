@@ -19,8 +19,8 @@ from bnem.inference.compiled.plan import wide_cases
 from bnem.inference.compiled.programs import TooWide
 from bnem.inference.compiled.sweeps import expect_pieces
 from bnem.inference.mixed.gaussian import TOO_FAR, Standardiser, require_finite, too_narrow
-from bnem.inference.mixed.groups import Stratum, Unknowns, density_groups
-from bnem.inference.mixed.integrals import MAX_DIMENSIONS, Integral, sufficient_statistics
+from bnem.inference.mixed.groups import Settled, Stratum, Unknowns, density_groups
+from bnem.inference.mixed.integrals import MAX_DIMENSIONS, Integral, SettledResponse, sufficient_statistics
 from bnem.inference.structure import Structure
 from bnem.limits import MAX_TABLE_VARIABLES
 from bnem.model.network import BayesianNetwork
@@ -35,6 +35,7 @@ class Chunk(NamedTuple):
     codes: Ints  # [variable, case], as the compiled engine sees them
     origins: Ints  # [case]
     strata: list[Stratum]
+    settled: list[Settled]
     planned: PlannedBlock
     log_jacobian: Floats  # [case]
     interface_first: Ints  # [case + 1]: the range of its cells in the interface's factor; [0] if there is none
@@ -44,13 +45,14 @@ class Chunk(NamedTuple):
         """The memory that the arrays take."""
         batch, which, cases = self.planned
         arrays = (self.codes, self.origins, which, cases, self.log_jacobian, self.interface_first)
-        return sum(array.nbytes for array in arrays) + batch.nbytes + sum(own.nbytes for own in self.strata)
+        return sum(own.nbytes for own in (*arrays, batch, *self.strata, *self.settled))
 
 
 class Evaluated(NamedTuple):
     """A chunk's factors under one set of parameters."""
 
     integrals: list[Integral]  # by stratum
+    settled: list[SettledResponse]
     spans: list[slice]  # by stratum: its completions in the next two arrays
     values: Floats  # all that the compiled engine multiplies. Each case's own factors are scaled to peak at 1.
     logs: Floats
@@ -185,12 +187,15 @@ class Lowering:
         located = locate(self.graph, codes)
         values = self.standardiser.standardised(block)
         strata: list[Stratum] = []
-        next_cell = int(self.graph.mask_at[-1])
+        settled: list[Settled] = []
+        first_cell = next_cell = int(self.graph.mask_at[-1])
         for index, group in enumerate(self.groups):
             unknowns = Unknowns(group, block.values, relevant)
             factor = len(self.structure.scopes) + index
             located.hidden[factor] = unknowns.hidden.sum(axis=0)
-            for stratum in unknowns.strata(index, values):
+            own = list(unknowns.strata(index, values, moved_only=True))
+            settled += unknowns.settled(own, values, next_cell - first_cell)
+            for stratum in own:
                 located.offsets[factor, stratum.cases] = next_cell + stratum.completions.first[:-1]
                 next_cell += len(stratum.completions.states)
                 strata.append(stratum)
@@ -199,7 +204,8 @@ class Lowering:
             located.hidden[-1] = (codes[self.interface] < 0).sum(axis=0)
             located.offsets[-1] = next_cell + interface_first[:-1]
         planned = plan_block(self.graph, self.lineage, codes, located, block.origins, self.sources, memory)
-        return Chunk(codes, block.origins, strata, planned, self.standardiser.log_jacobian(block), interface_first)
+        log_jacobian = self.standardiser.log_jacobian(block)
+        return Chunk(codes, block.origins, strata, settled, planned, log_jacobian, interface_first)
 
     def observed(self, codes: Ints, weights: Floats) -> Floats:
         """The counts of the shared factors, from the cases that observe their whole scope."""
@@ -208,11 +214,14 @@ class Lowering:
         return count_observed(Located(offsets[:shared], hidden[:shared]), weights, self.structure.cells)
 
     @np.errstate(all="ignore")  # what overflows gives a case the probability 0
-    def evaluate(self, chunk: Chunk, factors: Floats) -> Evaluated:
-        """The chunk's factors, given the cells of the shared ones and then the parameters of the other variables."""
+    def evaluate(self, chunk: Chunk, factors: Floats, rough: bool = False) -> Evaluated:
+        """The chunk's factors, given the cells of the shared ones and then the parameters of the other variables.
+
+        With `rough`, integrals have only about three digits.
+        """
         shared, parameters = factors[: self.structure.cells], factors[self.structure.cells :]
         log_parameters = np.log(np.abs(parameters))  # only the variances' are used
-        integrals = [Integral(self.groups[own.group], own, parameters, log_parameters) for own in chunk.strata]
+        integrals = [Integral(self.groups[own.group], own, parameters, log_parameters, rough) for own in chunk.strata]
         shared_values, shared_logs = with_masks(shared, self.graph, self.subsets)
         bounds = len(shared_values) + starts_of([len(integral.logs) for integral in integrals])
         spans = [slice(low, high) for low, high in pairwise(bounds)]
@@ -221,10 +230,15 @@ class Lowering:
         values[interface], logs[interface] = 1, 0
         values[: bounds[0]], logs[: bounds[0]] = shared_values, shared_logs
         log_scale = chunk.log_jacobian.copy()
-        for stratum, integral, span in zip(chunk.strata, integrals, spans):
-            log_scale[stratum.cases] += scale_to_peaks(integral.logs, stratum.completions.first, logs[span])
+        for integral, span in zip(integrals, spans):
+            logs[span] = integral.logs
+        settled = [SettledResponse(own, parameters) for own in chunk.settled]
+        for response in settled:
+            response.add_logs(logs[bounds[0] :])
+        for stratum, span in zip(chunk.strata, spans):
+            log_scale[stratum.cases] += scale_to_peaks(logs[span], stratum.completions.first, logs[span])
             np.exp(logs[span], out=values[span])
-        return Evaluated(integrals, spans, values, logs, log_scale, interface)
+        return Evaluated(integrals, settled, spans, values, logs, log_scale, interface)
 
     def require_resolved(self, chunk: Chunk, evaluated: Evaluated) -> None:
         """Refuse the first case whose density overflows, or else the first whose answer rounding would decide."""
@@ -257,6 +271,8 @@ class Lowering:
         cells = self.structure.cells
         weights = (posterior[span] for span in evaluated.spans)
         statistics = sufficient_statistics(evaluated.integrals, weights, self.counts_size - cells)
+        for response in evaluated.settled:
+            response.add_statistics(posterior[evaluated.spans[0].start :], statistics)
         return np.concatenate([posterior[:cells], statistics])
 
     def moments(self, chunk: Chunk, evaluated: Evaluated, posterior: Floats) -> tuple[Floats, Floats]:

@@ -55,6 +55,7 @@ class MixedEngine:
         self.weights = cases.weights()
         self.chunks: SpillFile[_Placed] = SpillFile(resources.memory // 4)
         self.work = float(self.cells)
+        self.rough = False  # see `Lowering.evaluate`
         self.scratch_bytes = 0
         self.observed = np.zeros(self.size)
         self._plan(cases, resources, prune=bool(structure.parents_first))
@@ -126,7 +127,7 @@ class MixedEngine:
 
     @np.errstate(all="ignore")  # parameters that overflow are rejected for their likelihood
     def _expect(self, chunk: Chunk, factors: Floats, weights: Floats) -> Expectation:
-        evaluated = self.lowering.evaluate(chunk, factors)
+        evaluated = self.lowering.evaluate(chunk, factors, self.rough)
         of_pieces, posterior = self.lowering.sweep(chunk, evaluated, weights)
         log_likelihood = of_pieces + float(np.einsum("c,c->", weights, np.where(weights > 0, evaluated.log_scale, 0)))
         if not math.isfinite(log_likelihood):

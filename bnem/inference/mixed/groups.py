@@ -190,6 +190,24 @@ class Stratum(NamedTuple):
         return self.cases.nbytes + self.completions.nbytes
 
 
+class Settled(NamedTuple):
+    """A response in the cases that observe its continuous parents, where it needs no integral.
+
+    It has a row for each joint state of what a case hides of its own family, which many completions may share.
+    """
+
+    response: Response
+    parents: list[Floats | Ints]  # [parent][row]
+    states: Ints  # [row]
+    completions: Ints  # the ones that it bears on, among all of the chunk's
+    rows: Ints  # [one of those]
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the arrays take."""
+        return sum(array.nbytes for array in (*self.parents, self.states, self.completions, self.rows))
+
+
 class Unknowns:
     """What each case leaves to be summed over and integrated out in one group."""
 
@@ -206,6 +224,9 @@ class Unknowns:
         self.hidden = (self.codes < 0) & relevant[group.discrete] & self.present  # [discrete variable, case]
         self.completions = np.prod(np.where(self.hidden, group.sizes[:, None], 1), axis=0, dtype=float) * self.present
         self.blanks = self.integrated.sum(axis=0)
+        self.moved = np.zeros(self.responding.shape, bool)  # [response, case]: it responds to a blank continuous parent
+        for moved, response, responding in zip(self.moved, group.responses, self.responding):
+            moved[:] = self.integrated[response.continuous_parents].any(axis=0) & responding
         self.dimensions = self._dimensions()
 
     def _dimensions(self) -> Ints:
@@ -226,12 +247,16 @@ class Unknowns:
         links = self.blanks * np.minimum(self.group.most_links, self.blanks // 2)
         return self.completions * (nodes + self.blanks + (links + len(self.group.discrete)) / 4)
 
-    def strata(self, index: int, values: Floats) -> Iterator[Stratum]:
-        """The cases that need this group, number `index`. `values` is [continuous variable of the model, case]."""
+    def strata(self, index: int, values: Floats, moved_only: bool = False) -> Iterator[Stratum]:
+        """The cases that need this group, number `index`. `values` is [continuous variable of the model, case].
+
+        With `moved_only`, they leave out the responses that are `settled`.
+        """
+        responding = self.moved if moved_only else self.responding
         present = np.flatnonzero(self.present)
         if not len(present):
             return
-        keys = np.vstack([self.blanks, self.dimensions, self.responding])[:, present]
+        keys = np.vstack([self.blanks, self.dimensions, responding])[:, present]
         if (keys[1:] == keys[1:, :1]).all():  # as when there are no responses. This spares a sort.
             kind_of = keys[0]
         else:
@@ -240,9 +265,35 @@ class Unknowns:
         roles, values = np.ascontiguousarray(roles.T), np.ascontiguousarray(values[self.group.rows].T)
         for kind in np.flatnonzero(np.bincount(kind_of)):
             cases = present[kind_of == kind]
-            responses = tuple(np.flatnonzero(self.responding[:, cases[0]]).tolist())
+            responses = tuple(np.flatnonzero(responding[:, cases[0]]).tolist())
             completions = self._completions(cases, values.take(cases, axis=0), roles.take(cases, axis=0))
             yield Stratum(index, cases.astype(np.int32), completions, responses, int(self.dimensions[cases[0]]))
+
+    def settled(self, strata: Sequence[Stratum], values: Floats, start: int) -> Iterator[Settled]:
+        """Each response where it needs no integral. The completions of the `strata` are numbered from `start`."""
+        if not (self.responding & ~self.moved).any():
+            return
+        group = self.group
+        cases = np.concatenate([stratum.cases for stratum in strata])
+        counts = self.completions[cases].astype(np.int64)
+        case_of, first = np.repeat(cases, counts), np.repeat(starts_of(counts)[:-1], counts)  # [completion]
+        states = np.concatenate([stratum.completions.states for stratum in strata])
+        for response, own in zip(group.responses, self.responding & ~self.moved):
+            chosen = np.flatnonzero(own[case_of])
+            if not len(chosen):
+                continue
+            parents = list(zip(response.parents, response.design.parents))
+            rank = np.zeros(len(chosen), np.int64)  # within its case
+            for member in (response.member, *(at for at, parent in parents if not parent.continuous)):
+                hidden = self.hidden[member, case_of[chosen]]
+                rank = np.where(hidden, rank * group.sizes[member] + states[chosen, member], rank)
+            _, examples, rows = np.unique(first[chosen] + rank, return_index=True, return_inverse=True)
+            examples = chosen[examples]
+            columns = [
+                values[group.rows[at], case_of[examples]] if parent.continuous else states[examples, at]
+                for at, parent in parents
+            ]
+            yield Settled(response, columns, states[examples, response.member], start + chosen, rows)
 
     def _completions(self, cases: Ints, values: Floats, roles: Ints) -> Completions:
         counts = self.completions[cases].astype(np.int64)

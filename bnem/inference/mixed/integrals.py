@@ -17,11 +17,12 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
 from bnem.inference.mixed.gaussian import NormalPosterior
-from bnem.inference.mixed.groups import DensityGroup, Response, Stratum
+from bnem.inference.mixed.groups import DensityGroup, Response, Settled, Stratum
 
 # By number of dimensions: minus the logarithm of the error that is aimed at, and the most nodes on either side of 0.
 _EXPONENTS = {1: 28, 2: 21, 3: 16, 4: 12}
 _MOST_STEPS = {1: 1000, 2: 80, 3: 20, 4: 10}
+_ROUGH_EXPONENT = 6  # enough to compare networks
 _LONGEST_TAIL = 3.0  # how far past the usual radius the lattice follows an unlikely state
 _INPUTS_AT_ONCE = 400_000  # the cells of one response's inputs, over completions and nodes
 
@@ -31,12 +32,12 @@ MAX_DIMENSIONS = max(_EXPONENTS)
 class Lattice:
     """The nodes of the quadrature: evenly spaced points within a ball."""
 
-    def __init__(self, dimensions: int, slope: float) -> None:
+    def __init__(self, dimensions: int, slope: float, rough: bool = False) -> None:
         self.step = 0.0
         self.points: Floats = np.zeros((1, 0))  # [node, dimension]
         if not dimensions:
             return
-        exponent = _EXPONENTS[dimensions]
+        exponent = _ROUGH_EXPONENT if rough else _EXPONENTS[dimensions]
         slope = slope if math.isfinite(slope) else 0.0  # such parameters are rejected for their likelihood
         radius = math.sqrt(2 * exponent) + (min(slope, _LONGEST_TAIL) if dimensions == 1 else 0)
         fine_enough = 1 / math.hypot(math.sqrt(exponent / 2) / math.pi, slope * exponent / (2 * math.pi**2))
@@ -60,7 +61,9 @@ class AtNodes(NamedTuple):
 class Integral:
     """One stratum under one set of parameters: the density of each completion, and the posterior of its blanks."""
 
-    def __init__(self, group: DensityGroup, stratum: Stratum, parameters: Floats, log_parameters: Floats) -> None:
+    def __init__(
+        self, group: DensityGroup, stratum: Stratum, parameters: Floats, log_parameters: Floats, rough: bool = False
+    ) -> None:
         self.group = group
         self.stratum = stratum
         self.cases = stratum.completions
@@ -74,11 +77,11 @@ class Integral:
         if self.responses:
             self._case_of = self.cases.case_of
             if stratum.dimensions:
-                self._place_lattice()
+                self._place_lattice(rough)
             for nodes in self._at_nodes():
                 self.logs[nodes.part] += nodes.log_probability
 
-    def _place_lattice(self) -> None:
+    def _place_lattice(self, rough: bool) -> None:
         """Lay the lattice in the directions that the responses' linear predictors see."""
         slopes = []  # of each predictor, on each of the group's continuous variables
         for response, family in zip(self.responses, self.families):
@@ -93,7 +96,7 @@ class Integral:
             steepest *= 2  # two states' predictors may pull in opposite ways
         self.basis = _spanning_basis(loadings, self.stratum.dimensions)
         self.directions = self.normal.deviations(self.basis)
-        self.lattice = Lattice(self.stratum.dimensions, steepest)
+        self.lattice = Lattice(self.stratum.dimensions, steepest, rough)
 
     def _at_nodes(self, shifts: Floats | None = None) -> Iterator[AtNodes]:
         """A few completions at a time. `shifts`, as [completion, dimension], move each one's lattice."""
@@ -217,6 +220,29 @@ class Integral:
                 moves = nodes.points[np.arange(len(chosen)), chosen] - np.einsum("cdb,cb->cd", basis, noises[part])
                 noises[part] += np.einsum("cd,cdb->cb", moves, basis)
         return self.normal.means + self.normal.deviations(noises[:, None, :])[:, 0]
+
+
+class SettledResponse:
+    """A response that needs no integral, under one set of parameters."""
+
+    def __init__(self, settled: Settled, parameters: Floats) -> None:
+        self.settled = settled
+        self.family = settled.response.family.with_parameters(parameters[settled.response.spans.parameters])
+
+    def _inputs(self) -> Floats:
+        return self.settled.response.design.matrix(self.settled.parents, len(self.settled.states))
+
+    def add_logs(self, logs: Floats) -> None:
+        """Add the log-probability of its state to those of a chunk's completions."""
+        states = self.settled.states
+        own = self.family.log_probabilities(self._inputs())[states, np.arange(len(states))]
+        logs[self.settled.completions] += own[self.settled.rows]
+
+    def add_statistics(self, weights: Floats, statistics: Floats) -> None:
+        """Add to its sufficient statistics, given the posterior weights of a chunk's completions."""
+        settled = self.settled
+        cases = np.bincount(settled.rows, weights[settled.completions])
+        statistics[settled.response.spans.statistics] += self.family.statistics(self._inputs(), settled.states, cases)
 
 
 def sufficient_statistics(integrals: Sequence[Integral], weights: Iterable[Floats], size: int) -> Floats:
