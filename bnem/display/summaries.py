@@ -9,7 +9,7 @@ from bnem.display.grids import grids
 from bnem.display.terminal import Screen
 from bnem.errors import counted, listing
 from bnem.model.base import Model
-from bnem.model.record import RecordedEdge, SweepRow
+from bnem.model.record import RecordedEdge, SweepRow, recorded_target
 
 if TYPE_CHECKING:  # `show` prints tables too, and need not load the learners
     from bnem.learning.whole_fit import Fitted, Learned
@@ -74,22 +74,26 @@ def fit_summary(fitted: "Fitted") -> list[str]:
 def edges_summary(learned: "Learned") -> list[str]:
     """The lines that sum up a search: the strongest edges, and what was left out."""
     edges = learned.fitted.record["edges"]
-    lines = [_finding(learned), *_edge_lines(edges[:_MOST_EDGES_SHOWN])]
-    if len(edges) > _MOST_EDGES_SHOWN:
-        lines.append(f"  ... and {len(edges) - _MOST_EDGES_SHOWN:,} more, under `fit.edges` in the model.")
+    if target := recorded_target(learned.fitted.record):
+        others = counted(len(learned.fitted.model.variables) - 2, "other variable")  # one is the latent profile
+        lines = [f"Made the network to predict {target} from {others}. To test it, run `bnem score --target --folds`."]
+    else:
+        lines = [_finding(learned), *_edge_lines(edges[:_MOST_EDGES_SHOWN])]
+        if len(edges) > _MOST_EDGES_SHOWN:
+            lines.append(f"  ... and {len(edges) - _MOST_EDGES_SHOWN:,} more, under `fit.edges` in the model.")
     if learned.left_out:
-        lines.append(
-            f"Columns left out: {listing(learned.left_out, 8)}. `bnem init` says why, and --numeric takes numbers."
-        )
+        lines.append(f"Columns left out: {listing(learned.left_out, 8)}. `bnem init` says why, and --only takes them.")
     if learned.unsearched:
         lines.append(
             f"No parents were sought for {listing(learned.unsearched, 5)}: "
-            "only a plain table or gaussian, with no numbers to keep, can gain them."
+            "only a table, logistic or gaussian, with no numbers to keep, can gain them."
         )
     if learned.searched < learned.fitted.record["cases"] - 1:
+        sample = f"a sample of about {learned.searched:,.0f} cases"
         lines.append(
-            f"The search used a sample of about {learned.searched:,.0f} cases, and the fit all. "
-            "To search more, raise --memory."
+            f"It was learned from {sample}."
+            if target
+            else f"The search used {sample}, and the fit all. To search more, raise --memory."
         )
     return lines
 

@@ -98,9 +98,9 @@ class Gaussian(Family):
         """What the rows share, in the words of a model file."""
         return [word for word, chosen in zip(_SHAREABLE, (self.shared_weights, self.shared_variance)) if chosen]
 
-    def least_variance(self, unit: Unit) -> float:
+    def least_variance(self, unit: Unit, log: bool) -> float:
         """The variance of the error of rounding, in standard units. That of a logarithm is taken at the centre."""
-        step = self.resolution / math.exp(unit.centre) if self.node.variable.log else self.resolution
+        step = self.resolution / math.exp(unit.centre) if log else self.resolution
         return (step / unit.scale) ** 2 / 12
 
     def parameters(self) -> Floats:
@@ -213,7 +213,7 @@ class Gaussian(Family):
 
     @property
     def has_edge_score(self) -> bool:
-        return not self.shared
+        return True
 
     def cases_behind(self) -> Floats:
         return np.full(len(self.rows), np.nan) if self.n is None else self.n
@@ -409,7 +409,7 @@ class _Part:
         self.discrete = node.discrete
         self.has_classes = any(parent.latent for parent in self.discrete)
         self.unit = units.get(self.name, Unit())
-        self.least_variance = family.least_variance(self.unit)
+        self.least_variance = family.least_variance(self.unit, node.variable.log)
         self.parent_centres, self.parent_scales = centres_and_scales(units, self.parents)
         self.at = first + self._positions()  # [row, parameter]: where it lies in theta
         self.statistics_span = slice(first_statistic, first_statistic + family.statistics_size)

@@ -1,4 +1,4 @@
-// The search for edges: the sufficient statistics of parent sets, and annealing over orders of the variables.
+// The search for edges: annealing over orders of the variables.
 #include <math.h>
 
 #include "boundary.h"
@@ -7,87 +7,6 @@
 #pragma clang fp contract(off)
 
 namespace {
-
-// Sets cells[case] to the case's joint state of the scope, of which the last variable varies fastest.
-void joint_states(Array<const int16_t, 2> states, Array<const int64_t> sizes, Array<const int64_t> scope,
-                  Array<int32_t> cells) {
-  cells.fill(0);
-  for (Index variable : scope) {
-    Array<const int16_t> own = states[variable];
-    int32_t size = sizes[variable];
-    for (Index i = 0; i < cells.size(); i++) cells[i] = cells[i] * size + own[i];
-  }
-}
-
-// For each variable, the cases in which it is not in state 0, which is its commonest.
-struct SparseStates {
-  Array<const int64_t> sizes;  // [variable]
-  Array<const int64_t> at;     // [variable + 1]: where its entries start
-  Array<const int32_t> cases;  // [entry]
-  Array<const int16_t> states;
-};
-
-// A table, and the cell of it that each case falls in.
-struct Table {
-  Array<const int32_t> cells;
-  Array<const double> weights;
-  Index child_states;
-  Array<double> counts;  // [cell], at 0 on entry
-};
-
-// Σ n(x, u) log n(x, u) − Σ n(u) log n(u), for a child x and its parents u.
-double greatest_log_likelihood(Array<const double> counts, Index child_states) {
-  constexpr double ROUNDING = 1e-9;  // of a count that is found by subtraction
-  double log_likelihood = 0;
-  for (Index first = 0; first < counts.size(); first += child_states) {
-    double row = 0;
-    for (double count : counts.slice(first, first + child_states))
-      if (count > ROUNDING) {
-        row += count;
-        log_likelihood += count * log(count);
-      }
-    if (row > 0) log_likelihood -= row * log(row);
-  }
-  return log_likelihood;
-}
-
-// Splits a table's counts by the state of one more parent, as [state, cell]. State 0 has whatever the others leave.
-void split_counts(Table table, SparseStates sparse, Index parent, Array<double, 2> split) {
-  split.flat().fill(0);
-  for (Index entry = sparse.at[parent], end = sparse.at[parent + 1]; entry < end; entry++) {
-    Index i = sparse.cases[entry];
-    split[sparse.states[entry], table.cells[i]] += table.weights[i];
-  }
-  for (Index cell = 0; cell < table.counts.size(); cell++) {
-    split[0, cell] = table.counts[cell];
-    for (Index state = 1; state < split.size(); state++) split[0, cell] -= split[state, cell];
-  }
-}
-
-// Returns a table's greatest log-likelihood, and writes the same with each of the `extras` as one more parent.
-double table_log_likelihoods(Table table, SparseStates sparse, Array<const int64_t> extras, Array<double> room,
-                             Array<double> with_extra) {
-  for (Index i = 0; i < table.cells.size(); i++) table.counts[table.cells[i]] += table.weights[i];
-  for (Index at = 0; at < extras.size(); at++) {
-    Array<double, 2> split = room.as_matrix(sparse.sizes[extras[at]], table.counts.size());
-    split_counts(table, sparse, extras[at], split);
-    with_extra[at] = greatest_log_likelihood(split.flat(), table.child_states);
-  }
-  return greatest_log_likelihood(table.counts, table.child_states);
-}
-
-// Adds weight × x xᵀ to products[cell] for each case, where x is values[case].
-void add_cross_products(Array<const int32_t> cells, Array<const double> weights, Array<const double, 2> values,
-                        Array<double, 3> products) {
-  for (Index i = 0; i < cells.size(); i++) {
-    Array<const double> x = values[i];
-    Array<double, 2> own = products[cells[i]];
-    for (Index row = 0; row < x.size(); row++) {
-      double weighted = weights[i] * x[row];
-      for (Index column = 0; column < x.size(); column++) own[row, column] += weighted * x[column];
-    }
-  }
-}
 
 constexpr Index NO_SET = -1;
 
@@ -224,7 +143,4 @@ double anneal(ParentSets sets, Walk walk, Moves moves, Array<int64_t> best) {
 
 }  // namespace
 
-KERNEL(joint_states)
-KERNEL(table_log_likelihoods)
-KERNEL(add_cross_products)
 KERNEL(anneal)

@@ -3,7 +3,8 @@
 A search works on all the cases if they are few, and otherwise on ever larger random samples.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import Block, SpillFile, distinct_cases
 from bnem.data.dataset import Dataset, LocalParts, summarise
+from bnem.families.base import Unit
 from bnem.inference.dispatch import evidence_in, posterior_for
 from bnem.inference.posterior import Evidence
 from bnem.model.network import BayesianNetwork
@@ -25,6 +27,8 @@ _BLOCK_SIZE = 10_000  # cases that a thread completes at once
 _BYTES_PER_STATE = 45  # that completing and counting take for a cell, with their share of the rest of the job
 _BYTES_PER_VALUE = 100  # more, for a cell of a continuous variable
 _BYTES_PER_CASE = 200
+MOST_INPUT_STATES = 100  # of a logistic variable's parent
+_RAREST = 1e-6  # a share of the cases
 
 
 def case_bytes(network: BayesianNetwork) -> int:
@@ -84,21 +88,31 @@ class SparseStates(NamedTuple):
     states: Ints  # [entry]
 
 
+class Inputs(NamedTuple):
+    """Each continuous variable's standardised values, and each state's indicator, as (x − its share) / √(its share)."""
+
+    values: Floats  # [input, case], in single precision
+    owners: Ints  # [input]: its variable
+    products: Floats  # [input, input]: the means over the cases
+
+
 @dataclass(frozen=True)
 class CountableCases:
     """Cases with no blanks, laid out for counting. Their weights add up to that of the cases that they complete."""
 
     states: Ints  # [variable, case], renumbered so that 0 is the commonest; 0 for a continuous variable
     sizes: Ints  # [variable]: its number of states; 1 for a continuous variable
-    sparse: SparseStates
     weights: Floats  # [case]
     continuous: Ints  # the continuous variables
-    values: Floats  # [continuous variable, case], in standard units, and logarithms where the model has them
-    measured: Bools  # [continuous variable, case]: the value was observed, and not drawn
+    values: Floats  # [continuous variable, case], in the user's units
+    observed: Bools  # [variable, case]: the cell was not drawn. Without continuous variables all count as observed.
+    _standardised: dict[tuple[int, bool], tuple[Floats, Unit]] = field(default_factory=dict)
+    _matrices: dict[frozenset[int], Floats] = field(default_factory=dict)
+    _inputs: dict[frozenset[int], Inputs] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, network: BayesianNetwork, block: Block, measured: Bools) -> "CountableCases":
-        """The cases of a block that has no blanks. `measured` tells the values that were observed from those drawn."""
+    def of(cls, network: BayesianNetwork, block: Block, observed: Bools | None = None) -> "CountableCases":
+        """The cases of a block that has no blanks. `observed` tells the cells that were from those that were drawn."""
         sizes = np.array([size or 1 for size in network.shape(network.variables)])
         continuous = np.array([network.position[name] for name in network.continuous], int)
         states = block.values.copy()
@@ -106,19 +120,87 @@ class CountableCases:
         for own, size in zip(states, sizes):
             commonest_first = np.argsort(-np.bincount(own, minlength=size), kind="stable")
             own[:] = np.argsort(commonest_first)[own]
-        unusual = [np.flatnonzero(own).astype(np.int32) for own in states]
-        sparse = SparseStates(
-            sizes=sizes,
+        if observed is None:
+            observed = np.broadcast_to(True, states.shape)
+        return cls(states, sizes, block.weights, continuous, block.continuous, observed)
+
+    def select(self, chosen: Bools) -> "CountableCases":
+        """Some of the cases."""
+        states, values, observed = (own.compress(chosen, axis=1) for own in (self.states, self.values, self.observed))
+        return CountableCases(states, self.sizes, self.weights[chosen], self.continuous, values, observed)
+
+    @cached_property
+    def sparse(self) -> SparseStates:
+        """The states as the kernels take those of an extra parent."""
+        unusual = [np.flatnonzero(own).astype(np.int32) for own in self.states]
+        return SparseStates(
+            sizes=self.sizes,
             at=starts_of([len(cases) for cases in unusual]),
             cases=np.concatenate(unusual),
-            states=np.concatenate([own[cases] for own, cases in zip(states, unusual)]),
+            states=np.concatenate([own[cases] for own, cases in zip(self.states, unusual)]),
         )
-        return cls(states, sizes, sparse, block.weights, continuous, _standardised(network, block), measured)
 
     @cached_property
     def total(self) -> float:
         """The weight of all the cases."""
         return float(self.weights.sum())
+
+    @cached_property
+    def column_of(self) -> dict[int, int]:
+        """By continuous variable: its place among them."""
+        return {variable: column for column, variable in enumerate(self.continuous.tolist())}
+
+    @cached_property
+    def is_continuous(self) -> Bools:
+        """[variable]"""
+        return np.isin(np.arange(len(self.sizes)), self.continuous)
+
+    @cached_property
+    def shown(self) -> Ints:
+        """[variable]: how many of its states some case observes. Those of a hidden one all count."""
+        counts = np.array([np.count_nonzero(np.bincount(own[seen])) for own, seen in zip(self.states, self.observed)])
+        return np.where(counts, counts, self.sizes)
+
+    def observing(self, variables: Iterable[int]) -> Floats:
+        """[case]: its weight if it observes all these variables, or else 0."""
+        return self.weights * self.observed[list(variables)].all(axis=0)
+
+    def standardised(self, variable: int, log: bool) -> tuple[Floats, Unit]:
+        """A continuous variable's values, or their logarithms, with mean 0 and variance 1, and the unit of those."""
+        if (variable, log) not in self._standardised:
+            values = self.values[self.column_of[variable]]
+            if log:  # a value that was drawn on the plain scale may have no logarithm
+                values = np.log(np.where(values > 0, values, values[values > 0].min()))
+            centre = values.mean()
+            largest = np.abs(values - centre).max() or 1  # taken out first, so that squares cannot overflow
+            scale = largest * (((values - centre) / largest).std() or 1)
+            self._standardised[variable, log] = (values - centre) / scale, Unit(centre, scale)
+        return self._standardised[variable, log]
+
+    def standardised_matrix(self, logged: frozenset[int]) -> Floats:
+        """[case, continuous variable]: all of them, where those that are `logged` are logarithms."""
+        if logged not in self._matrices:
+            self._matrices[logged] = np.column_stack([self.standardised(at, at in logged)[0] for at in self.column_of])
+        return self._matrices[logged]
+
+    def every_input(self, logged: frozenset[int]) -> Inputs:
+        """What the variables would be as inputs of a regression. Those with too many states are left out."""
+        if logged not in self._inputs:
+            columns, owners = [], []
+            for variable, size in enumerate(self.sizes.tolist()):
+                if variable in self.column_of:
+                    columns.append(self.standardised(variable, variable in logged)[0][None].astype(np.float32))
+                elif size <= MOST_INPUT_STATES:
+                    shares = np.bincount(self.states[variable], self.weights, size)[:, None] / self.total
+                    indicators = (self.states[variable] == np.arange(size)[:, None]) - shares
+                    columns.append((indicators / np.sqrt(np.maximum(shares, _RAREST))).astype(np.float32))
+                else:
+                    continue
+                owners += [variable] * len(columns[-1])
+            inputs = np.concatenate(columns)
+            products = (inputs * (self.weights / self.total).astype(np.float32)) @ inputs.T
+            self._inputs[logged] = Inputs(inputs, np.array(owners), products.astype(float))
+        return self._inputs[logged]
 
     def cells(self, scope: tuple[int, ...]) -> Ints:
         """[case]: its joint state of some variables, of which the last varies fastest."""
@@ -127,36 +209,28 @@ class CountableCases:
         return cells
 
 
-def _standardised(network: BayesianNetwork, block: Block) -> Floats:
-    values = block.continuous.copy()
-    for name, own in zip(network.continuous, values):
-        if network.variables[name].log:
-            own[:] = np.log(own)
-        own -= own.mean()
-        own /= np.abs(own).max() or 1  # first, so that squares cannot overflow
-        own /= own.std() or 1
-    return values
-
-
 def complete(network: BayesianNetwork, data: Dataset, draws: int, random: np.random.Generator) -> CountableCases:
-    """Complete each case `draws` times under a fitted network."""
+    """Complete each case that has a blank `draws` times under a fitted network."""
     assert data.local is not None
     posterior = posterior_for(network, data.resources.memory)
 
-    def completed(job: tuple[Evidence, np.random.Generator]) -> tuple[Block, Bools]:
+    def completed(job: tuple[Evidence, np.random.Generator]) -> list[tuple[Block, Bools]]:
         evidence, own_random = job
-        measured = ~np.isnan(evidence.block.continuous)
-        if (evidence.block.values >= 0).all():
-            return evidence.block, measured
-        drawn = posterior.sample(evidence, draws, own_random, stratified=True)
-        return drawn._replace(weights=drawn.weights / draws), np.repeat(measured, draws, axis=1)
+        observed = evidence.block.values >= 0
+        whole = observed.all(axis=0) if network.continuous else np.full(evidence.block.size, observed.all())
+        parts = [(evidence.block.select(whole), observed[:, whole])]
+        if not whole.all():  # without continuous variables, equal completions are joined below
+            hiding = evidence.with_block(Block.joined([evidence.block.select(~whole)]))  # laid out as engines need
+            drawn = posterior.sample(hiding, draws, own_random, stratified=True)
+            parts.append((drawn._replace(weights=drawn.weights / draws), np.repeat(observed[:, ~whole], draws, axis=1)))
+        return parts
 
     jobs = zip(evidence_in(network, data.local), random.spawn(len(data.local)))
-    parts = list(ordered_map(completed, jobs, data.resources.block_threads))
+    parts = [part for own in ordered_map(completed, jobs, data.resources.block_threads) for part in own]
     block = Block.joined([part for part, _ in parts])
-    measured = np.concatenate([own for _, own in parts], axis=1)
+    observed = np.concatenate([own for _, own in parts], axis=1) if network.continuous else None
     del parts  # so that their memory is free for what follows
     if not network.continuous:
         values, which = distinct_cases(block.values)
         block = Block.unweighted(values)._replace(weights=np.bincount(which, block.weights))
-    return CountableCases.of(network, block, measured)
+    return CountableCases.of(network, block, observed)

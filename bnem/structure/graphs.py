@@ -3,7 +3,7 @@
 Variables are numbered as in the model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -11,10 +11,16 @@ import numpy as np
 
 from bnem.arrays import Bools
 from bnem.errors import BnemError, counted, listing
+from bnem.families.base import Family
+from bnem.families.gaussian import Gaussian
+from bnem.families.logistic import Logistic
+from bnem.families.table import Table
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import undirected_edges
 from bnem.variable import MAX_TABLE_VARIABLES
+
+RIDGE = 0.1  # of a logistic variable that the search makes: a weight's prior has a standard deviation of about 3
 
 ParentSet = tuple[int, ...]  # rising
 Dag = tuple[ParentSet, ...]  # [variable]
@@ -67,30 +73,60 @@ def ancestors(dag: Dag, variable: int) -> set[int]:
     return found
 
 
-def rewired(network: BayesianNetwork, dag: Dag) -> BayesianNetwork:
-    """The network with other edges. A variable whose parents change loses its parameters."""
+def rewired(
+    network: BayesianNetwork,
+    dag: Dag,
+    families: Mapping[str, Family | None] | None = None,
+    logged: Collection[str] | None = None,
+) -> BayesianNetwork:
+    """The network with other edges, and perhaps other `families`, where None is a table, and other `logged` variables.
+
+    A variable loses its parameters if any of that changes their meaning. A table that gains a continuous parent becomes
+    logistic.
+    """
     names = list(network.variables)
-    variables = dict(network.variables)
-    families = dict(network.families)
+    variables, chosen = dict(network.variables), dict(network.families)
+    rescaled = {name for name in network.continuous if logged is not None and variables[name].log != (name in logged)}
     for name, old, new in zip(names, dag_of(network), dag):
-        if old == new:
+        present = network.family(name)
+        family = present if families is None else families[name]
+        if old != new:
+            variables[name] = replace(variables[name], parents=tuple(names[parent] for parent in new))
+        if name in rescaled:
+            variables[name] = replace(variables[name], log=not variables[name].log)
+        if old == new and _form(family) == _form(present) and rescaled.isdisjoint(present.node.scope):
             continue
-        variables[name] = replace(variables[name], parents=tuple(names[parent] for parent in new))
-        if name in network.tables:
-            del families[name]
-        elif name in families:
-            families[name] = families[name].unlearned()
-    return replace(network, variables=variables, families=families, replicates=None)
+        if family is not None and not isinstance(family, Table):
+            chosen[name] = family.unlearned()
+        elif any(variables[parent].continuous for parent in variables[name].parents):
+            chosen[name] = Logistic(ridge=RIDGE)
+        else:
+            chosen.pop(name, None)
+    return replace(network, variables=variables, families=chosen, replicates=None)
+
+
+def _form(family: Family | None) -> list[str]:
+    """What the search may choose of a family."""
+    if isinstance(family, Gaussian):
+        return [family.key, *family.shared]
+    return [Table.key if family is None else family.key]
 
 
 @dataclass(frozen=True)
 class Constraints:
-    """Which edges the search must keep, and which it may add."""
+    """Which edges the search must keep, which it may add, and what else it may choose."""
 
     kept: Dag
     allowed: Bools  # [parent, child]: the search may add this edge
     possible: Bools  # [parent, child]: nothing that the user knows rules it out
     most_parents: int
+    free: frozenset[int]  # the variables whose family it chooses
+    may_be_logged: frozenset[int]
+    apart: Bools  # [variable, variable]: the two may not both be parents of one variable; true of a variable and itself
+
+    def may_join(self, child: int, parents: ParentSet) -> Bools:
+        """[variable]: it may be one more member of a child's parent set."""
+        return self.allowed[:, child] & ~self.apart[list(parents)].any(axis=0) & (len(parents) < self.most_parents)
 
 
 def constraints_of(
@@ -99,6 +135,7 @@ def constraints_of(
     tiers: Sequence[Sequence[str]],
     max_parents: int | None,
     hidden: Sequence[str],
+    may_be_logged: Sequence[str] = (),
 ) -> Constraints:
     """What the flags and the model demand. `hidden` are the variables that no case observes."""
     kept = dag_of(network)
@@ -113,7 +150,22 @@ def constraints_of(
         possible[child, parent] &= (names[parent], names[child]) in guessed
 
     most = MAX_TABLE_VARIABLES - 1
-    return Constraints(kept, allowed, possible, most if max_parents is None else min(max_parents, most))
+    return Constraints(
+        kept,
+        allowed,
+        possible,
+        most_parents=most if max_parents is None else min(max_parents, most),
+        free=frozenset(network.position[name] for name in names if is_plain(network.family(name))),
+        may_be_logged=frozenset(network.position[name] for name in may_be_logged),
+        apart=np.eye(len(names), dtype=bool),
+    )
+
+
+def is_plain(family: Family) -> bool:
+    """Whether it is what a variable gets whose model says no more than that it has states, or is Gaussian."""
+    if isinstance(family, Gaussian):
+        return not family.shared
+    return isinstance(family, Table) and family.node.variable.alpha is None
 
 
 def _possible(network: BayesianNetwork, forbidden: Sequence[tuple[str, str]], tiers: Sequence[Sequence[str]]) -> Bools:
@@ -139,8 +191,9 @@ def _searchable(network: BayesianNetwork, hidden: Sequence[str]) -> Bools:
         searchable[:, position[name]] = False
     for name in hidden:
         searchable[position[name]] = False
-    continuous = np.array([variable.continuous for variable in network.variables.values()])
-    searchable[np.ix_(continuous, ~continuous)] = False
+    for name in network.table_names:
+        if not is_plain(network.family(name)):
+            searchable[[position[parent] for parent in network.continuous], position[name]] = False
     kept = dag_of(network)
     for child, parents in enumerate(kept):
         searchable[list(parents), child] = False

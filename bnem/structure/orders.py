@@ -6,6 +6,7 @@ are found by asking, for many orders, for the best set among the earlier variabl
 """
 
 import graphlib
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,9 +15,8 @@ import numpy as np
 
 from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints, starts_of
-from bnem.structure.completions import CountableCases
 from bnem.structure.graphs import Constraints, Dag, ParentSet, minus, plus
-from bnem.structure.scores import Penalty, Scores, scores_by_variable
+from bnem.structure.scores import Penalty, Scores
 from bnem.threads import ordered_map
 
 NO_PARENT = -1
@@ -48,21 +48,42 @@ class Candidates:
         self.child = child
         self.scores = scores
         self.kept = constraints.kept[child]
-        self.most = constraints.most_parents
+        self.constraints = constraints
         self.extras = np.flatnonzero(constraints.allowed[:, child])
         self.visited: dict[ParentSet, Neighbourhood] = {}
+        self.place = {extra: place for place, extra in enumerate(self.extras.tolist())}
+        self.exact: defaultdict[ParentSet, dict[int, float]] = defaultdict(dict)  # of extensions that were visited
         self.closed = not len(self.extras) or self.visit(self.kept).score == -np.inf
 
     def visit(self, parents: ParentSet) -> Neighbourhood:
-        """Score a parent set and its extensions, unless that has been done."""
+        """Score a parent set and its extensions, unless that has been done. Its score replaces any estimate."""
         if parents not in self.visited:
-            open_to = np.full(len(self.extras), len(parents) < self.most)
-            for parent in parents:
-                open_to &= self.extras != parent
+            open_to = self._open_to(parents)
             extended = np.full(len(self.extras), -np.inf)
-            score, extended[open_to] = self.scores.around(self.child, parents, self.extras[open_to])
+            score, extended[open_to] = self.scores.around(parents, self.extras[open_to])
+            for place, exact in self.exact[parents].items():
+                extended[place] = exact
             self.visited[parents] = Neighbourhood(score, extended)
+            for parent in self.place.keys() & parents:
+                fewer = minus(parents, parent)
+                self.exact[fewer][self.place[parent]] = score
+                if fewer in self.visited:
+                    self.visited[fewer].extended[self.place[parent]] = score
         return self.visited[parents]
+
+    def restrict(self, constraints: Constraints) -> None:
+        """Forget the sets that some tighter constraints rule out."""
+        self.constraints = constraints
+        for parents, near in list(self.visited.items()):
+            if all(self._open_to(minus(parents, own))[self.place[own]] for own in self.place.keys() & parents):
+                near.extended[~self._open_to(parents)] = -np.inf
+            else:
+                del self.visited[parents]
+        self.exact.clear()
+
+    def _open_to(self, parents: ParentSet) -> Bools:
+        """[extra]: it may join the set."""
+        return self.constraints.may_join(self.child, parents)[self.extras]
 
     def grow(self, parents: ParentSet, earlier: Bools) -> ParentSet:
         """Add the best of the `earlier` variables, for as long as one helps."""
@@ -72,7 +93,9 @@ class Candidates:
             best = offered.argmax()
             if not offered[best] > score + _LEAST_GAIN:
                 break
-            parents = plus(parents, int(self.extras[best]))
+            more = plus(parents, int(self.extras[best]))
+            if self.visit(more).score > score + _LEAST_GAIN:
+                parents = more
         return parents
 
     def vary(self, parents: ParentSet, earlier: Bools) -> None:
@@ -144,7 +167,7 @@ class OrderSearch:
 
     def __init__(
         self,
-        completions: CountableCases,
+        scores: Sequence[Scores],
         constraints: Constraints,
         penalty: Penalty,
         threads: int,
@@ -152,9 +175,8 @@ class OrderSearch:
     ) -> None:
         self.threads = threads
         self.expired = expired
-        self.hot = max(_HOT_PER_CASE * completions.total, _WARM_PER_PENALTY * penalty.per_parameter, _COLDEST)
-        self.warm = max(_WARM_PER_PENALTY * penalty.per_parameter, _COLDEST)
-        scores = scores_by_variable(completions, penalty)
+        self.hot = max(_HOT_PER_CASE * penalty.cases, _WARM_PER_PENALTY * penalty.as_in_bic, _COLDEST)
+        self.warm = max(_WARM_PER_PENALTY * penalty.as_in_bic, _COLDEST)
         self.count = len(scores)
         self.candidates = list(
             ordered_map(lambda child: Candidates(child, scores[child], constraints), range(self.count), threads)
@@ -177,6 +199,11 @@ class OrderSearch:
             order = self._annealed(sets, order, effort, random)
             self._vary(_dag_under(sets, order), order)
         return _dag_under(self._sets(), order)
+
+    def restrict(self, constraints: Constraints) -> None:
+        """Go on under tighter constraints, with the scores so far."""
+        for own in self.candidates:
+            own.restrict(constraints)
 
     def _for_each_variable(self, action: Callable[[Candidates], None]) -> None:
         def unless_expired(own: Candidates) -> None:

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,31 +17,42 @@ import numpy as np
 from bnem.arrays import Floats
 from bnem.data.dataset import Dataset
 from bnem.errors import counted
+from bnem.learning.learner import never_seen
 from bnem.learning.resampling import Sampling
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import RecordedEdge
+from bnem.model.record import RecordedEdge, given_edges
+from bnem.options import split_names
 from bnem.progress import announce
+from bnem.structure.budget import Budget
 from bnem.structure.completions import case_bytes, complete, sample, sample_sizes
+from bnem.structure.families import FamilyChoice, logged_in, with_plain_families
 from bnem.structure.graphs import (
     Constraints,
     Dag,
     Edge,
+    constraints_of,
+    dag_of,
     directed_edges,
     edges_of,
     known_directions,
     known_tables,
+    rewired,
     with_parents,
     without_edge,
 )
-from bnem.structure.orders import Effort, OrderSearch
+from bnem.structure.orders import Effort
+from bnem.structure.proposals import Proposer, estimated_gain
 from bnem.structure.trials import Figures, Trial, Trials
 from bnem.threads import ordered_map
 
 _MOST_ROUNDS = 40  # on one sample
 _LEAST_PROGRESS = 3.0  # in the score; a round that gains less is idle
+_LEAST_PROGRESS_MIXED = 0.5  # for each variable
 _COMPLETIONS = 20_000  # in a round, unless there are more cases than that
+_COMPLETIONS_MIXED = 4000  # regressions cost more to score than tables
 _MOST_DRAWS = 16  # for each case
 _LIGHTEST = 0.25  # share of the penalty
+_HEAVIEST_MIXED = 2.0
 _POORLY_OBSERVED = 0.1  # a quantile, among the variables
 
 # The first two rounds only find the outline, from one draw for each case. The second also looks for pairs.
@@ -49,6 +61,8 @@ _OPENING = (
     Effort(random_orders=10, paired=40, walks=4, sweeps=40),
 )
 _USUAL = Effort(random_orders=10, paired=0, walks=4, sweeps=40)
+_HASTY = Effort(random_orders=3, paired=0, walks=4, sweeps=40)
+_MOST_UNHURRIED = 30  # variables in a mixed network
 _SEARCH_STREAM = 10  # other uses of the seed have lower numbers
 _BOOTSTRAP_STREAM = 11
 _GAIN_PLACES = 1  # the fits behind a gain are rough
@@ -66,6 +80,15 @@ class Search:
     deadline: float
     silent: bool = False
 
+    @property
+    def mixed(self) -> bool:
+        """Whether there are continuous variables."""
+        return bool(self.network.continuous)
+
+    @cached_property
+    def _budget(self) -> Budget | None:
+        return Budget(self.network, self.data) if self.mixed else None
+
     def expired(self) -> bool:
         """Whether the time is up."""
         return time.monotonic() >= self.deadline
@@ -74,8 +97,8 @@ class Search:
         """The means to fit graphs to some of the cases."""
         return Trials(self.network, data, self.strength, self.seed, self.deadline)
 
-    def best(self, weights: Floats, random: np.random.Generator) -> tuple[BayesianNetwork, Dag]:
-        """The best graph for the cases under these weights, and the network that has it, roughly fitted."""
+    def best(self, weights: Floats, random: np.random.Generator) -> Trial:
+        """The best network for the cases under these weights, roughly fitted to the last sample of them."""
         network, dag = self.network, self.constraints.kept
         opening: Sequence[Effort] = _OPENING
         for size in sample_sizes(self.network, float(weights.sum()), self.data.resources.memory):
@@ -85,7 +108,7 @@ class Search:
             opening = ()
             if self.expired():
                 break
-        return network, dag
+        return best
 
     def resumed(self, trials: Trials, network: BayesianNetwork, dag: Dag) -> Trial:
         """The fit of a graph to other cases. If one of those is too wide, the largest family loses parents."""
@@ -104,48 +127,56 @@ class Search:
     def _rounds(self, trials: Trials, best: Trial, opening: Sequence[Effort], random: np.random.Generator) -> Trial:
         caution = 1.0  # multiplies the penalty, once a graph has proved too wide
         factors = self._factors()
+        least_progress = max(_LEAST_PROGRESS, _LEAST_PROGRESS_MIXED * len(best.dag) if self.mixed else 0)
+        usual = _HASTY if self.mixed and len(best.dag) > _MOST_UNHURRIED else _USUAL
         idle = 0  # rounds in a row
         for number in range(_MOST_ROUNDS):
             if self.expired() or idle == len(factors):
                 break
             self._show(f"round {number + 1} on {counted(trials.data.summary.size, 'case')}", best)
-            if number < len(opening):
-                effort, draws = opening[number], 1
+            factor = factors[idle]
+            proposer = self.proposer(best, caution, random, once=number < len(opening))
+            if factor is None:
+                network = proposer.grown()
             else:
-                effort, draws = _USUAL, min(_MOST_DRAWS, math.ceil(_COMPLETIONS / trials.data.summary.size))
-            dag = self._proposal(trials, best, caution * factors[idle], effort, draws, random)
+                network = proposer.reordered(opening[number] if number < len(opening) else usual, factor, random)
+            del proposer  # so that the memory of its completions is free for the fit
 
-            trial = best if dag == best.dag else trials.next_in_time(best.network, dag)
+            trial = trials.next_in_time(network, dag_of(network)) if network.unset() else best
             if trial is None:
                 caution *= 2
                 continue
-            if factors[idle] < 1:
-                trial, _ = self.pruned(trials, trial, _into_changed_families(best.dag, self.added(dag)))
-            stalled = trial.score < best.score + _LEAST_PROGRESS and number >= len(opening)
+            if factor is not None and factor < 1:
+                trial, _ = self.pruned(trials, trial, _into_changed_families(best.dag, self.added(trial.dag)))
+            stalled = trial.score < best.score + least_progress and number >= len(opening)
             idle = idle + 1 if stalled else 0
             if trial.score > best.score:
                 best = trial
         return best
 
-    def _proposal(
-        self, trials: Trials, best: Trial, factor: float, effort: Effort, draws: int, random: np.random.Generator
-    ) -> Dag:
-        """One E-step and one M-step, with the penalty multiplied by `factor`."""
-        completions = complete(best.network, trials.data, draws, random)
-        penalty = replace(trials.penalty, strength=self.strength * factor)
-        search = OrderSearch(completions, self.constraints, penalty, self.data.resources.jobs, self.expired)
-        return search.best(best.dag, effort, random)
+    def proposer(self, best: Trial, factor: float, random: np.random.Generator, once: bool = False) -> Proposer:
+        """One E-step, with one draw for each case or several. The penalty is multiplied by `factor`."""
+        data, penalty = best.trials.data, replace(best.trials.penalty, strength=self.strength * factor)
+        wanted = _COMPLETIONS_MIXED if self.mixed else _COMPLETIONS
+        draws = 1 if once else min(_MOST_DRAWS, math.ceil(wanted / data.summary.size))
+        cases = complete(best.network, data, draws, random)
+        choice = FamilyChoice(self.network, self.constraints, cases, penalty, logged_in(best.network))
+        return Proposer(best.network, choice, self._budget, self.data.resources.jobs, self.expired)
 
-    def _factors(self) -> tuple[float, ...]:
+    def _factors(self) -> tuple[float | None, ...]:
         """What the penalty is multiplied by after no idle round, after one, and so on until the search ends.
 
         Blanks are completed as if the current graph were true. So an edge that it lacks shows only in the cases that
         observe the whole family, typically three variables, and an edge that it has looks stronger than it is. A
         lighter penalty lets the first kind be tried, and a heavier one lets the second go.
+
+        A mixed network finds the first kind from the observed cells instead, in the round that has None.
         """
         summary = self.data.summary
         observed = 1 - summary.blanks[summary.seen] / summary.weight
         light = max(_LIGHTEST, float(np.quantile(observed, _POORLY_OBSERVED)) ** 3)
+        if self.mixed and (observed < 1).any():
+            return (1, None, min(1 / light, _HEAVIEST_MIXED))
         return (1, 1) if light == 1 else (1, light, 1 / light)
 
     def pruned(self, trials: Trials, trial: Trial, edges: Sequence[Edge]) -> tuple[Trial, dict[Edge, Figures]]:
@@ -175,7 +206,7 @@ def _into_changed_families(old: Dag, edges: Sequence[Edge]) -> list[Edge]:
 class EdgeFindings(NamedTuple):
     """The graph that was found, and what is reported about its edges."""
 
-    dag: Dag
+    network: BayesianNetwork  # to be fitted
     edges: list[RecordedEdge]  # highest gain first
     searched: float  # how many of the cases memory let the search use
     replicates: int  # of the bootstrap, that there was time for
@@ -190,8 +221,10 @@ def find_edges(
     if bootstrap:
         sampling.require_enough_draws()
     search = Search(network, constraints, data, _design_effect(sampling), seed, deadline)
-    fitted, dag = search.best(sampling.weights, np.random.default_rng([seed, _SEARCH_STREAM]))
-    dag, gains = _with_gains(search, fitted, dag)
+    random = np.random.default_rng([seed, _SEARCH_STREAM])
+    best = search.best(sampling.weights, random)
+    best, gains = _with_estimated_gains(search, best, random) if search.mixed else _with_gains(search, best)
+    dag = best.dag
 
     searched = sample_sizes(network, data.summary.weight, data.resources.memory)[-1]
     threads = min(data.resources.jobs, max(1, int(data.resources.memory / (searched * case_bytes(network)))))
@@ -199,15 +232,41 @@ def find_edges(
 
     names = list(network.variables)
     directed = directed_edges(dag, known_directions(constraints, dag))
+    given = set(given_edges(network.fit, network.edges()))
     edges = []
     for edge in sorted(edges_of(dag), key=lambda edge: -gains.get(edge, -np.inf)):
         parent, child = edge
         gain = round(gains[edge], _GAIN_PLACES) if edge in gains else None
         record: RecordedEdge = {"from": names[parent], "to": names[child], "gain": gain, "directed": edge in directed}
+        if (names[parent], names[child]) in given:
+            record["kept"] = True
         if replicates:
             record["confidence"] = links[frozenset(edge)] / replicates
         edges.append(record)
-    return EdgeFindings(dag, edges, searched, replicates, search.expired())
+    return EdgeFindings(_to_fit(search, best), edges, searched, replicates, search.expired())
+
+
+def searched_again(model: BayesianNetwork, data: Dataset) -> BayesianNetwork:
+    """The network that `learn` would choose for other cases, yet to be fitted. Its variables keep their scales.
+
+    The search starts from the edges and the families that a person gave, under the constraints in the model's record.
+    """
+    options = (model.fit or {}).get("options", {})
+    given = given_edges(model.fit, model.edges())
+    kept = tuple(tuple(sorted(model.position[a] for a, b in given if b == name)) for name in model.variables)
+    network = with_plain_families(model.unlearned(), kept, options.get("chosen_families", []))
+
+    def still_there(line: str) -> list[str]:
+        return [name for name in split_names(line, model.variables.__contains__) if name in model.variables]
+
+    forbidden = [(pair[0], pair[1]) for pair in map(still_there, options.get("forbid", [])) if len(pair) == 2]
+    tiers = list(map(still_there, options.get("tier", [])))
+    constraints = constraints_of(network, forbidden, tiers, options.get("max_parents"), never_seen(network, data))
+    sampling, seed = Sampling.of(data), options.get("seed", 0)
+    search = Search(network, constraints, data, _design_effect(sampling), seed, math.inf, silent=True)
+    random = np.random.default_rng([seed, _SEARCH_STREAM])
+    best = search.best(sampling.weights, random)
+    return _to_fit(search, best if search.mixed else _with_gains(search, best)[0])
 
 
 def _design_effect(sampling: Sampling) -> float:
@@ -217,18 +276,51 @@ def _design_effect(sampling: Sampling) -> float:
     return float(np.square(sampling.weights).mean() / sampling.weights.mean() ** 2)
 
 
-def _with_gains(search: Search, fitted: BayesianNetwork, dag: Dag) -> tuple[Dag, dict[Edge, float]]:
+def _with_gains(search: Search, best: Trial) -> tuple[Trial, dict[Edge, float]]:
     """The graph that all the cases bear out, and by how much BIC would rise without each edge."""
     trials = search.trials(search.data)
-    trial = search.resumed(trials, fitted, dag)
-    # A table that is fixed, tied or an expert's has no meaning without one of its parents.
-    known = {fitted.position[name] for name in known_tables(search.network)}
+    trial = search.resumed(trials, best.network, best.dag)
     while True:
-        edges = [(parent, child) for parent, child in edges_of(trial.dag) if child not in known]
-        simpler, without = search.pruned(trials, trial, edges)
+        simpler, without = search.pruned(trials, trial, _removable(search.network, trial.dag))
         if simpler is trial:
-            return trial.dag, {edge: figures.bic - trial.figures.bic for edge, figures in without.items()}
+            return trial, {edge: figures.bic - trial.figures.bic for edge, figures in without.items()}
         trial = simpler
+
+
+def _with_estimated_gains(search: Search, best: Trial, random: np.random.Generator) -> tuple[Trial, dict[Edge, float]]:
+    """The same for a mixed network, which would take too long to fit again without each edge."""
+    proposer = search.proposer(best, 1, random)
+    network = proposer.pruned()
+    if network.unset() and (simpler := best.trials.next_in_time(network, dag_of(network))):
+        best = max(best, simpler, key=lambda trial: trial.score)
+    gains = {}
+    edges = _removable(search.network, best.dag)
+    for edge in edges:
+        if (gain := estimated_gain(proposer.choice, best.dag, edge, search.data.summary.weight)) is not None:
+            gains[edge] = gain
+    if others := [edge for edge in edges if edge not in gains]:  # such as those of a latent variable
+        trials = search.trials(search.data)
+        whole = search.resumed(trials, best.network, best.dag)
+        if whole.dag == best.dag:
+            gains |= {edge: own.bic - whole.figures.bic for edge, own in trials.without_each(whole, others)}
+    return best, gains
+
+
+def _removable(network: BayesianNetwork, dag: Dag) -> list[Edge]:
+    """The edges that have a gain. A table that is fixed, tied or an expert's has no meaning without a parent."""
+    known = {network.position[name] for name in known_tables(network)}
+    return [(parent, child) for parent, child in edges_of(dag) if child not in known]
+
+
+def _to_fit(search: Search, best: Trial) -> BayesianNetwork:
+    """The network for the last fit. A mixed one starts from its rough fit, unless a hidden variable needs restarts."""
+    found = best.network
+    logged = [name for name in found.continuous if found.variables[name].log]
+    network = rewired(search.network, best.dag, {name: found.family(name) for name in found.variables}, logged)
+    if not search.mixed or best.trials.hidden:
+        return network
+    started = set(found.lowered) - known_tables(search.network)
+    return replace(network, families={**network.families, **{name: found.family(name) for name in started}})
 
 
 def _links_in_resamples(
@@ -243,8 +335,8 @@ def _links_in_resamples(
             return None
         random = np.random.default_rng([search.seed, _BOOTSTRAP_STREAM, index])
         # A resample that left cases out might leave a Gaussian variable too few for its regression.
-        _, dag = alone.best(sampling.resampled(random, keep_every_case=bool(search.network.continuous)), random)
-        return None if search.expired() else dag
+        best = alone.best(sampling.resampled(random, keep_every_case=search.mixed), random)
+        return None if search.expired() else best.dag
 
     links: Counter[frozenset[int]] = Counter()
     done = 0

@@ -12,7 +12,8 @@ from bnem.data.dataset import Dataset
 from bnem.errors import BnemError
 from bnem.families.base import Prior
 from bnem.inference.choice import prepare_network
-from bnem.inference.engine import Engine
+from bnem.inference.engine import EStep
+from bnem.inference.mixed.engine import MixedEngine
 from bnem.inference.structure import Structure
 from bnem.learning.em import Estimate, ImpossibleStart, Limits, run_em
 from bnem.learning.learner import impossible_case, never_seen
@@ -44,6 +45,7 @@ class Trial:
     dag: Dag
     network: BayesianNetwork  # fitted
     figures: Figures
+    trials: "Trials"  # that made it
     problem: NetworkProblem
     final: Estimate[Floats]
 
@@ -60,8 +62,7 @@ class Trials:
         self.data = data
         self.seed = seed
         self.hidden = never_seen(network, data)
-        self.units = standard_units(network, data)
-        self.penalty = Penalty(data.summary.weight, len(network.variables), strength)
+        self.penalty = Penalty(data.summary.weight, len(network.variables), strength, bool(network.continuous))
         self.limits = Limits(_LEAST_GAIN, _MOST_PASSES, deadline, rough=True)
 
     def first(self, network: BayesianNetwork, dag: Dag) -> Trial:
@@ -87,9 +88,12 @@ class Trials:
     def _fitted(self, earlier: BayesianNetwork, dag: Dag, restarts: int | None, most_work: float) -> Trial:
         network = rewired(earlier, dag)
         structure = Structure.of_network(network)
-        parameters = NetworkParameters(network, Prior(_ALPHA), self.units)
+        units = standard_units(network, self.data)
+        parameters = NetworkParameters(network, Prior(_ALPHA), units)
         asked = "auto" if network.by_case else "compiled"
-        _, engine = prepare_network(network, structure, self.units, self.data, asked, resampling=False)
+        _, engine = prepare_network(network, structure, units, self.data, asked, resampling=False)
+        if isinstance(engine, MixedEngine):
+            engine.rough = True
         if engine.cost().work > most_work:
             raise BnemError("The network is too costly to fit.")
         problem = NetworkProblem(parameters, engine)
@@ -99,12 +103,14 @@ class Trials:
         except ImpossibleStart as start:
             raise impossible_case(parameters.network_at(start.theta), self.data, plain=False) from None
         fitted = replace(network, families=parameters.fitted(final.theta, final.statistics, engine.observed))
-        return Trial(dag, fitted, self._figures(fitted, dag, final, parameters.count), problem, final)
+        return Trial(
+            dag, fitted, self._figures(final, parameters.count, self.penalty.of_network(fitted)), self, problem, final
+        )
 
-    def _figures(self, network: BayesianNetwork, dag: Dag, final: Estimate[Floats], parameters: int) -> Figures:
+    def _figures(self, final: Estimate[Floats], parameters: int, charge: float) -> Figures:
         return Figures(
             bic=-2 * final.log_likelihood + parameters * math.log(self.data.summary.weight),
-            score=final.log_likelihood - self.penalty.of_graph(network, dag),
+            score=final.log_likelihood - charge,
         )
 
     def without_each(self, trial: Trial, edges: Sequence[Edge]) -> Iterator[tuple[Edge, Figures]]:
@@ -134,14 +140,14 @@ class Trials:
         final = run_em(problem, start, replace(self.limits, gain=least_gain, deadline=math.inf)).final
         rows = math.prod(shape[:-1])
         saved = (rows - rows // shape[axis]) * (shape[-1] - 1)
-        return self._figures(network, without_edge(trial.dag, edge), final, parameters.count - saved)
+        return self._figures(final, parameters.count - saved, self.penalty.of_network(network, (parent, child)))
 
 
 class _IgnoringProblem(NetworkProblem):
     """EM in which the rows of one table are the same for all states of one parent, since they share their counts."""
 
     def __init__(
-        self, parameters: NetworkParameters, engine: Engine, span: slice, shape: tuple[int, ...], axis: int
+        self, parameters: NetworkParameters, engine: EStep, span: slice, shape: tuple[int, ...], axis: int
     ) -> None:
         super().__init__(parameters, engine)
         self.span = span

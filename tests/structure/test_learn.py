@@ -42,9 +42,9 @@ def test_the_result_is_a_fit_of_the_true_edges_and_each_gain_is_a_difference_in_
     frame = collider()
     model = bnem.learn(frame)
     assert arrows(model) == TRUE_EDGES
-    assert model.fit["bic"] == approx(bnem.fit(structure(model), frame).fit["bic"])
+    assert model.fit["bic"] == approx(bnem.fit(structure(model), frame, ess=2).fit["bic"])
     for edge in model.fit["edges"]:
-        simpler = bnem.fit(structure(model, without=(edge["from"], edge["to"])), frame)
+        simpler = bnem.fit(structure(model, without=(edge["from"], edge["to"])), frame, ess=2)
         assert edge["gain"] == approx(simpler.fit["bic"] - model.fit["bic"], abs=0.5)
 
 
@@ -95,7 +95,7 @@ def test_constraints_bind_the_edges_and_direct_their_neighbours(options, expecte
         ("--model net.yaml --forbid A,B", "edge A -> B, which learn keeps, but --forbid A,B"),
         ("--model net.yaml --tier B --tier A", "--tier puts B before A"),
         ("--model net.yaml --max-parents 0", "gives B 1 parent (A)"),
-        ("--model net.yaml --numeric", "--model has its own"),
+        ("--model net.yaml --no-numeric", "--model has its own"),
         ("--tier A,B --tier A", "A in both tier 1 and tier 2"),
         ("--tier A,Z", '--tier "Z" is not a variable'),
         ("--forbid A", "must name two variables"),
@@ -122,7 +122,7 @@ def test_rows_that_stand_for_many_cases_give_the_edges_of_those_cases():
     counted = frame.value_counts().reset_index()
     model = bnem.learn(counted, weight="count")
     assert arrows(model) == TRUE_EDGES
-    assert model.fit["bic"] == approx(bnem.fit(structure(model), frame).fit["bic"])
+    assert model.fit["bic"] == approx(bnem.fit(structure(model), frame, ess=2).fit["bic"])
 
 
 def test_unequal_survey_weights_make_no_false_edges():
@@ -131,14 +131,14 @@ def test_unequal_survey_weights_make_no_false_edges():
     assert arrows(bnem.learn(frame, survey_weight="w")) == TRUE_EDGES
 
 
-def test_continuous_variables_are_regressions_and_no_table_has_one_as_a_parent():
+def test_continuous_variables_are_regressions():
     random = np.random.default_rng(0)
-    group = random.integers(2, size=500)
-    x, noise, other, apart = random.normal(size=(4, 500))
+    group = random.integers(2, size=1000)
+    x, noise, other, apart = random.normal(size=(4, 1000))
     y = x + 2 * group + noise
     frame = pd.DataFrame({"G": np.where(group, "a", "b"), "X": 1e6 + x, "Y": y, "Z": 1e-6 * (y + other), "W": apart})
     frame = frame.mask(random.random(frame.shape) < 0.15)
-    assert arrows(bnem.learn(frame, numeric=True)) == "G>Y X>Y Y>Z"
+    assert arrows(bnem.learn(frame)) == "G>Y X>Y Y>Z"
     gaussian = bnem.learn(frame, {"kind": "gaussian", "variables": {"X": {}, "Y": {}, "Z": {}}})
     assert (gaussian.spelling, arrows(gaussian)) == ("gaussian", "X-Y Y-Z")
 

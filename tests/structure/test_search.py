@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+import bnem
 from bnem.data.cases import Block
 from bnem.structure.completions import CountableCases
+from bnem.structure.families import FamilyChoice
 from bnem.structure.graphs import constraints_of, directed_edges, edges_of
 from bnem.structure.orders import Effort, OrderSearch
-from bnem.structure.scores import Penalty, scores_by_variable
+from bnem.structure.scores import Penalty, TableScores
 
 
 def subsets(items):
@@ -81,7 +83,7 @@ def tables(load, sizes, **parents):
 
 def completed(network, values, weights, numbers=None):
     block = Block.unweighted(values, numbers)._replace(weights=weights)
-    return CountableCases.of(network, block, ~np.isnan(block.continuous))
+    return CountableCases.of(network, block)
 
 
 def test_the_scores_of_tables_are_those_of_direct_counting(load):
@@ -89,9 +91,9 @@ def test_the_scores_of_tables_are_those_of_direct_counting(load):
     sizes = [2, 3, 4, 2, 3]
     values, weights = simulated_states(random, sizes, 900), random.gamma(2, size=900)
     penalty = Penalty(weights.sum(), len(sizes))
-    scores = scores_by_variable(completed(tables(load, sizes), values, weights), penalty)
+    cases = completed(tables(load, sizes), values, weights)
     for child, parents, extras in [(0, (), [1, 2, 4]), (2, (0,), [1, 3]), (4, (1, 3), [0, 2])]:
-        own, extended = scores[child].around(child, parents, np.array(extras))
+        own, extended = TableScores(child, cases, penalty).around(parents, np.array(extras))
         assert own == approx(table_score(values, weights, sizes, child, parents, penalty))
         direct = [table_score(values, weights, sizes, child, (*parents, extra), penalty) for extra in extras]
         assert extended == approx(direct)
@@ -108,32 +110,53 @@ def test_the_regret_is_near_the_exact_sum_over_data_sets(cells):
     assert Penalty(cases, 1).of_table(1, cells) == approx(math.log(sums[-1]), abs=0.2)
 
 
-def test_the_scores_of_gaussian_variables_are_those_of_a_regression_in_each_group(load):
-    random = np.random.default_rng(2)
+def mixed_choice(load, seed):
+    """The choice of families for G and H with states, and X, Y and Z with values. Also those, and the weights."""
+    random = np.random.default_rng(seed)
     network = load("variables: {G: {states: 2}, H: {states: 3}, X: &g {family: gaussian}, Y: *g, Z: *g}")
     values = np.vstack([simulated_states(random, [2, 3], 900), np.zeros((3, 900), np.int16)])
-    values[:2, :60] = np.tile(np.indices((2, 3)).reshape(2, -1), 10)
-    numbers = random.normal(size=(3, 900)).cumsum(axis=0) * (1 + values[0]) + values[1]
+    values[:2, :120] = np.tile(np.indices((2, 3)).reshape(2, -1), 20)
+    numbers = random.uniform(size=(3, 900)).cumsum(axis=0) * (4 + values[0]) + values[1]  # with no long tails
     weights = 1 + random.random(900)
-    penalty = Penalty(weights.sum(), 5)
+    cases, penalty = completed(network, values, weights, numbers), Penalty(weights.sum(), 5, mixed=True)
+    choice = FamilyChoice(network, constraints_of(network, [], [], None, []), cases, penalty, frozenset())
+    return choice, values, (numbers - numbers.mean(axis=1)[:, None]) / numbers.std(axis=1)[:, None], weights
+
+
+def test_the_scores_of_gaussian_variables_are_those_of_the_best_way_to_share_regressions(load):
+    choice, values, numbers, weights = mixed_choice(load, seed=2)
+    penalty, root = choice.penalty, np.sqrt(weights)
 
     def direct(parents):
-        y = (numbers[2] - numbers[2].mean()) / numbers[2].std()
-        design = np.column_stack([np.ones(900), *(numbers[parent - 2] for parent in parents if parent >= 2)])
-        group = values[0] * (0 in parents) + 2 * values[1] * (1 in parents)
-        score = -penalty.per_edge * len(parents)
-        for own in (group == label for label in np.unique(group)):
-            root = np.sqrt(weights[own])
-            squares = np.linalg.lstsq(design[own] * root[:, None], y[own] * root)[1].item()
-            score -= weights[own].sum() / 2 * (np.log(2 * np.pi * squares / weights[own].sum()) + 1)
-            score -= penalty.per_parameter * (design.shape[1] + 1)
-        return score
+        groups = pd.get_dummies(values[0] * (0 in parents) + 2 * values[1] * (1 in parents)).to_numpy(float).T
+        slopes = [numbers[parent - 2] for parent in parents if parent >= 2]
+        scores = []
+        for inputs in ([*groups, *slopes], [*groups, *(group * own for group in groups for own in slopes)]):
+            design = np.array(inputs).T
+            residuals = numbers[2] - design @ np.linalg.lstsq(design * root[:, None], numbers[2] * root)[0]
+            for pooled in (np.ones((1, 900)), groups):
+                variances = (pooled @ (weights * residuals**2)) / (pooled @ weights)
+                likelihood = -(pooled @ weights) @ (np.log(2 * np.pi * variances) + 1) / 2
+                scores.append(likelihood - penalty.of_parameters(len(inputs) + len(pooled)))
+        return max(scores) - penalty.per_edge * len(parents)
 
-    scores = scores_by_variable(completed(network, values, weights, numbers), penalty)[4]
-    for parents in [(), (0,), (3,), (1, 2)]:
+    for parents in [(), (0,), (3,), (1, 2), (0, 2, 3)]:
         extras = [other for other in range(4) if other not in parents]
-        own, extended = scores.around(4, parents, np.array(extras))
+        own, extended = choice.scores(4, ((),) * 5).around(parents, np.array(extras))
         assert [own, *extended] == approx([direct(parents), *(direct((*parents, extra)) for extra in extras)])
+
+
+def test_a_logistic_score_is_that_of_a_fit_and_the_estimate_for_one_more_parent_is_near_it(load):
+    choice, values, numbers, weights = mixed_choice(load, seed=3)
+    frame = pd.DataFrame({"G": values[0] + 1, "H": values[1] + 1, "Z": numbers[2], "w": weights})
+    model = "variables: {G: {states: 2, covariate: true}, Z: {covariate: true, numeric: true}, H: {family: logistic, parents: [G, Z]}}"
+    scores = choice.scores(1, ((),) * 5)
+    fit = scores.fit((0, 4), weights)
+    assert fit.log_likelihood == approx(bnem.fit(load(model), frame, weight="w").fit["log_likelihood"], abs=0.5)
+    assert fit.parameters == 6
+    own, (estimate,) = scores.around((0, 4), np.array([2]))
+    assert own == approx(fit.score, abs=0.01)
+    assert estimate - own == approx(scores.fit((0, 2, 4), weights).score - own, rel=0.25)
 
 
 @pytest.mark.parametrize(("seed", "constrained"), [(0, False), (2, False), (4, False), (1, True), (3, True), (5, True)])
@@ -168,7 +191,10 @@ def test_the_search_finds_the_best_of_all_graphs_that_the_constraints_allow(load
         )
         for order in itertools.permutations(range(5))
     )
-    search = OrderSearch(completed(network, values, weights), constraints, penalty, 1, lambda: False)
+    cases = completed(network, values, weights)
+    search = OrderSearch(
+        [TableScores(child, cases, penalty) for child in range(5)], constraints, penalty, 1, lambda: False
+    )
     dag = search.best(constraints.kept, Effort(random_orders=10, paired=5, walks=4, sweeps=40), random)
     assert is_acyclic(dag)
     assert sum(score[family] for family in enumerate(dag)) == approx(best)

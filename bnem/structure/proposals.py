@@ -1,0 +1,141 @@
+"""The M-step of structural EM: from one round's completed cases to the network that is tried next.
+
+A network of tables is the best graph of the search over orders. In a mixed one, that graph is also checked against the
+cells that were observed and narrowed to the budget, and its continuous variables may change their scale.
+"""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bnem.model.network import BayesianNetwork
+from bnem.structure.budget import Budget
+from bnem.structure.families import FamilyChoice
+from bnem.structure.graphs import (
+    Constraints,
+    Dag,
+    Edge,
+    ancestors,
+    dag_of,
+    minus,
+    with_parents,
+    without_edge,
+)
+from bnem.structure.orders import Candidates, Effort, OrderSearch
+from bnem.structure.scores import Fit, Scores
+
+_MOST_NARROWINGS = 3  # in one round
+
+
+@dataclass(frozen=True)
+class Proposer:
+    """Proposes networks in place of the `present` one, which completed the cases."""
+
+    present: BayesianNetwork
+    choice: FamilyChoice
+    budget: Budget | None  # of a mixed network
+    threads: int
+    expired: Callable[[], bool]
+
+    def reordered(self, effort: Effort, factor: float, random: np.random.Generator) -> BayesianNetwork:
+        """The best network that a search over orders finds, with its penalty multiplied by `factor`.
+
+        A mixed network then takes back the edges that a heavier penalty should not have cost it.
+        """
+        dag, constraints = dag_of(self.present), self.choice.constraints
+        choice = self.choice.rescaled(dag)
+        penalty = replace(choice.penalty, strength=choice.penalty.strength * factor)
+        scores = [replace(choice, penalty=penalty).scores(child, dag) for child in range(len(dag))]
+        orders = OrderSearch(scores, constraints, penalty, self.threads, self.expired)
+        if self.budget is None:
+            return choice.network(self.present, orders.best(dag, effort, random))
+        for _ in range(_MOST_NARROWINGS):  # edges that the budget takes out may be worth having the other way
+            dag, gains = _borne_out(choice, orders.best(dag, effort, random))
+            narrower, dag = self.budget.narrowed(constraints, dag, _loss(choice, dag, gains))
+            if narrower is constraints:
+                break
+            constraints, effort = narrower, replace(effort, random_orders=0, paired=0)
+            orders.restrict(constraints)
+        if factor > 1:
+            dag = self._grown(choice, constraints, dag)
+        return choice.rescaled(dag).network(self.present, dag)
+
+    def grown(self) -> BayesianNetwork:
+        """The network in which each variable gains the parents that help in the cases that observe it.
+
+        Its drawn values hide such a parent from the search over orders, the more so the more of them there are.
+        """
+        return self.choice.network(
+            self.present, self._grown(self.choice, self.choice.constraints, dag_of(self.present))
+        )
+
+    def _grown(self, choice: FamilyChoice, constraints: Constraints, dag: Dag) -> Dag:
+        assert self.budget is not None
+        for child in np.flatnonzero(constraints.allowed.any(axis=0)).tolist():
+            observed = choice.cases.observed[child]
+            if self.expired() or not observed.any():
+                continue
+            cases = choice.cases if observed.all() else choice.cases.select(observed)
+            own = replace(choice, cases=cases, penalty=replace(choice.penalty, cases=cases.total))
+            no_cycle = np.array([child not in ancestors(dag, other) for other in range(len(dag))])
+            parents = Candidates(child, own.scores(child, dag), constraints).grow(dag[child], no_cycle)
+            if parents != dag[child] and self.budget.allows(wider := with_parents(dag, child, parents)):
+                dag = wider
+        return _borne_out(choice, dag)[0]
+
+    def pruned(self) -> BayesianNetwork:
+        """The network without the edges that the observed cells do not bear out."""
+        return self.choice.network(self.present, _borne_out(self.choice, dag_of(self.present))[0])
+
+
+def estimated_gain(choice: FamilyChoice, dag: Dag, edge: Edge, cases: float) -> float | None:
+    """By how much BIC would rise without an edge, for so many cases like those that observe both its ends."""
+    if not choice.family(edge[1]).has_edge_score or not choice.cases.observing(edge).any():
+        return None
+    own, without = _with_and_without(choice, choice.scores(edge[1], dag), dag, edge)
+    gain = 2 * float(own.log_likelihood - without.log_likelihood) * cases / choice.cases.total
+    return gain - (own.parameters - without.parameters) * math.log(cases) if math.isfinite(gain) else None
+
+
+def _with_and_without(choice: FamilyChoice, scores: Scores, dag: Dag, edge: Edge) -> tuple[Fit, Fit]:
+    """The child's fits with an edge and without it, to the cases that observe both its ends.
+
+    Cells that were drawn would only repeat what the network that drew them says of the edge.
+    """
+    parent, child = edge
+    weights = choice.cases.observing(edge)
+    return scores.fit(dag[child], weights), scores.fit(minus(dag[child], parent), weights)
+
+
+def _borne_out(choice: FamilyChoice, dag: Dag) -> tuple[Dag, dict[Edge, float]]:
+    """The graph less the added edges that do not raise the score in that way, and what each other one adds to it."""
+    gains: dict[Edge, float] = {}
+    for child, kept in enumerate(choice.constraints.kept):
+        scores = choice.scores(child, dag)
+        while added := [(parent, child) for parent in dag[child] if parent not in kept]:
+            for edge in added:
+                own, without = _with_and_without(choice, scores, dag, edge)
+                gains[edge] = own.score - without.score if own.score > -math.inf else -math.inf
+            worst = min(added, key=gains.__getitem__)
+            if gains[worst] > 0:
+                break
+            dag = without_edge(dag, worst)
+    return dag, gains
+
+
+def _loss(choice: FamilyChoice, dag: Dag, gains: Mapping[Edge, float]) -> Callable[[int, Collection[Edge]], float]:
+    """What the score loses with some edges of a variable, if a continuous one takes its children as parents instead."""
+
+    def loss(variable: int, lost: Collection[Edge]) -> float:
+        total = sum(gains[edge] for edge in lost)
+        if variable not in choice.cases.column_of:
+            return total
+        candidates = Candidates(variable, choice.scores(variable, dag), choice.constraints)
+        turned = candidates.grow(dag[variable], np.isin(np.arange(len(dag)), [child for _, child in lost]))
+        if turned == dag[variable]:
+            return total
+        return total - (candidates.visit(turned).score - candidates.visit(dag[variable]).score)
+
+    return loss
