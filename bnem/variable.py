@@ -232,6 +232,9 @@ def connected(names: Iterable[str], links: Iterable[tuple[str, str]]) -> list[li
 
 def repeated(items: Iterable[str]) -> list[str]:
     """The items that occur more than once."""
+    items = list(items)
+    if len(set(items)) == len(items):  # far quicker than counting
+        return []
     return sorted(item for item, count in Counter(items).items() if count > 1)
 
 

@@ -99,6 +99,16 @@ class TextBlock:
     multiline: int = 0  # the line of the first row with a cell that seems to have swallowed rows, or 0
     # By position, [row]: the cells that were read straight as floats, which are empty in `columns`; NaN for the rest.
     floats: Mapping[int, Floats] = field(default_factory=dict)
+    numerals: Mapping[int, Callable[[], TextColumn]] = field(default_factory=dict)  # give such a column as it was
+
+    def as_text(self) -> "TextBlock":
+        """The block with the text of the cells that were read as floats put back."""
+        columns = dict(self.columns)
+        for position, values in self.floats.items():
+            numerals, others = self.numerals[position](), columns[position]
+            which = np.where(np.isnan(values), others.which + len(numerals.texts), numerals.which)
+            columns[position] = TextColumn([*numerals.texts, *others.texts], which)
+        return TextBlock(columns, self.lines, self.multiline)
 
 
 class Source(Protocol):

@@ -3,6 +3,7 @@
 Their cells become text, so that they are matched exactly as those of a CSV file are.
 """
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
@@ -168,7 +169,8 @@ def _block(columns: dict[int, pd.Series], start: int, rows: int, tests: FloatTes
             texts[position] = _text_column(column[needs_text]).spread(needs_text)
         else:
             texts[position] = _text_column(column)
-    return TextBlock(texts, lines=np.arange(start + 1, start + rows + 1), floats=floats)
+    numerals = {position: functools.partial(_text_column, columns[position]) for position in floats}
+    return TextBlock(texts, lines=np.arange(start + 1, start + rows + 1), floats=floats, numerals=numerals)
 
 
 def _as_floats(column: pd.Series) -> Floats:
