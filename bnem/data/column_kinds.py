@@ -48,12 +48,12 @@ _LABEL = "(id|no|nr|num|number|code|ref|key)"
 _SURE_IDENTIFIER = _words(
     f"""(.*_)?({_PERSON}|{_RECORD}|pt|pat|cust|emp|hh|household|order|nhs|card|policy|claim)_?{_LABEL}
     (.*_)?({_PERSON}|first|last|full|given|family|middle|maiden|sur|fore|nick)_?name
-    (.*_)?(ssn|mrn|iban|uuid|guid) id idnum seqn row_?names? unnamed_0"""
+    (.*_)?(ssn|mrn|iban|uuid|guid) hospital_(no|number) id idnum seqn row_?names? unnamed_0"""
 )
 _NUMBERED = _words(f"{_PERSON} {_RECORD}")
 _TELEPHONE = _words(f"(.*_)?(phone|telephone|tel|mobile|cell|fax)(_?{_LABEL})?")
 _MAYBE_IDENTIFIER = _words(
-    f"(.*_)?(id|key|ref|identifier|nr|address) [^_]+_no id_.* [psu]id index name login who .+ed_(by|to) {_PERSON}"
+    f"(.*_)?(id|key|ref|identifier|nr|address|name) [^_]+_no id_.* [psu]id index login who .+ed_(by|to) {_PERSON}"
 )
 _CATEGORY = _words(
     """countr(y|ies) nation(ality)? origin destination state county region province district city town location station
@@ -67,8 +67,9 @@ _REMARKS = _words("(.*_)?(notes?|comments?|remarks?|description|text|message|fee
 _TIME = _words(
     "(.*_)?(t|time|timepoint|visit|wave|round|step|period|session|occasion|hour|day|week|month|year)s?(_.*)?"
 )
+_SURE_COUNT = _words("n freq frequency counts?")
 _COUNT = _words(
-    """(.*_)?(n|freq|frequency|counts?) (n|num|number|count)_.* f nn num number total size weight wt cases people
+    """(.*_)?(n|freq|frequency|counts?) (n|num|number|count)_.* f nn num number total cases people
     persons individuals respondents patients students applicants passengers observations anzahl effectif"""
 )
 _SHARE = _words("(.*_)?(percent|percentage|pct|prop|proportion|share)")
@@ -82,7 +83,7 @@ _PRIVATE = re.compile(
       | (?:\(0?[0-9]{2,4}\)\ ?|0[0-9]{2,4}[ /-])[0-9-]{6,9}
       | [0-9]{3}-[0-9]{4}(?<!00|99)                         # unless it is a range
       | @\w+                                                # a handle
-      | [0-9]+\w?,?\ .*\b(?:road|rd|street|st|avenue|ave|lane|drive|way)\b.*
+      | [0-9]+\w?,?\ .*\b(?:road|rd|street|st|avenue|ave|lane)\b.*
     """,
     re.VERBOSE,
 )
@@ -116,6 +117,7 @@ _DIGITS_OF_A_LOCAL_NUMBER = 7
 _DIGITS_OF_A_LONG_NUMBER = 9
 _FEWEST_GROUPS = 50
 _TOO_MANY_TIES_TO_MISS = 25  # expected by chance
+_TELLING_TIES = 1.5  # as many as chance would put in a table of two by two
 
 
 def kind_of(column: SurveyedColumn) -> Kind:
@@ -125,11 +127,8 @@ def kind_of(column: SurveyedColumn) -> Kind:
     if _most(column, is_date):
         return Kind.DATE
     if _is_identifier(column):
-        return (
-            Kind.DATE
-            if column.is_numeric and _is_named(column, _TIME) and _numbers_the_rows(column)
-            else Kind.IDENTIFIER
-        )
+        counts_time = column.is_numeric and _is_named(column, _TIME) and _numbers_the_rows(column)
+        return Kind.DATE if counts_time else Kind.IDENTIFIER
     if holds_numbers(column):
         return Kind.NUMBERS
     if _is_free_text(column):
@@ -150,9 +149,8 @@ def holds_numbers(column: SurveyedColumn) -> bool:
     if _is_named(column, _CODED):
         return False
     is_wide = max(numbers.values()) - min(numbers.values()) > FEW_STATES
-    return len(numbers) > FEW_STATES or (
-        is_wide and len(numbers) >= min(_STEPS_OF_AN_AMOUNT, column.counts.total() / 2)
-    )
+    has_steps = len(numbers) >= min(_STEPS_OF_AN_AMOUNT, column.counts.total() / 2)
+    return len(numbers) > FEW_STATES or (is_wide and has_steps)
 
 
 def _are_versions(column: SurveyedColumn) -> bool:
@@ -171,7 +169,9 @@ def _is_named(column: SurveyedColumn, pattern: re.Pattern[str]) -> bool:
 
 
 def _names_a_category(column: SurveyedColumn) -> bool:
-    return any(map(_CATEGORY.fullmatch, _name(column).split("_")))
+    """Whether it is named as birth_country and diagnosis_code are, and not as class_teacher is."""
+    subject = re.sub(f"(_?[0-9]+|_({_LABEL}|name|label|description|of_.*))+$", "", _name(column))
+    return bool(_CATEGORY.fullmatch(subject.rpartition("_")[2]))
 
 
 def _most(column: SurveyedColumn, test: Callable[[str], object]) -> bool:
@@ -190,11 +190,8 @@ def _is_identifier(column: SurveyedColumn) -> bool:
         return True
     if column.is_numeric and not column.is_whole:
         return False
-    if (
-        not column.is_numeric
-        and not column.with_separators()
-        and _most(column, lambda value: _PRIVATE.fullmatch(value.lower()))
-    ):
+    is_text = not column.is_numeric and not column.with_separators()
+    if is_text and _most(column, lambda value: _PRIVATE.fullmatch(value.lower())):
         return True
     if _is_named(column, _TELEPHONE) and _most(column, lambda value: _digits(value) >= _DIGITS_OF_A_LOCAL_NUMBER):
         return True
@@ -251,16 +248,15 @@ def _are_names(column: SurveyedColumn) -> bool:
     if sum(map(_has_a_given_name, column.counts)) >= max(2, _SHARE_OF_KNOWN_NAMES * len(column.counts)):
         return True
     is_proper = _most(column, lambda value: value.istitle() and _PROPER_NAME.fullmatch(value))
-    return is_proper and (len(column.counts) > FEW_STATES or _is_named(column, _MAYBE_IDENTIFIER))
+    return is_proper and (
+        len(column.counts) > FEW_STATES or (len(column.counts) > 3 and _is_named(column, _MAYBE_IDENTIFIER))
+    )
 
 
 def _has_a_given_name(value: str) -> bool:
     parts = re.findall(r"[^\W_]+", value.lower())
-    if (
-        not 0 < len(parts) <= _WORDS_OF_A_SENTENCE
-        or parts[0] in ("san", "st", "saint")
-        or (value.isupper() and len(parts) == 1)
-    ):
+    is_place_or_acronym = value.lower().startswith(("san ", "st ", "st. ")) or (value.isupper() and len(parts) == 1)
+    if is_place_or_acronym or len(parts) > _WORDS_OF_A_SENTENCE:
         return False
     return bool(_TITLE.match(value) or any(map(_GIVEN_NAME.fullmatch, parts)))
 
@@ -271,9 +267,8 @@ def _are_codes(column: SurveyedColumn) -> bool:
     if len(serials) >= _MOST * len(column.counts) and len({match[1] for match in serials}) == 1:
         digits = max(len(match[2]) for match in serials)
         return digits >= _DIGITS_OF_A_SERIAL or len(serials) > _ALWAYS_PLAUSIBLE_STATES
-    if column.with_separators() or (
-        meant_order(column.counts) and not _most(column, re.compile(r"\b0[0-9]{2}").search)
-    ):
+    are_ranges = meant_order(column.counts) and not _most(column, re.compile(r"\b0[0-9]{2}").search)  # unlike 01-001
+    if are_ranges or column.with_separators():
         return False
     return _most(column, lambda value: " " not in value and _is_code(value))
 
@@ -342,7 +337,8 @@ def _lists_each_cell_once(
         return False  # a measurement tells the rows apart
     agreeing = math.prod(float(np.sum((factor.head.uses() / rows) ** 2)) for factor in factors)
     is_mostly_one = count.counts.most_common(1)[0][0] == "1" and "0" not in count.counts  # as in a sparse table
-    return math.comb(rows, 2) * agreeing >= 1 or is_mostly_one
+    expected_ties = math.comb(rows, 2) * agreeing
+    return (expected_ties >= 1 or is_mostly_one) if _is_named(count, _SURE_COUNT) else expected_ties >= _TELLING_TIES
 
 
 def _different(columns: Sequence[SurveyedColumn]) -> int:

@@ -48,6 +48,8 @@ def drafted(run, name, values, repeats=6, flags=""):
         ("Order.No", [48000 + n * 13 for n in PEOPLE], 6),
         ("surname", WORDS[:9], 6),
         ("customer", WORDS, 6),
+        ("class_teacher", NAMES, 6),
+        ("product_review", [f"{word} rang about the bill" for word in WORDS[:8]], 6),
         ("X", [f"2026-01-{day:02}" for day in range(1, 9)], 6),
         ("X", [f"1/{day}/26" for day in range(10, 19)], 6),
         ("X", range(20260101, 20260128), 6),
@@ -68,6 +70,8 @@ def test_labels_are_left_out_with_all_their_values(run, name, values, repeats):
     [
         ("X", WORDS, 6),
         ("Country", WORDS, 2),
+        ("country_of_birth", WORDS, 2),
+        ("X", ["2 wheel drive", "4 wheel drive"], 6),
         ("country_name", ["Jordan", "San Marino", *WORDS], 6),
         ("X", [f"{letter}{n}.9" for letter in "EIJK" for n in range(10, 20)], 6),
         ("diagnosis_code", range(250, 450, 5), 6),
@@ -136,9 +140,12 @@ def test_a_table_of_counts_needs_its_weight(run, table, command):
 
 
 def test_a_sparse_table_of_counts_is_found():
-    votes = pd.DataFrame(np.random.default_rng(0).choice(["n", "y"], (300, 12), p=[0.8, 0.2])).add_prefix("vote")
+    votes = pd.DataFrame(np.random.default_rng(0).choice(["n", "y"], (300, 12), p=[0.6, 0.4])).add_prefix("vote")
     with pytest.raises(bnem.BnemError, match="count-column"):
         bnem.init(votes.value_counts().reset_index())
+    assert (
+        "n_visits" in bnem.init(votes.head(20).drop_duplicates().assign(n_visits=lambda d: 1 + d.index // 15)).variables
+    )
 
 
 def test_a_count_may_be_a_variable(table):
