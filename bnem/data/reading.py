@@ -432,13 +432,13 @@ def stream_rows(
     for matched in sources:
         position = matched.source.header.place.position
         positions = range(len(matched.source.header.names)) if all_columns else matched.columns.used
-        float_tests = None if all_columns else encoder.float_tests(matched.columns)
+        float_tests = encoder.float_tests(matched.columns)
         for as_written in matched.source.blocks(positions, threads, encoder.problems, float_tests):
             text = encoder.with_plain_numbers(as_written, matched.columns)
             block, observed = encoder.encode(text, matched.columns)
             if len(sources) > 1:
                 sums[position] = sums.get(position, 0) + signature(block)
-            yield Rows(matched, text, block, observed)
+            yield Rows(matched, text.as_text() if all_columns else text, block, observed)
             announce("reading", f"{encoder.tally.rows:,} rows")
     signatures = {position: own.tobytes() for position, own in sums.items()}
     encoder.tally.copies += repeated_rows([matched.source for matched in sources], signatures)

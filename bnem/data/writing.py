@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.decimal_marks import respelled
 from bnem.data.matching import Columns
 from bnem.data.reading import MatchedSource, Rows
-from bnem.data.sources.base import TextColumn
+from bnem.data.sources.base import PackedTexts, TextColumn
 from bnem.errors import printable
 from bnem.model.base import Model
 from bnem.options import ReadOptions
 from bnem.text import folded, guarded, numeral
 
 _NEEDS_QUOTES = re.compile(r'["\r\n]')  # as does the delimiter
-_MAY_NEED_CARE = '"\r\n=@(|!'  # without these or the delimiter, a text needs no quotes or guard
-_MOST_COMBINATIONS = 256  # distinct texts in a merged column
+_MAY_NEED_CARE = b'"\r=@(|!'  # without these, a newline or the delimiter, a text needs no quotes or guard
 
 NewCells = TextColumn | Floats | Ints  # among floats, NaN is a blank
 
@@ -137,7 +137,7 @@ class OutputHeader:
 
 def _without_unused_texts(column: TextColumn) -> TextColumn:
     """The same cells. A short slice should not carry every text of a long block."""
-    if len(column.texts) <= len(column.which):
+    if len(column.texts) <= 2 * len(column.which):
         return column
     used, which = np.unique(column.which, return_inverse=True)
     return TextColumn([column.texts[at] for at in used.tolist()], which)
@@ -160,15 +160,26 @@ def csv_text(rows: RowStream, raw: bool, delimiter: str = ",", to_terminal: bool
 def _csv_chunks(rows: RowStream, raw: bool, delimiter: str) -> Iterator[str]:
     yield csv_line(rows.header, raw, delimiter)
     for block in rows.blocks:
-        columns = []
-        for position in range(len(rows.header)):
-            column = text_column(block, position)
-            columns.append(TextColumn(_escaped(column.texts, raw, delimiter), column.which))
-        cells = [column.cells() for column in _merged(columns, delimiter)]
+        columns = [text_column(block, position) for position in range(len(rows.header))]
+        yield _lines(columns, raw, delimiter)
+
+
+def _lines(columns: Sequence[TextColumn], raw: bool, delimiter: str) -> str:
+    """The rows of some columns, as CSV."""
+    buffers = []
+    spans = np.empty((len(columns), len(columns[0].which), 2), np.int64)
+    size = 0
+    for column, own in zip(columns, spans):
+        texts = _escaped(column.texts, raw, delimiter)
         if len(columns) == 1:  # an empty line at the end would be no row
-            cells = [[cell or '""' for cell in cells[0]]]
-        lines = map(delimiter.join, zip(*cells))
-        yield "\n".join([*lines, ""])
+            texts = PackedTexts.of([text or '""' for text in texts])
+        starts = texts.starts + size
+        own[:, 0], own[:, 1] = starts[:-1][column.which], starts[1:][column.which]
+        buffers.append(texts.data)
+        size += len(texts.data)
+    lines = np.empty(spans[..., 1].sum() - spans[..., 0].sum(), np.uint8)
+    kernels.write_rows(b"".join(buffers), spans, ord(delimiter), lines)
+    return str(lines.data, errors="surrogatepass")
 
 
 def text_column(block: Amended, position: int) -> TextColumn:
@@ -181,14 +192,8 @@ def text_column(block: Amended, position: int) -> TextColumn:
         return kept
     if fill.where is None:
         return _as_text(fill.cells)
-    if isinstance(fill.cells, TextColumn):
-        new = TextColumn(fill.cells.texts, fill.cells.which[fill.where])
-    else:
-        new = _as_text(fill.cells[fill.where])
-    # The new texts follow the kept ones. Indices are widened first, since a narrow type would overflow.
-    which = kept.which.astype(np.intp)
-    which[fill.where] = new.which.astype(np.intp) + len(kept.texts)
-    return TextColumn([*kept.texts, *new.texts], which)
+    new = fill.cells.select(fill.where) if isinstance(fill.cells, TextColumn) else _as_text(fill.cells[fill.where])
+    return kept.overlaid(new, fill.where)
 
 
 def _as_text(cells: NewCells) -> TextColumn:
@@ -201,28 +206,17 @@ def _as_text(cells: NewCells) -> TextColumn:
     return TextColumn(texts, which)
 
 
-def _merged(columns: list[TextColumn], delimiter: str) -> list[TextColumn]:
-    """The columns, with neighbours of few distinct cells made one. That leaves far fewer strings to join in a row."""
-    merged = columns[:1]
-    for right in columns[1:]:
-        left = merged[-1]
-        combinations = len(left.texts) * len(right.texts)
-        if combinations <= min(_MOST_COMBINATIONS, len(right.which)):
-            pairs = [f"{first}{delimiter}{second}" for first in left.texts for second in right.texts]
-            merged[-1] = TextColumn(pairs, left.which.astype(np.intp) * len(right.texts) + right.which)
-        else:
-            merged.append(right)
-    return merged
-
-
-def _escaped(texts: Sequence[str], raw: bool, delimiter: str) -> Sequence[str]:
+def _escaped(texts: Sequence[str], raw: bool, delimiter: str) -> PackedTexts:
     """The texts as CSV cells: guarded unless `raw`, and quoted where they must be."""
-    joined = "".join(texts)
-    if not any(letter in joined for letter in delimiter + _MAY_NEED_CARE):
-        return texts
+    packed = PackedTexts.of(texts)
+    has_newline = packed.data.count(b"\n") > len(packed)
+    if not has_newline and not any(byte in packed.data for byte in delimiter.encode() + _MAY_NEED_CARE):
+        return packed
     if not raw:
         texts = [guarded(text) for text in texts]
-    return [_in_quotes(text) if delimiter in text or _NEEDS_QUOTES.search(text) else text for text in texts]
+    return PackedTexts.of(
+        [_in_quotes(text) if delimiter in text or _NEEDS_QUOTES.search(text) else text for text in texts]
+    )
 
 
 def _in_quotes(text: str) -> str:

@@ -279,17 +279,17 @@ Index deduplicate_cells(Text text, Array<const int32_t, 2> spans, DistinctCells 
   return spans.size();
 }
 
-// Writes cells one on each line, as they read without CSV's quoting. Returns the number of bytes.
-Index join_cells(Text text, Array<const int32_t, 2> spans, Array<uint8_t> joined) {
-  Index size = 0;
+// Writes cells one on each line, as they read without CSV's quoting, and where each starts and the last ends.
+void join_cells(Text text, Array<const int32_t, 2> spans, Array<uint8_t> joined, Array<int64_t> starts) {
+  Index size = starts[0] = 0;
   for (Index row = 0; row < spans.size(); row++) {
     Cell cell{spans[row, 0], spans[row, 1]};
     bool quoted = cell.length() && text[cell.start] == '"';
     for (Index at = cell.start + quoted; at < cell.end - quoted; at += 1 + (quoted && text[at] == '"'))
       joined[size++] = text[at];
     joined[size++] = '\n';
+    starts[row + 1] = size;
   }
-  return size;
 }
 
 // A plain number is [sign] digits [. digits] [e [sign] digits], and is too short to overflow or underflow.

@@ -1,5 +1,6 @@
 import random
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -98,3 +99,29 @@ def test_only_a_large_file_of_numbers_imports_arrow(write, shell, rows, librarie
     write("m.yaml", "variables: {X: {family: gaussian}}")
     script = "import sys, bnem; bnem.fit('m.yaml', 'd.csv'); print(sorted({'pyarrow', 'pandas'} & set(sys.modules)))"
     assert shell(f"python {write('job.py', script)}").stdout.strip() == libraries
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_impute_writes_the_same_by_either_path(write, run, monkeypatch, suffix):
+    cells = ["1.50", "", '"2.50"', "NA", "+3.50", "-99", "4e0", " 5 ", "6.50"]
+    notes = ["é", "=1+1", '"a,b"', "", "x", "y", "z", "t\tab", '"""q"""']
+    write("d.csv", "X,Note\n" + "".join(f"{cell},{note}\n" for cell, note in zip(cells, notes)))
+    write("m.yaml", "variables: {X: {family: gaussian, intercept: 4, variance: 1}}")
+    run(f"impute m.yaml d.csv --missing -99 -o slow.{suffix}")
+    monkeypatch.setattr("bnem.data.sources.csv_source.FLOATS_FROM", 0)
+    run(f"impute m.yaml d.csv --missing -99 -o fast.{suffix}")
+    assert Path(f"fast.{suffix}").read_bytes() == Path(f"slow.{suffix}").read_bytes()
+    filled = pd.read_csv(f"fast.{suffix}", sep="," if suffix == "csv" else "\t", dtype=str, keep_default_na=False)
+    assert filled.X.tolist() == ["1.50", "4.0", "2.50", "4.0", "+3.50", "4.0", "4e0", " 5 ", "6.50"]
+    assert filled.Note.tolist() == ["é", "'=1+1", "a,b", "", "x", "y", "z", "t\tab", '"q"']
+
+
+def test_a_wide_table_is_filled_across_chunks_and_slices(monkeypatch):
+    monkeypatch.setattr("bnem.data.streams.CHUNK_BYTES", 5000)
+    monkeypatch.setattr("bnem.inference.posterior.CELLS_AT_ONCE", 5000)
+    values = np.random.default_rng(0).integers(1, 9, (25, 300))
+    frame = pd.DataFrame(values).add_prefix("x").mask(values == 8)
+    frame.to_csv("d.csv", index=False)
+    model = {"variables": {name: {"family": "gaussian", "intercept": 8, "variance": 4} for name in frame}}
+    filled = bnem.impute(model, "d.csv", probabilities=True).astype(float).to_numpy()
+    assert (filled == np.hstack([values, 2 * (values == 8)])).all()

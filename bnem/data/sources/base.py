@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from bnem import kernels
-from bnem.arrays import Bools, Floats, Ints
+from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import SpillFile, Values
 from bnem.errors import BnemError, Notice, Place, Problems
 from bnem.text import Matcher, folded, unguarded
@@ -45,8 +45,39 @@ class Header(NamedTuple):
         return [notice for key, notice in self.doubts.items() if key in used or key == notice.code]
 
 
+class PackedTexts(Sequence[str]):
+    """Texts in one buffer of UTF-8. Those that are only copied to the output need never become strings."""
+
+    def __init__(self, data: bytes, starts: Ints) -> None:
+        """Each text is followed by a newline. `starts` has where each starts, and then the length of `data`."""
+        self.data = data
+        self.starts = starts
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "PackedTexts":
+        """The same texts, packed."""
+        if isinstance(texts, PackedTexts):
+            return texts
+        encoded = [text.encode(errors="surrogatepass") for text in texts]
+        return cls(b"\n".join([*encoded, b""]), starts_of(np.fromiter(map(len, encoded), np.int64, len(texts)) + 1))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: Any) -> str:
+        return self.data[self.starts[index] : self.starts[index + 1] - 1].decode(errors="surrogatepass")
+
+    def __iter__(self) -> Iterator[str]:
+        lines = self.data.decode(errors="surrogatepass").split("\n")[:-1]
+        return iter(lines) if len(lines) == len(self) else map(self.__getitem__, range(len(self)))
+
+    def __add__(self, more: Sequence[str]) -> "PackedTexts":
+        later = PackedTexts.of(more)
+        return PackedTexts(self.data + later.data, np.concatenate([self.starts[:-1], later.starts + len(self.data)]))
+
+
 class TextColumn(NamedTuple):
-    """A column of text cells. It holds each distinct text once, so that each is matched once."""
+    """A column of text cells. A text that repeats is mostly held once, so that it is matched once."""
 
     texts: Sequence[str]
     which: Ints  # [row]: the index of its text
@@ -59,7 +90,7 @@ class TextColumn(NamedTuple):
 
     def cells(self) -> list[str]:
         """The text of each row."""
-        return np.array(self.texts, object)[self.which].tolist()
+        return np.array(list(self.texts), object)[self.which].tolist()
 
     def look_up(self, values: Values, out: Values) -> None:
         """Write into `out` the value of each row, given that of each text."""
@@ -83,6 +114,17 @@ class TextColumn(NamedTuple):
         """The column with `text` in the rows of a mask."""
         return TextColumn([*self.texts, text], np.where(where, len(self.texts), self.which))
 
+    def select(self, rows: slice | Ints | Bools) -> "TextColumn":
+        """The cells that a slice, some indices or a mask picks."""
+        return TextColumn(self.texts, self.which[rows])
+
+    def overlaid(self, cells: "TextColumn", where: Bools) -> "TextColumn":
+        """The column with other cells, one for each row of a mask."""
+        which = self.which.astype(np.intp)  # a narrow type would overflow
+        which[where] = cells.which.astype(np.intp) + len(self.texts)
+        texts = self.texts + cells.texts if isinstance(self.texts, PackedTexts) else [*self.texts, *cells.texts]
+        return TextColumn(texts, which)
+
     def spread(self, where: Bools) -> "TextColumn":
         """A longer column, which has these cells in the rows of a mask and is empty elsewhere."""
         which = np.full(len(where), len(self.texts), np.int32)
@@ -105,9 +147,8 @@ class TextBlock:
         """The block with the text of the cells that were read as floats put back."""
         columns = dict(self.columns)
         for position, values in self.floats.items():
-            numerals, others = self.numerals[position](), columns[position]
-            which = np.where(np.isnan(values), others.which + len(numerals.texts), numerals.which)
-            columns[position] = TextColumn([*numerals.texts, *others.texts], which)
+            others = np.isnan(values)
+            columns[position] = self.numerals[position]().overlaid(columns[position].select(others), where=others)
         return TextBlock(columns, self.lines, self.multiline)
 
 

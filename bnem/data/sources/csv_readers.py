@@ -5,6 +5,7 @@ irregular (a wrong width, a cell that spans lines, a stray quote, a lone carriag
 chunk or says what is wrong with it.
 """
 
+import functools
 import importlib.util
 import io
 import math
@@ -19,7 +20,7 @@ import numpy as np
 
 from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints, starts_of
-from bnem.data.sources.base import FloatTests, TextColumn
+from bnem.data.sources.base import FloatTests, PackedTexts, TextColumn
 from bnem.data.streams import FILLER
 from bnem.errors import Problem, counted
 
@@ -57,6 +58,7 @@ class Parsed:
     faults: list[Problem] = field(default_factory=list)
     unfinished: str = ""  # a last row whose quote is still open; `line_count` leaves it out
     floats: dict[int, Floats] = field(default_factory=dict)  # as in a TextBlock
+    numerals: dict[int, Callable[[], TextColumn]] = field(default_factory=dict)  # likewise
 
 
 def unpadded(text: str, delimiter: str) -> str:
@@ -181,10 +183,7 @@ class _DistinctCells(NamedTuple):
     def texts(self, raw: bytes) -> list[list[str]]:
         """[column]: its distinct cells, in order of appearance."""
         found = self.found[: self.counts.sum()]
-        spans = np.ascontiguousarray(found[np.argsort(found[:, 0], kind="stable"), 1:])
-        joined = np.empty(np.diff(spans).sum() + len(spans), np.uint8)
-        size = kernels.join_cells(raw, spans, joined)
-        texts = joined[:size].tobytes().decode(errors="surrogatepass").split("\n")
+        texts = list(_packed(raw, np.ascontiguousarray(found[np.argsort(found[:, 0], kind="stable"), 1:])))
         return [texts[start:end] for start, end in pairwise(starts_of(self.counts).tolist())]
 
 
@@ -223,6 +222,7 @@ def scan(text: str, dialect: Dialect, tests: FloatTests | None = None) -> Parsed
         parsed.columns[position] = TextColumn(texts, own[:rows])
     for position, own in zip(as_floats.tolist(), spans):
         parsed.columns[position], parsed.floats[position] = _continuous_column(raw, own[:rows], tests[position])
+        parsed.numerals[position] = functools.partial(_packed_column, raw, own[:rows])
     return parsed
 
 
@@ -241,11 +241,23 @@ def _continuous_column(raw: bytes, spans: Ints, test: Callable[[Floats], Bools])
     needs_text = ~test(values) & (lengths > 0)
     kernels.mark_first_of_each_shape(shapes, needs_text)
 
-    rows = np.flatnonzero(needs_text)
-    which = np.empty(len(rows), np.int32)
-    _, distinct = _deduplicated(lambda table: kernels.deduplicate_cells(raw, spans[rows], table, which), 1, len(rows))
-    values[rows] = np.nan
+    values[needs_text] = np.nan
+    others = spans[needs_text]
+    which = np.empty(len(others), np.int32)
+    _, distinct = _deduplicated(lambda table: kernels.deduplicate_cells(raw, others, table, which), 1, len(others))
     return TextColumn(distinct.texts(raw)[0], which).spread(needs_text), values
+
+
+def _packed_column(raw: bytes, spans: Ints) -> TextColumn:
+    return TextColumn(_packed(raw, spans), np.arange(len(spans)))
+
+
+def _packed(raw: bytes, spans: Ints) -> PackedTexts:
+    """The texts of some cells, without CSV's quoting."""
+    data = np.empty((spans[:, 1] - spans[:, 0]).sum() + len(spans), np.uint8)
+    starts = np.empty(len(spans) + 1, np.int64)
+    kernels.join_cells(raw, spans, data, starts)
+    return PackedTexts(data[: starts[-1]].tobytes(), starts)
 
 
 def _plain_numbers(raw: bytes, spans: Ints) -> tuple[Floats, Ints]:

@@ -127,7 +127,7 @@ class CsvSource:
                     problems.report(fault.message, self.name, line + fault.line)
                 if len(parsed.lines):
                     multiline = 0 if parsed.multiline is None else line + parsed.multiline
-                    yield TextBlock(parsed.columns, parsed.lines + line, multiline, parsed.floats)
+                    yield TextBlock(parsed.columns, parsed.lines + line, multiline, parsed.floats, parsed.numerals)
                 line += parsed.line_count
 
     def split(self, bytes_per_span: int) -> list[ByteRange]:
