@@ -1,6 +1,5 @@
 """learn --target: from data to the network that predicts one variable best. `fit` of such a network comes here too."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,11 +19,9 @@ from bnem.learning.record import as_recorded, under_fresh, with_recorded_columns
 from bnem.learning.starts import Runs
 from bnem.learning.whole_fit import Fitted, Learned, with_record
 from bnem.model.base import Model
-from bnem.model.network import BayesianNetwork
-from bnem.model.record import FitRecord, RecordedEdge, RecordedOptions, given_edges, recorded_target
+from bnem.model.record import FitRecord, RecordedEdge, RecordedOptions
 from bnem.options import FitJob, FitOptions, InitJob, LearnJob, flag_name
 from bnem.scoring.totals import require_predictable
-from bnem.structure.graphs import known_tables
 from bnem.structure.target.network import Predictor, predicting_network, with_profile
 
 
@@ -43,6 +40,8 @@ def learn_predictor(model: Model | None, data: Sequence[object], job: LearnJob, 
         )
         choice, data = chosen_columns(data, columns)
         model, left_out, notices = choice.model(), list(choice.left_out), [*notices, *choice.notices]
+        if job.target not in model.variables and job.target in (column.name for column in choice.roles):
+            raise BnemError(f"--target {job.target} holds numbers that need `bins`. Choose them in --model.")
     fit_job = FitJob(
         policy=job.policy,
         learning=FitOptions(seed=job.learning.seed),
@@ -73,8 +72,9 @@ def _learned(
 ) -> Learned:
     model = under_fresh(model, job.fresh)
     require_predictable(model, target)
-    _require_no_knowledge(as_network(model))
-    loaded = load_here(with_profile(model), data, with_recorded_columns(job.reading, model), job.machine.resources)
+    loaded = load_here(
+        with_profile(as_network(model)), data, with_recorded_columns(job.reading, model), job.machine.resources
+    )
     job.policy.judge([*notices, *loaded.notices])
     predictor = predicting_network(as_network(loaded.model), loaded.data, target, job.learning.seed)
 
@@ -85,26 +85,6 @@ def _learned(
     network = replace(predictor.network, fit=FitRecord(edges=edges, options=RecordedOptions(target=target)))
     fitted = with_record(_outcome(predictor, loaded.data), replace(loaded, model=network), job, notices, {})
     return Learned(fitted, searched=predictor.cases, kept=0, left_out=left_out, unsearched=[])
-
-
-def _require_no_knowledge(network: BayesianNetwork) -> None:
-    """Refuse a model that says more than how to read its columns, since the rest would be lost."""
-    with_edges = {child for _, child in given_edges(network.fit, network.edges())}
-    known = known_tables(network)
-    for name, variable in network.variables.items():
-        settings = {
-            "has parents of its own": name in with_edges,
-            "has numbers to keep": name in known,
-            "has its own `alpha`": variable.alpha is not None,
-            "has a `blank_risk`": bool(variable.blank_risk),
-            "is a covariate": variable.covariate,
-            "is latent": variable.latent and recorded_target(network.fit) is None,
-        }
-        for setting in itertools.compress(settings, settings.values()):
-            raise BnemError(
-                f"`learn --target` chooses every edge and number itself, and {name} {setting}. "
-                "Remove that from the model, or fit the model as it stands with `bnem fit --known-edges`."
-            )
 
 
 def _outcome(predictor: Predictor, data: Dataset) -> Outcome:

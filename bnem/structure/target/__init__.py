@@ -5,8 +5,10 @@ joint states. So the columns are children instead, of the target and of a latent
 Their parameters are not those of maximum likelihood, which would be overconfident. They are set so that, for a case
 with no blanks, the target's posterior is exactly that of a ridge regression.
 
-    columns.py    the cases as arrays, and what a normal distribution makes of their blanks
-    ridge.py      logistic and linear regressions, with the ridge chosen by cross-validation
-    mixture.py    the distribution of the columns in each class and profile, and how it is learned
-    network.py    the whole job, and the mixture written as a network
+    columns.py      the cases as arrays, and what a normal distribution makes of their blanks
+    ridge.py        logistic and linear regressions, with the ridge chosen by cross-validation
+    mixture.py      the distribution of the columns in each class and profile, and how it is learned
+    sample.py       the cases in standard units, and the mixture written as families
+    continuous.py   the network for a continuous target
+    network.py      the whole job, and the network for a discrete target
 """

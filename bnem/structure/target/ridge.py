@@ -13,7 +13,8 @@ from bnem.progress import announce
 INTERCEPT_RIDGE = 0.01  # keeps a class that has no cases possible
 USUAL_CURVATURE = 0.2  # of a case's log loss, in all the log odds together
 
-_LEAST_RIDGE = 0.01
+_LEAST_RIDGE = 0.01  # for classes, which a weaker one would only separate further
+_LEAST_LINEAR_RIDGE = 1e-6
 _RIDGE_STEP = 2.5
 _CLEARLY_WORSE = 1.03  # times the least held-out loss, at which no weaker ridge is tried
 _WORTH_A_STEP = 0.1  # in the held-out log-likelihood, for a weaker ridge to be taken
@@ -69,13 +70,13 @@ class _Components:
         self.inputs = np.vstack([np.ones(len(features)), axes[kept] @ standard.T])  # [1 and components, case]
         self.squares = np.append(weights.sum(), sizes[kept] ** 2)  # the weighted sum of each input's
 
-    def ridges(self) -> Iterator[float]:
+    def ridges(self, least: float) -> Iterator[float]:
         """Those to try, from one that leaves next to nothing of the weights."""
         ridge = _RIDGE_STEP * float(self.squares.max())
-        while ridge > _LEAST_RIDGE:
+        while ridge > least:
             yield ridge
             ridge /= _RIDGE_STEP
-        yield _LEAST_RIDGE
+        yield least
 
     def precisions(self, ridge: float) -> Floats:
         """[input]: that of each coefficient's prior."""
@@ -109,7 +110,7 @@ def logistic(features: Floats, prior_root: Floats, classes: Floats, folds: Float
 
     coefficients = np.zeros((len(classes), len(folds), len(inputs)))
     least = math.inf
-    for ridge in components.ridges():
+    for ridge in components.ridges(_LEAST_RIDGE):
         announce("choosing the ridge", f"{ridge:.3g}")
         precisions = components.precisions(ridge)
         curvatures = components.squares * USUAL_CURVATURE / len(classes) + precisions
@@ -126,7 +127,7 @@ def linear(features: Floats, prior_root: Floats, values: Floats, folds: Floats) 
     """The regression under the best ridge, and [case]: its squared error where it was held out. See `logistic`."""
     weights = folds.sum(axis=0)
     components = _Components(features, prior_root, weights)
-    inputs, ridges = components.inputs, list(components.ridges())
+    inputs, ridges = components.inputs, list(components.ridges(_LEAST_LINEAR_RIDGE))
     errors = np.zeros((len(ridges), len(values)))
     for held_out in folds:
         weighted = inputs * (weights - held_out)

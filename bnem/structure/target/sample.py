@@ -1,0 +1,158 @@
+"""The cases that a predictor is learned from, in standard units, and the way back to the model's variables."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.data.cases import Block
+from bnem.data.dataset import Dataset
+from bnem.data.state_order import meant_order
+from bnem.errors import BnemError
+from bnem.families.base import Family, Unit, centres_and_scales
+from bnem.families.gaussian import Gaussian
+from bnem.families.table import Table
+from bnem.inference.mixed.gaussian import Standardiser
+from bnem.learning.resampling import Sampling
+from bnem.model.network import BayesianNetwork
+from bnem.structure.target.columns import Columns
+from bnem.structure.target.mixture import Mixture, learn_mixture
+from bnem.structure.target.ridge import Regression, logistic, normalised
+from bnem.variable import Variable, numbered_states
+
+_FOLDS = 5
+_MOST_PROFILES = 6
+_CASES_PER_PROFILE = 20
+_MOST_COMPONENTS = 120  # unless that leaves a class under two profiles
+_MOST_CASES = 50_000  # past which more would gain under a thousandth in log loss for each hundred weights
+_BYTES_PER_CELL = 50  # over all the arrays that have a cell for each feature, component or pair of blank numbers
+_RANDOM_STREAM = 12
+
+
+class Part(NamedTuple):
+    """One variable's part of the network."""
+
+    name: str
+    parents: tuple[str, ...]
+    family: Family
+
+
+class Sample:
+    """All the cases or, of too many, a sample that favours rare classes. The model is from `with_profile`."""
+
+    def __init__(self, model: BayesianNetwork, data: Dataset, target: str, seed: int) -> None:
+        self.model, self.target = model, target
+        self.random = np.random.default_rng([seed, _RANDOM_STREAM])
+        *others, self.profile = (name for name in model.variables if name != target)
+        self.numbers = [name for name in others if name in model.continuous]
+        self.discrete = [name for name in others if name not in model.continuous]
+
+        block, folds = _drawn(model, data, target, seed, self.random)
+        weights = folds.sum(axis=0)
+        values = Standardiser.of(model).standardised(block)
+        self.units = {name: _unit(own, weights) for name, own in zip(model.continuous, values)}
+        centres, scales = centres_and_scales(self.units, model.continuous)
+        standard = (values - centres[:, None]) / scales[:, None]
+        self.columns = Columns(
+            numbers=standard[[name != target for name in model.continuous]].T,
+            codes=block.values[[model.position[name] for name in self.discrete]].T,
+            sizes=np.array(model.shape(self.discrete), int),
+            ranks=[_ranks(model.variables[name]) for name in self.discrete],
+            weights=weights,
+        )
+        codes = block.values[model.position[target]]
+        self.truth = standard[model.continuous.index(target)] if target in model.continuous else codes
+        self.known: Bools = codes >= 0
+        self.folds = folds[:, self.known]  # of the cases that observe the target
+
+    def most_profiles(self, classes: int) -> int:
+        """How many profiles the cases can bear."""
+        return max(2, min(_MOST_PROFILES, len(self.truth) // _CASES_PER_PROFILE, _MOST_COMPONENTS // classes))
+
+    def mixture(self, truth: Ints, classes: int, profiles: int, prior_root: Floats) -> Mixture:
+        """The mixture that predicts each case's class, where the target is known."""
+        indicators = ((truth == np.arange(classes)[:, None]) & self.known).astype(float)
+        start = Regression(np.zeros(1), np.zeros((1, len(prior_root))), prior_root)
+        if classes > 1:
+            start = logistic(self.columns.filled[0][self.known], prior_root, indicators[:, self.known], self.folds)
+        return learn_mixture(self.columns, indicators, start, profiles, self.random)
+
+    def gaussian(
+        self, name: str, parents: Sequence[str], slopes: Floats, intercepts: Floats, variance: float
+    ) -> Family:
+        """A regression in standard units on some numbers, with an intercept for each row, in the user's units."""
+        centre, scale = self.units[name]
+        centres, scales = centres_and_scales(self.units, parents)
+        weights = slopes * scale / scales
+        intercepts = centre + scale * intercepts - weights @ centres
+        rows = np.array([[*weights, intercept, variance * scale**2] for intercept in intercepts])
+        return Gaussian(shared_weights=len(rows) > 1, shared_variance=len(rows) > 1, rows=rows)
+
+    def children(self, mixture: Mixture, roots: tuple[str, ...]) -> Iterator[Part]:
+        """Each column but the target, as a child of the variables whose joint states are the components."""
+        chain, root = mixture.chain, mixture.cases.root
+        weights = mixture.weights.reshape(-1, mixture.weights.shape[2])
+        means = weights[:, : len(self.numbers)] @ root @ root.T
+        intercepts = means - means @ chain.slopes.T
+        for at, (name, own) in enumerate(zip(self.numbers, chain.parents)):
+            parents = [self.numbers[parent] for parent in own]
+            family = self.gaussian(name, parents, chain.slopes[at, own], intercepts[:, at], chain.variances[at])
+            yield Part(name, (*roots, *parents), family)
+        for name, logs in zip(self.discrete, self.by_column(weights)):
+            yield Part(name, roots, Table.of(normalised(logs, 1)[1]))
+
+    def by_column(self, weights: Floats) -> list[Floats]:
+        """Weights as [..., feature], cut into those of each discrete column."""
+        return np.split(weights[..., len(self.numbers) :], starts_of(self.columns.sizes)[1:], axis=-1)[:-1]
+
+    def network(self, parts: Sequence[Part], profiles: int) -> BayesianNetwork:
+        """The model with these edges and parameters."""
+        variables = dict(self.model.with_states({self.profile: numbered_states(profiles)}).variables)
+        variables |= {name: replace(variables[name], parents=parents) for name, parents, _ in parts}
+        return replace(self.model, variables=variables, families={name: family for name, _, family in parts})
+
+
+def _drawn(
+    model: BayesianNetwork, data: Dataset, target: str, seed: int, random: np.random.Generator
+) -> tuple[Block, Floats]:
+    """The cases, and [fold, case]: the weight that each fold holds."""
+    assert data.local is not None
+    sampling = Sampling.of(data)
+    if not sampling.has_enough_draws and sampling.clustered:
+        raise BnemError(f"--target holds out whole groups of --cluster, so it needs at least {_FOLDS}. Leave it out.")
+    folds = np.array(list(sampling.folds(_FOLDS, seed)))
+    classes = np.concatenate([block.values[model.position[target]] for block in data.local]).clip(-1) + 1
+    if not classes.any():
+        raise BnemError(f"No case observes {target}, so there is nothing for --target to learn from.")
+
+    blank_numbers = data.summary.blanks[[model.position[name] for name in model.continuous]].sum() / data.summary.weight
+    features = sum(size or 1 for size in model.shape(model.variables))
+    cells = features + (_MOST_PROFILES * classes.max() + blank_numbers) * (1 + blank_numbers)
+    most = min(_MOST_CASES, data.resources.memory / (_BYTES_PER_CELL * cells))
+    counts = np.bincount(classes)
+    caps = np.sort([0, *counts])
+    per_class = np.interp(most, np.minimum(counts, caps[:, None]).sum(axis=1), caps)  # the cap that leaves so many
+    chances = np.minimum(max(per_class, 1) / counts[classes], 1)
+    taken = random.random(len(classes)) < chances
+    starts = starts_of([block.size for block in data.local])
+    block = Block.joined([own.select(taken[start : start + own.size]) for own, start in zip(data.local, starts)])
+    weights = block.weights / chances[taken]
+    return block, folds[:, taken] / chances[taken] * (block.weights.sum() / weights.sum())
+
+
+def _ranks(variable: Variable) -> Ints | None:
+    """[state]: its rank, if there are over two, and they are bins, amounts or the steps of a scale."""
+    order = variable.states if variable.bins else meant_order(variable.states)
+    return None if order is None or len(order) <= 2 else np.array([order.index(state) for state in variable.states])
+
+
+def _unit(values: Floats, weights: Floats) -> Unit:
+    """The mean and the standard deviation. A fold may leave a column constant or empty."""
+    seen = ~np.isnan(values)
+    if len(np.unique(values[seen])) < 2:
+        return Unit(float(values[seen].max()) if seen.any() else 0.0)
+    centre = float(np.average(values[seen], weights=weights[seen]))
+    return Unit(centre, math.sqrt(np.average(np.square(values[seen] - centre), weights=weights[seen])) or 1.0)
