@@ -7,6 +7,7 @@ if find_spec("sklearn") is None:
         "bnem.sklearn needs scikit-learn. Install it with `pip install scikit-learn`.", name="sklearn"
     )
 
+from bnem.sklearn.classifier import Classifier
 from bnem.sklearn.imputer import Imputer
 
-__all__ = ["Imputer"]
+__all__ = ["Classifier", "Imputer"]
