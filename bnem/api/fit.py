@@ -12,9 +12,10 @@ from bnem.data.loading import Loaded, load_here
 from bnem.errors import Notice
 from bnem.learning.network import require_counts
 from bnem.learning.overrides import with_overrides
-from bnem.learning.record import under_fresh, with_recorded_columns, with_recorded_prior
+from bnem.learning.record import under_fresh, with_recorded_columns, with_recorded_prior, without_search
 from bnem.learning.whole_fit import Fitted, deadline_of, fit_loaded
 from bnem.model.base import Model
+from bnem.model.record import has_learned_edges, learned_edges, recorded_target
 from bnem.options import CheckJob, FitJob, LearnJob
 
 Refit = TypeVar("Refit", FitJob, LearnJob, CheckJob)
@@ -32,6 +33,14 @@ def fit(model: ModelLike, data: object, **options: object) -> Model:
 
 def run_fit(model: Model, data: Sequence[object], job: FitJob, notices: Sequence[Notice] = ()) -> Fitted:
     """Learn the model's parameters. `notices` are the warnings so far, which join the fit's own in its record."""
+    if job.known_edges:
+        model = without_search(model)
+    if job.learning.bootstrap and has_learned_edges(model.fit):
+        job.policy.judge([learned_edges("the intervals of --bootstrap")])
+    if target := recorded_target(model.fit):
+        from bnem.api.predictor import refit_predictor  # which a plain fit need not load
+
+        return refit_predictor(model, target, data, job, notices)
     model, job = as_fitted_before(model, job)
     options = job.learning
     deadline = deadline_of(options)

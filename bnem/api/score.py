@@ -21,7 +21,7 @@ from bnem.learning.overrides import with_latent
 from bnem.learning.record import under_fresh, with_recorded_columns
 from bnem.model.base import Model
 from bnem.options import ReadOptions, ScoreJob
-from bnem.scoring.folds import cross_validate, score_loaded
+from bnem.scoring.folds import cross_validate, model_for_folds, score_loaded
 from bnem.scoring.totals import BatchScore, Score, Totals, cells_per_row, require_predictable, score_batch
 from bnem.threads import Resources
 
@@ -68,7 +68,7 @@ def run_score(model: Model, data: Sequence[object], job: ScoreJob) -> Scored:
     # These need all the cases first: to deal them, to know them again, or to scale their weights.
     if not job.folds:
         model.require_parameters()
-    loaded = load_here(model.unlearned() if job.folds else model, data, reading, job.machine.resources)
+    loaded = load_here(model_for_folds(model) if job.folds else model, data, reading, job.machine.resources)
     # Skipped steps cast doubt only on what is learned from them.
     notices = [notice for notice in loaded.notices if job.folds or notice.code != "skipped-steps"]
     job.policy.judge(notices)

@@ -50,6 +50,8 @@ def _remarks(score: Score) -> Iterator[str]:
         yield f"It could predict nothing for {_cases(score['prediction']['unpredicted_cases'], held_out=False)}."
     if "folds" in score:
         yield f"Each was scored by a fit to the other folds, of {score['folds']:,} in all."
+        if "searched_again" in score:
+            yield "Each fit learned its own edges."
         if score["impossible_cases"]:
             yield "A fit with --alpha 1 would not rule out what it has not seen."
     if "unconverged_folds" in score:

@@ -15,6 +15,7 @@ from bnem.learning.record import SAMPLING_DESIGN, as_recorded, is_fitted_on
 from bnem.learning.resampling import Sampling
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
+from bnem.model.record import has_learned_edges, learned_edges
 from bnem.options import ImputeJob
 
 _MOST_REFITS = 1000  # further draws use them again, which loses nothing that could be measured
@@ -40,6 +41,8 @@ def draw_models(model: Model, data: Sequence[object], job: ImputeJob) -> DrawMod
     """The model's replicates if it has any, else refits to resamples of its data, else the model itself."""
     if not job.draws or job.known_tables:
         return DrawModels([model], None, [])
+    if has_learned_edges(model.fit):
+        job.policy.judge([learned_edges("the draws", "`bnem impute DATA --draws M`, with no model, keeps every link.")])
     if model.replicates is not None:
         return _from_replicates(model, model.replicates, job.draws)
     cases = _fitted_cases(model, data, job) if may_refit(model, job) else None

@@ -24,6 +24,7 @@ class Score(TypedDict):
     log_likelihood_possible: NotRequired[float]  # of the other cases, if some are impossible
     prediction: NotRequired[Classification | RegressionFigures]
     folds: NotRequired[int]
+    searched_again: NotRequired[bool]  # if each fold learned its own edges
     unconverged_folds: NotRequired[int]  # if there are any
 
 
