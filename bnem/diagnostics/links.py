@@ -4,6 +4,7 @@ A parent is set to each of a few values in cases drawn from the model, and the c
 them. These are predictive margins: the other parents keep the values that they were drawn with.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from bnem.model.network import BayesianNetwork
 _CASES = 5000
 _LEAST_SHARE = 0.05  # of the cases, in a parent's state that is compared
 _LEAST_BEHIND = 5  # cases, behind each row that a margin uses
-_LEAST_COVERED = 0.5  # the share of the cases whose rows all have that many
+_USUAL_RANGE = (0.01, 0.99)  # quantiles
+_LEAST_COVERED = 0.5  # the share of the cases that a margin must be able to use
 _SD_OF_A_COIN = 0.5
 
 
@@ -46,7 +48,11 @@ def _link(cases: Completion, parent: str, child: str) -> Link | None:
     cause, effect = cases.network.variables[parent], cases.network.variables[child]
     settings = _settings(cases, parent)
     inputs = [cases.values | {parent: np.full(_CASES, setting)} for setting in settings]
-    covered = np.all([_is_supported(cases.network, child, values) for values in inputs], axis=0)
+    covered = np.ones(_CASES, bool)
+    for values in inputs:
+        covered &= _is_supported(cases.network, child, values)
+    if not cause.continuous:
+        covered &= _is_overlapping(cases, parent, settings, cases.network.continuous_parents(child))
     if len(settings) < 2 or covered.mean() < _LEAST_COVERED:
         return None
     family = cases.network.family(child)
@@ -79,6 +85,16 @@ def _settings(cases: Completion, name: str) -> Floats:
         if seen["variable"] == name and not variable.log:
             return quartiles.clip(seen["least"], seen["greatest"])
     return quartiles
+
+
+def _is_overlapping(cases: Completion, parent: str, states: Floats, others: Sequence[str]) -> Bools:
+    """[case]: whether the `others` have values that occur in each of the states, so that no line is extrapolated."""
+    values = cases.continuous(others)
+    inside = np.ones(_CASES, bool)
+    for state in states if others else ():
+        low, high = np.quantile(values[:, cases.values[parent] == state], _USUAL_RANGE, axis=1, keepdims=True)
+        inside &= ((low <= values) & (values <= high)).all(axis=0)
+    return inside
 
 
 def _is_supported(network: BayesianNetwork, name: str, values: dict[str, Floats]) -> Bools:

@@ -104,10 +104,11 @@ def _share_finding(share: ShareCheck) -> str:
 
 
 def _curve_finding(curve: CurveCheck) -> str:
-    has = "a straight line" if curve["is_parent"] else "no edge"
+    name = curve["against"]
+    has, advice = ("a straight line", "or another scale") if curve["is_parent"] else ("no edge", "and add the edge")
     return (
-        f"{curve['variable']} follows a curve in {curve['against']}, where the model has {has} (p {_p(curve['p'])}): "
-        f"give {curve['against']} `bins` or `log`{'' if curve['is_parent'] else ', and add the edge'}?"
+        f"{curve['variable']} follows a curve in {name}, where the model has {has} (p {_p(curve['p'])}): "
+        f"give {name} `bins`, {advice}?"
     )
 
 

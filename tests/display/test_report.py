@@ -100,6 +100,14 @@ def test_states_from_the_data_are_shown_in_their_order_with_their_own_numbers(lo
     assert re.search("sd n Poor .* 10 Fair .* 20 Good .* 30 Excellent .* 40", text) and "term b c intercept" in text
 
 
+def test_a_link_extrapolates_no_line(load):
+    random = np.random.default_rng(0)
+    age = np.repeat([25, 75], 50) + random.normal(0, 3, 100)
+    data = pd.DataFrame({"G": np.repeat(["single", "widowed"], 50), "Age": age, "Y": age + random.normal(size=100)})
+    model = load("variables: {G: {}, Age: {family: gaussian, parents: [G]}, Y: {family: gaussian, parents: [G, Age]}}")
+    assert {link[:2] for link in links(bnem.fit(model, data), 10**8)} == {("G", "Age"), ("Age", "Y")}
+
+
 def test_a_row_with_no_cases_makes_no_link(load):
     data = pd.DataFrame({"A": ["u", "v"] * 50, "B": ["x", "y"] * 50, "C": ["n", "y", "y", "y"] * 25})
     model = bnem.fit(load("edges: [[A, B], [A, C], [B, C]]"), data, alpha=1)
