@@ -9,7 +9,7 @@ from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.refusals import as_network, require_served
 from bnem.data.cluster import connect, load_on_cluster
 from bnem.data.loading import Loaded, load_here
-from bnem.errors import Notice
+from bnem.errors import NoCases, Notice, Problem
 from bnem.learning.network import require_counts
 from bnem.learning.overrides import with_overrides
 from bnem.learning.record import under_fresh, with_recorded_columns, with_recorded_prior, without_search
@@ -26,7 +26,12 @@ def fit(model: ModelLike, data: object, **options: object) -> Model:
     """Learn from a DataFrame, a path or a list of them. The result's `fit` is the record of the fit."""
     job = FitJob.of(options)
     start, notices = open_model(model)
-    fitted = run_fit(start, data_items(data), job, notices)
+    try:
+        fitted = run_fit(start, data_items(data), job, notices)
+    except NoCases:
+        if not may_be_empty(job):
+            raise
+        return start
     warn(fitted.notices, fitted.shortfall)
     return fitted.model
 
@@ -48,7 +53,17 @@ def run_fit(model: Model, data: Sequence[object], job: FitJob, notices: Sequence
     if options.update:
         require_counts(as_network(model))
     with ExitStack() as stack:
-        return fit_loaded(load_for_fit(model, data, job, stack), job, deadline, notices)
+        try:
+            loaded = load_for_fit(model, data, job, stack)
+        except NoCases as error:
+            fix = [Problem("To leave the model as it is on such a day, pass --allow no-cases.")]
+            raise NoCases.of(error.problems + fix * options.update) from None
+        return fit_loaded(loaded, job, deadline, notices)
+
+
+def may_be_empty(job: FitJob) -> bool:
+    """Whether data with no cases leaves the model as it is."""
+    return job.learning.update and "no-cases" in job.policy.allow
 
 
 def as_fitted_before(model: Model, job: Refit) -> tuple[Model, Refit]:

@@ -12,7 +12,7 @@ from bnem import options
 from bnem.cli.flags import FILE, TEXT, common_flags, flag_for, from_flags, typed_on_command_line
 from bnem.cli.group import Commands, FitCommand
 from bnem.cli.log import DIFFERENT
-from bnem.errors import listing
+from bnem.errors import NoCases, listing
 from bnem.options import MODEL_FORMATS, RESULT_FORMATS, ROW_FORMATS
 from bnem.progress import announce
 from bnem.version import __version__
@@ -120,9 +120,15 @@ def fit(session: "Session", job: options.FitJob, path: str, data: Paths) -> None
     Example:
       bnem fit net.yaml visits.csv --alpha 1 -o fitted.yaml
     """
-    from bnem.api.fit import run_fit
+    from bnem.api.fit import may_be_empty, run_fit
 
-    _write_fitted(session, run_fit(session.load_to_refit(path), data, job, session.notices))
+    model = session.load_to_refit(path)
+    try:
+        _write_fitted(session, run_fit(model, data, job, session.notices))
+    except NoCases:
+        if not may_be_empty(job):
+            raise
+        session.keep_model(model)
 
 
 _START = click.Option(
@@ -228,7 +234,14 @@ def diagnose(session: "Session", job: options.DiagnoseJob, path: str, data: Path
     from bnem.display.diagnose import diagnosis_text
     from bnem.display.summaries import reading_summary
 
-    diagnosed = run_diagnose(session.load(path), data, job)
+    try:
+        diagnosed = run_diagnose(session.load(path), data, job)
+    except NoCases:
+        if "no-cases" not in job.policy.allow:
+            raise
+        session.write_result({"cases": 0})
+        session.finish("There are no cases, so there is nothing to test.")
+        return
     found = diagnosed.diagnosis
     session.notices += diagnosed.notices
     session.write_result(found, lambda screen: diagnosis_text(found, job.fail_below, screen))

@@ -159,6 +159,12 @@ class Session(contextlib.ExitStack):
         self._written = model
         self.write(chunks)
 
+    def keep_model(self, model: Model) -> None:
+        """End an update that had no cases. The model's own file is not touched, and another gets the same model."""
+        if not self._in_place:
+            self.write_model(model, self.form() or "yaml")
+        self.finish("There are no cases, so the model stays as it is.")
+
     def write_rows(self, rows: RowStream, reader: Streaming | None = None) -> None:
         """Write rows as CSV, or with tabs if the suffix of -o asks for them."""
         require_suffix(self.output, ROW_FORMATS)

@@ -56,12 +56,14 @@ class Tally:
     sentinels: dict[tuple[int, str], SentinelCodes] = field(default_factory=dict)  # by the file and the variable
     totals: dict[tuple[int, str], ColumnTotal] = field(default_factory=dict)  # likewise
     copies: list[Notice] = field(default_factory=list)  # about files that repeat the rows of others
+    most_examples: int = _MOST_EXAMPLES  # that are kept of a variable's unknown texts
+    added_states: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by variable, under --unknown add
 
     def count_unknown(self, name: str, text: str, cells: int, first_place: Place, censored: bool) -> None:
         """Note that some cells of variable `name` held an unknown text and were read as missing."""
         self.unknown[name] += cells
         examples = (self.censored if censored else self.unknown_examples).setdefault(name, {})
-        if len(examples) < _MOST_EXAMPLES:
+        if len(examples) < self.most_examples:
             examples.setdefault(text, first_place)
 
     def count_values(self, name: str, values: Floats, lines: Ints, place: Place) -> None:

@@ -17,6 +17,8 @@ from bnem.data.checks import binning_advice
 from bnem.data.decimal_marks import NAME_THE_MARK, is_ambiguous, is_censored, limit_in, readings, respelled
 from bnem.data.sentinels import SENTINEL_CODES, is_sentinel_word
 from bnem.errors import listing
+from bnem.model.base import Model
+from bnem.model.widening import objection_to_new_state
 from bnem.text import Matcher, matcher_of, numeral, state_name, trimmed, unguarded
 from bnem.variable import Variable
 
@@ -232,6 +234,14 @@ class DeclaredStates(Coder):
         if is_sentinel_word(trimmed(text)) or _is_sentinel_code(text):
             fix = f"If it stands for a blank, name it with --missing. {fix}"
         return Rejection(f"which is {denial} one of: {legal}", fix)
+
+
+def how_to_add(model: Model, name: str) -> str:
+    """The advice about a value that is no state of a variable."""
+    fix = "To make it a state, fit with --unknown add."
+    if objection := objection_to_new_state(model, name):
+        fix = f"It cannot simply be added, since {objection}: write it into the model that you wrote, and fit that."
+    return f"{fix} To read it as a blank, {OR_MISSING}"
 
 
 def _is_sentinel_code(text: str) -> bool:

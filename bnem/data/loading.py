@@ -13,11 +13,14 @@ from bnem.data.checks import Facts, Tally, run_checks
 from bnem.data.dataset import Dataset, LocalParts, Parts, observable_scopes, summarise
 from bnem.data.decimal_marks import refuse_ambiguous_marks
 from bnem.data.matching import agree_states
+from bnem.data.new_states import find_new_states
 from bnem.data.reading import Reading, open_matched, read_cases
 from bnem.data.sequences import RowModel, SequenceAssembler, SequenceCases
-from bnem.errors import BnemError, Notice, Problems, listing
+from bnem.data.sources.opening import replayable
+from bnem.errors import BnemError, NoCases, Notice, Problems, listing
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
+from bnem.model.widening import widened
 from bnem.options import ReadOptions
 from bnem.threads import Resources
 
@@ -37,9 +40,23 @@ def load_here(
     model: Model, data: Sequence[object], options: ReadOptions, resources: Resources, keep_going: bool = False
 ) -> Loaded:
     """The data set, read on this machine. With `keep_going`, an error lists every problem and not only the first."""
+    if options.unknown == "add":
+        return _load_adding_states(model, data, replace(options, unknown="error"), resources, keep_going)
     if isinstance(model, BayesianNetwork) and model.sequence is not None:
         return _in_sequences(model, _load_rows(RowModel.of(model), data, options, resources, keep_going, model))
     return _load_rows(model, data, options, resources, keep_going)
+
+
+def _load_adding_states(
+    model: Model, data: Sequence[object], options: ReadOptions, resources: Resources, keep_going: bool
+) -> Loaded:
+    """The data set, for the model to which its unknown values have been added as states."""
+    of_rows = RowModel.of(model) if isinstance(model, BayesianNetwork) and model.sequence is not None else model
+    with ExitStack() as stack:
+        data = replayable(data, stack)
+        added, doubts = find_new_states(model, of_rows, data, options, resources.block_threads)
+        loaded = load_here(widened(model, added) if added else model, data, options, resources, keep_going)
+    return replace(loaded, tally=replace(loaded.tally, added_states=added), notices=[*loaded.notices, *doubts])
 
 
 def _load_rows(
@@ -84,8 +101,11 @@ def combine(
     if not any(block_counts):
         problems.raise_any()
         lacking = "any weight" if tally.observed_rows else "a value for any variable"
-        causes = [f"{notice.located} {notice.advice}" for notice in notices if notice.stops]
-        raise BnemError("\n".join([f"there are no cases, since no row has {lacking}.", *causes]), files)
+        causes = [
+            f"{notice.located} {notice.advice}" for notice in notices if notice.stops and notice.code != "no-cases"
+        ]
+        kind = BnemError if causes else NoCases  # a doubt may be why the cells seem blank
+        raise kind("\n".join([f"there are no cases, since no row has {lacking}.", *causes]), files)
 
     completed = agree_states(model, found_states, levels, files, problems)
     parts = readings.derive(functools.partial(Reading.recoded, model=completed))

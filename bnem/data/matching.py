@@ -70,9 +70,9 @@ def assign_columns(
         lacking = [columns for columns in assigned if name not in columns.variables]
         if not lacking:
             continue
-        if len(lacking) == len(assigned):
+        if len(lacking) == len(assigned) and (variable.covariate or not options.absent_is_blank):
             problems.report(_no_column_anywhere(variable, lacking), lacking[0].header.place, column=variable.header)
-        else:
+        elif not options.absent_is_blank or any(map(_unused, lacking)):  # of which one may be its own, renamed
             _refuse_renamed_columns(variable, lacking, problems)
             notices.append(_absent_column(name, lacking))
     return assigned, notices

@@ -7,7 +7,7 @@ from bnem.data.checks import Tally
 from bnem.display.figures import percent, probability
 from bnem.display.grids import grids
 from bnem.display.terminal import Screen
-from bnem.errors import counted, listing
+from bnem.errors import counted, listing, quoted
 from bnem.model.base import Model
 from bnem.model.record import RecordedEdge, SweepRow, recorded_target
 
@@ -61,6 +61,8 @@ def fit_summary(fitted: "Fitted") -> list[str]:
         f"Log-likelihood {record['log_likelihood']:,.3f}, {counted(record['parameters'], 'parameter')}, "
         f"BIC {record['bic']:,.1f}.",
     ]
+    for name, states in fitted.tally.added_states.items():
+        lines.append(f"Added to the states of {name}: {listing(map(quoted, states))}.")
     if "identifiability" in record["options"]:
         lines.append(_PARTIAL_CHECKS[record["options"]["identifiability"]])
     if fitted.lost_replicates:

@@ -145,6 +145,23 @@ class Table(Family):
             ci=None,
         )
 
+    def padded(self, shape: Sequence[int]) -> Self:
+        """The table for more states of its scope, which come after the others and have had no cases."""
+        if not len(self.p):
+            return self
+        old_rows = np.ravel_multi_index(tuple(self.node.every_row().values()), shape[:-1]) if shape[:-1] else [0]
+        table = self.unset(math.prod(shape[:-1]), shape[-1])
+        if not np.isnan(self.counts).any():  # it was fitted, so its new rows are what a fit leaves of empty ones
+            table.p[:], table.counts[:], table.n[:], table.n_observed[:] = 1 / shape[-1], 0, 0, 0
+            table.prior_weight[:] = 0 if self.node.variable.prior_weight else np.nan
+        for key in ("fixed", "prior_weight", "n", "n_observed"):
+            getattr(table, key)[old_rows] = getattr(self, key)
+        for key in ("p", "prior", "counts", "impossible"):
+            cells = getattr(self, key)
+            getattr(table, key)[old_rows] = cells[:, :1] * 0  # which is NaN where nothing is given
+            getattr(table, key)[old_rows, : cells.shape[1]] = cells
+        return table
+
     @classmethod
     def declared(cls, given: Fields, path: KeyPath) -> None:
         return None

@@ -202,10 +202,9 @@ class Unchecked(NamedTuple):
     cause: str  # as in `Part`
     advice: str
 
-    def notice(self, stops: bool = False) -> Notice:
-        """The doubt about an answer that names a `hidden` variable, or the warning for any other."""
-        message = f"the answer {'rests' if stops else 'may rest'} on {self.cause}."
-        return Notice(self.code, message, self.variables[0], advice=self.advice, stops=stops)
+    def notice(self) -> Notice:
+        """The warning that a job may give."""
+        return Notice(self.code, f"the answer may rest on {self.cause}.", self.variables[0], advice=self.advice)
 
 
 def unchecked_in(model: Model, allowed: Collection[str]) -> Iterator[Unchecked]:

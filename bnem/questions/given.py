@@ -199,7 +199,8 @@ class _Columns(NamedTuple):
 @kept_with_model
 def _matched_columns(model: Model, columns: Sequence[str]) -> _Columns:
     matcher = matcher_of(columns)
-    found = {name: matcher.find(own.header) for name, own in model.variables.items() if not own.latent}
+    observable = {name: own for name, own in model.variables.items() if not own.latent}
+    found = {name: set().union(*map(matcher.find, own.headers)) for name, own in observable.items()}
     if not any(found.values()):
         raise BnemError(f"No column of the row in `given` is a variable of the model. It has: {listing(columns)}.")
     for name, headers in found.items():
@@ -207,7 +208,7 @@ def _matched_columns(model: Model, columns: Sequence[str]) -> _Columns:
             raise BnemError(f"The row in `given` has several columns for {name}: {listing(sorted(headers))}. Keep one.")
     used = set(model.variables).union(*found.values())
     spare = [column for column in columns if column not in used]
-    lacking = [model.variables[name].header for name, headers in found.items() if not headers]
+    lacking = [header for name, headers in found.items() if not headers for header in model.variables[name].headers]
     return _Columns(
         of_variable={name: min(headers) for name, headers in found.items() if headers},
         misspelt={header: near for header in lacking if (near := near_matches(header, spare, _MISSPELT))},

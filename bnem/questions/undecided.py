@@ -160,4 +160,7 @@ def _unchecked(asked: Asked, question: Question, unchecked: Iterable[Unchecked],
         if needed.intersection(own.variables):
             named = {asked.parameters_of[name] for name in (*question.summed_over(asked.model), *question.stated)}
             named |= {asked.template.variables[name].stands_for or name for name in named}
-            yield own.notice(stops=bool(named.intersection(own.hidden)))
+            if question.job.do or named.intersection(own.hidden):
+                yield Notice(
+                    own.code, f"the answer rests on {own.cause}.", own.variables[0], advice=own.advice, stops=True
+                )

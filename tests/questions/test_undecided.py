@@ -91,8 +91,7 @@ def test_a_model_without_alternatives_is_judged_by_its_graph():
     fitted = saved(TWO_ITEMS, PAIRS, weight="w")
     del fitted.fit["alternatives"]
     assert "[unidentified]" in refusal(fitted, target="H")
-    with pytest.warns(UserWarning, match="may rest"):
-        assert bnem.query(fitted, {"A": "u"}, "B")["posterior"]["B"]["u"] == approx(0.8, abs=1e-4)
+    assert bnem.query(fitted, {"A": "u"}, "B", strict=True)["posterior"]["B"]["u"] == approx(0.8, abs=1e-4)
 
 
 def test_classes_whose_labels_merely_swap_are_answered():

@@ -34,7 +34,7 @@ from bnem.data.streams import (
     read_failure,
     seekable,
 )
-from bnem.errors import BnemError, Notice, Place, Problem, listing
+from bnem.errors import BnemError, NoCases, Notice, Place, Problem, listing
 from bnem.options import ReadOptions
 from bnem.text import folded, matcher_of
 
@@ -72,7 +72,7 @@ class Opened(NamedTuple):
 def open_sources(data: Sequence[object], wanted: Sequence[str], options: ReadOptions, stack: ExitStack) -> list[Source]:
     """A source for each DataFrame and file, also those in folders. The `wanted` names help to find the headers."""
     if not data:
-        raise BnemError("There is no data. Name at least one file.")
+        raise NoCases("There is no data. Name at least one file.")
     _refuse_second_standard_input(data)
     opened: list[Opened] = []
     empty: list[Problem] = []
@@ -82,7 +82,7 @@ def open_sources(data: Sequence[object], wanted: Sequence[str], options: ReadOpt
         except EmptySource as error:
             empty += error.problems
     if not opened:
-        raise BnemError.of(empty)
+        raise NoCases.of(empty)
     check_options(options, {kind for _, kind in opened})
     sources = [source for source, _ in opened]
     if empty:
