@@ -13,6 +13,7 @@ import numpy as np
 
 from bnem.arrays import Floats, starts_of
 from bnem.filling.table.coding import VARIANCE, Coded, Coding, Numbers
+from bnem.filling.table.groups import count_groups, many_states, predict_by_groups
 from bnem.filling.table.normals import FactorLearner, MixtureLearner, Normal, classes_for, predict_by_normals
 from bnem.filling.table.trees import fit_tree, predict_by_trees
 from bnem.filling.table.trial import Trial
@@ -37,6 +38,7 @@ class Kind(Enum):
     """A kind of network."""
 
     TREES = auto()
+    GROUPS = auto()
     NORMAL = auto()
     MIXTURES = auto()
     FACTORS = auto()
@@ -51,16 +53,19 @@ class _Target(NamedTuple):
     variances: Floats | None  # [kind, cell], for a number
 
 
-def _kinds(scores: Floats) -> list[Kind]:
+_PREDICT = {Kind.TREES: predict_by_trees, Kind.GROUPS: predict_by_groups}  # the others are all normal
+
+
+def _normal_kinds(scores: Floats) -> list[Kind]:
     rows, size = scores.shape
     if not size:  # every column is constant
-        return [Kind.TREES]
+        return [Kind.NORMAL]
     blanks = np.isnan(scores).sum(axis=1)
     work = np.mean(blanks**3 / 2 + np.count_nonzero(scores, axis=1) ** 2)
     if size > _MOST_SCORES or work > _MOST_WORK:
-        return [Kind.TREES, Kind.FACTORS]
+        return [Kind.FACTORS]
     suits_mixtures = work <= _MOST_WORK_OF_MIXTURES and rows >= _LEAST_ROWS_PER_SCORE * size
-    return [Kind.TREES, Kind.NORMAL, Kind.MIXTURES if suits_mixtures else Kind.FACTORS]
+    return [Kind.NORMAL, Kind.MIXTURES if suits_mixtures else Kind.FACTORS]
 
 
 class Blend:
@@ -69,7 +74,7 @@ class Blend:
     def __init__(self, coding: Coding, cells: Floats, random: np.random.Generator, resources: Resources) -> None:
         self.coding = coding
         self.rows = coding.coded(cells)
-        self.kinds = _kinds(self.rows.scores)
+        self.kinds = [Kind.TREES, *[Kind.GROUPS] * bool(many_states(coding)), *_normal_kinds(self.rows.scores)]
         if Kind.NORMAL in self.kinds:
             self.normal = MixtureLearner(coding, 1)
         if Kind.MIXTURES in self.kinds:
@@ -97,6 +102,8 @@ class Blend:
         ones = np.ones(len(scores))
         networks: dict[Kind, list[Any]] = {}
         networks[Kind.TREES] = [fit_tree(self.coding, bins, random) for _ in range(_TREES_PER_FOLD)]
+        if Kind.GROUPS in self.kinds:
+            networks[Kind.GROUPS] = [count_groups(self.coding, bins, parent) for parent in many_states(self.coding)]
         if Kind.NORMAL in self.kinds:
             single = self.normal.fit(scores, ones)
             networks[Kind.NORMAL] = [single]
@@ -121,7 +128,7 @@ class Blend:
 
     def _predictions(self, networks: dict[Kind, list[Any]], rows: Coded) -> Iterator[Floats]:
         for kind in self.kinds:
-            yield (predict_by_trees if kind is Kind.TREES else predict_by_normals)(networks[kind], self.coding, rows)
+            yield _PREDICT.get(kind, predict_by_normals)(networks[kind], self.coding, rows)
 
     def predict(self, cells: Floats) -> Floats:
         """The prediction for the blanks among some cells."""
@@ -138,10 +145,10 @@ class Blend:
 
     def kind_for_draws(self) -> Kind:
         """One normal distribution, unless the table's last kind predicts some column clearly better."""
-        if Kind.NORMAL not in self.kinds:
+        if self.kinds[-2] is not Kind.NORMAL:
             return self.kinds[-1]
         for target in self._targets():
-            _, of_normal, of_last = np.square(target.predicted - target.truth).sum(axis=1)
+            of_normal, of_last = np.square(target.predicted[-2:] - target.truth).sum(axis=1)
             gains = of_normal - of_last
             if gains.sum() > max(_CLEAR_GAIN * of_normal.sum(), _CLEAR_Z * np.sqrt(np.square(gains).sum())):
                 return self.kinds[-1]

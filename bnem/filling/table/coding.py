@@ -21,7 +21,7 @@ MEAN, VARIANCE = 0, 1  # among a number's figures
 _BINS = 24
 _FEWEST_IN_THE_TAIL = 3  # of a number's greatest values, which get a bin of their own
 _MOST_DECIMALS = 12
-_MOST_INDICATORS = 48  # of one column. Its rarer states share the one that is left out.
+_MOST_INDICATORS = 48  # of one column. If it has more states, only the common ones get one.
 _ORIGINS = (1, 0.3, 0.1, 0.03, 0.01)  # of a logarithm, in standard deviations below the least value
 _LESS_SKEW = 0.1  # that a stronger transformation must bring
 _LEAST_VARIANCE = 1e-3  # of a score
@@ -52,7 +52,11 @@ class States(Column):
     def __init__(self, name: str, cells: Floats, states: int) -> None:
         super().__init__(name, cells, states)
         commonest_first = np.argsort(-self.margin, kind="stable")
-        self.indicated = commonest_first[1:] if states <= _MOST_INDICATORS else commonest_first[:_MOST_INDICATORS]
+        self.indicated = commonest_first[1:]
+        if states > _MOST_INDICATORS:
+            self.indicated = commonest_first[: max(1, np.count_nonzero(self.margin > 1 / _MOST_INDICATORS / 2))][
+                :_MOST_INDICATORS
+            ]
 
     def scores(self, cells: Floats) -> Floats:
         """[score, row]."""
@@ -216,6 +220,11 @@ class Coding:
         """The rows with more blanks, which are [column, row]."""
         scores = np.where(hidden.T[:, self.column_of_score], np.nan, rows.scores)
         return Coded(np.where(hidden, np.int16(BLANK), rows.bins), np.ascontiguousarray(scores))
+
+    def with_variances(self, figures: Floats) -> Floats:
+        """Make a prediction, in place, of figures that have mean squares in the place of the variances."""
+        figures[self.means_at + VARIANCE] -= figures[self.means_at + MEAN] ** 2
+        return figures
 
     def prediction(self, means: Floats, squares: Floats) -> Floats:
         """The prediction that the scores' means and mean squares give. Both are [score, row]."""

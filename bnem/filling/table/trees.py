@@ -8,7 +8,7 @@ import numpy as np
 from bnem.arrays import Floats, Ints, starts_of
 from bnem.families.base import Prior
 from bnem.families.table import Table
-from bnem.filling.table.coding import MEAN, VARIANCE, Coded, Coding, Column, Numbers
+from bnem.filling.table.coding import Coded, Coding, Column, Numbers
 from bnem.inference.hidden_tree import STATES, HiddenTree, HiddenTreeEngine
 from bnem.learning.em import Estimate, Limits, run_em
 from bnem.learning.parameters import NetworkParameters, NetworkProblem
@@ -40,9 +40,7 @@ def predict_by_trees(trees: Sequence[FittedTree], coding: Coding, rows: Coded) -
     sums = np.zeros((len(coding.margin), rows.bins.shape[1]))
     for tree, figures in trees:
         tree.add_means(rows.bins, coding.figures_at, figures, sums)
-    sums /= len(trees)
-    sums[coding.means_at + VARIANCE] -= sums[coding.means_at + MEAN] ** 2
-    return sums
+    return coding.with_variances(sums / len(trees))
 
 
 def fit_tree(coding: Coding, bins: Ints, random: np.random.Generator) -> FittedTree:
