@@ -3,10 +3,19 @@
 from bnem.errors import BnemError
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
+from bnem.model.record import recorded_target
 
 _NO_STEPS = "--steps is the length of sequences, and this model has no `sequence`. Leave it out."
 _NO_FUTURE = "--ahead adds steps to sequences, and this model has no `sequence`. Leave it out."
-_REFUSALS = {  # by the job or the flag, and by the model's kind or "sequence"
+_REFUSALS = {  # by the job or the flag, and by the model's kind, "sequence" or "predictor"
+    ("diagnose", "predictor"): (
+        "diagnose tests how well a model describes every column, and one from `learn --target` is made only to predict "
+        "its target. Test it with `bnem score --target`. To watch for drift, diagnose a model that has no target."
+    ),
+    ("sensitivity", "predictor"): (
+        "sensitivity fits by maximum likelihood, and a model from `learn --target` is not fitted so. "
+        "Give it one from `bnem learn` with no target, or from `bnem fit --known-edges`."
+    ),
     ("diagnose", "sequence"): (
         "diagnose tests independent rows, and this is a model of sequences. Use `bnem score --folds` to compare "
         "it with a richer one, and `bnem score --per-row` to find the steps that surprise it."
@@ -50,9 +59,12 @@ _REFUSALS = {  # by the job or the flag, and by the model's kind or "sequence"
 
 def require_served(model: Model, by: str) -> None:
     """Refuse a model of a kind that a job or a flag does not serve."""
-    kind = "sequence" if model.has_sequences else model.kind
-    if message := _REFUSALS.get((by, kind)):
-        raise BnemError(message)
+    kinds = ["sequence" if model.has_sequences else model.kind]
+    if recorded_target(model.fit):
+        kinds.append("predictor")
+    for kind in kinds:
+        if message := _REFUSALS.get((by, kind)):
+            raise BnemError(message)
 
 
 def as_network(model: Model) -> BayesianNetwork:

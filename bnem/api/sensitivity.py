@@ -8,12 +8,10 @@ from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.fit import load_for_fit
 from bnem.api.query import given_values
 from bnem.api.refusals import require_served
-from bnem.errors import BnemError
 from bnem.learning.overrides import with_overrides
 from bnem.learning.record import SAMPLING_DESIGN, as_recorded, under_fresh
 from bnem.learning.whole_fit import deadline_of
 from bnem.model.base import Model
-from bnem.model.record import recorded_target
 from bnem.options import SensitivityJob, Withheld
 from bnem.questions.given import named_variables
 from bnem.questions.sensitivity import Sensitivity, at_risk_one, check_question, vary_risks
@@ -43,11 +41,6 @@ def sensitivity(
 def run_sensitivity(model: Model, data: Sequence[object], job: SensitivityJob) -> Sensitivity:
     """Answer the question under each risk. Options that were left out are those that the model was fitted with."""
     require_served(model, "sensitivity")
-    if recorded_target(model.fit):
-        raise BnemError(
-            "sensitivity fits by maximum likelihood, and a model from `learn --target` is not fitted so. "
-            "Give it one from `bnem learn` with no target, or from `bnem fit --known-edges`."
-        )
     model = under_fresh(model, job.fresh)
     reading = as_recorded(job.reading, model, only=(*SAMPLING_DESIGN, "unknown", "pad_short_rows"))
     job = replace(job, learning=as_recorded(job.learning, model), reading=reading)

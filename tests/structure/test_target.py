@@ -137,9 +137,17 @@ def test_fit_and_any_number_of_jobs_give_the_same_model(run, learned):
     assert score["log_likelihood"] == pytest.approx(bnem.load("learned.yaml").fit["log_likelihood"])
 
 
+def test_a_refit_can_take_in_a_new_state(learned):
+    rows = pd.read_csv("rows.csv")
+    rows.loc[:29, ["x2", "T"]] = "new", "b"
+    model = bnem.fit("learned.yaml", rows, unknown="add")
+    assert bnem.query(model, given={"x2": "new"}, target="T")["posterior"]["T"]["b"] > 0.8
+
+
 def test_what_would_misuse_the_model_is_refused(run, learned):
     assert "--alpha does not apply" in run("fit learned.yaml rows.csv --alpha 1", exit=2).stderr
     assert "--update does not apply" in run("fit learned.yaml rows.csv --update", exit=2).stderr
+    assert "score --target" in run("diagnose learned.yaml rows.csv", exit=2).stderr
     assert "undirected-edge" in run("query learned.yaml --do x2=yes --target T", exit=2).stderr
     assert "--known-edges" in run("sensitivity learned.yaml rows.csv --vary x2=yes --target T", exit=2).stderr
 
