@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyagrum
 
 import bnem
@@ -100,10 +101,17 @@ def query_kinds() -> str:
         "A fitted model that has rows with no case": lambda at: bnem.query(fitted, findings[at], target),
         "A row of a DataFrame as evidence": lambda at: bnem.query(model, series[at], target),
         "`impute` of one row": lambda at: bnem.impute(model, frames[at]),
+        "pandas alone: `to_dict` and `fillna` of that row": lambda at: _through_pandas(frames[at]),
     }
     times = [_milliseconds([request], list(range(_CALLS)))[0] for request in requests.values()]
     rows = [[label, figure(own), figure(own / times[0])] for label, own in zip(requests, times)]
     return table(["Request", "Time (ms)", "Ratio"], rows)
+
+
+def _through_pandas(row: pd.DataFrame) -> pd.DataFrame:
+    """What any imputer of a DataFrame must do: read its cells, and give it back with the blanks filled."""
+    (cells,) = row.to_dict("records")
+    return row.fillna({name: "state" for name, cell in cells.items() if not isinstance(cell, str)})
 
 
 def query_coverage() -> str:

@@ -4,6 +4,8 @@ import contextlib
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
 from bnem.arrays import Bools
 from bnem.data.sources.base import TextColumn
@@ -25,12 +27,12 @@ def to_frame(rows: RowStream, original: pd.DataFrame | None = None) -> pd.DataFr
     parts = [_block_frame(block, width, original) for block in rows.blocks]
     if not parts:
         parts = [pd.DataFrame(columns=range(width))]
-    _share_levels(parts)
-    frame = pd.concat(parts, ignore_index=original is None)
+    frame = parts[0] if len(parts) == 1 else pd.concat(_with_shared_levels(parts), ignore_index=original is None)
     labels = list(rows.header)
     if original is not None:
         labels[: original.shape[1]] = original.columns  # which need not be text
-    return frame.set_axis(labels, axis=1)
+    frame.columns = labels
+    return frame
 
 
 def _with_index_restored(frame: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
@@ -49,14 +51,14 @@ def _block_frame(block: Amended, width: int, original: pd.DataFrame | None) -> p
     if original is None:
         return pd.DataFrame({position: _new_column(block, position) for position in range(width)})
     given = original.iloc[block.lines - 1]  # lines count from 1
-    columns = {}
-    for position in range(width):
-        if position < given.shape[1]:
-            column = given.iloc[:, position].reset_index(drop=True)
-            columns[position] = _filled(column, block.fills.get(position))
-        else:
-            columns[position] = _new_column(block, position)
-    return pd.DataFrame(columns).set_axis(given.index)
+    index, given.index = given.index, pd.RangeIndex(len(given))
+    columns = [_filled(column, block.fills.get(position)) for position, (_, column) in enumerate(given.items())]
+    columns += [_new_column(block, position) for position in range(len(columns), width)]
+    # An array is quicker to take in than a Series, but pandas would choose a type for one of objects.
+    arrays = [own.array if isinstance(own, pd.Series) and own.dtype != object else own for own in columns]
+    frame = pd.DataFrame(dict(enumerate(arrays)), index=given.index)
+    frame.index = index
+    return frame
 
 
 def _new_column(block: Amended, position: int) -> pd.Series:
@@ -64,11 +66,11 @@ def _new_column(block: Amended, position: int) -> pd.Series:
     fill = block.fills.get(position)
     if fill is not None and not isinstance(fill.cells, TextColumn) and position not in block.kept:
         return pd.Series(fill.cells) if fill.where is None else pd.Series(fill.cells).where(fill.where)
-    cells = pd.Series(text_column(block, position).cells())
-    return cells.mask(cells == "")
+    texts, which = text_column(block, position)
+    return pd.Series(np.array([text or np.nan for text in texts], object)[which])
 
 
-def _filled(column: pd.Series, fill: Fill | None) -> pd.Series:
+def _filled(column: pd.Series, fill: Fill | None) -> pd.Series | ExtensionArray:
     """A column of the original with its new cells, in the column's own type if that can hold them."""
     if fill is None:
         return column
@@ -78,13 +80,26 @@ def _filled(column: pd.Series, fill: Fill | None) -> pd.Series:
     if isinstance(fill.cells, TextColumn) and "" in fill.cells.texts:
         erased = where & (fill.cells.which == fill.cells.texts.index(""))
         if erased.any():
-            return _filled(column, Fill(fill.cells, where & ~erased)).mask(erased)
-    cells = fill.cells.cells() if isinstance(fill.cells, TextColumn) else fill.cells
+            return pd.Series(_filled(column, Fill(fill.cells, where & ~erased))).mask(erased)
+    is_text = isinstance(fill.cells, TextColumn)
+    cells = np.array(fill.cells.texts, object)[fill.cells.which[where]] if is_text else fill.cells[where]
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _filled_categorical(column, pd.Series(cells)[where], where)
+        return _filled_categorical(column.array, cells, where)
 
-    filled = column.astype(object)
-    filled[where] = _converted(pd.Series(cells)[where], like=column).astype(object)
+    if is_text and isinstance(column.dtype, pd.StringDtype):
+        if where.all():
+            return pd.array(cells, column.dtype)
+        texts = column.array.copy()
+        texts[where] = cells
+        return texts
+
+    new = _converted(cells, like=column)
+    fits = column.dtype == object or (column.dtype == np.float64 and new.dtype.kind in "fi")
+    values = column.to_numpy(None if fits else object, copy=True)
+    values[where] = new
+    filled = pd.Series(values, dtype=values.dtype)
+    if fits:
+        return filled
     with contextlib.suppress(TypeError, ValueError):
         typed = filled.astype(column.dtype)
         if column.dtype.kind == "f" or (typed[where] == filled[where]).all():  # an integer type would cut 2.5 to 2
@@ -92,47 +107,46 @@ def _filled(column: pd.Series, fill: Fill | None) -> pd.Series:
     return filled.infer_objects()
 
 
-def _filled_categorical(column: pd.Series, cells: pd.Series, where: Bools) -> pd.Series:
+def _filled_categorical(column: pd.Categorical, cells: NDArray, where: Bools) -> pd.Categorical:
     """A categorical column with new cells. One that spells no level becomes a level, after the others."""
-    levels = column.cat.categories
+    levels = column.categories
     matcher = Matcher(((text, code) for code, text in enumerate(texts_of(levels))), numeric=True)
-    code_of = {}
-    unmatched: list[object] = []
-    for cell in sorted(cells.unique()):
-        found = matcher.find(str(cell))
-        if found:
-            code_of[cell] = min(found)
-        else:
-            code_of[cell] = len(levels) + len(unmatched)
-            unmatched.append(cell)
-    if unmatched:
-        column = column.cat.add_categories(_converted(pd.Series(unmatched), like=levels))
-    codes = column.cat.codes.to_numpy(np.int64, copy=True)
-    codes[where] = cells.map(code_of)
-    return pd.Series(pd.Categorical.from_codes(codes, dtype=column.dtype))
+    which, distinct = pd.factorize(cells, sort=True, use_na_sentinel=False)
+    new_codes = np.array([min(matcher.find(str(cell)), default=-1) for cell in distinct])
+    if (unmatched := new_codes < 0).any():
+        new_codes[unmatched] = len(levels) + np.arange(unmatched.sum())
+        column = column.add_categories(pd.Series(_converted(distinct[unmatched], like=levels)))
+    codes = column.codes.astype(np.int64)
+    codes[where] = new_codes[which]
+    return pd.Categorical.from_codes(codes, dtype=column.dtype)
 
 
-def _share_levels(parts: list[pd.DataFrame]) -> None:
+def _with_shared_levels(parts: list[pd.DataFrame]) -> list[pd.DataFrame]:
     """Give each categorical column the same levels in all parts. Joining them would otherwise lose its type."""
     for position, dtype in parts[0].dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype):
             levels = dtype.categories.append([part[position].cat.categories for part in parts]).unique()
             for part in parts:
                 part[position] = part[position].cat.set_categories(levels)
+    return parts
 
 
-def _converted(cells: pd.Series, like: pd.Series | pd.Index) -> pd.Series:
+def _converted(cells: NDArray, like: pd.Series | pd.Index) -> NDArray:
     """New cells as booleans, dates or numbers, if the old values are such and the cells can be read so."""
+    if cells.dtype != object:
+        return cells
     kind = pd.api.types.infer_dtype(like)
-    if kind == "boolean" and cells.astype(str).str.lower().isin(["true", "false"]).all():
-        return cells.str.lower() == "true"
+    if kind == "boolean":
+        lowered = np.char.lower(cells.astype(str))
+        if np.isin(lowered, ["true", "false"]).all():
+            return lowered == "true"
     if kind in ("datetime64", "date"):
         with contextlib.suppress(ValueError):
             days = pd.to_datetime(cells, format="ISO8601")
             if kind == "date":
-                return days.dt.date
+                return days.date
             zone = pd.DatetimeIndex(like).tz
-            return days.dt.tz_localize(zone) if days.dt.tz is None else days.dt.tz_convert(zone)
+            return (days.tz_localize(zone) if days.tz is None else days.tz_convert(zone)).to_numpy(object)
     if kind in _NUMERIC_KINDS:
         with contextlib.suppress(ValueError):  # states such as intervals stay text
             return pd.to_numeric(cells)
