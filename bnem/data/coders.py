@@ -4,6 +4,7 @@ A text is a value, or a token that means missing, or is rejected.
 """
 
 import bisect
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,6 +26,7 @@ from bnem.variable import Variable
 OR_MISSING = "pass --unknown missing."
 
 _REMEMBERED_TEXTS = 5000  # for each column, so that one whose texts never repeat cannot fill the memory
+_STATE_MATCHERS_KEPT = 256  # so that a service does not make them again for each request
 
 
 class Rejection(NamedTuple):
@@ -138,7 +140,7 @@ class DeclaredStates(Coder):
         self.position = position
         self.subsets = subsets
         self.reads_measurements = bool(variable.bins)
-        self._states = Matcher(spellings(variable), numeric=True)
+        self._states = state_matcher(variable)
         self._spellings = {text for text, _ in spellings(variable)}
 
     def respelled(self, text: str, decimal: str) -> str:
@@ -257,6 +259,16 @@ def spellings(variable: Variable) -> Iterator[tuple[str, int]]:
             is_measurement = variable.bins and numeral(text) is not None and text in variable.states
             if not is_measurement:
                 yield text, index
+
+
+def state_matcher(variable: Variable) -> Matcher[int]:
+    """What finds the index of the state that a text names."""
+    return _shared_state_matcher(tuple(spellings(variable)))
+
+
+@functools.lru_cache(_STATE_MATCHERS_KEPT)
+def _shared_state_matcher(texts: tuple[tuple[str, int], ...]) -> Matcher[int]:
+    return Matcher(texts, numeric=True)
 
 
 class FoundStates(Coder):

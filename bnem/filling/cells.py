@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
-from bnem.data.coders import spellings
+from bnem.data.coders import state_matcher
 from bnem.data.sources.base import TextColumn
 from bnem.data.writing import NewCells
-from bnem.text import Matcher, numeral, trimmed, unguarded
+from bnem.text import numeral, trimmed, unguarded
 from bnem.variable import Variable
 
 
@@ -40,10 +40,9 @@ class Spelling:
 
     def __init__(self, variable: Variable) -> None:
         self.variable = variable
-        self._matcher = Matcher(spellings(variable), numeric=True)
+        self._matcher = state_matcher(variable)
         self._seen: dict[int, str] = {}  # by state
-        self._styles = list(self._each_style())
-        self._texts = self._styles[0]
+        self._texts = next(self._each_style())
 
     def observe(self, column: TextColumn) -> None:
         """Take in more of the column. A state keeps the commonest spelling of the first rows that show it."""
@@ -54,8 +53,10 @@ class Spelling:
             states = self._matcher.find(column.texts[at])
             if len(states) == 1:
                 self._seen.setdefault(min(states), unguarded(trimmed(column.texts[at])))
+        if all(self._texts[at] == text for at, text in self._seen.items()):
+            return
         # A state that the column has not shown is spelt in the style of those that it has.
-        style = max(self._styles, key=lambda texts: sum(texts[at] == text for at, text in self._seen.items()))
+        style = max(self._each_style(), key=lambda texts: sum(texts[at] == text for at, text in self._seen.items()))
         self._texts = [self._seen.get(at, text) for at, text in enumerate(style)]
 
     def cells(self, states: Ints) -> NewCells:

@@ -240,7 +240,7 @@ class Imputer(RowFiller):
 
     def _decided(self, name: str, causes: Ints, answered: Bools) -> Bools:
         """[row]: whether a variable's cell may be filled. The others are counted. `causes` is [0 or 1, row]."""
-        if not len(causes):
+        if not causes.any():
             return np.ones(len(answered), bool)
         for cause, cells in zip(*np.unique(causes[(causes > 0) & answered], return_counts=True)):
             self._left_blank[int(cause), name] += int(cells)

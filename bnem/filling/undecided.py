@@ -8,7 +8,16 @@ import numpy as np
 from bnem.arrays import Bools, Floats, Ints
 from bnem.errors import Notice
 from bnem.inference.posterior import Evidence, Moments, Posterior
-from bnem.model.alternatives import alternatives_of, probability_moves, unchecked_in, value_moves
+from bnem.model.alternatives import (
+    Alternatives,
+    Unchecked,
+    alternatives_of,
+    probability_moves,
+    unchecked_in,
+    value_moves,
+)
+from bnem.model.base import Model
+from bnem.model.keeping import kept_with_model
 
 _REACH = 4  # an empty row could narrow the lead of a state by this many times the change that is seen
 
@@ -20,14 +29,22 @@ class Doubts(NamedTuple):
     of_value: Ints  # the same for its likeliest state or its mean, which may hold although the posterior moves
 
 
+@kept_with_model
+def _prepared(
+    model: Model, posterior: Posterior, allowed: tuple[str, ...]
+) -> tuple[list[Alternatives], list[list[Posterior]], list[Unchecked]]:
+    """A model's alternatives, the posterior under each of their sets, and what they do not cover."""
+    alternatives = alternatives_of(model, allowed)
+    posteriors = [[posterior.with_parameters(own) for own in some.sets()] for some in alternatives]
+    return alternatives, posteriors, list(unchecked_in(model, allowed))
+
+
 class Judge:
     """Compares the posteriors of blanks under each of a model's alternatives. Threads may share it."""
 
     def __init__(self, posterior: Posterior, allowed: Collection[str]) -> None:
-        model = self.model = posterior.model
-        alternatives = alternatives_of(model, allowed)
-        self.unchecked = list(unchecked_in(model, allowed))
-        self._posteriors = [[posterior.with_parameters(own) for own in some.sets()] for some in alternatives]
+        self.model = posterior.model
+        alternatives, self._posteriors, self.unchecked = _prepared(self.model, posterior, tuple(allowed))
         self.causes: list[Notice] = []  # each message completes "they rest on"
         for some in alternatives:
             part = some.parts[0]
@@ -68,5 +85,7 @@ def _compared(first: Floats | Moments, others: Sequence) -> tuple[Bools, Bools]:
         of_sd = np.max([value_moves(sd, np.sqrt(other.variance), sd) for other in others], axis=0) > 1
         return of_mean | of_sd, of_mean
     moved = probability_moves(first, np.array(others)).max(axis=(0, 1)) > 1
+    if not moved.any():
+        return moved, moved
     lead = np.diff(np.sort(first, axis=0)[-2:], axis=0).sum(axis=0)
     return moved, moved & (_REACH * np.abs(np.array(others) - first).max(axis=(0, 1)) > lead)

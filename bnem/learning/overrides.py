@@ -7,12 +7,14 @@ from bnem.data.matching import share_declared_states
 from bnem.errors import BnemError, listing, refuse
 from bnem.model.base import Model
 from bnem.model.field import Clique, MarkovField
+from bnem.model.keeping import kept_with_model
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import with_stand_ins
 from bnem.options import FitOptions
 from bnem.variable import Variable, numbered_states
 
 
+@kept_with_model
 def with_latent(model: Model, names: tuple[str, ...]) -> Model:
     """The model under --latent, which is the one override of the jobs that do not learn."""
     return with_overrides(model, FitOptions(latent=names))

@@ -19,6 +19,8 @@ from bnem.errors import BnemError, Place, Problems
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
 
+_FEW_ROWS = 16  # as in a request to a service: quicker to read than to factorize
+
 
 class FrameSource:
     """A pandas DataFrame as a source."""
@@ -40,9 +42,8 @@ class FrameSource:
         rows = rows_per_block(columns)
         for start in range(0, len(self.frame), rows):
             part = self.frame.iloc[start : start + rows]
-            yield _block(
-                {position: part.iloc[:, position] for position in columns}, start, len(part), float_tests or {}
-            )
+            series = [column for _, column in part.items()]  # far quicker than `iloc` for each
+            yield _block({position: series[position] for position in columns}, start, len(part), float_tests or {})
 
 
 def index_columns(frame: pd.DataFrame) -> list[int]:
@@ -187,13 +188,15 @@ def _as_floats(column: pd.Series) -> Floats:
 
 def _text_column(column: pd.Series) -> TextColumn:
     """The column as text, in which a missing value is empty."""
+    narrow = _narrow_float(column)
+    if len(column) <= _FEW_ROWS and narrow is None and column.dtype.kind != "f":
+        return _cell_by_cell(column)
     if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         return _cell_by_cell(column)  # factorize would take True for 1
     try:
         which, distinct = pd.factorize(column)
     except (TypeError, NotImplementedError):  # values such as lists, which cannot be hashed
         return _cell_by_cell(column)
-    narrow = _narrow_float(column)
     texts = texts_of(distinct if narrow is None else np.asarray(distinct.tolist(), narrow))
     if column.dtype.kind == "f":  # in Arrow, NaN is not null
         texts = ["" if text == "nan" else text for text in texts]
@@ -224,7 +227,8 @@ def _narrow_float(values: pd.Series | pd.Index | np.ndarray) -> type[np.floating
 
 
 def _cell_by_cell(column: pd.Series) -> TextColumn:
-    return TextColumn.of(["" if is_missing else _text(value) for value, is_missing in zip(column, column.isna())])
+    cells = zip(column, column.array.isna())
+    return TextColumn.of(["" if is_missing else _text(value) for value, is_missing in cells])
 
 
 def _text(value: object) -> str:
