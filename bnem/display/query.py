@@ -217,18 +217,20 @@ def _explanation_text(
     findings: QueryFindings, explanation: Explanation, quantities: Sequence[Quantity], screen: Screen
 ) -> Iterator[str]:
     """The finding that matters most, and then a table with the figure that each one moves most."""
+    if not explanation.left_out:
+        yield screen.paragraph("There is no finding to leave out.") + "\n"
+        return
     (answer,), without = findings.side.estimates.values, explanation.without
     shown = explanation.left_out[:_MOST_FINDINGS]
     moved = [_largest(sizes, range(len(quantities))) for sizes in explanation.moves[: len(shown)]]
+    doubt = ", as far as the data decides" if explanation.undecided.any() else ""
+    lead = f"No finding moves the answer by itself{doubt}."
     if explanation.moves[0].any():
         quantity, level = quantities[moved[0]], _level(quantities[moved[0]])
         lead = (
-            f"The finding that matters most is {_left_out(shown[0])}. With it {_subject(quantity)} is "
-            f"{level(answer[moved[0]])}, and without it {_with_ends(without, 0, moved[0], level)}."
-        )
-    else:
-        lead = "No finding moves the answer by itself" + (
-            ", as far as the data decides." if explanation.undecided.any() else "."
+            f"The finding that matters most is {_left_out(shown[0])}{doubt}. "
+            f"With it {_subject(quantity)} is {level(answer[moved[0]])}, "
+            f"and without it {_with_ends(without, 0, moved[0], level)}."
         )
     yield screen.paragraph(lead) + "\n"
 

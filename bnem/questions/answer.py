@@ -201,8 +201,10 @@ def rows_of(findings: QueryFindings) -> RowStream:
 
 def _explanation_columns(findings: QueryFindings, explanation: Explanation) -> Columns:
     """A row for each finding and quantity."""
-    names, states = zip(*explanation.left_out)
-    labels = {"finding": names, "value": ["" if state is None else str(state) for state in states]}
+    labels = {
+        "finding": [name for name, _ in explanation.left_out],
+        "value": ["" if state is None else str(state) for _, state in explanation.left_out],
+    }
     without = explanation.without
     figures = [("with", np.broadcast_to(findings.side.estimates.values, without.values.shape))]
     figures += [("without", without.values), *_ends("without_", without)]

@@ -28,9 +28,6 @@ def without_each(model: Model, question: Question, quantities: int) -> Question:
     """The question with a scenario for each finding, which lacks it. The model has no answer without a covariate."""
     job = question.job
     names = [name for name in (*job.given, *job.likelihood) if not model.variables[name].covariate]
-    if not names:
-        but = ", and a covariate cannot be left out" if job.given else ""
-        raise BnemError(f"--explain leaves out each finding in turn{but}. Add one with --given or --likelihood.")
     if not quantities:
         raise BnemError("--explain has no answer to explain, since every variable is given. Name one with --target.")
     if len(names) * quantities > MAX_TABLE_CELLS:

@@ -103,9 +103,8 @@ def findings_of(asked: Asked, job: QueryJob) -> QueryFindings:
         estimates = _with_intervals(values[scenarios], None if samples is None else samples[:, scenarios])
         covariances = _covariances(solver, solution, blank, scenarios)
         logs = [own + question.log_scale for own in solution.log_evidence[scenarios].tolist()]
-        return Side(
-            np.array([own if abs(own) > _ROUNDING else 0.0 for own in logs]), estimates, covariances, blank[scenarios]
-        )
+        log_evidence = np.array([own if abs(own) > _ROUNDING else 0.0 for own in logs])
+        return Side(log_evidence, estimates, covariances, blank[scenarios])
 
     groups = len(question.groups)
     answer = side(slice(groups))
@@ -136,6 +135,9 @@ def _vetted(asked: Asked, solver: Solver, solution: Solution) -> tuple[Floats, F
 def _explanation(asked: Asked, solver: Solver, answer: Side) -> tuple[Explanation, list[Notice]]:
     (own,) = answer.estimates.values
     again = replace(solver, question=without_each(asked.model, solver.question, len(own)))
+    if not again.question.left_out:
+        nothing = np.zeros((0, len(own)))
+        return Explanation([], Estimates(nothing, None), nothing, np.zeros(0, bool)), []
     values, samples, blank, notices = _vetted(asked, again, again.solve())
     sizes = moves(own, values, answer.covariance[0])
     order = np.lexsort((-sizes.max(axis=1), blank))

@@ -12,7 +12,6 @@ from bnem.errors import Notice, listing
 from bnem.inference.posterior import Posterior
 from bnem.model.alternatives import (
     Alternatives,
-    Part,
     Unchecked,
     alternatives_of,
     probability_moves,
@@ -60,8 +59,7 @@ def undecided(asked: Asked, solver: Solver, solution: Solution) -> Undecided:
         moved = _moves(solver, solution, posteriors) > 1
         if moved.any():
             found |= moved
-            parts = [part for part in alternatives.parts if needed & _changed_by(asked.template, [part])]
-            part = replace(alternatives, parts=parts).culprit(
+            part = alternatives.culprit(
                 lambda some: _moves(solver, solution, _under(asked, solver.posterior, solver.kept, some)).max()
             )
             message = f"the answer{_in_groups(solver, moved)} rests on {part.cause}."
@@ -82,17 +80,17 @@ def _doubts(
     """All that could leave any answer of the model undecided."""
     posterior, kept = posterior_after(model, do, memory)
     doubts = [
-        _Doubt(own, _changed_by(asked.template, own.parts), _under(asked, posterior, kept, own))
+        _Doubt(own, _changed_by(asked.template, own), _under(asked, posterior, kept, own))
         for own in alternatives_of(asked.template, allowed)
     ]
     return doubts, list(unchecked_in(asked.template, allowed))
 
 
-def _changed_by(template: Model, parts: Sequence[Part]) -> set[str]:
-    """The variables whose distributions some parts change. In a field, all may."""
+def _changed_by(template: Model, alternatives: Alternatives) -> set[str]:
+    """The variables whose distributions some alternatives change. In a field, all may."""
     if not isinstance(template, BayesianNetwork):
         return set(template.variables)
-    changed = np.concatenate([part.at for part in parts])
+    changed = np.concatenate([part.at for part in alternatives.parts])
     names, starts = zip(*((name, span.start) for name, span in template.parameter_spans.items()))
     return {names[at] for at in np.unique(np.searchsorted(starts, changed, "right") - 1)}
 

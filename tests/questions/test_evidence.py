@@ -197,6 +197,13 @@ def test_a_terminal_leads_with_the_finding_that_matters_most(flu):
     assert "uncertain evidence on Fever" in shown(flu, likelihood={"Fever": {"yes": 4}}, target="Flu")
 
 
+def test_no_evidence_has_an_empty_explanation(flu, run):
+    assert bnem.query(flu, {"Fever": None}, "Flu", explain=True)["explain"] == []
+    assert shown(flu, target="Flu", explain=True).startswith("There is no finding to leave out.")
+    run("query written.yaml --explain -o rows.csv")
+    assert pd.read_csv("rows.csv").empty
+
+
 def test_an_explanation_has_the_intervals_of_the_question_without_the_finding(flu):
     fitted = bnem.fit(flu.unlearned(), bnem.sample(flu, 200), bootstrap=10, keep_replicates=True)
     entries = bnem.query(fitted, {"Cough": "yes"}, "Flu", likelihood={"Fever": {"no": 0}}, explain=True)["explain"]
@@ -242,7 +249,6 @@ def test_an_unknown_value_can_be_read_as_missing(flu, run):
         ("--likelihood Fever=yes|no:0", "every state of Fever the weight 0"),
         ("--likelihood Fever=yes:2 --given Fever=no", "both --given and --likelihood"),
         ("--likelihood Fever=yes:2 --by Fever", "both --by and --likelihood"),
-        ("--explain", "Add one with --given or --likelihood"),
         ("--explain --given Fever=yes --by Age", "--explain does not go with --by"),
     ],
 )
