@@ -62,7 +62,7 @@ class Block(NamedTuple):
             weights=np.concatenate([block.weights for block in blocks]),
             origins=np.concatenate([block.origins for block in blocks]),
             continuous=np.concatenate([block.continuous for block in blocks], axis=1),
-            clusters=np.concatenate(clusters) if clusters else None,
+            clusters=np.concatenate(clusters) if len(clusters) == len(blocks) else None,
         )
 
     @property

@@ -133,11 +133,11 @@ MAX_SUBSETS = 30_000  # their codes must fit in 16 bits
 class DeclaredStates(Coder):
     """Codes a variable whose states the model lists. A cell is a state, a number to bin, or a subset such as a|b."""
 
-    def __init__(self, variable: Variable, position: int, tokens: Sequence[str], subsets: dict[Subset, int]) -> None:
-        """`position` is the variable's in the model. Each new subset is added to `subsets`, with the next number."""
+    def __init__(self, model: Model, variable: Variable, tokens: Sequence[str], subsets: dict[Subset, int]) -> None:
+        """Each new subset is added to `subsets`, with the next number."""
         super().__init__(tokens)
         self.variable = variable
-        self.position = position
+        self.model = model
         self.subsets = subsets
         self.reads_measurements = bool(variable.bins)
         self._states = state_matcher(variable)
@@ -217,7 +217,7 @@ class DeclaredStates(Coder):
             return state
         if len(states) == len(self.variable.states):
             return BLANK
-        subset = Subset(self.position, tuple(sorted(states)))
+        subset = Subset(self.model.position[self.variable.name], tuple(sorted(states)))
         if subset not in self.subsets:
             if len(self.subsets) == MAX_SUBSETS:
                 reason = f"past the limit of {MAX_SUBSETS:,} distinct partly known values"
@@ -232,7 +232,7 @@ class DeclaredStates(Coder):
             return _censored(text)
         denial = "neither a number nor" if self.variable.bins else "not"
         legal = listing(self.variable.states, most=20)
-        fix = f"Add it to the states, or {OR_MISSING}"
+        fix = f"Correct it, or {OR_MISSING}" if self.variable.bins else how_to_add(self.model, self.variable.name)
         if is_sentinel_word(trimmed(text)) or _is_sentinel_code(text):
             fix = f"If it stands for a blank, name it with --missing. {fix}"
         return Rejection(f"which is {denial} one of: {legal}", fix)

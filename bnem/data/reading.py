@@ -85,7 +85,10 @@ def match_sources(
 ) -> tuple[list[MatchedSource], list[Notice]]:
     """Find the model's columns in each source. The `optional` variables need none."""
     required = [
-        variable.header for name, variable in model.variables.items() if not variable.latent and name not in optional
+        header
+        for name, variable in model.variables.items()
+        if not variable.latent and name not in optional
+        for header in variable.headers
     ]
     if required:
         for source in sources:
@@ -135,7 +138,7 @@ def coder_for(model: Model, variable: Variable, tokens: Sequence[str], subsets: 
     if variable.continuous:
         return ContinuousValues(tokens)
     if variable.states:
-        return DeclaredStates(variable, model.position[variable.name], tokens, subsets)
+        return DeclaredStates(model, variable, tokens, subsets)
     return FoundStates(tokens)
 
 

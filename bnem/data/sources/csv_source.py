@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from bnem.data.sources.base import FloatTests, Header, TextBlock, match_headers
+from bnem.data.sources.base import EmptySource, FloatTests, Header, TextBlock, match_headers
 from bnem.data.sources.csv_readers import Dialect, Parsed, csv, parse, scan, unpadded
 from bnem.data.streams import (
     BYTE_ORDER_MARK,
@@ -242,7 +242,7 @@ def find_layout(head: str, name: str, wanted: Sequence[str], options: ReadOption
         return by_names
     candidates = list(_candidates(lines, separators))
     if not candidates:
-        raise BnemError("the file is empty, so there are no cases.", name)
+        raise EmptySource("the file is empty, so there are no cases.", name)
     return _first_table_row(candidates)
 
 
