@@ -70,8 +70,8 @@ def _link(cases: Completion, parent: str, child: str) -> Link | None:
     if not strength > 0:
         return None
     ends = sorted([margins.argmin(), margins.argmax()])
-    values = np.exp(settings[ends]) if cause.log else settings[ends]
-    shown = values.tolist() if cause.continuous else [cause.states[index] for index in values]
+    compared = np.exp(settings[ends]) if cause.log else settings[ends]
+    shown = compared.tolist() if cause.continuous else [cause.states[index] for index in compared]
     return Link(parent, child, state, shown, margins[ends].tolist(), float(strength))
 
 
