@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from bnem.arrays import Ints
 from bnem.errors import KeyPath, Problem, listing, quoted, suggestion
 from bnem.limits import MAX_PSEUDO_COUNT, MAX_STATES, MAX_TABLE_VARIABLES
+
+Name = TypeVar("Name", str, int)  # of a variable, or its position
 
 
 @dataclass(frozen=True)
@@ -212,11 +215,11 @@ def assignment(variables: Sequence[Variable], cell: int) -> str:
     return ", ".join(f"{variable.name}={variable.states[at]}" for variable, at in zip(variables, states))
 
 
-def connected(names: Iterable[str], links: Iterable[tuple[str, str]]) -> list[list[str]]:
+def connected(names: Iterable[Name], links: Iterable[tuple[Name, Name]]) -> list[list[Name]]:
     """The names, grouped where a chain of links joins them. Groups and their members keep the names' order."""
     leader = {name: name for name in names}
 
-    def find(name: str) -> str:
+    def find(name: Name) -> Name:
         while leader[name] != name:
             leader[name] = leader[leader[name]]
             name = leader[name]
@@ -224,7 +227,7 @@ def connected(names: Iterable[str], links: Iterable[tuple[str, str]]) -> list[li
 
     for left, right in links:
         leader[find(left)] = find(right)
-    groups: dict[str, list[str]] = {}
+    groups: dict[Name, list[Name]] = {}
     for name in leader:
         groups.setdefault(find(name), []).append(name)
     return list(groups.values())

@@ -153,7 +153,7 @@ class FamilyChoice:
             return len(fitted), sum(fitted)
 
         links = [(child, member) for child, scope in scopes.items() for member in scope]
-        groups = [
+        groups: list[frozenset[int]] = [
             *map(frozenset, connected(scopes, links)),
             *(frozenset().union(*(own for own in scopes.values() if child in own)) for child in scopes),
             *scopes.values(),

@@ -76,7 +76,7 @@ class Penalty:
 
     def of_network(self, network: BayesianNetwork, without: tuple[str, str] | None = None) -> float:
         """The charge for a network's families, or for those it would have `without` one edge into a table."""
-        total = 0.0
+        total = np.zeros(())
         for name, variable in network.variables.items():
             family = network.family(name)
             parents = [parent for parent in family.node.parents if (parent.name, name) != without]
