@@ -5,7 +5,7 @@ all its networks. Each observed cell is also hidden in turn, and predicted by th
 predictions weigh the kinds for each column, and show the error to expect.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -53,7 +53,7 @@ class _Target(NamedTuple):
     variances: Floats | None  # [kind, cell], for a number
 
 
-_PREDICT = {Kind.TREES: predict_by_trees, Kind.GROUPS: predict_by_groups}  # the others are all normal
+_PREDICT: dict[Kind, Callable[..., Floats]] = {Kind.TREES: predict_by_trees, Kind.GROUPS: predict_by_groups}
 
 
 def _normal_kinds(scores: Floats) -> list[Kind]:

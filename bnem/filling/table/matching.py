@@ -87,7 +87,7 @@ class Draw:
     def __init__(self, blend: Blend, cells: Floats, kind: Kind, random: np.random.Generator) -> None:
         """`cells` are the sample."""
         self.coding = blend.coding
-        weights: Floats = random.exponential(size=cells.shape[1])
+        weights = random.standard_exponential(cells.shape[1:])
         self.normal: Normal = blend.refit(kind, weights / weights.mean(), random)
         completed = self.normal.completed(blend.rows.scores, random)
         self.donors: list[_NumberDonors | _StateDonors] = []
