@@ -1,8 +1,7 @@
 """How an option is declared. Its flag, its Python keyword and the help for both are made from that one declaration.
 
-An option is a field of a frozen dataclass:
+An option is a field of a subclass of Options, which is a frozen dataclass:
 
-    @dataclass(frozen=True)
     class SampleJob(Options):
         steps: int | None = whole_number("T", "Sequences: the length of each.", low=1)
 
@@ -15,8 +14,8 @@ import functools
 import math
 import numbers
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
-from dataclasses import Field, dataclass, field, fields
-from typing import Any, Self
+from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields, is_dataclass
+from typing import Any, Self, dataclass_transform
 
 from bnem.errors import BnemError, suggestion
 
@@ -49,17 +48,36 @@ class Option:
         return isinstance(self.default, bool)
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True)
 class Options:
-    """A set of options. Making one checks every value, and turns it into a plain Python type."""
+    """A set of options. Making one checks every value that is given, and turns it into a plain Python type.
 
-    def __post_init__(self) -> None:
+    Its methods are written here once. Generating them for each subclass would slow the start of every command.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclass(init=False, repr=False, eq=False)(cls)
+
+    def __init__(self, *first: object, **named: object) -> None:
         values = vars(self)
-        for name, flag, option in self._ungrouped():
-            value = values[name]
-            if value is not option.default or option.default:  # an empty default is plain already
-                values[name] = option.check(flag, value)
+        values.update(self._defaults())
+        for name, value in [*zip(values, first), *named.items()]:
+            member = self._members()[name]
+            left_out = value is None and member.default is None
+            values[name] = value if left_out else _checked(member, value)
         self.check_together()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(name)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
 
     def check_together(self) -> None:
         """Refuse values that are each legal, but do not go together."""
@@ -70,22 +88,29 @@ class Options:
         """The options by keyword, with those of the groups among them. Inherited ones come last."""
 
         def generations(member: Field[object]) -> int:
-            return sum(member.name in getattr(base, "__dataclass_fields__", ()) for base in cls.__mro__)
+            return sum(member.name in base._members() for base in cls.__mro__ if issubclass(base, Options))
 
-        members = sorted(fields(cls), key=generations)
+        members = sorted(cls._members().values(), key=generations)
         return {keyword: option for member in members for keyword, option in _options_of(member).items()}
 
     @classmethod
     @functools.cache
-    def _ungrouped(cls) -> list[tuple[str, str, Option]]:
-        """The keyword, the flag and the declaration of each option that is a field of its own."""
-        own = [member for member in fields(cls) if "option" in member.metadata]
-        return [(member.name, flag_name(member.name), member.metadata["option"]) for member in own]
+    def _members(cls) -> dict[str, Field[object]]:
+        return {member.name: member for member in fields(cls)} if is_dataclass(cls) else {}
+
+    @classmethod
+    @functools.cache
+    def _defaults(cls) -> dict[str, object]:
+        defaults = {}
+        for member in cls._members().values():
+            default = member.default if member.default_factory is MISSING else member.default_factory()
+            defaults[member.name] = default and _checked(member, default)
+        return defaults
 
     @classmethod
     @functools.cache
     def _groups(cls) -> list[Field[object]]:
-        return [member for member in fields(cls) if "group" in member.metadata]
+        return [member for member in cls._members().values() if "group" in member.metadata]
 
     @classmethod
     def of(cls, keywords: Mapping[str, object]) -> Self:
@@ -100,6 +125,12 @@ class Options:
             if own := {name: given.pop(name) for name in member.metadata["options"] if name in given}:
                 groups[member.name] = member.metadata["group"].of(own)
         return cls(**given, **groups)
+
+
+def _checked(member: Field[object], value: object) -> object:
+    if "option" not in member.metadata:
+        return value
+    return member.metadata["option"].check(flag_name(member.name), value)
 
 
 def _options_of(member: Field[object]) -> dict[str, Option]:
@@ -132,7 +163,7 @@ def group(kind: type[Options], only: Collection[str] = (), without: Collection[s
     """Another set of options, whose flags and keywords this set takes too."""
     declared = kind.declared()
     options = {name: declared[name] for name in only or declared if name not in without}
-    return field(default_factory=functools.cache(kind), metadata={"group": kind, "options": options})
+    return field(default_factory=kind, metadata={"group": kind, "options": options})
 
 
 def same_as(kind: type[Options], keyword: str) -> Any:

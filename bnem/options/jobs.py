@@ -3,7 +3,6 @@
 import math
 import numbers
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 from bnem.errors import BnemError
@@ -36,14 +35,12 @@ MAX_AHEAD = 10_000
 MAX_STEPS = 10_000_000
 
 
-@dataclass(frozen=True)
 class Job(Options):
     """All that a user asks of one job, apart from its model, its data and where its result goes."""
 
     policy: Policy = group(Policy)
 
 
-@dataclass(frozen=True)
 class DataJob(Job):
     """A job that applies a model to data."""
 
@@ -51,15 +48,13 @@ class DataJob(Job):
     reading: ReadOptions = group(ReadOptions, without=("survey_weight", "cluster"))
     machine: MachineOptions = group(MachineOptions)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check_together(self) -> None:
         self.reading.refuse_new_states()
 
 
 # Making a model.
 
 
-@dataclass(frozen=True)
 class InitJob(Job):
     """The options of init."""
 
@@ -75,7 +70,6 @@ class InitJob(Job):
             raise BnemError("--target and --classes each choose the parent of every column. Pass one.")
 
 
-@dataclass(frozen=True)
 class FitJob(Job):
     """The options of fit."""
 
@@ -91,7 +85,6 @@ class FitJob(Job):
             raise BnemError("--unknown add does not go with --scheduler. Add the states in a fit without it.")
 
 
-@dataclass(frozen=True)
 class CheckJob(Job):
     """The options of check: those of fit that decide what work a fit is."""
 
@@ -122,7 +115,6 @@ _NOT_WITH_TARGET = (
 )
 
 
-@dataclass(frozen=True)
 class LearnJob(Job):
     """The options of learn. Those under `learning` are for the final fit."""
 
@@ -213,7 +205,6 @@ def _pair_weights(flag: str, texts: Sequence[str], names: Container[str]) -> dic
     return weights
 
 
-@dataclass(frozen=True)
 class QueryJob(Job):
     """The options of query."""
 
@@ -253,7 +244,6 @@ class QueryJob(Job):
             raise BnemError(f"{first} does not go with {second}. Ask once for each value, with --given or --do.")
 
 
-@dataclass(frozen=True)
 class ImputeJob(DataJob):
     """The options of impute."""
 
@@ -280,11 +270,11 @@ class ImputeJob(DataJob):
         return super().of(keywords)
 
     def check_together(self) -> None:
+        super().check_together()
         if self.known_tables and not self.draws:
             raise BnemError("--known-tables says how --draws are made. Pass both, or neither.")
 
 
-@dataclass(frozen=True)
 class SampleJob(Job):
     """The options of sample."""
 
@@ -300,7 +290,6 @@ class SampleJob(Job):
             raise BnemError("-n, the number of rows to draw, must be given.")
 
 
-@dataclass(frozen=True)
 class ConvertJob(Job):
     """The options of convert."""
 
@@ -310,7 +299,6 @@ class ConvertJob(Job):
 # Testing a model.
 
 
-@dataclass(frozen=True)
 class DiagnoseJob(DataJob):
     """The options of diagnose."""
 
@@ -324,7 +312,6 @@ class DiagnoseJob(DataJob):
     fresh: bool = same_as(FitJob, "fresh")
 
 
-@dataclass(frozen=True)
 class ScoreJob(DataJob):
     """The options of score."""
 
@@ -338,6 +325,7 @@ class ScoreJob(DataJob):
     reading: ReadOptions = group(ReadOptions)
 
     def check_together(self) -> None:
+        super().check_together()
         if self.per_row and self.target is not None:
             raise BnemError("--per-row does not go with --target. For each row's prediction, use `impute --target`.")
         if self.per_row and self.folds:
@@ -360,7 +348,6 @@ def _pair_states(flag: str, texts: Sequence[str], names: Container[str]) -> dict
     return states
 
 
-@dataclass(frozen=True)
 class SensitivityJob(FitJob):
     """The options of sensitivity: a question, and those of a fit."""
 
@@ -385,7 +372,6 @@ class SensitivityJob(FitJob):
             raise BnemError("sensitivity takes one count in --states. Choose it with `bnem fit` first.")
 
 
-@dataclass(frozen=True)
 class DiffJob(Job):
     """The options of diff."""
 
@@ -401,14 +387,12 @@ class DiffJob(Job):
 # Looking at a model.
 
 
-@dataclass(frozen=True)
 class ShowJob(Job):
     """The options of show."""
 
     variables: tuple[str, ...] = labels("VAR", "The variables to show. Repeatable.  [default: all]")
 
 
-@dataclass(frozen=True)
 class ReportJob(DataJob):
     """The options of report: a question for `sensitivity`, and how to read the data."""
 

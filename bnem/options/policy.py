@@ -1,7 +1,6 @@
 """What --allow and --strict make of warnings."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from bnem.errors import WARNING_CODES, BnemError, DoubtfulResult, Notice, quoted, suggestion
 from bnem.options.base import Options, as_labels, option, switch
@@ -35,7 +34,6 @@ class Refused(BnemError):
         self.notices = notices
 
 
-@dataclass(frozen=True)
 class Policy(Options):
     """Which warnings are silenced, and whether the others are errors."""
 

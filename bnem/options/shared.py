@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -80,7 +80,6 @@ def _as_encoding(flag: str, value: object) -> str:
     return name
 
 
-@dataclass(frozen=True)
 class ReadOptions(Options):
     """How data files are to be read."""
 
@@ -222,7 +221,6 @@ class Sweep(NamedTuple):
     counts: tuple[int, ...]
 
 
-@dataclass(frozen=True)
 class FitOptions(Options):
     """How parameters are learned. None means that the option was not given."""
 
@@ -308,7 +306,6 @@ class FitOptions(Options):
 # The machine.
 
 
-@dataclass(frozen=True)
 class MachineOptions(Options):
     """How much of the machine a job may use."""
 
@@ -334,7 +331,6 @@ def _as_format(flag: str, value: object) -> str:
     return str(value)
 
 
-@dataclass(frozen=True)
 class OutputOptions(Options):
     """The form in which a result is written."""
 

@@ -13,7 +13,7 @@ from bnem.cli.main import cli
 
 
 def test_the_public_surface():
-    assert set(bnem.__all__) == {"BnemError", "from_pgmpy", "load", "save", *cli.commands}
+    assert set(bnem.__all__) == {"BnemError", "from_pgmpy", "load", "pool", "save", *cli.commands}
 
 
 def test_a_frame_gives_the_same_model_as_its_file(samples):
