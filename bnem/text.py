@@ -31,6 +31,14 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFC", trimmed(text).casefold())
 
 
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    """The name, with as many underscores after it as keep it from matching one that is taken."""
+    folded_names = set(map(folded, taken))
+    while folded(name) in folded_names:
+        name += "_"
+    return name
+
+
 def numeral(text: str, decimal_comma: bool = False) -> str | None:
     """The text as Python writes numbers, if it is a number."""
     text = trimmed(text).replace("\N{MINUS SIGN}", "-")

@@ -17,7 +17,7 @@ from bnem.families.gaussian import resolution_of
 from bnem.model.network import BayesianNetwork
 from bnem.modelfile.documents import yaml_text
 from bnem.options import InitJob, ReadOptions, split_names
-from bnem.text import Matcher, folded, trimmed
+from bnem.text import Matcher, trimmed, unused_name
 from bnem.variable import Variable
 
 _CELLS_PER_RARE_STATE = 10  # states that occur once are worth a note only if they are under a tenth of the cells
@@ -118,7 +118,7 @@ def draft_model(surveyed: Sequence[SurveyedColumn], data: Sequence[object], job:
         parent = _Parent(target, continuous=any(column.name == target for column in choice.columns(_Role.NUMBER)))
         shape = "Naive Bayes"
     elif job.classes is not None:
-        parent = _Parent(_unused_name("Class", names), latent=True)
+        parent = _Parent(unused_name("Class", names), latent=True)
         entries.append(f"{parent.name}: {{states: {job.classes}, latent: true}}")
         shape = "Latent classes"
     standing = [notice for notice in notices if notice.code not in job.policy.allow]
@@ -166,13 +166,6 @@ def _columns_named(texts: Sequence[str], names: Sequence[str], flag: str) -> lis
                 raise BnemError(f"{flag} {quoted(part)} names no column.{suggestion(part, names)}")
             found += matches
     return found
-
-
-def _unused_name(name: str, taken: Sequence[str]) -> str:
-    folded_names = {folded(other) for other in taken}
-    while folded(name) in folded_names:
-        name += "_"
-    return name
 
 
 def _require_distinct_columns(columns: Sequence[SurveyedColumn]) -> None:

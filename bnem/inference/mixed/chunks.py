@@ -45,7 +45,7 @@ class Chunk(NamedTuple):
         """The memory that the arrays take."""
         batch, which, cases = self.planned
         arrays = (self.codes, self.origins, which, cases, self.log_jacobian, self.interface_first)
-        return sum(own.nbytes for own in (*arrays, batch, *self.strata, *self.settled))
+        return batch.nbytes + sum(own.nbytes for part in (arrays, self.strata, self.settled) for own in part)
 
 
 class Evaluated(NamedTuple):

@@ -15,7 +15,7 @@ from bnem.structure.target.continuous import for_continuous
 from bnem.structure.target.mixture import Mixture
 from bnem.structure.target.ridge import normalised
 from bnem.structure.target.sample import Part, Sample
-from bnem.text import folded
+from bnem.text import unused_name
 from bnem.variable import Variable, numbered_states
 
 
@@ -32,9 +32,7 @@ def with_profile(model: BayesianNetwork) -> BayesianNetwork:
     _require_no_knowledge(model)
     variables = {name: replace(own, parents=()) for name, own in model.variables.items() if not own.latent}
     families = {name: Gaussian() for name, own in variables.items() if own.continuous}
-    name = "Profile"
-    while folded(name) in {folded(text) for own in variables.values() for text in (own.name, own.header)}:
-        name += "_"
+    name = unused_name("Profile", (text for own in variables.values() for text in (own.name, *own.headers)))
     variables[name] = Variable(name, numbered_states(2), latent=True, numbered=True)
     return BayesianNetwork(variables=variables, families=families, name=model.name, fit=model.fit)
 

@@ -29,6 +29,8 @@ _CASES_PER_PROFILE = 20
 _MOST_COMPONENTS = 120  # unless that leaves a class under two profiles
 _MOST_CASES = 50_000  # past which more would gain under a thousandth in log loss for each hundred weights
 _BYTES_PER_CELL = 50  # over all the arrays that have a cell for each feature, component or pair of blank numbers
+_POSSIBLE_PER_CASE = 100  # joint values of the columns, past which two cases seldom agree by chance
+_VERY_COMMON = 10  # times the usual weight of a distinct case
 _RANDOM_STREAM = 12
 
 
@@ -50,7 +52,7 @@ class Sample:
         self.numbers = [name for name in others if name in model.continuous]
         self.discrete = [name for name in others if name not in model.continuous]
 
-        block, folds = _drawn(model, data, target, seed, self.random)
+        block, folds = _drawn(model, data, target, seed, *self.random.spawn(1))
         weights = folds.sum(axis=0)
         values = Standardiser.of(model).standardised(block)
         self.units = {name: _unit(own, weights) for name, own in zip(model.continuous, values)}
@@ -70,7 +72,9 @@ class Sample:
 
     def most_profiles(self, classes: int) -> int:
         """How many profiles the cases can bear."""
-        return max(2, min(_MOST_PROFILES, len(self.truth) // _CASES_PER_PROFILE, _MOST_COMPONENTS // classes))
+        return max(
+            2, min(_MOST_PROFILES, int(self.columns.weights.sum()) // _CASES_PER_PROFILE, _MOST_COMPONENTS // classes)
+        )
 
     def mixture(self, truth: Ints, classes: int, profiles: int, prior_root: Floats) -> Mixture:
         """The mixture that predicts each case's class, where the target is known."""
@@ -123,24 +127,58 @@ def _drawn(
     sampling = Sampling.of(data)
     if not sampling.has_enough_draws and sampling.clustered:
         raise BnemError(f"--target holds out whole groups of --cluster, so it needs at least {_FOLDS}. Leave it out.")
-    folds = np.array(list(sampling.folds(_FOLDS, seed)))
-    classes = np.concatenate([block.values[model.position[target]] for block in data.local]).clip(-1) + 1
+
+    def classes_of(block: Block) -> Ints:
+        return block.values[model.position[target]].clip(-1) + 1  # 0 is a blank
+
+    classes = np.concatenate([classes_of(block) for block in data.local])
     if not classes.any():
         raise BnemError(f"No case observes {target}, so there is nothing for --target to learn from.")
-
-    blank_numbers = data.summary.blanks[[model.position[name] for name in model.continuous]].sum() / data.summary.weight
-    features = sum(size or 1 for size in model.shape(model.variables))
-    cells = features + (_MOST_PROFILES * classes.max() + blank_numbers) * (1 + blank_numbers)
-    most = min(_MOST_CASES, data.resources.memory / (_BYTES_PER_CELL * cells))
-    counts = np.bincount(classes)
-    caps = np.sort([0, *counts])
-    per_class = np.interp(most, np.minimum(counts, caps[:, None]).sum(axis=1), caps)  # the cap that leaves so many
-    chances = np.minimum(max(per_class, 1) / counts[classes], 1)
-    taken = random.random(len(classes)) < chances
+    chances = _chances(np.bincount(classes), _most_cases(model, data, classes.max()))
+    taken = random.random(len(classes)) < chances[classes]
     starts = starts_of([block.size for block in data.local])
     block = Block.joined([own.select(taken[start : start + own.size]) for own, start in zip(data.local, starts)])
-    weights = block.weights / chances[taken]
-    return block, folds[:, taken] / chances[taken] * (block.weights.sum() / weights.sum())
+    if sampling.draws is None:
+        block = _distinct(block)
+        copies = _copies(block)
+        folds = copies * list(Sampling(block.weights / copies, None).folds(_FOLDS, seed))
+    else:
+        folds = np.array(list(sampling.folds(_FOLDS, seed)))[:, taken]
+    folds = folds / chances[classes_of(block)]
+    return block, folds * (block.weights.sum() / folds.sum())
+
+
+def _most_cases(model: BayesianNetwork, data: Dataset, classes: int) -> float:
+    """How many cases are worth the time, and fit in the memory."""
+    blank_numbers = data.summary.blanks[[model.position[name] for name in model.continuous]].sum() / data.summary.weight
+    features = sum(size or 1 for size in model.shape(model.variables))
+    cells = features + (_MOST_PROFILES * classes + blank_numbers) * (1 + blank_numbers)
+    return min(_MOST_CASES, data.resources.memory / (_BYTES_PER_CELL * cells))
+
+
+def _chances(counts: Ints, most: float) -> Floats:
+    """[class]: the chance that a case is taken, if the commonest classes are cut to one size that leaves `most`."""
+    sizes = np.sort([0, *counts])
+    size = np.interp(most, np.minimum(counts, sizes[:, None]).sum(axis=1), sizes)
+    return np.minimum(max(size, 1) / np.maximum(counts, 1), 1)
+
+
+def _distinct(block: Block) -> Block:
+    """Each different case once, sorted, so that rows in any order or as a table of counts give one result."""
+    cells = np.vstack([block.values, np.nan_to_num(block.continuous)])
+    _, first, which = np.unique(cells, axis=1, return_index=True, return_inverse=True)
+    return block.select(first)._replace(weights=np.bincount(which.ravel(), block.weights))
+
+
+def _copies(block: Block) -> Floats:
+    """[distinct case]: its weight if that seems to come of copying, as in a resample, and otherwise 1.
+
+    Copies stay in one fold, or they would predict each other. Cases repeat by chance if few are possible, or if one
+    is very common.
+    """
+    log_possible = sum(math.log(len(np.unique(column))) for column in (*block.values, *block.continuous))
+    is_sparse = log_possible > math.log(_POSSIBLE_PER_CASE * block.weights.sum())
+    return np.where(is_sparse & (block.weights <= _VERY_COMMON * np.median(block.weights)), block.weights, 1)
 
 
 def _ranks(variable: Variable) -> Ints | None:
