@@ -47,26 +47,30 @@ _RECORD = "(u?subj(ect)?|ticket|invoice|account|case|record|row|obs|serial|passp
 _LABEL = "(id|no|nr|num|number|code|ref|key)"
 _SURE_IDENTIFIER = _words(
     f"""(.*_)?({_PERSON}|{_RECORD}|pt|pat|cust|emp|hh|household|order|nhs|card|policy|claim)_?{_LABEL}
-    (.*_)?({_PERSON}|first|last|full|given|family|middle|maiden|sur|fore|nick)_?name
+    (.*_)?({_PERSON}|first|last|full|given|family|middle|maiden|sur|fore|nick|vor|nach)_?name
     (.*_)?(ssn|mrn|iban|uuid|guid) hospital_(no|number) id idnum seqn row_?names? unnamed_0"""
 )
-_NUMBERED = _words(f"{_PERSON} {_RECORD}")
+_NUMBERED = _words(f"{_PERSON} {_RECORD} (child|study|fam|family|firm)id")
 _TELEPHONE = _words(f"(.*_)?(phone|telephone|tel|mobile|cell|fax)(_?{_LABEL})?")
 _MAYBE_IDENTIFIER = _words(
-    f"(.*_)?(id|key|ref|identifier|nr|address|name) [^_]+_no id_.* [psu]id index login who .+ed_(by|to) {_PERSON}"
+    f"""(.*_)?(id|key|ref|identifier|nr) [^_]+_no id_.* [psu]id login who .+ed_(by|to) {_PERSON}
+    (.*_)?(name|nom|prenom|nome|nombre|apellidos?|naam|add?resse?|street)(_?[0-9])?"""
 )
 _CATEGORY = _words(
-    """countr(y|ies) nation(ality)? origin destination state county region province district city town location station
-    zip(code)? postcode postal fips diagnos[ie]s dx icd[0-9]* disease condition complaint symptom cause reason procedure
-    treatment drug medication occupation job role title industry species breed language race ethnicity religion party
-    category type class group department hospital school team course brand model product item"""
+    """countr(y|ies) nation(ality)? origin destination state county region province district city (home)?town location
+    station zip(code)? postcode postal fips diagnos[ie]s dx icd[0-9]* disease condition complaint symptom cause reason
+    procedure treatment drug medication substance occupation job role title industry species breed variety language race
+    ethnicity religion party category type class group department hospital school team course brand make mfr model
+    product item"""
 )
-_AMOUNT = _words("(.*_)?(age|dose|score|size|length|distance)(_.*)?")
+_AMOUNT = _words("(.*_)?(age|dose|score|size|length|distance|count)(_.*)? n_.*")
 _CODED = _words("(.*_)?(code|id|status|zip|zipcode|postcode|fips|icd(_?[0-9]+)?|diagnosis|dx|country|occupation)")
 _REMARKS = _words("(.*_)?(notes?|comments?|remarks?|description|text|message|feedback|review)")
+_DATE = _words("(.*_)?((birth|start|end)?date|dob|datetime|timestamp)(_of_.*|_?[0-9])? .+ed_(at|on)")
 _TIME = _words(
     "(.*_)?(t|time|timepoint|visit|wave|round|step|period|session|occasion|hour|day|week|month|year)s?(_.*)?"
 )
+_FREQUENCY = _words("freq frequency")
 _SURE_COUNT = _words("n freq frequency counts?")
 _COUNT = _words(
     """(.*_)?(n|freq|frequency|counts?) (n|num|number|count)_.* f nn num number total cases people
@@ -77,19 +81,19 @@ _SHARE = _words("(.*_)?(percent|percentage|pct|prop|proportion|share)")
 # Values.
 _EMAIL = re.compile(r"[^\s@]@[\w-]+\.\w")
 _PRIVATE = re.compile(
-    r"""(?:[0-9]{1,3}\.){3}[0-9]{1,3}                       # an IP address
-      | [0-9a-f]{8}(?:-?[0-9a-f]{4}){2,}[0-9a-f-]*          # a UUID or a hash
-      | \+?\(?[0-9]{1,5}\)?(?:[ .-]\(?[0-9]{2,8}\)?){2,5}   # a telephone, card or social security number
-      | (?:\(0?[0-9]{2,4}\)\ ?|0[0-9]{2,4}[ /-])[0-9-]{6,9}
-      | [0-9]{3}-[0-9]{4}(?<!00|99)                         # unless it is a range
-      | @\w+                                                # a handle
+    r"""(?:[0-9]{1,3}\.){3}[0-9]{1,3} | (?:[0-9a-f]{0,4}:){5,7}[0-9a-f]{1,4}  # a computer's address
+      | [0-9a-f]{8}(?:-?[0-9a-f]{4}){2,}[0-9a-f-]*                           # a UUID or a hash
+      | [a-z]{2}[0-9]{2}\ ?[a-z]{0,4}[0-9 ]{10,}\w*                          # a bank account
+      | @\w+ | https?://.*                                                   # a handle, or a page
       | [0-9]+\w?,?\ .*\b(?:road|rd|street|st|avenue|ave|lane)\b.*
     """,
     re.VERBOSE,
 )
+_DIALLED = re.compile(r"[a-z]{0,4}[0-9 ()+./x-]+[a-z]?")  # as numbers of telephones, cards and passports are written
+_RANGE = re.compile(r"([0-9]+(?:\.[0-9]+)?)[-/]([0-9]+(?:\.[0-9]+)?)")
 _SERIAL = re.compile(r"(\D*)([0-9]+)")
 _PROPER_NAME = re.compile(r"(?:[^\W\d_][\w'.-]*,? ){1,3}[^\W\d_][\w'.-]*")
-_TITLE = re.compile(r"(?:mr|mrs|ms|miss|dr|prof)\.? \w", re.IGNORECASE)
+_TITLE_OR_INITIAL = re.compile(r"(?i:mr|mrs|ms|miss|dr|prof)\.? \w|[A-Z]\. [A-Z][a-z]+$|[A-Z][a-z]+,? [A-Z]\.$")
 _GIVEN_NAME = _words(
     """aaron adam ahmed aisha alan alex ali alice amanda amy ana andrea andrew ann anna anne anthony barbara ben betty
     bob brian carl carlos carol charles chen chris christopher claire dan daniel dave david deborah diana donald
@@ -107,7 +111,7 @@ _SHARE_OF_KNOWN_NAMES = 0.3
 _A_HANDFUL = 5  # different values
 _STEPS_OF_AN_AMOUNT = 8  # different whole numbers, if they are spread out
 _ALWAYS_PLAUSIBLE_STATES = 30
-_CELLS_PER_STATE = 4  # the least average, in a column with more states than that
+_CELLS_PER_STATE = 10  # the least average, in a column with more states than that
 _CELLS_PER_NAMED_STATE = 1.5  # likewise, in one that is named as a category is
 _WORDS_OF_A_SENTENCE = 4
 _DIGITS_OF_A_SERIAL = 3  # as in P001
@@ -124,7 +128,7 @@ def kind_of(column: SurveyedColumn) -> Kind:
     """What the column holds, if the user has not said that it is a variable."""
     if not column.counts:
         return Kind.STATES if column.levels else Kind.EMPTY
-    if _most(column, is_date):
+    if _most(column, is_date) or (_is_named(column, _DATE) and len(column.counts) > FEW_STATES):
         return Kind.DATE
     if _is_identifier(column):
         counts_time = column.is_numeric and _is_named(column, _TIME) and _numbers_the_rows(column)
@@ -143,6 +147,8 @@ def holds_numbers(column: SurveyedColumn) -> bool:
     """Whether it holds amounts. Codes are none, and a few whole numbers are states unless they are spread out."""
     numbers = column.numeric_values
     if not column.is_numeric or len(numbers) < 2 or any(map(is_padded_code, numbers)):
+        return False
+    if len(numbers) == 2 and min(column.counts.values()) > FEW_STATES:  # such as a sex that was standardised
         return False
     if not column.is_whole:
         return not (_are_versions(column) or (_is_named(column, _CODED) and _names_a_category(column)))
@@ -185,43 +191,66 @@ def _most(column: SurveyedColumn, test: Callable[[str], object]) -> bool:
 
 
 def _is_identifier(column: SurveyedColumn) -> bool:
+    if _is_named(column, _SURE_IDENTIFIER) or _are_private(column):
+        return True
+    if _names_a_category(column) or (column.is_numeric and not column.is_whole):
+        return False
     distinct = len(column.counts)
-    if _is_named(column, _SURE_IDENTIFIER) or any(map(_EMAIL.search, column.counts)):
+    most_states = FEW_STATES if column.is_numeric or meant_order(column.counts) else _A_HANDFUL
+    if _is_named(column, _MAYBE_IDENTIFIER) and (distinct > most_states or 1 < distinct == column.counts.total()):
         return True
-    if column.is_numeric and not column.is_whole:
+    if _is_named(column, _NUMBERED) and distinct > _A_HANDFUL and _most(column, _is_number_or_initials):
+        return True
+    if not column.is_numeric or any(map(is_padded_code, column.counts)):
+        return _are_names(column) or (distinct > FEW_STATES and _are_codes(column))
+    if _is_named(column, _AMOUNT):
         return False
-    is_text = not column.is_numeric and not column.with_separators()
-    if is_text and _most(column, lambda value: _PRIVATE.fullmatch(value.lower())):
+    return _are_long_numbers(column) or _numbers_the_rows(column) or _numbers_the_groups(column)
+
+
+def _are_private(column: SurveyedColumn) -> bool:
+    """Whether the values have the shape of an address or of a person's number, however few they are."""
+    if any(map(_EMAIL.search, column.counts)):
         return True
-    if _is_named(column, _TELEPHONE) and _most(column, lambda value: _digits(value) >= _DIGITS_OF_A_LOCAL_NUMBER):
-        return True
-    if _names_a_category(column):
+    is_amount = column.with_separators() or (column.is_numeric and not any(map(is_padded_code, column.counts)))
+    if is_amount and not (_is_named(column, _TELEPHONE) and (column.is_whole or not column.is_numeric)):
         return False
-    if _is_named(column, _MAYBE_IDENTIFIER) and (distinct > FEW_STATES or 1 < distinct == column.counts.total()):
-        return True
-    if _is_named(column, _NUMBERED) and distinct > _A_HANDFUL and _most(column, _digits):
-        return True
-    if column.is_numeric and not any(map(is_padded_code, column.counts)):
-        return _are_long_numbers(column) or _numbers_the_rows(column) or _numbers_the_groups(column)
-    return _are_names(column) or (distinct > FEW_STATES and _are_codes(column))
+    return _most(column, _is_private) and not _are_ranges(column)
+
+
+def _is_private(value: str) -> bool:
+    is_dialled = _DIALLED.fullmatch(value.lower()) and _digits(value) >= _DIGITS_OF_A_LOCAL_NUMBER
+    return bool(is_dialled or _PRIVATE.fullmatch(value.lower()))
+
+
+def _are_ranges(column: SurveyedColumn) -> bool:
+    """Whether values such as 100-1000 follow one another, as those such as 555-1234 do not."""
+    matches = (_RANGE.fullmatch(value.replace(" ", "")) for value in column.counts)
+    ends = np.ravel(sorted((float(match[1]), float(match[2])) for match in matches if match))
+    return len(ends) >= len(column.counts) and bool((np.diff(ends) >= 0).all())
 
 
 def _digits(value: str) -> int:
     return sum(map(str.isdigit, value))
 
 
+def _is_number_or_initials(value: str) -> bool:
+    return bool(_digits(value) or re.fullmatch("[A-Z]{1,3}", value))
+
+
 def _are_long_numbers(column: SurveyedColumn) -> bool:
-    """Whether they are all of one length, too long to repeat as amounts, and not round as large amounts are."""
+    """Whether they are too long to be of one length, or to repeat, as amounts would; and not round as those are."""
     lengths = {len(value) for value in column.numeric_values}
-    repeats = 2 * len(column.counts) <= column.counts.total()
-    if len(lengths) > 1 or min(lengths) < (_DIGITS_OF_A_LOCAL_NUMBER if repeats else _DIGITS_OF_A_LONG_NUMBER):
-        return False
-    return _most(column, str.isdigit) and not _most(column, lambda value: value.endswith("00"))
+    if 2 * len(column.counts) > column.counts.total():
+        are_long = len(lengths) == 1 and min(lengths) >= _DIGITS_OF_A_LONG_NUMBER
+    else:
+        are_long = min(lengths) >= (_DIGITS_OF_A_LOCAL_NUMBER if len(lengths) == 1 else _DIGITS_OF_A_LONG_NUMBER + 1)
+    return are_long and _most(column, str.isdigit) and not _most(column, lambda value: value.endswith("00"))
 
 
 def _numbers_the_groups(column: SurveyedColumn) -> bool:
     """Whether many whole numbers count up from 1, or from a long number, with a few rows at each."""
-    if len(column.counts) < _FEWEST_GROUPS or _is_named(column, _TIME) or _is_named(column, _AMOUNT):
+    if len(column.counts) < _FEWEST_GROUPS or _is_named(column, _TIME):
         return False
     numbers = _first_numbers(column)
     starts_a_count = len(numbers) > 1 and (numbers[0] in (0, 1) or numbers[0] >= 10**_DIGITS_OF_A_CODE)
@@ -247,10 +276,8 @@ def _are_names(column: SurveyedColumn) -> bool:
     """Whether the values are people's names."""
     if sum(map(_has_a_given_name, column.counts)) >= max(2, _SHARE_OF_KNOWN_NAMES * len(column.counts)):
         return True
-    is_proper = _most(column, lambda value: value.istitle() and _PROPER_NAME.fullmatch(value))
-    return is_proper and (
-        len(column.counts) > FEW_STATES or (len(column.counts) > 3 and _is_named(column, _MAYBE_IDENTIFIER))
-    )
+    is_proper = _most(column, lambda value: (value.istitle() or value.isupper()) and _PROPER_NAME.fullmatch(value))
+    return is_proper and len(column.counts) > (3 if _is_named(column, _MAYBE_IDENTIFIER) else FEW_STATES)
 
 
 def _has_a_given_name(value: str) -> bool:
@@ -258,11 +285,11 @@ def _has_a_given_name(value: str) -> bool:
     is_place_or_acronym = value.lower().startswith(("san ", "st ", "st. ")) or (value.isupper() and len(parts) == 1)
     if is_place_or_acronym or len(parts) > _WORDS_OF_A_SENTENCE:
         return False
-    return bool(_TITLE.match(value) or any(map(_GIVEN_NAME.fullmatch, parts)))
+    return bool(_TITLE_OR_INITIAL.match(value) or any(map(_GIVEN_NAME.fullmatch, parts)))
 
 
 def _are_codes(column: SurveyedColumn) -> bool:
-    """Whether the values are serial numbers behind one prefix, web addresses, or mixtures of letters and digits."""
+    """Whether the values are serial numbers behind one prefix, or mixtures of letters and digits."""
     serials = [match for value in column.counts if (match := _SERIAL.fullmatch(value))]
     if len(serials) >= _MOST * len(column.counts) and len({match[1] for match in serials}) == 1:
         digits = max(len(match[2]) for match in serials)
@@ -275,7 +302,7 @@ def _are_codes(column: SurveyedColumn) -> bool:
 
 def _is_code(value: str) -> bool:
     changes = len(re.findall("[0-9][A-Za-z]|[A-Za-z](?=[0-9])", value))
-    return "://" in value or _digits(value) >= _DIGITS_OF_A_CODE or (changes >= 2 and len(value) >= _LETTERS_OF_A_TOKEN)
+    return _digits(value) >= _DIGITS_OF_A_CODE or (changes >= 2 and len(value) >= _LETTERS_OF_A_TOKEN)
 
 
 def _is_free_text(column: SurveyedColumn) -> bool:
@@ -333,7 +360,8 @@ def _lists_each_cell_once(
     factors = [factor for factor in factors if len(factor.head.which) == rows]
     if not factors or len(count.counts) < 2 or _different(factors) < rows:
         return False
-    if any(kinds[factor] is Kind.NUMBERS and 2 * _different([factor]) > rows for factor in factors):
+    is_histogram = len(factors) == 1 and factors[0].is_whole and _is_named(count, _FREQUENCY)
+    if not is_histogram and any(kinds[own] is Kind.NUMBERS and 2 * _different([own]) > rows for own in factors):
         return False  # a measurement tells the rows apart
     agreeing = math.prod(float(np.sum((factor.head.uses() / rows) ** 2)) for factor in factors)
     is_mostly_one = count.counts.most_common(1)[0][0] == "1" and "0" not in count.counts  # as in a sparse table

@@ -27,6 +27,7 @@ from bnem.data.sentinels import is_sentinel_word, sentinel_states
 from bnem.data.sources.base import Header, Source, TextColumn
 from bnem.data.state_order import meant_order
 from bnem.data.stray_rows import names_a_summary
+from bnem.data.times import LIKELY_YEARS
 from bnem.errors import BnemError, Notice, Place, Problems, listing, quoted
 from bnem.model.network import BayesianNetwork
 from bnem.options import ReadOptions
@@ -197,10 +198,12 @@ def _columns_of(header: Header, columns: list[SurveyedColumn]) -> dict[int, Surv
 def _refuse_data_as_header(counter: _CellCounter, columns: list[SurveyedColumn]) -> None:
     """Refuse a first line on which at least half of the names could be cells of their columns."""
     header = counter.header
+    numbers = [numeral(column.name, header.decimal_comma) for column in columns]
+    are_labels = _label_columns([float(number) for number in numbers if number is not None])
     suspects = []
-    for column in columns:
+    for column, number in zip(columns, numbers):
         is_a_state = state_name(column.name, header.decimal_comma) in column.counts
-        is_a_number = numeral(column.name, header.decimal_comma) is not None and column.is_numeric
+        is_a_number = number is not None and column.is_numeric and not are_labels
         if is_a_state or is_a_number or counter.missing.find(column.name):
             suspects.append(column.name)
     named = sum(1 for column in columns if column.name)
@@ -210,6 +213,13 @@ def _refuse_data_as_header(counter: _CellCounter, columns: list[SurveyedColumn])
             "Name the columns with --columns a,b,c. If it is the header and comes again below, remove the repeat.",
             header.place,
         )
+
+
+def _label_columns(numbers: list[float]) -> bool:
+    """Whether some names are years in equal steps, or count from 0 as pandas numbers columns."""
+    steps = set(np.diff(numbers).tolist())
+    are_years = all(number in LIKELY_YEARS for number in numbers) and len(steps) == 1 and min(steps) > 0
+    return are_years or (len(numbers) > 2 and numbers == list(range(len(numbers))))
 
 
 class Trial(NamedTuple):

@@ -32,6 +32,21 @@ def drafted(run, name, values, repeats=6, flags=""):
         ("X", [f"07700900{n + 100}" for n in PEOPLE], 6),
         ("X", [5550100000 + n * 7919 for n in PEOPLE], 6),
         ("X", [f"192.0.2.{n}" for n in range(9)], 6),
+        ("X", [f"+49(0){n}85 56139x{n}" for n in range(4)], 60),
+        ("X", [f"555-{n * 37 + 1001}" for n in range(8)], 6),
+        ("X", [4111111111111 * 10 ** (n % 4) + n * 7919 for n in range(8)], 6),
+        ("X", [f"GB29 NWBK 6016 1331 92{n:04}" for n in range(4)], 6),
+        ("X", [f"S5743{n * 37:04}" for n in range(4)], 6),
+        ("X", [f"00:00:5e:00:53:a{n}" for n in range(4)], 6),
+        ("X", [f"{word[0]}. {word}son" for word in WORDS[:4]], 6),
+        ("X", [f"{given} {family}".upper() for given, family in itertools.pairwise(WORDS)], 30),
+        ("X", WORDS, 6),
+        ("doctor", WORDS[:7], 30),
+        ("Nachname", WORDS[:4], 30),
+        ("Subject", ["BR", "WJ", "KK", "AB", "CD", "EF"], 6),
+        ("childid", range(1, 400, 7), 6),
+        ("visit_date", range(45000, 45900, 7), 6),
+        ("created_at", [1.7e9 + n * 999.5 for n in PEOPLE], 1),
         ("X", NAMES, 6),
         ("X", [f"{given} {family}" for given, family in itertools.pairwise(WORDS)], 6),
         ("X", [f"{n} {word} Road" for n, word in enumerate(WORDS)], 6),
@@ -68,19 +83,25 @@ def test_labels_are_left_out_with_all_their_values(run, name, values, repeats):
 @pytest.mark.parametrize(
     ("name", "values", "repeats"),
     [
-        ("X", WORDS, 6),
+        ("X", WORDS, 12),
+        ("X", ["2009-2010", "2011-2012"], 6),
+        ("X", ["10 000 - 19 999", "20 000 - 49 999"], 6),
+        ("X", ["(17.123, 28.456]", "(28.456, 41.789]"], 6),
+        ("X", ["E. coli", "S. aureus"], 6),
+        ("X", [-0.0446, 0.0507], 30),
+        ("date", ["april", "may", "june"], 6),
         ("Country", WORDS, 2),
         ("country_of_birth", WORDS, 2),
         ("X", ["2 wheel drive", "4 wheel drive"], 6),
         ("country_name", ["Jordan", "San Marino", *WORDS], 6),
-        ("X", [f"{letter}{n}.9" for letter in "EIJK" for n in range(10, 20)], 6),
+        ("X", [f"{letter}{n}.9" for letter in "EIJK" for n in range(10, 20)], 12),
         ("diagnosis_code", range(250, 450, 5), 6),
         ("diagnosis", [f"D{n:03}" for n in PEOPLE], 6),
         ("X", [f"{n * 10_000}-{n * 10_000 + 9999}" for n in range(1, 20)], 6),
         ("X", ["Yes, all of the time", "Yes, some of the time", "No, none of the time"], 6),
         ("X", ["San Jose", "St Paul", "Reno"], 6),
         ("X", [f"T{t}N{n}M0" for t in range(1, 5) for n in range(4)], 6),
-        ("X", ["100-1000", "200-2000"], 6),
+        ("X", ["100-1000", "1000-2000"], 6),
         ("Name", ["setosa", "versicolor", "virginica"], 6),
         ("student", ["no", "yes"], 6),
         ("phone", [0, 1], 6),
@@ -97,6 +118,8 @@ def test_categories_are_kept(run, name, values, repeats):
     ("name", "values", "repeats"),
     [
         ("Age", range(20, 50), 1),
+        ("age", range(10, 70), 1),
+        ("Index", range(5, 80, 3), 3),
         ("COVID", range(20, 50), 6),
         ("index", [n / 4 for n in PEOPLE], 1),
         ("Income", [21_000 + n * n * 71 for n in PEOPLE], 1),
@@ -146,6 +169,19 @@ def test_a_sparse_table_of_counts_is_found():
     assert (
         "n_visits" in bnem.init(votes.head(20).drop_duplicates().assign(n_visits=lambda d: 1 + d.index // 15)).variables
     )
+
+
+def test_a_histogram_needs_its_weight():
+    boys = pd.DataFrame({"nMales": range(13), "Freq": [3, 24, 104, 286, 670, 1033, 1343, 1112, 829, 478, 181, 45, 7]})
+    with pytest.raises(bnem.BnemError, match="count-column"):
+        bnem.init(boys)
+
+
+@pytest.mark.parametrize("header", ["1990,1995,2000", "0,1,2"])
+def test_years_and_positions_may_name_columns(run, header):
+    cells = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3))).to_csv(index=False, header=False)
+    assert len(run("init -", stdin=f"{header}\n{cells}").document["variables"]) == 3
+    assert "looks like data" in run("init -", stdin=cells, exit=2).stderr
 
 
 def test_a_count_may_be_a_variable(table):
