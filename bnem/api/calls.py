@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 import numpy as np
 
 from bnem.data.sources.arguments import readable
-from bnem.data.writing import RowStream
 from bnem.errors import BnemError, Notice, Problem
 from bnem.formats.files import read_model
 from bnem.model.base import Model
@@ -23,6 +22,8 @@ from bnem.options import Option, Options, as_label, flag_name, grouped
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from bnem.data.writing import RowStream
 
 Path = str | os.PathLike[str]
 ModelLike = Model | Path | Mapping[str, Any]
@@ -198,7 +199,7 @@ def data_items(data: object) -> list[object]:
     return data if isinstance(data, list) else [data]
 
 
-def frame_of(rows: RowStream, data: object = None) -> "pd.DataFrame":
+def frame_of(rows: "RowStream", data: object = None) -> "pd.DataFrame":
     """Rows as a DataFrame. If they came from one, they keep its index and types."""
     import pandas as pd
 

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.refusals import as_network, require_served
-from bnem.data.cluster import connect, load_on_cluster
 from bnem.data.loading import Loaded, load_here
 from bnem.errors import NoCases, Notice, Problem
 from bnem.learning.network import require_counts
@@ -77,6 +76,8 @@ def load_for_fit(model: Model, data: Sequence[object], job: FitJob, stack: ExitS
     """The data, here or on a cluster. The connection to a cluster lasts as long as `stack`."""
     if job.scheduler is None:
         return load_here(model, data, job.reading, job.machine.resources)
+    from bnem.data.cluster import connect, load_on_cluster
+
     require_served(model, "--scheduler")
     cluster = stack.enter_context(connect(job.scheduler))
     return load_on_cluster(model, data, job.reading, job.machine.resources, cluster)

@@ -5,7 +5,7 @@ import functools
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import NoReturn, Protocol
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
 import click
 
@@ -22,7 +22,6 @@ from bnem.cli.log import (
     say,
     understands_escapes,
 )
-from bnem.data.writing import RowStream, csv_text
 from bnem.display.terminal import Screen
 from bnem.errors import Notice, Place
 from bnem.formats.files import (
@@ -38,6 +37,9 @@ from bnem.modelfile.documents import emit
 from bnem.modelfile.output import is_file, locked, write_text
 from bnem.options import MODEL_FORMATS, RESULT_FORMATS, ROW_FORMATS, OutputOptions, Policy
 from bnem.progress import listening
+
+if TYPE_CHECKING:
+    from bnem.data.writing import RowStream
 
 
 class Streaming(Protocol):
@@ -165,8 +167,10 @@ class Session(contextlib.ExitStack):
             self.write_model(model, self.form() or "yaml")
         self.finish("There are no cases, so the model stays as it is.")
 
-    def write_rows(self, rows: RowStream, reader: Streaming | None = None) -> None:
+    def write_rows(self, rows: "RowStream", reader: Streaming | None = None) -> None:
         """Write rows as CSV, or with tabs if the suffix of -o asks for them."""
+        from bnem.data.writing import csv_text
+
         require_suffix(self.output, ROW_FORMATS)
         delimiter = "\t" if promised_format(self.output) == "tsv" else ","
         self.write(csv_text(rows, self.writing.raw, delimiter, to_terminal=bool(self.screen().width)), reader)

@@ -20,7 +20,6 @@ from bnem.data.streams import (
     read_failure,
 )
 from bnem.errors import BnemError, Notice, SystemFailure, byte_size
-from bnem.formats import views
 from bnem.model.base import Model
 from bnem.modelfile.documents import emit
 from bnem.modelfile.output import STANDARD_OUTPUT, is_stream
@@ -155,10 +154,10 @@ def read_model(path: str) -> tuple[Model, list[Notice]]:
 
 def model_text(model: Model, form: str, raw: bool = False) -> tuple[Iterator[str | bytes], list[Notice]]:
     """A model's text in chunks, and warnings about what the format cannot hold."""
-    if form == "dot":
-        return views.dot(model), []
-    if form == "csv":
-        return views.tidy_csv(model, raw), []
+    if form in ("dot", "csv"):
+        from bnem.formats import views
+
+        return views.dot(model) if form == "dot" else views.tidy_csv(model, raw), []
     if form in _VENDORS:
         return _vendor_format(form).text(model)
     return emit(model_document(model), form), lost_extras(model)

@@ -7,12 +7,15 @@ given the code of a weighted `Subset`, and the engines need know nothing else.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bnem.data.cases import BLANK, FIRST_SUBSET, LINE_BITS, Block, Cases, Subset
-from bnem.inference.posterior import Evidence
 from bnem.model.base import Model
+
+if TYPE_CHECKING:
+    from bnem.inference.posterior import Evidence
 
 
 def blank_risks(model: Model) -> tuple[Subset, ...]:
@@ -30,7 +33,7 @@ def risk_subset(variable: int, risks: Sequence[float]) -> Subset:
     return Subset(variable, tuple(range(len(risks))), tuple(risk / highest for risk in risks))
 
 
-def with_blank_risks(evidence: Evidence, risks: Sequence[Subset], absent: Collection[int] = ()) -> Evidence:
+def with_blank_risks(evidence: "Evidence", risks: Sequence[Subset], absent: Collection[int] = ()) -> "Evidence":
     """The evidence of some rows of one file, in which the `absent` variables have no column and so no blanks."""
     present = [risk for risk in risks if risk.variable not in absent]
     if not present:

@@ -1,4 +1,7 @@
-"""Choosing the engine for a model and its data, and preparing it. The rule looks at sizes, never at a clock."""
+"""Choosing the engine for a model and its data, and preparing it. The rule looks at sizes, never at a clock.
+
+An engine that few jobs need is imported when it is chosen.
+"""
 
 import functools
 from collections.abc import Callable
@@ -18,10 +21,6 @@ from bnem.inference.compiled.engine import CompiledEngine
 from bnem.inference.compiled.graph import Graph, Lineage
 from bnem.inference.compiled.plan import count_wide_cases
 from bnem.inference.engine import CountingEngine, Engine, SummedEngine
-from bnem.inference.mixed.chunks import Lowering
-from bnem.inference.mixed.engine import MixedEngine
-from bnem.inference.pgmpy_engine import PgmpyEngine
-from bnem.inference.sequence.engine import sequence_engine
 from bnem.inference.structure import Structure
 from bnem.model.base import Model
 from bnem.model.field import MarkovField
@@ -56,6 +55,8 @@ def prepare_network(
 ) -> Prepared:
     """Like `prepare`, for a network that may have families that go case by case."""
     if network.sequence is not None:
+        from bnem.inference.sequence.engine import sequence_engine
+
         if asked == "pgmpy":
             raise BnemError("--engine pgmpy does not take sequences. Leave --engine out.")
         for_sequences = functools.partial(sequence_engine, network, units, data.resources)
@@ -67,6 +68,8 @@ def prepare_network(
         raise BnemError(
             f"--engine pgmpy takes only tables, and {name} ({network.family(name).key}) has none. Leave --engine out."
         )
+    from bnem.inference.mixed.engine import MixedEngine
+
     name = "compiled"
     if asked == "auto" and len(network.continuous) == len(network.lowered) == len(network.variables):
         name = "gaussian" if data.summary.blanks.any() else "none"
@@ -88,6 +91,8 @@ def count_too_wide(model: Model, data: Dataset) -> int:
 
 
 def _count_wide_and_mixed(network: BayesianNetwork, structure: Structure, cases: Cases, resources: Resources) -> int:
+    from bnem.inference.mixed.chunks import Lowering
+
     lowering = Lowering(network, structure, {}, cases.subsets, cases.sources)
     return sum(int(lowering.too_wide(block, resources.memory // 2).sum()) for block in cases)  # as MixedEngine plans
 
@@ -112,6 +117,8 @@ def build_engine(
         return CountingEngine(structure, cases)
     if name == "compiled":
         return CompiledEngine(structure, cases, resources, resampling)
+    from bnem.inference.pgmpy_engine import PgmpyEngine
+
     most_cells = resources.memory / _BYTES_PER_CELL
     if any(_Unknown.of(structure, block.values).log_cells.max() > np.log(most_cells) for block in cases):
         build_engine("compiled", structure, cases, resources)  # pgmpy cannot say what is too wide; planning can

@@ -11,7 +11,6 @@ from bnem.data.dataset import Dataset, LocalParts, observable_scopes, summarise
 from bnem.data.loading import sequence_data
 from bnem.data.sequences import SequenceCases
 from bnem.errors import BnemError
-from bnem.learning.field import FieldLearner
 from bnem.learning.learner import Learner, Outcome
 from bnem.learning.network import NetworkLearner
 from bnem.learning.record import as_recorded
@@ -28,6 +27,8 @@ def learner_for(model: Model, data: Dataset, options: FitOptions, deadline: floa
     """The learner for a model's kind, with its work planned. The deadline is on the clock of `time.monotonic`."""
     if isinstance(model, BayesianNetwork):
         return NetworkLearner(model, data, options, deadline)
+    from bnem.learning.field import FieldLearner
+
     assert isinstance(model, MarkovField)
     return FieldLearner(model, data, options, deadline)
 

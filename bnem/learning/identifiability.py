@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from bnem.inference.compiled.programs import TooWide
 from bnem.inference.engine import Engine
 from bnem.inference.structure import Structure
 from bnem.learning.em import Estimate
-from bnem.learning.ipf import FieldProblem, Margins
 from bnem.learning.labels import twin_states
 from bnem.learning.learner import never_seen
 from bnem.learning.parameters import NetworkParameters
@@ -50,6 +49,9 @@ from bnem.learning.sketch import (
 from bnem.model.network import BayesianNetwork
 from bnem.progress import announce
 from bnem.threads import check_time
+
+if TYPE_CHECKING:
+    from bnem.learning.ipf import FieldProblem, Margins
 
 FEW_CASES = 5.0
 _BY_CHANCE = 1e-3  # how unlikely it must be that blanks at random hid all the cases of a cell
@@ -207,7 +209,7 @@ def check_network(fit: NetworkFit, counts_only: bool = False) -> Verdict:
 
 
 def check_field(
-    problem: FieldProblem, final: Estimate[Margins], data: Dataset, rank: int, counts_only: bool = False
+    problem: "FieldProblem", final: Estimate["Margins"], data: Dataset, rank: int, counts_only: bool = False
 ) -> Verdict:
     """A warning for each unidentified variable of a field. With `counts_only`, it makes no pass over the cases."""
     parameters, structure = problem.parameters, problem.parameters.structure
@@ -492,7 +494,7 @@ def _unidentified_in_sequences(fit: NetworkFit) -> list[str]:
     return fit.marked(flat)
 
 
-def _unidentified_in_field(problem: FieldProblem, data: Dataset, hidden: list[str], unshown: Bools) -> list[str]:
+def _unidentified_in_field(problem: "FieldProblem", data: Dataset, hidden: list[str], unshown: Bools) -> list[str]:
     """The check for a field: at random weights, on made-up cases with the data's blanks and no cell of `unshown`.
 
     Many weights give a field the same distribution. So a flat direction counts only if it moves some clique's marginal.
@@ -529,7 +531,7 @@ def _unidentified_in_field(problem: FieldProblem, data: Dataset, hidden: list[st
     return [name for name in parameters.field.variables if name in named]
 
 
-def _simulated_in_field(problem: FieldProblem, data: Dataset, unshown: Bools, random: np.random.Generator) -> Sample:
+def _simulated_in_field(problem: "FieldProblem", data: Dataset, unshown: Bools, random: np.random.Generator) -> Sample:
     structure = problem.parameters.structure
     size = max(_CASES_PER_WEIGHT * problem.parameters.size, _LEAST_CASES)
     real = real_sample(data, blank_risks(problem.parameters.field), size, distinct=True)

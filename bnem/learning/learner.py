@@ -10,7 +10,6 @@ from typing import NamedTuple
 from bnem.data.cases import Subset
 from bnem.data.dataset import Dataset
 from bnem.errors import BnemError, DoubtfulResult, Notice, Place
-from bnem.inference.dispatch import first_impossible
 from bnem.inference.engine import Cost
 from bnem.inference.mixed.gaussian import TOO_FAR
 from bnem.learning.em import Limits
@@ -148,6 +147,8 @@ def never_observed(model: Model, data: Dataset) -> Iterator[Notice]:
 
 def impossible_place(model: Model, data: Dataset) -> Place | None:
     """Where the first case stands that a model rules out, if any does."""
+    from bnem.inference.dispatch import first_impossible
+
     with stopping_at(math.inf):  # the error matters more than the time limit
         places = data.parts.collect(functools.partial(first_impossible, model, data.resources.memory))
     return min(filter(None, places), default=None)

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,19 +18,18 @@ from bnem.inference.choice import prepare_network
 from bnem.inference.engine import Cost, Engine
 from bnem.inference.structure import Structure
 from bnem.learning import labels
-from bnem.learning.bootstrap import Bootstrap
-from bnem.learning.chains import moves_of, skipped_steps, with_end_states
 from bnem.learning.em import ImpossibleStart, Limits, Run, run_em
 from bnem.learning.identifiability import NetworkFit, Verdict, check_network
-from bnem.learning.intervals import Uncertainty, arbitrary_variables, require_room
 from bnem.learning.learner import Learner, Outcome, Refit, RuledOut, impossible_case, impossible_place, never_seen
 from bnem.learning.parameters import NetworkParameters, NetworkProblem, standard_units
-from bnem.learning.resampling import Sampling, choose_alpha
 from bnem.learning.starts import Runs, Starts, abandoned_starts, best_of_starts, network_starts, with_persistent_starts
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.options import FitOptions
 from bnem.threads import OutOfTime, stopping_at
+
+if TYPE_CHECKING:
+    from bnem.learning.bootstrap import Bootstrap
 
 _WILDEST = 1e6  # a Gaussian parameter at the start, with the data scaled to variance 1
 _PILOT_ALPHA = 1.0  # of the fit that --alpha auto makes first
@@ -62,6 +62,8 @@ class NetworkLearner(Learner):
             self._study_chains(data.local)
         self.parameters = self._parameters(self.alpha)
         if options.keep_replicates:
+            from bnem.learning.intervals import require_room
+
             require_room(options.bootstrap or 0, self.parameters.size)
         resampling = bool(options.bootstrap) or options.alpha == "auto"
         self.engine_name, self.engine = prepare_network(
@@ -70,6 +72,8 @@ class NetworkLearner(Learner):
         self.threads = min(self.engine.most_threads, data.resources.jobs)
 
     def _study_chains(self, sequences: SequenceCases) -> None:
+        from bnem.learning.chains import moves_of, skipped_steps, with_end_states
+
         moves = moves_of(self.network, sequences)
         self.network, of_end_states = with_end_states(self.network, moves)
         self.chain_notices = [*of_end_states, *skipped_steps(self.network, sequences)]
@@ -86,8 +90,11 @@ class NetworkLearner(Learner):
     def cost(self) -> Cost:
         return self.engine.cost()
 
-    def bootstrap(self, theta: Floats) -> Bootstrap:
+    def bootstrap(self, theta: Floats) -> "Bootstrap":
         """The source of replicates of the fit at theta."""
+        from bnem.learning.bootstrap import Bootstrap
+        from bnem.learning.resampling import Sampling
+
         sampling = Sampling.of(self.data)
         sampling.require_enough_draws()
         return Bootstrap(
@@ -170,6 +177,8 @@ class NetworkLearner(Learner):
         return best_of_starts(problem, self._starts(parameters), self.options.restarts, self.options.seed, self.limits)
 
     def _choose_alpha(self, pilot: Floats) -> float:
+        from bnem.learning.resampling import Sampling, choose_alpha
+
         def start(parameters: NetworkParameters, training: Engine) -> Floats:
             if self.hidden or self.uneven:
                 return pilot
@@ -211,6 +220,8 @@ class NetworkLearner(Learner):
         self, fitted: BayesianNetwork, run: Run[Floats], theta: Floats, counts: Floats, notices: list[Notice]
     ) -> tuple[BayesianNetwork, list[Notice]]:
         """The network with the intervals and replicates that there is time for, and the bootstrap's warnings."""
+        from bnem.learning.intervals import Uncertainty, arbitrary_variables
+
         bootstrap = self.bootstrap(theta)
         if run.status == "time_limit":
             return fitted, []

@@ -9,12 +9,10 @@ from bnem.data.checks import Tally
 from bnem.data.dataset import Dataset
 from bnem.data.loading import Loaded
 from bnem.errors import Notice, counted
-from bnem.learning.alternatives import find_alternatives
 from bnem.learning.fitting import learner_for
 from bnem.learning.learner import Outcome, never_observed
 from bnem.learning.ranges import find_ranges
 from bnem.learning.record import fingerprints_after, fit_record, recorded_blanks, recorded_options, with_search
-from bnem.learning.selection import best_count
 from bnem.learning.starts import local_optimum
 from bnem.model.base import Model
 from bnem.model.record import FitRecord
@@ -66,11 +64,16 @@ def fit_loaded(
 
         outcome, evidence = add_batch(model, loaded.data, options, deadline, job.policy.allow)
     elif options.sweep:
+        from bnem.learning.selection import best_count
+
         outcome, more["sweep"] = best_count(model, loaded.data, options.sweep, options, deadline)
     else:
         outcome = learner_for(model, loaded.data, options, deadline).learn(whole_passes)
-    if evidence and (alternatives := find_alternatives(outcome, evidence, options, deadline)):
-        more["alternatives"] = alternatives
+    if evidence and outcome.notices:
+        from bnem.learning.alternatives import find_alternatives
+
+        if alternatives := find_alternatives(outcome, evidence, options, deadline):
+            more["alternatives"] = alternatives
     return with_record(outcome, loaded, job, notices, more)
 
 
