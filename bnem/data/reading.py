@@ -37,7 +37,6 @@ from bnem.data.repeats import repeated_files, repeated_rows, signature
 from bnem.data.sources.base import FloatTests, Header, Source, SpilledSource, TextBlock, TextColumn
 from bnem.data.sources.opening import open_sources
 from bnem.data.stray_rows import repeated_header_line
-from bnem.data.times import Times
 from bnem.errors import BnemError, Notice, Place, Problems, listing, near_matches, quoted, suggestion
 from bnem.model.base import Model
 from bnem.options import ReadOptions
@@ -132,6 +131,8 @@ def coder_for(model: Model, variable: Variable, tokens: Sequence[str], subsets: 
     """The coder of a variable's column. `tokens` mean missing in every column; all coders share `subsets`."""
     tokens = (*tokens, *variable.missing)
     if model.sequence is not None and variable.name in (model.sequence.id, model.sequence.time):
+        from bnem.data.times import Times
+
         return SequenceIds(tokens) if variable.name == model.sequence.id else Times(tokens, model.sequence)
     if variable.log:
         return PositiveValues(tokens)

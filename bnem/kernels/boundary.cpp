@@ -17,6 +17,7 @@ constexpr int PyBUF_WRITABLE = 0x1, PyBUF_FORMAT = 0x4, PyBUF_C_CONTIGUOUS = 0x3
 
 int (*PyObject_GetBuffer)(Object *, Buffer *, int);
 void (*PyBuffer_Release)(Buffer *);
+char *(*PyUnicode_AsUTF8AndSize)(Object *, intptr_t *);
 intptr_t (*PyTuple_Size)(Object *);
 Object *(*PyTuple_GetItem)(Object *, intptr_t);
 long long (*PyLong_AsLongLong)(Object *);
@@ -26,6 +27,7 @@ int (*Py_IsNone)(Object *);
 Object *(*Py_BuildValue)(const char *, ...);
 Object *(*PyBool_FromLong)(long);
 Object *(*PyErr_Occurred)();
+void (*PyErr_Clear)();
 void (*PyErr_SetString)(Object *, const char *);
 void *(*PyEval_SaveThread)();
 void (*PyEval_RestoreThread)(void *);
@@ -37,6 +39,7 @@ EXPORTED void connect_to_python(void *(*address_of)(const char *)) {
 #define FIND(name) name = reinterpret_cast<decltype(name)>(address_of(#name))
   FIND(PyObject_GetBuffer);
   FIND(PyBuffer_Release);
+  FIND(PyUnicode_AsUTF8AndSize);
   FIND(PyTuple_Size);
   FIND(PyTuple_GetItem);
   FIND(PyLong_AsLongLong);
@@ -46,6 +49,7 @@ EXPORTED void connect_to_python(void *(*address_of)(const char *)) {
   FIND(Py_BuildValue);
   FIND(PyBool_FromLong);
   FIND(PyErr_Occurred);
+  FIND(PyErr_Clear);
   FIND(PyErr_SetString);
   FIND(PyEval_SaveThread);
   FIND(PyEval_RestoreThread);
@@ -89,6 +93,10 @@ const Buffer *Call::to_buffer(Object *object, Kind kind, int item_bytes, int axe
     char format = buffer.format[strspn(buffer.format, "@=<")];
     if (strchr(FORMATS[kind], format) && buffer.item_bytes == item_bytes && (axes == 1 || buffer.axes == axes))
       return &buffer;
+  } else if (held < MOST_ARRAYS && kind == UINT && item_bytes == 1 && axes == 1 && !writable) {
+    PyErr_Clear();
+    Buffer &text = buffers[held++] = {};  // with no owner, since the arguments hold the string
+    if ((text.data = PyUnicode_AsUTF8AndSize(object, &text.bytes))) return &text;
   }
   char wanted[100];
   int end = snprintf(wanted, sizeof wanted, "a %sC-contiguous array of %s", writable ? "writable " : "", NAMES[kind]);

@@ -1,6 +1,7 @@
 // The boundary between Python and the kernels. `KERNEL(name)` exports a function, whose parameters may be:
 //
 //   Array<T>, Array<T, Axes>   a C-contiguous array of exactly that type, which is writable unless T is const
+//   Array<const uint8_t>       also a string, as UTF-8. One of ASCII is not copied.
 //   Array<Vector>              an array of doubles, taken a vector at a time
 //   an integer, double, bool   a number
 //   a struct                   a NamedTuple with the same fields in the same order, each any of these

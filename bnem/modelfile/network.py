@@ -10,7 +10,6 @@ import numpy as np
 
 from bnem import fields
 from bnem.data.matching import share_declared_states
-from bnem.data.times import DATE_ORDERS, LEGAL_STEPS, Step
 from bnem.errors import InvalidModel, KeyPath, Problem, invalid, listing, quoted, refuse, with_article
 from bnem.families import FAMILY_NAMES, family_named
 from bnem.families.base import Family
@@ -291,6 +290,8 @@ def _read_template(
 
 
 def _sequence_keys(document: Fields) -> SequenceKeys:
+    from bnem.data.times import DATE_ORDERS, LEGAL_STEPS, Step
+
     given = fields.mapping(document["sequence"], ("sequence",), SequenceKeys._fields)
     texts = {key: fields.text(value, ("sequence", key)) for key, value in given.items() if not fields.is_nothing(value)}
     keys = SequenceKeys(**texts)

@@ -53,8 +53,14 @@ def test_an_argument_that_does_not_fit_is_named(records, packed, message):
 def test_the_number_of_arguments_and_of_axes_is_checked():
     with pytest.raises(TypeError, match="arguments must be a tuple of 2"):
         kernels.pack_records((DATA, STARTS, ENDS))
-    with pytest.raises(TypeError, match="uint64 with 2 axes"):
-        kernels.total_over_keys(np.zeros(3, np.uint64), STARTS)
+    with pytest.raises(TypeError, match="uint16 with 2 axes"):
+        kernels.add_hashed_codes(np.zeros(3, np.uint64), np.zeros(3, np.uint16), np.zeros(3, np.uint64))
+
+
+def test_a_string_is_taken_as_its_bytes():
+    assert kernels.count_newlines("é\n" * 100) == kernels.count_newlines(b"e\n" * 100) == 100
+    with pytest.raises(TypeError, match="uint8"):
+        kernels.count_newlines(["\n"])
 
 
 def test_no_array_is_kept_after_a_call_or_a_refusal():
@@ -67,18 +73,18 @@ def test_no_array_is_kept_after_a_call_or_a_refusal():
 
 
 def test_python_runs_while_a_kernel_does():
-    keys, values = np.full((2_000_000, 1), 2**64 - 1, np.uint64), np.ones(64, np.int64)
+    text = b"\n" * 100_000_000
     go, turns = threading.Lock(), []
     go.acquire()
     other = threading.Thread(target=lambda: go.acquire() and turns.append("other"))
     interval = sys.getswitchinterval()
-    kernel = kernels.total_over_keys
+    kernel = kernels.count_newlines
     sys.setswitchinterval(100)  # so that this thread gives up the GIL only inside the kernel
     try:
         other.start()
         go.release()
         for _ in range(100):
-            assert kernel(keys, values) == 64 * len(keys)
+            assert kernel(text) == len(text)
             if turns:
                 break
         assert turns

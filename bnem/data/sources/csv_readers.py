@@ -166,6 +166,8 @@ _WINDOW = 64  # bytes that a kernel may write at once
 _EXPECTED_STATES = 16  # in a column; the hash table starts with room for these
 _GROWTH = 32  # a full table means scanning again, so it grows in large steps
 
+_Utf8 = bytes | str  # a string only if it is ASCII, which a kernel reads where it lies
+
 
 class _DistinctCells(NamedTuple):
     """A hash table of the distinct cells of some columns."""
@@ -180,7 +182,7 @@ class _DistinctCells(NamedTuple):
         slots = np.zeros((2 << room.bit_length(), _SLOT_FIELDS), np.uint64)  # at most half will be filled
         return cls(slots, np.empty((room, 3), np.int32), np.zeros(columns, np.int32))
 
-    def texts(self, raw: bytes) -> list[list[str]]:
+    def texts(self, raw: _Utf8) -> list[list[str]]:
         """[column]: its distinct cells, in order of appearance."""
         found = self.found[: self.counts.sum()]
         texts = list(_packed(raw, np.ascontiguousarray(found[np.argsort(found[:, 0], kind="stable"), 1:])))
@@ -196,9 +198,9 @@ def scan(text: str, dialect: Dialect, tests: FloatTests | None = None) -> Parsed
     if not dialect.delimiter.isascii() or dialect.delimiter.isdigit() or dialect.delimiter == "\0" or not text:
         return None
     tests = tests or {}
-    raw = text.encode(errors="surrogatepass")
-    if not raw.endswith(b"\n"):
-        raw += b"\n"
+    if not text.endswith("\n"):
+        text += "\n"
+    raw = text if text.isascii() else text.encode(errors="surrogatepass")
     line_count = kernels.count_newlines(raw)
     most_rows = (min(line_count, len(raw) // dialect.width) + 1) | 1  # odd, or the columns would compete for the cache
     as_text = np.array([position for position in dialect.columns if position not in tests], np.int64)
@@ -234,7 +236,7 @@ def _deduplicated(fill: Callable[[_DistinctCells], int], columns: int, rows: int
     return result, table
 
 
-def _continuous_column(raw: bytes, spans: Ints, test: Callable[[Floats], Bools]) -> tuple[TextColumn, Floats]:
+def _continuous_column(raw: _Utf8, spans: Ints, test: Callable[[Floats], Bools]) -> tuple[TextColumn, Floats]:
     """The cells that stay text, with the others empty, and the values of those others, with NaN for the rest."""
     lengths = spans[:, 1] - spans[:, 0]
     values, shapes = _plain_numbers(raw, spans)
@@ -248,11 +250,11 @@ def _continuous_column(raw: bytes, spans: Ints, test: Callable[[Floats], Bools])
     return TextColumn(distinct.texts(raw)[0], which).spread(needs_text), values
 
 
-def _packed_column(raw: bytes, spans: Ints) -> TextColumn:
+def _packed_column(raw: _Utf8, spans: Ints) -> TextColumn:
     return TextColumn(_packed(raw, spans), np.arange(len(spans)))
 
 
-def _packed(raw: bytes, spans: Ints) -> PackedTexts:
+def _packed(raw: _Utf8, spans: Ints) -> PackedTexts:
     """The texts of some cells, without CSV's quoting."""
     data = np.empty((spans[:, 1] - spans[:, 0]).sum() + len(spans), np.uint8)
     starts = np.empty(len(spans) + 1, np.int64)
@@ -260,7 +262,7 @@ def _packed(raw: bytes, spans: Ints) -> PackedTexts:
     return PackedTexts(data[: starts[-1]].tobytes(), starts)
 
 
-def _plain_numbers(raw: bytes, spans: Ints) -> tuple[Floats, Ints]:
+def _plain_numbers(raw: _Utf8, spans: Ints) -> tuple[Floats, Ints]:
     """The float nearest to each cell that is a plain number, or else NaN, and its shape."""
     values, shapes = np.empty(len(spans)), np.empty(len(spans), np.int16)
     kernels.read_short_numbers(raw, spans, shapes, values)
@@ -270,7 +272,7 @@ def _plain_numbers(raw: bytes, spans: Ints) -> tuple[Floats, Ints]:
     return values, shapes
 
 
-def _long_numbers(raw: bytes, spans: Ints) -> Floats:
+def _long_numbers(raw: _Utf8, spans: Ints) -> Floats:
     """The floats nearest to some plain numbers that have many digits or an exponent."""
     import pyarrow
 

@@ -3,6 +3,7 @@
 import io
 import itertools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -30,6 +31,7 @@ from bnem.threads import ordered_map
 FLOATS_FROM = 1_000_000  # characters; in fewer, reading plain numbers straight as floats does not repay importing Arrow
 _COLUMNS_PER_CHUNK = 250  # with more, a chunk has so few rows that the cost for each column outweighs that of the cells
 _MOST_CHUNKS_JOINED = 8
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 class ByteRange(NamedTuple):
@@ -81,7 +83,7 @@ class CsvSource:
 
     def _after_header(self, head: str, rest: Chunks) -> Chunks:
         """The chunks of data rows, given the head and the chunks that follow it."""
-        skipped = itertools.islice(io.StringIO(head, newline=""), self.layout.lines_before_data)
+        skipped = _first_lines(head, self.layout.lines_before_data)
         data_start = sum(len(line) for line in skipped)
         if self.layout.width == 1 and data_start and head.startswith("\r\r\n", data_start - 1):
             data_start += 2  # the rest of a line end that was translated twice is no empty line
@@ -152,6 +154,11 @@ class CsvSource:
 def _head_lines() -> int:
     """The lines that the header may reach: those on which it may start, and as many again for a quoted name."""
     return 2 * HEADER_WINDOW
+
+
+def _first_lines(text: str, count: int) -> list[str]:
+    """So many lines, with their ends. It looks no further than it must."""
+    return [line[0] for line in itertools.islice(_LINE.finditer(text), count)]
 
 
 def _has_lines(text: str, count: int) -> bool:
@@ -228,8 +235,7 @@ def find_layout(head: str, name: str, wanted: Sequence[str], options: ReadOption
 
     The header is the earliest line that names most of `wanted`, or else the first that looks like a row of a table.
     """
-    # A header that starts in the window may run on past it, in a quoted name.
-    lines = list(itertools.islice(io.StringIO(head, newline=""), 2 * HEADER_WINDOW))
+    lines = _first_lines(head, _head_lines())
     if lines and "\0" in lines[0]:
         raise BnemError(f"this is not {options.encoding} text. If it is CSV, try --encoding utf-16-le.", name, line=1)
     separators = options.delimiter or SEPARATORS
