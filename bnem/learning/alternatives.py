@@ -24,7 +24,9 @@ from bnem.progress import announce
 from bnem.threads import OutOfTime, stopping_at
 
 _REFITS = 3  # that are kept
-_PUSHES = (0.5, 0.25) * 2 + (0.5, 0.1, 0.75) * 3  # for each start: its share of the way to random parameters
+# For each start, its share of the way to random parameters. Long ones come first: near a fit in which a latent cause
+# does nothing, as under smoothing, its effects are too small to see. Short ones serve where there are other peaks.
+_PUSHES = (1, 1, 1, 0.5, 0.25) + (1, 0.5, 0.1, 0.25) * 2
 _FAR_APART = 0.05  # in theta: with enough refits that far from the fit, no more are tried
 _FAINT = 1e-6  # of the prior in a refit: too little to decide anything, and enough to keep every state possible
 _SAME_FIT = 1e-3  # in the objective

@@ -36,7 +36,7 @@ _SLACK = 1e-5  # of a cell's count, up to `_MANY_CASES`: where the part starts t
 _MANY_CASES = 1000
 _RULED_OUT = 1e-4  # a weight that raking multiplies by less is on its way to 0
 _LARGEST_LOG = 30  # of the factor by which a weight may grow
-_MOST_ITERATIONS = 1000
+_MOST_ITERATIONS = 300  # of raking. Three times as many gain little, and take most of a large update's time.
 _MATCHED = 1e-5  # in standard errors
 
 
@@ -59,7 +59,6 @@ def draw_cases(network: BayesianNetwork, batch: Dataset, seed: int) -> Cases:
 def _draw_rows(network: BayesianNetwork, random: np.random.Generator) -> Block:
     """Distinct rows, whose blanks fall as the counts say that the data's did."""
     size = max(1, min(_MOST_ROWS, _MOST_CELLS // len(network.parameters())))
-    cases = cases_behind(network)
     states: dict[str, Ints] = {}
     codes = np.full((len(network.variables), size), BLANK, np.int16)
     for name in network.parents_first():
@@ -72,18 +71,25 @@ def _draw_rows(network: BayesianNetwork, random: np.random.Generator) -> Block:
         states[name] = (np.cumsum(table.p, axis=1)[rows, :-1] <= random.random((size, 1))).sum(axis=1)
         if variable.latent:
             continue
-        # `n_observed` says how often it was seen beside its parents. The other cases make up the rest of its values.
         has_parents = (codes[[network.position[parent] for parent in variable.parents]] >= 0).all(axis=0)
-        in_row = np.bincount(rows, has_parents, len(table.p))
-        of_row = np.minimum(table.n_observed / cases * size / np.maximum(in_row, 1), 1)
-        seen = size * min(table.counts.sum() / cases, 1 - share_of_blanks(network, name))
-        otherwise = (seen - of_row @ in_row) / max(size - in_row.sum(), 1)
-        blank = 1 - np.where(has_parents, of_row[rows], otherwise)
         risks = np.array([variable.blank_risk.get(state, 1) for state in variable.states])[states[name]]
-        is_blank = random.random(size) * risks.mean() < blank * risks
+        is_blank = random.random(size) * risks.mean() < risks * (1 - _chance_seen(network, name, rows, has_parents))
         codes[network.position[name]] = np.where(is_blank, BLANK, states[name])
     distinct, which = distinct_cases(codes)
-    return Block.unweighted(distinct)._replace(weights=np.bincount(which) * cases / size)
+    return Block.unweighted(distinct)._replace(weights=np.bincount(which) * cases_behind(network) / size)
+
+
+def _chance_seen(network: BayesianNetwork, name: str, rows: Ints, has_parents: Bools) -> Floats:
+    """[case]: that it shows a variable, given its row of the table and whether it shows the parents.
+
+    `n_observed` says how often the variable was seen beside its parents. The other cases make up the rest.
+    """
+    table, cases, size = network.tables[name], cases_behind(network), len(rows)
+    in_row = np.bincount(rows, has_parents, len(table.p))
+    beside_parents = np.minimum(table.n_observed / cases * size / np.maximum(in_row, 1), 1)
+    seen = size * min(table.counts.sum() / cases, 1 - share_of_blanks(network, name))
+    otherwise = (seen - beside_parents @ in_row) / max(size - in_row.sum(), 1)
+    return np.where(has_parents, beside_parents[rows], otherwise)
 
 
 def share_of_blanks(network: BayesianNetwork, name: str) -> float:
@@ -135,30 +141,30 @@ def calibrated(network: BayesianNetwork, cases: Cases, possible: Bools, resource
     There always are such weights, since each cell also has a slack, observed or not, for what no case can give.
     """
     tables = [network.tables[name] for name in network.lowered]
-    cells, rows = (starts_of(sizes) for sizes in zip(*((own.p.size, len(own.p)) for own in tables)))
-    row_of_cell = np.repeat(np.arange(rows[-1]), np.concatenate([np.full(*own.p.shape) for own in tables]))
-    each_cell = sparse.eye_array(cells[-1])
-    to_rows = sparse.eye_array(rows[-1], format="csr")[row_of_cell]
-    by_case = (
-        _of_sequences(network, cases, resources)
-        if isinstance(cases, SequenceCases)
-        else _of_rows(network, cases, resources)
-    )
-    counts, observed = (sparse.vstack(parts) for parts in zip(*by_case))
+    first_cell, first_row = starts_of([own.p.size for own in tables]), starts_of([len(own.p) for own in tables])
+    row_of_cell = np.repeat(np.arange(first_row[-1]), np.concatenate([np.full(*own.p.shape) for own in tables]))
+    to_rows = sparse.eye_array(first_row[-1], format="csr")[row_of_cell]  # [cell, row]
+    if isinstance(cases, SequenceCases):
+        counts, observed = map(sparse.vstack, zip(*_of_sequences(network, cases, resources)))
+    else:
+        counts, observed = map(sparse.vstack, zip(*_of_rows(network, cases, resources)))
     observed = observed @ to_rows
-    features = sparse.block_array([[counts, observed], [each_cell, to_rows], [each_cell, None]], format="csr")
-    targets = np.concatenate([*(table.counts.ravel() for table in tables), *(table.n_observed for table in tables)])
 
-    start = cases.weights() * possible
-    slack = _SLACK * np.minimum(targets[: cells[-1]], _MANY_CASES)
+    # A line for each case, then for each cell's observed slack, then for its inferred slack.
+    each_cell = sparse.eye_array(first_cell[-1])
+    features = sparse.block_array([[counts, observed], [each_cell, to_rows], [each_cell, None]], format="csr")
+    every_count = np.concatenate([table.counts.ravel() for table in tables])
+    targets = np.concatenate([every_count, *(table.n_observed for table in tables)])
+    start, slack = cases.weights() * possible, _SLACK * np.minimum(every_count, _MANY_CASES)
     unit = min(1, cases_behind(network) / _MANY_CASES)  # so that a few light cases are matched as closely
     weights = unit * _raked(features, np.concatenate([start, slack, slack]) / unit, targets / unit)[: len(start)]
     weights[weights < _RULED_OUT * start] = 0
-    by_table = (own.reshape(table.p.shape) for own, table in zip(np.split(weights @ counts, cells[1:-1]), tables))
+
+    by_table = zip(tables, np.split(weights @ counts, first_cell[1:-1]))
     return Proxies(
         cases=reweighted(cases, weights, resources.memory),
-        counts=dict(zip(network.lowered, by_table)),
-        n_observed=dict(zip(network.lowered, np.split(weights @ observed, rows[1:-1]))),
+        counts={table.node.name: own.reshape(table.p.shape) for table, own in by_table},
+        n_observed=dict(zip(network.lowered, np.split(weights @ observed, first_row[1:-1]))),
     )
 
 

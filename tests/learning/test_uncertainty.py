@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
 from pytest import approx
 from scipy.stats import binom, binomtest
 
@@ -58,3 +59,19 @@ def test_alpha_auto_follows_how_sharp_the_tables_are(load):
     assert sharp.fit["options"]["alpha"] <= 0.05 and flat.fit["options"]["alpha"] >= 5
     same = bnem.fit(model, pd.DataFrame({"A": parent, "B": parent % 5}), alpha=sharp.fit["options"]["alpha"])
     assert same.factors() == approx(sharp.factors())
+
+
+def test_resamples_that_cannot_be_fitted_warn_and_then_stop_the_fit():
+    """Two classes in 12 values of one normal: in many resamples a class shrinks onto one value."""
+    mixture = {"variables": {"H": {"states": 2, "latent": True}, "Y": {"family": "gaussian", "parents": ["H"]}}}
+
+    def warnings_of(values, **options):
+        fitted = bnem.fit(mixture, pd.DataFrame({"Y": values}), bootstrap=30, restarts=2, **options)
+        return [warning["code"] for warning in fitted.fit["warnings"]]
+
+    fragile, shaky = (np.random.default_rng(seed).normal(size=12).round(1) for seed in (0, 1))
+    with pytest.raises(bnem.BnemError, match=r"error \[failed-replicates\]: \d+ of 30 resamples"):
+        warnings_of(fragile)
+    assert "failed-replicates" not in warnings_of(fragile, allow="failed-replicates")
+    assert warnings_of(shaky) == ["failed-replicates"]
+    assert warnings_of([*fragile, *(shaky + 20)]) == []

@@ -99,6 +99,14 @@ def test_a_model_without_alternatives_is_refused_until_a_batch_shows_every_cell(
     assert 0.3 < b0(fitted(model, complete(20, 30, 30, 20), path, update=True), A="a0") < 0.4
 
 
+@pytest.mark.parametrize("path", ["m.net", "m.bif", "m.xdsl"])
+def test_another_tools_file_still_answers_about_what_every_case_showed(path):
+    model = fitted(TWO_ITEMS, complete(40, 10, 10, 40), path)
+    assert b0(model, A="a0") == approx(0.8, abs=1e-4)
+    with pytest.raises(bnem.BnemError, match=r"error \[unidentified\]"):
+        bnem.query(model, target="H")
+
+
 def test_a_field_refuses_only_what_is_undecided():
     field = fitted({"kind": "markov", "cliques": [["A", "B"]]}, apart(30, 20, 10, 40))
     assert_undecided(field, A="a0")

@@ -179,3 +179,24 @@ def test_a_forecast_from_a_state_with_no_case_stays_blank():
 def test_a_given_number_is_read_as_a_cell_is(load):
     model = load("variables: {Pay: {family: gaussian, intercept: 1000, variance: 1e6}}")
     assert bnem.query(model, {"Pay": "$1,200.50"}) == bnem.query(model, {"Pay": 1200.5})
+
+
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_do_past_a_latent_confounder_is_answered_only_where_the_data_decides_it(alpha):
+    random = np.random.default_rng(0)
+    hidden = random.random(5000) < 0.4
+    x = random.random(5000) < 0.3 + 0.4 * hidden
+    m = random.random(5000) < 0.2 + 0.6 * x
+    frame = pd.DataFrame({"X": x, "M": m, "Y": random.random(5000) < 0.1 + 0.4 * m + 0.4 * hidden})
+
+    def confounded(*edges):
+        return saved({**TWO_ITEMS, "edges": [["H", "X"], ["H", "Y"], *edges]}, frame, alpha=alpha)
+
+    direct = confounded(["X", "Y"])
+    assert "[unidentified]" in refusal(direct, target="Y", do={"X": True})
+    assert bnem.query(direct, {"X": True}, "Y")["posterior"]["Y"]["True"] == approx(frame.Y[x].mean(), abs=0.002)
+
+    by_x_and_m = frame.groupby(["X", "M"]).Y.mean().unstack().to_numpy()
+    front_door = [1 - x.mean(), x.mean()] @ by_x_and_m @ [1 - m[x].mean(), m[x].mean()]
+    answer = bnem.query(confounded(["X", "M"], ["M", "Y"]), target="Y", do={"X": True}, strict=True)
+    assert answer["posterior"]["Y"]["True"] == approx(front_door, abs=0.002)
