@@ -61,11 +61,13 @@ def with_record(note: str, record: FitRecord | None, has_counts: bool) -> str:
     for key in (*RECORDED_COLUMNS, *_RECORDED_PRIOR, *(_RECORDED_HISTORY if has_counts else ())):
         values = options[key] if isinstance(options.get(key), list) else [options.get(key)]
         pairs += [(f"fit.{key}", str(value)) for value in values if value]
-    if has_counts:  # an update needs to know how much of them was inferred
-        pairs += [(f"fit.blanks.{name}", str(cases)) for name, cases in record.get("blanks", {}).items()]
-        pairs += [("fit.cases_in_all", str(record.get("cases_in_all", record.get("cases"))))] * ("blanks" in record)
-    warnings = record.get("warnings", [])
-    pairs += [("fit.unidentified", own.get("variable", "")) for own in warnings if own["code"] == "unidentified"]
+    if has_counts and "blanks" in record:  # an update needs to know how much of them was inferred
+        pairs += [(f"fit.blanks.{name}", str(cases)) for name, cases in record["blanks"].items()]
+        pairs += [("fit.cases_in_all", str(record.get("cases_in_all", record.get("cases"))))]
+    unidentified = [own.get("variable", "") for own in record.get("warnings", []) if own["code"] == "unidentified"]
+    pairs += [("fit.unidentified", name) for name in unidentified]
+    if unidentified and record.get("missing_cells") == 0 and not options.get("update"):
+        pairs += [("fit.missing_cells", "0")]  # so all that is said of the observed variables is decided
     others = [pair for pair in note.split(",") if not pair.startswith("fit.")]
     return ",".join(filter(None, [*others, _escaped(pairs)]))
 
@@ -136,7 +138,10 @@ class Note:
             {"code": "unidentified", "variable": name, "message": f"other numbers for {name} fit just as well."}
             for name in self._texts.get("fit.unidentified", ())
         ]
-        return cast(FitRecord, {key: own for key, own in record.items() if own}) or None
+        record = {key: own for key, own in record.items() if own}
+        if "fit.missing_cells" in self._texts:
+            record["missing_cells"] = self._number("fit.missing_cells")
+        return cast(FitRecord, record) or None
 
     def applied_to(self, variable: Variable) -> Variable:
         """The variable, which has its real name and states, with the rest of what the note says."""
