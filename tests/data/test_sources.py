@@ -16,6 +16,7 @@ import pyarrow
 import pyarrow.parquet
 import pyreadstat
 import pytest
+import xlwt
 
 import bnem
 from bnem.data.sources.base import TextColumn
@@ -319,6 +320,23 @@ def test_a_formula_may_give_an_empty_text_or_0_among_other_results():
     rewrite_sheet("d.xlsx", rb"<f>([01])</f>.*?(?=</c>)", rb"<f>\1</f><v>\1</v>")
     rewrite_sheet("d.xlsx", rb'><f>""</f>', b' t="str"><f>""</f>')
     assert doubts(["d.xlsx"]) == {}
+
+
+@pytest.mark.parametrize(
+    ("result", "in_doubt"),
+    [(b"\3\0\0\0\0\0\xff\xff\0\0", True), (bytes(8) + b"\2\0", True), (bytes(10), False), (bytes(7) + b"@\2\0", False)],
+    ids=["as xlwt leaves it", "0 until it is opened", "0", "2"],
+)
+def test_a_formula_of_excel_97_needs_a_saved_result(result, in_doubt):
+    book, file = xlwt.Workbook(), io.BytesIO()
+    book.add_sheet("Notes")
+    sheet = book.add_sheet("Май")
+    for row, cells in enumerate([["A", "B"], ["u", 1], ["v", xlwt.Formula("1+1")]]):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell)
+    book.save(file)
+    Path("d.xls").write_bytes(file.getvalue().replace(b"\3\0\0\0\0\0\xff\xff\0\0", result))
+    assert doubts(["d.xls"]) == ({1: "unsaved-formula"} if in_doubt else {})
 
 
 def test_a_far_cell_is_named_before_it_takes_gigabytes(run):

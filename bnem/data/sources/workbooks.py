@@ -1,12 +1,13 @@
 """Workbooks of Excel and OpenDocument.
 
 Calamine gives the cells' values. It does not say which cells are formulas, nor which are merged in OpenDocument, and
-it makes room for the whole rectangle around a sheet's cells. So a `_Survey` of each sheet's XML comes first.
+it makes room for the whole rectangle around a sheet's cells. So a `_Survey` of each sheet comes first.
 """
 
 import io
 import posixpath
 import re
+import struct
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ Cell = tuple[int, int]  # its row and column, from 0
 
 @dataclass
 class _Survey:
-    """What a sheet's XML shows and its values do not."""
+    """What a sheet's file shows and its values do not."""
 
     filled: int = 0  # the number of cells that hold something
     lowest: Cell = (0, 0)  # of those
@@ -175,9 +176,9 @@ def _column_number(letters: bytes) -> int:
 
 
 def _surveys(content: bytes, place: Place) -> dict[str, _Survey]:
-    """The survey of each sheet, by name. The binary formats, .xls and .xlsb, have none."""
+    """The survey of each sheet, by name. An .xlsb file has none."""
     if not content.startswith(b"PK"):
-        return {}
+        return _survey_xls(content)
     archive = zipfile.ZipFile(io.BytesIO(content))
     if "xl/workbook.xml" in archive.namelist():
         return dict(_survey_excel(archive))
@@ -247,6 +248,41 @@ def _extent(xml: bytes) -> _Survey:
 def _attributes(element: Any) -> dict[str, str]:
     """An element's attributes, without their namespaces."""
     return {name.rpartition("}")[2]: value for name, value in element.attrib.items()}
+
+
+# Excel 97's records, each of which has a type and a length. A library writes them in one run, and a spreadsheet, which
+# may not, has calculated its formulas.
+
+
+_XLS_START = b"\x09\x08\x10\x00\x00\x06\x05\x00"
+_XLS_SHEET, _XLS_FORMULA, _XLS_END = 0x85, 0x06, 0x0A
+_XLS_EMPTY_TEXT = b"\x03\0\0\0\0\0\xff\xff"  # as a formula's result, which xlwt leaves
+_XLS_CALCULATE_ON_LOAD = 0b11  # among a formula's flags, which other libraries set beside a result of 0
+
+
+def _survey_xls(content: bytes) -> dict[str, _Survey]:
+    """The formulas of each sheet, if none in the whole workbook has more than a library's placeholder."""
+    stream = content[content.find(_XLS_START) :]
+    surveys: dict[str, _Survey] = {}
+    for sheet in _xls_records(stream, 0, _XLS_SHEET, least=8):
+        name = sheet[8:].decode("utf-16-le" if sheet[7] else "latin-1", "replace")
+        survey = surveys[name] = _Survey()
+        for formula in _xls_records(stream, int.from_bytes(sheet[:4], "little"), _XLS_FORMULA, least=16):
+            row, column, _, result, flags = struct.unpack_from("<3H8sH", formula)
+            if result != _XLS_EMPTY_TEXT and (any(result) or not flags & _XLS_CALCULATE_ON_LOAD):
+                return {}
+            survey.unsaved.setdefault(column, []).append(row)
+    return surveys
+
+
+def _xls_records(stream: bytes, start: int, wanted: int, least: int) -> Iterator[bytes]:
+    """The content of each record of one type, of `least` bytes or more, in the part that begins at `start`."""
+    kind = None
+    while kind != _XLS_END and start + 4 <= len(stream):
+        kind, length = struct.unpack_from("<2H", stream, start)
+        start += 4 + length
+        if kind == wanted and length >= least and start <= len(stream):
+            yield stream[start - length : start]
 
 
 # OpenDocument's XML, in which a row or a cell may stand for many that are alike.
