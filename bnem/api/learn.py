@@ -17,14 +17,12 @@ from bnem.learning.learner import never_seen
 from bnem.learning.overrides import with_overrides
 from bnem.learning.whole_fit import Fitted, Learned, deadline_of, fit_loaded
 from bnem.model.base import Model
-from bnem.model.network import BayesianNetwork
 from bnem.model.record import FitRecord, RecordedOptions
 from bnem.options import FitJob, FitOptions, InitJob, LearnJob, Withheld, split_names
 from bnem.structure.families import chosen_families, with_resolutions
 from bnem.structure.graphs import constraints_of, refuse_contradictions, unsearched
 from bnem.structure.search import EdgeFindings, find_edges
 
-_ESS = 2  # the prior of the last fit, unless the job has its own
 _SEARCH_SHARE = 0.8  # of the time that is left once the data is read; the final fit has the rest
 
 
@@ -82,7 +80,7 @@ def run_learn(model: Model | None, data: Sequence[object], job: LearnJob, notice
     if chosen := chosen_families(network, findings.network):
         options["chosen_families"] = chosen
     found = replace(findings.network, fit=FitRecord(edges=findings.edges, options=options))
-    learning = _with_smoothing(job.learning, found, has_prior)
+    learning = _with_smoothing(job.learning, findings, has_prior)
     fit_job = FitJob(policy=job.policy, learning=learning, reading=job.reading, machine=job.machine)
     # With whole passes, or the search could be lost.
     fitted = fit_loaded(replace(loaded, model=found), fit_job, deadline, notices, whole_passes=True)
@@ -125,11 +123,12 @@ def _as_line(names: Sequence[str]) -> str:
     return line.getvalue()
 
 
-def _with_smoothing(options: FitOptions, network: BayesianNetwork, has_prior: bool) -> FitOptions:
+def _with_smoothing(options: FitOptions, findings: EdgeFindings, has_prior: bool) -> FitOptions:
     """The options of the last fit. Without a prior, its tables would rule out whatever the data has not shown."""
+    network = findings.network
     if not any(network.family(name).takes_pseudo_counts for name in network.lowered):
         return replace(options, alpha=None, ess=None)
-    return options if has_prior or options.alpha or options.ess else replace(options, ess=_ESS)
+    return options if has_prior or options.alpha or options.ess else replace(options, alpha=findings.alpha)
 
 
 def _search_deadline(deadline: float) -> float:

@@ -1,9 +1,9 @@
-"""Keeping a network with continuous variables narrow enough for exact inference on rows as blank as the data's.
+"""Keeping a network with continuous variables narrow enough for exact inference.
 
-Each case sums over the joint states of the blank discrete variables that touch a group of linked continuous ones, and
+A case sums over the joint states of the blank discrete variables that touch a group of linked continuous ones, and
 integrates over the blank continuous parents of logistic variables. Both multiply. So where a graph is too costly, some
-variables that have blanks are *set apart*: a discrete one from all continuous variables, and a continuous one from
-being the parent of a discrete one. Their other edges stay open.
+variables are *set apart*: a discrete one from all continuous variables, and a continuous one from being the parent of
+a discrete one. Their other edges stay open.
 """
 
 from collections.abc import Callable, Collection
@@ -14,29 +14,33 @@ import numpy as np
 from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, distinct_cases
 from bnem.data.dataset import Dataset
-from bnem.inference.mixed.chunks import MAX_COMPLETIONS
 from bnem.inference.mixed.groups import Unknowns, density_groups
 from bnem.inference.mixed.integrals import MAX_DIMENSIONS
 from bnem.model.network import BayesianNetwork
 from bnem.structure.graphs import Constraints, Dag, Edge, edges_of, rewired
 
-_WORK_PER_CASE = 120  # in about microseconds
-_PASSES_PER_FILLING = 20
+# Work is in about microseconds.
+_WORK_PER_CASE = 120  # in a pass over the data
+_WORK_PER_QUESTION = 2e7
+_MOST_COMPLETIONS = 2**17  # of a case, each of which holds a normal distribution
 _LEAST_CASES = 1000  # fewer have the allowance of so many
+_PASSES_PER_FILLING = 20
 _FILLED = 0.7  # the share of the allowance that is given out at once, so that other edges have room
 _FOR_KNOWN_CAUSES = 10  # times the allowance, for a continuous variable whose edges may not be turned
 _NODES = np.array([0, 40, 800, 10_000, 50_000])  # by the dimensions of an integral: about how many it takes
 
 
-def _microseconds(unknowns: Unknowns) -> Floats:
-    """[case]: roughly what it adds to a pass."""
-    responses = [len(own.family.parameters()) for own in unknowns.group.responses]
-    at_a_node = (0.1 + 0.012 * np.array(responses)) @ unknowns.moved
-    return unknowns.completions * (0.05 * len(unknowns.group.names) + _NODES[unknowns.dimensions] * at_a_node)
+def _work_of_cases(unknowns: Unknowns) -> Floats:
+    """[case]: that of one group, or inf if the engine would refuse it."""
+    group = unknowns.group
+    at_a_node = np.array([0.1 + 0.012 * len(own.family.parameters()) for own in group.responses]) @ unknowns.moved
+    nodes = _NODES.take(unknowns.dimensions, mode="clip")
+    work = unknowns.completions * (0.05 * len(group.names) + nodes * at_a_node)
+    return np.where((unknowns.dimensions > MAX_DIMENSIONS) | (unknowns.completions > _MOST_COMPLETIONS), np.inf, work)
 
 
 class Budget:
-    """The work that a pass over the data may take, if every blank is asked for."""
+    """The work that two jobs may take: a pass over the data, and the hardest question, which is given nothing."""
 
     def __init__(self, network: BayesianNetwork, data: Dataset) -> None:
         """`network` has the edges that must be kept, whatever they cost."""
@@ -46,39 +50,43 @@ class Budget:
         blank = np.concatenate([np.where(block.values < 0, np.int8(BLANK), np.int8(0)) for block in data.local], axis=1)
         self.patterns, which = distinct_cases(blank)  # [variable, pattern]
         self.cases = np.bincount(which)  # [pattern]
-        self.allowance = _WORK_PER_CASE * max(len(which), _LEAST_CASES) + 2 * self._work(network)
+        self.nothing_given = np.array([[0 if own.covariate else BLANK] for own in network.variables.values()])
+        self.allowance = 2 * self._work(network) + [_WORK_PER_CASE * max(len(which), _LEAST_CASES), _WORK_PER_QUESTION]
 
-    def _work(self, network: BayesianNetwork) -> float:
-        """That of a pass of the fit, and a share of that of filling every blank, which is done once."""
-        everything = np.ones(self.patterns.shape, bool)
+    def _work(self, network: BayesianNetwork) -> Floats:
+        """[job]. A pass bears a share of the work of filling every blank, which is done once."""
         relevant = self.patterns >= 0
         for name in reversed(network.parents_first()):
             parents = [network.position[parent] for parent in network.variables[name].parents]
             relevant[parents] |= relevant[network.position[name]]
-        total = 0.0
+        total = np.zeros(2)
         for group in density_groups(network):
-            in_fit, in_filling = (Unknowns(group, self.patterns, own) for own in (relevant, everything))
-            if in_filling.dimensions.max() > MAX_DIMENSIONS or in_filling.completions.max() > MAX_COMPLETIONS:
-                return np.inf
-            total += float(self.cases @ (_microseconds(in_fit) + _microseconds(in_filling) / _PASSES_PER_FILLING))
+            fitting = _work_of_cases(Unknowns(group, self.patterns, relevant))
+            filling = _work_of_cases(Unknowns(group, self.patterns, np.ones_like(relevant)))
+            (question,) = _work_of_cases(Unknowns(group, self.nothing_given, np.ones_like(self.nothing_given, bool)))
+            total += [self.cases @ (fitting + filling / _PASSES_PER_FILLING), question]
         return total
 
     def allows(self, dag: Dag, times: float = 1) -> bool:
         """Whether a graph's work is within so many times the allowance."""
-        return self._work(rewired(self.network, dag)) <= times * self.allowance
+        return bool((self._work(rewired(self.network, dag)) <= times * self.allowance).all())
 
     def narrowed(
         self, constraints: Constraints, dag: Dag, loss: Callable[[int, Collection[Edge]], float]
     ) -> tuple[Constraints, Dag]:
-        """The constraints and the graph as they are, or with the variables set apart whose edges are the least loss."""
+        """The constraints and the graph as they are, or with some variables set apart.
+
+        All are set apart at first. Then they come back while there is room, those whose edges are worth most first.
+        """
         if self.allows(dag):
             return constraints, dag
+        sizes = np.array([states or _NODES[1] for states in self.network.shape(self.network.variables)])
         blank_shares = (self.patterns < 0) @ self.cases / self.cases.sum()
-        sizes = [states or _NODES[1] for states in self.network.shape(self.network.variables)]
+        prices = np.log1p(sizes) + np.log1p(blank_shares * sizes)  # about the log of what each multiplies the jobs by
         worth, shares = {}, {}
-        for variable in np.flatnonzero(blank_shares).tolist():
+        for variable, price in enumerate(prices):
             if lost := set(edges_of(dag)) - set(edges_of(self._without(constraints, dag, [variable]))):
-                worth[variable] = loss(variable, lost) / (blank_shares[variable] * sizes[variable])
+                worth[variable] = loss(variable, lost) / price
                 one_way = variable in self.continuous and not any(constraints.possible[edge[::-1]] for edge in lost)
                 shares[variable] = _FOR_KNOWN_CAUSES if one_way else _FILLED
         apart = set(worth)

@@ -105,7 +105,7 @@ class CountableCases:
     weights: Floats  # [case]
     continuous: Ints  # the continuous variables
     values: Floats  # [continuous variable, case], in the user's units
-    observed: Bools  # [variable, case]: the cell was not drawn. Without continuous variables all count as observed.
+    observed: Bools  # [variable, case]: the cell was not drawn. In cases that were merged, all count as observed.
     _standardised: dict[tuple[int, bool], tuple[Floats, Unit]] = field(default_factory=dict)
     _matrices: dict[frozenset[int], Floats] = field(default_factory=dict)
     _inputs: dict[frozenset[int], Inputs] = field(default_factory=dict)
@@ -202,6 +202,10 @@ class CountableCases:
             self._inputs[logged] = Inputs(inputs, np.array(owners), products.astype(float))
         return self._inputs[logged]
 
+    def joint_states(self, scope: Iterable[int]) -> float:
+        """How many some variables have."""
+        return float(self.sizes[list(scope)].prod(dtype=float))
+
     def cells(self, scope: tuple[int, ...]) -> Ints:
         """[case]: its joint state of some variables, of which the last varies fastest."""
         cells = np.empty(len(self.weights), np.int32)
@@ -209,17 +213,22 @@ class CountableCases:
         return cells
 
 
-def complete(network: BayesianNetwork, data: Dataset, draws: int, random: np.random.Generator) -> CountableCases:
-    """Complete each case that has a blank `draws` times under a fitted network."""
+def complete(
+    network: BayesianNetwork, data: Dataset, draws: int, random: np.random.Generator, merged: bool
+) -> CountableCases:
+    """Complete each case that has a blank `draws` times under a fitted network.
+
+    If equal completions are `merged`, they are quicker to count, but no longer tell which cells were drawn.
+    """
     assert data.local is not None
     posterior = posterior_for(network, data.resources.memory)
 
     def completed(job: tuple[Evidence, np.random.Generator]) -> list[tuple[Block, Bools]]:
         evidence, own_random = job
         observed = evidence.block.values >= 0
-        whole = observed.all(axis=0) if network.continuous else np.full(evidence.block.size, observed.all())
+        whole = np.full(evidence.block.size, observed.all()) if merged else observed.all(axis=0)
         parts = [(evidence.block.select(whole), observed[:, whole])]
-        if not whole.all():  # without continuous variables, equal completions are joined below
+        if not whole.all():
             hiding = evidence.with_block(Block.joined([evidence.block.select(~whole)]))  # laid out as engines need
             drawn = posterior.sample(hiding, draws, own_random, stratified=True)
             parts.append((drawn._replace(weights=drawn.weights / draws), np.repeat(observed[:, ~whole], draws, axis=1)))
@@ -228,9 +237,9 @@ def complete(network: BayesianNetwork, data: Dataset, draws: int, random: np.ran
     jobs = zip(evidence_in(network, data.local), random.spawn(len(data.local)))
     parts = [part for own in ordered_map(completed, jobs, data.resources.block_threads) for part in own]
     block = Block.joined([part for part, _ in parts])
-    observed = np.concatenate([own for _, own in parts], axis=1) if network.continuous else None
+    observed = None if merged else np.concatenate([own for _, own in parts], axis=1)
     del parts  # so that their memory is free for what follows
-    if not network.continuous:
+    if merged:
         values, which = distinct_cases(block.values)
         block = Block.unweighted(values)._replace(weights=np.bincount(which, block.weights))
     return CountableCases.of(network, block, observed)

@@ -14,11 +14,12 @@ from bnem.families.logistic import Logistic
 from bnem.model.network import BayesianNetwork
 from bnem.structure.completions import CountableCases
 from bnem.structure.graphs import RIDGE, Constraints, Dag, is_plain, rewired
-from bnem.structure.regressions import THIN, GaussianScores, LogisticScores, StateScores
+from bnem.structure.regressions import GaussianScores, LogisticScores, StateScores
 from bnem.structure.scores import Fit, Penalty, Scores, TableScores
 from bnem.variable import connected
 
 _LOG_CHARGE = 0.5  # as a share of an edge's
+_ALPHAS = (1.0, 0.5, 0.2, 0.1, 0.05)
 
 
 def with_resolutions(network: BayesianNetwork, data: Dataset) -> tuple[BayesianNetwork, list[str]]:
@@ -40,6 +41,17 @@ def with_resolutions(network: BayesianNetwork, data: Dataset) -> tuple[BayesianN
             if values[0] > 1.5 * resolution:
                 positive.append(name)
     return replace(network, families=families), positive
+
+
+def best_alpha(fitted: BayesianNetwork) -> float:
+    """The pseudo-count under which the tables would best predict each of their cases, if it were left out."""
+
+    def log_likelihood(counts: Floats, alpha: float) -> float:
+        cells = np.maximum(counts - 1, 0) + alpha
+        rows = np.maximum(counts.sum(axis=1, keepdims=True) - 1, 0) + alpha * counts.shape[1]
+        return float(np.nansum(counts * np.log(cells / rows)))
+
+    return max(_ALPHAS, key=lambda alpha: sum(log_likelihood(own.counts, alpha) for own in fitted.tables.values()))
 
 
 def logged_in(network: BayesianNetwork) -> frozenset[int]:
@@ -75,6 +87,7 @@ class FamilyChoice:
     cases: CountableCases
     penalty: Penalty
     logged: frozenset[int]
+    may_be_logistic: frozenset[int]
 
     @cached_property
     def _names(self) -> list[str]:
@@ -84,11 +97,8 @@ class FamilyChoice:
         """A variable's declared family."""
         return self.declared.family(self._names[child])
 
-    def scores(self, child: int, dag: Dag) -> Scores:
-        """A variable's scores.
-
-        Where all variables are discrete, the logistic family is weighed only if its table in `dag` is nearly thin.
-        """
+    def scores(self, child: int) -> Scores:
+        """A variable's scores."""
         cases, penalty, family = self.cases, self.penalty, self.family(child)
         free = child in self.constraints.free
         if isinstance(family, Gaussian):
@@ -96,8 +106,7 @@ class FamilyChoice:
         if isinstance(family, Logistic):
             return LogisticScores(child, cases, self.logged, penalty, family)
         table = TableScores(child, cases, penalty)
-        cells = cases.sizes[[*dag[child], child]].prod(dtype=float)
-        if free and (penalty.mixed or (len(dag[child]) > 1 and 2 * cells * THIN > cases.total)):
+        if child in self.may_be_logistic:
             return StateScores(table, LogisticScores(child, cases, self.logged, penalty, Logistic(ridge=RIDGE)))
         return table
 
@@ -116,7 +125,7 @@ class FamilyChoice:
         return fit.family
 
     def _fit(self, child: int, dag: Dag) -> Fit:
-        return self.scores(child, dag).fit(dag[child], self._measuring(child, dag))
+        return self.scores(child).fit(dag[child], self._measuring(child, dag))
 
     def _measuring(self, child: int, dag: Dag) -> Floats:
         """The weights of the cases that observe a variable and its continuous parents.

@@ -61,6 +61,14 @@ def without_edge(dag: Dag, edge: Edge) -> Dag:
     return with_parents(dag, child, minus(dag[child], parent))
 
 
+def neighbours(dag: Dag) -> list[set[int]]:
+    """[variable]: its parents and its children."""
+    linked = [set(parents) for parents in dag]
+    for parent, child in edges_of(dag):
+        linked[parent].add(child)
+    return linked
+
+
 def ancestors(dag: Dag, variable: int) -> set[int]:
     """A variable's parents, their parents, and so on."""
     found: set[int] = set()
@@ -273,9 +281,7 @@ class _Pattern:
     """A partly directed graph: the links of a graph, of which some are directed so far."""
 
     def __init__(self, dag: Dag, known: set[Edge]) -> None:
-        self.linked = [set(parents) for parents in dag]
-        for parent, child in edges_of(dag):
-            self.linked[parent].add(child)
+        self.linked = neighbours(dag)
         self.directed = set(known)
         for child, parents in enumerate(dag):
             for one, other in combinations(parents, 2):

@@ -62,7 +62,7 @@ class Candidates:
             extended = np.full(len(self.extras), -np.inf)
             score, extended[open_to] = self.scores.around(parents, self.extras[open_to])
             for place, exact in self.exact[parents].items():
-                extended[place] = exact
+                extended[place] = exact if open_to[place] else -np.inf
             self.visited[parents] = Neighbourhood(score, extended)
             for parent in self.place.keys() & parents:
                 fewer = minus(parents, parent)
@@ -79,7 +79,6 @@ class Candidates:
                 near.extended[~self._open_to(parents)] = -np.inf
             else:
                 del self.visited[parents]
-        self.exact.clear()
 
     def _open_to(self, parents: ParentSet) -> Bools:
         """[extra]: it may join the set."""

@@ -47,7 +47,7 @@ class Proposer:
         dag, constraints = dag_of(self.present), self.choice.constraints
         choice = self.choice.rescaled(dag)
         penalty = replace(choice.penalty, strength=choice.penalty.strength * factor)
-        scores = [replace(choice, penalty=penalty).scores(child, dag) for child in range(len(dag))]
+        scores = [replace(choice, penalty=penalty).scores(child) for child in range(len(dag))]
         orders = OrderSearch(scores, constraints, penalty, self.threads, self.expired)
         if self.budget is None:
             return choice.network(self.present, orders.best(dag, effort, random))
@@ -80,7 +80,7 @@ class Proposer:
             cases = choice.cases if observed.all() else choice.cases.select(observed)
             own = replace(choice, cases=cases, penalty=replace(choice.penalty, cases=cases.total))
             no_cycle = np.array([child not in ancestors(dag, other) for other in range(len(dag))])
-            parents = Candidates(child, own.scores(child, dag), constraints).grow(dag[child], no_cycle)
+            parents = Candidates(child, own.scores(child), constraints).grow(dag[child], no_cycle)
             if parents != dag[child] and self.budget.allows(wider := with_parents(dag, child, parents)):
                 dag = wider
         return _borne_out(choice, dag)[0]
@@ -94,7 +94,7 @@ def estimated_gain(choice: FamilyChoice, dag: Dag, edge: Edge, cases: float) -> 
     """By how much BIC would rise without an edge, for so many cases like those that observe both its ends."""
     if not choice.family(edge[1]).has_edge_score or not choice.cases.observing(edge).any():
         return None
-    own, without = _with_and_without(choice, choice.scores(edge[1], dag), dag, edge)
+    own, without = _with_and_without(choice, choice.scores(edge[1]), dag, edge)
     gain = 2 * float(own.log_likelihood - without.log_likelihood) * cases / choice.cases.total
     return gain - (own.parameters - without.parameters) * math.log(cases) if math.isfinite(gain) else None
 
@@ -113,7 +113,7 @@ def _borne_out(choice: FamilyChoice, dag: Dag) -> tuple[Dag, dict[Edge, float]]:
     """The graph less the added edges that do not raise the score in that way, and what each other one adds to it."""
     gains: dict[Edge, float] = {}
     for child, kept in enumerate(choice.constraints.kept):
-        scores = choice.scores(child, dag)
+        scores = choice.scores(child)
         while added := [(parent, child) for parent in dag[child] if parent not in kept]:
             for edge in added:
                 own, without = _with_and_without(choice, scores, dag, edge)
@@ -132,7 +132,7 @@ def _loss(choice: FamilyChoice, dag: Dag, gains: Mapping[Edge, float]) -> Callab
         total = sum(gains[edge] for edge in lost)
         if variable not in choice.cases.column_of:
             return total
-        candidates = Candidates(variable, choice.scores(variable, dag), choice.constraints)
+        candidates = Candidates(variable, choice.scores(variable), choice.constraints)
         turned = candidates.grow(dag[variable], np.isin(np.arange(len(dag)), [child for _, child in lost]))
         if turned == dag[variable]:
             return total

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem import kernels
-from bnem.arrays import Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.families.gaussian import Gaussian
 from bnem.families.logistic import Logistic
 from bnem.structure.completions import CountableCases
@@ -23,6 +23,7 @@ _SPARE_CASES_FOR_VARIANCE = 10  # the same, in a row that has its own variance
 
 THIN = 50  # a table is thin if it has fewer cases for each cell
 _MOST_COEFFICIENTS = 300  # of a logistic variable
+_MOST_JOINT_STATES = 2**16  # of a logistic variable and its parents, which a case may all hide
 _FAINTEST_RIDGE = 1e-3  # keeps every coefficient finite
 _MOST_STEPS = 40
 _LONGEST_STEP = 8.0  # in any coefficient
@@ -170,10 +171,10 @@ class LogisticScores:
     def around(self, parents: ParentSet, extras: Ints) -> tuple[float, Floats]:
         cases, inputs = self.cases, self._inputs(parents)
         scores = np.full(len(extras), -np.inf)
-        if not self._affordable(inputs):
+        if not self._affordable(parents):
             return -math.inf, scores
         fitted, place = self._fitted(parents, cases.weights)
-        affordable = self._affordable(inputs + self.inputs[extras])
+        affordable = self._affordable(parents, self.inputs[extras], cases.sizes[extras])
         if affordable.any():
             gains = self._score_tests(parents, fitted.probabilities[place])[extras]
             likelihoods = np.minimum(fitted.log_likelihood + gains, 0)
@@ -183,7 +184,7 @@ class LogisticScores:
 
     def fit(self, parents: ParentSet, weights: Floats) -> Fit:
         inputs = self._inputs(parents)
-        if not self._affordable(inputs) or not weights.any():
+        if not self._affordable(parents) or not weights.any():
             return NO_FIT
         likelihood = self._fitted(parents, weights)[0].log_likelihood
         charge = float(self._charge(inputs, len(parents), replace(self.penalty, cases=weights.sum())))
@@ -192,8 +193,13 @@ class LogisticScores:
     def _inputs(self, parents: ParentSet) -> int:
         return 1 + int(self.inputs[list(parents)].sum())
 
-    def _affordable(self, inputs: Ints | int) -> Ints:
-        return np.asarray((inputs * (self.states - 1) <= _MOST_COEFFICIENTS) & (self.states > 1))
+    def _affordable(self, parents: ParentSet, more_inputs: Ints | int = 0, more_states: Ints | int = 1) -> Bools:
+        """Whether the regression is small enough, or [extra]: would be with one more parent."""
+        coefficients = (self._inputs(parents) + more_inputs) * (self.states - 1)
+        joint_states = self.cases.joint_states((*parents, self.child)) * more_states
+        return np.asarray(
+            (coefficients > 0) & (coefficients <= _MOST_COEFFICIENTS) & (joint_states <= _MOST_JOINT_STATES)
+        )
 
     def _charge(self, inputs: Ints | int, edges: int, penalty: Penalty) -> Floats:
         return penalty.of_table(inputs, self.states) + penalty.per_edge * edges
@@ -204,7 +210,7 @@ class LogisticScores:
         used = np.flatnonzero(weights)
         place = np.maximum(np.cumsum(weights > 0) - 1, 0)
         scope = (*parents, self.child)
-        if not cases.is_continuous[list(parents)].any() and math.prod(cases.sizes[list(scope)].tolist()) < len(used):
+        if not cases.is_continuous[list(parents)].any() and cases.joint_states(scope) < len(used):
             place = cases.cells(scope)
             weights = np.bincount(place, weights)
             used = np.zeros(len(weights), int)
@@ -313,9 +319,9 @@ class StateScores:
             return table
         return max(table, self.logistic.fit(parents, weights), key=lambda fit: fit.score)
 
-    def _thin(self, parents: ParentSet, extra_states: Ints | None = None) -> Ints:
+    def _thin(self, parents: ParentSet, extra_states: Ints | None = None) -> Bools:
         """Whether the table is thin, or [extra]: would be with one more parent. With one, both families are alike."""
-        cells = float(math.prod(self.cases.sizes[[*parents, self.logistic.child]].tolist()))
+        cells = self.cases.joint_states((*parents, self.logistic.child))
         if extra_states is None:
             return np.asarray(len(parents) > 1 and cells * THIN > self.cases.total)
         return (len(parents) > 0) & (cells * extra_states * THIN > self.cases.total)

@@ -25,7 +25,7 @@ from bnem.options import split_names
 from bnem.progress import announce
 from bnem.structure.budget import Budget
 from bnem.structure.completions import case_bytes, complete, sample, sample_sizes
-from bnem.structure.families import FamilyChoice, logged_in, with_plain_families
+from bnem.structure.families import FamilyChoice, best_alpha, chosen_families, logged_in, with_plain_families
 from bnem.structure.graphs import (
     Constraints,
     Dag,
@@ -36,12 +36,14 @@ from bnem.structure.graphs import (
     edges_of,
     known_directions,
     known_tables,
+    neighbours,
     rewired,
     with_parents,
     without_edge,
 )
 from bnem.structure.orders import Effort
 from bnem.structure.proposals import Proposer, estimated_gain
+from bnem.structure.regressions import THIN
 from bnem.structure.trials import Figures, Trial, Trials
 from bnem.threads import ordered_map
 
@@ -49,23 +51,35 @@ _MOST_ROUNDS = 40  # on one sample
 _LEAST_PROGRESS = 3.0  # in the score; a round that gains less is idle
 _LEAST_PROGRESS_MIXED = 0.5  # for each variable
 _COMPLETIONS = 20_000  # in a round, unless there are more cases than that
-_COMPLETIONS_MIXED = 4000  # regressions cost more to score than tables
+_COMPLETIONS_FOR_REGRESSIONS = 4000  # which cost more to score than tables
 _MOST_DRAWS = 16  # for each case
 _LIGHTEST = 0.25  # share of the penalty
 _HEAVIEST_MIXED = 2.0
 _POORLY_OBSERVED = 0.1  # a quantile, among the variables
 
-# The first two rounds only find the outline, from one draw for each case. The second also looks for pairs.
-_OPENING = (
-    Effort(random_orders=10, paired=0, walks=2, sweeps=40),
-    Effort(random_orders=10, paired=40, walks=4, sweeps=40),
-)
-_USUAL = Effort(random_orders=10, paired=0, walks=4, sweeps=40)
-_HASTY = Effort(random_orders=3, paired=0, walks=4, sweeps=40)
 _MOST_UNHURRIED = 30  # variables in a mixed network
+_MOST_STATES_IF_THIN = 6  # of a logistic variable in a discrete network; its cost grows with their square
 _SEARCH_STREAM = 10  # other uses of the seed have lower numbers
 _BOOTSTRAP_STREAM = 11
 _GAIN_PLACES = 1  # the fits behind a gain are rough
+
+
+class Move(NamedTuple):
+    """What a round tries."""
+
+    effort: Effort | None  # of a search over orders. With None, variables only gain parents.
+    factor: float = 1  # multiplies the penalty
+    one_draw: bool = False  # for each case
+
+
+# The first two rounds only find the outline. The second also looks for pairs.
+_OPENING = (
+    Move(Effort(random_orders=10, paired=0, walks=2, sweeps=40), one_draw=True),
+    Move(Effort(random_orders=10, paired=40, walks=4, sweeps=40), one_draw=True),
+)
+_USUAL = Effort(random_orders=10, paired=0, walks=4, sweeps=40)
+_HASTY = Effort(random_orders=3, paired=0, walks=4, sweeps=40)
+_NEARBY = Effort(random_orders=0, paired=0, walks=1, sweeps=10)
 
 
 @dataclass(frozen=True)
@@ -79,6 +93,7 @@ class Search:
     seed: int
     deadline: float
     silent: bool = False
+    thin_tables: bool = False  # in a discrete network, whether those may become logistic
 
     @property
     def mixed(self) -> bool:
@@ -100,7 +115,7 @@ class Search:
     def best(self, weights: Floats, random: np.random.Generator) -> Trial:
         """The best network for the cases under these weights, roughly fitted to the last sample of them."""
         network, dag = self.network, self.constraints.kept
-        opening: Sequence[Effort] = _OPENING
+        opening: Sequence[Move] = _OPENING
         for size in sample_sizes(self.network, float(weights.sum()), self.data.resources.memory):
             trials = self.trials(sample(self.data, weights, size, random))
             best = self._rounds(trials, self.resumed(trials, network, dag), opening, random)
@@ -108,6 +123,9 @@ class Search:
             opening = ()
             if self.expired():
                 break
+        with_logistic = replace(self, thin_tables=True)
+        if not self.mixed and with_logistic._may_be_logistic(best):
+            return with_logistic._rounds(trials, best, (), random)
         return best
 
     def resumed(self, trials: Trials, network: BayesianNetwork, dag: Dag) -> Trial:
@@ -124,29 +142,29 @@ class Search:
         """The edges of a graph that the model did not have."""
         return [(parent, child) for parent, child in edges_of(dag) if parent not in self.constraints.kept[child]]
 
-    def _rounds(self, trials: Trials, best: Trial, opening: Sequence[Effort], random: np.random.Generator) -> Trial:
+    def only_tables(self, best: Trial) -> bool:
+        """Whether the network is discrete, and the search has made no variable logistic."""
+        return not self.mixed and not chosen_families(self.network, best.network)
+
+    def _rounds(self, trials: Trials, best: Trial, opening: Sequence[Move], random: np.random.Generator) -> Trial:
         caution = 1.0  # multiplies the penalty, once a graph has proved too wide
-        factors = self._factors()
+        moves = self._moves()
         least_progress = max(_LEAST_PROGRESS, _LEAST_PROGRESS_MIXED * len(best.dag) if self.mixed else 0)
-        usual = _HASTY if self.mixed and len(best.dag) > _MOST_UNHURRIED else _USUAL
         idle = 0  # rounds in a row
         for number in range(_MOST_ROUNDS):
-            if self.expired() or idle == len(factors):
+            if self.expired() or idle == len(moves):
                 break
             self._show(f"round {number + 1} on {counted(trials.data.summary.size, 'case')}", best)
-            factor = factors[idle]
-            proposer = self.proposer(best, caution, random, once=number < len(opening))
-            if factor is None:
-                network = proposer.grown()
-            else:
-                network = proposer.reordered(opening[number] if number < len(opening) else usual, factor, random)
+            move = opening[number] if number < len(opening) else moves[idle]
+            proposer = self.proposer(best, caution, random, move.one_draw)
+            network = proposer.grown() if move.effort is None else proposer.reordered(move.effort, move.factor, random)
             del proposer  # so that the memory of its completions is free for the fit
 
             trial = trials.next_in_time(network, dag_of(network)) if network.unset() else best
             if trial is None:
                 caution *= 2
                 continue
-            if factor is not None and factor < 1:
+            if move.factor < 1:
                 trial, _ = self.pruned(trials, trial, _into_changed_families(best.dag, self.added(trial.dag)))
             stalled = trial.score < best.score + least_progress and number >= len(opening)
             idle = idle + 1 if stalled else 0
@@ -154,30 +172,50 @@ class Search:
                 best = trial
         return best
 
-    def proposer(self, best: Trial, factor: float, random: np.random.Generator, once: bool = False) -> Proposer:
-        """One E-step, with one draw for each case or several. The penalty is multiplied by `factor`."""
-        data, penalty = best.trials.data, replace(best.trials.penalty, strength=self.strength * factor)
-        wanted = _COMPLETIONS_MIXED if self.mixed else _COMPLETIONS
-        draws = 1 if once else min(_MOST_DRAWS, math.ceil(wanted / data.summary.size))
-        cases = complete(best.network, data, draws, random)
-        choice = FamilyChoice(self.network, self.constraints, cases, penalty, logged_in(best.network))
-        return Proposer(best.network, choice, self._budget, self.data.resources.jobs, self.expired)
-
-    def _factors(self) -> tuple[float | None, ...]:
-        """What the penalty is multiplied by after no idle round, after one, and so on until the search ends.
+    def _moves(self) -> list[Move]:
+        """What to try after no idle round, after one, and so on until the search ends.
 
         Blanks are completed as if the current graph were true. So an edge that it lacks shows only in the cases that
         observe the whole family, typically three variables, and an edge that it has looks stronger than it is. A
-        lighter penalty lets the first kind be tried, and a heavier one lets the second go.
-
-        A mixed network finds the first kind from the observed cells instead, in the round that has None.
+        lighter penalty lets the first kind be tried, and a heavier one lets the second go. A mixed network finds the
+        first kind from the observed cells instead.
         """
+        if self.thin_tables:
+            return [Move(_NEARBY)]
         summary = self.data.summary
         observed = 1 - summary.blanks[summary.seen] / summary.weight
         light = max(_LIGHTEST, float(np.quantile(observed, _POORLY_OBSERVED)) ** 3)
+        effort = _HASTY if self.mixed and len(self.network.variables) > _MOST_UNHURRIED else _USUAL
         if self.mixed and (observed < 1).any():
-            return (1, None, min(1 / light, _HEAVIEST_MIXED))
-        return (1, 1) if light == 1 else (1, light, 1 / light)
+            return [Move(effort), Move(None), Move(effort, min(1 / light, _HEAVIEST_MIXED))]
+        return [Move(effort, factor) for factor in ((1, 1) if light == 1 else (1, light, 1 / light))]
+
+    def proposer(self, best: Trial, factor: float, random: np.random.Generator, one_draw: bool = False) -> Proposer:
+        """One E-step. The penalty is multiplied by `factor`."""
+        data, penalty = best.trials.data, replace(best.trials.penalty, strength=self.strength * factor)
+        regressions = self.mixed or self.thin_tables
+        wanted = _COMPLETIONS_FOR_REGRESSIONS if regressions else _COMPLETIONS
+        draws = 1 if one_draw else min(_MOST_DRAWS, math.ceil(wanted / data.summary.size))
+        cases = complete(best.network, data, draws, random, merged=not regressions)
+        logged, logistic = logged_in(best.network), self._may_be_logistic(best)
+        choice = FamilyChoice(self.network, self.constraints, cases, penalty, logged, logistic)
+        return Proposer(best.network, choice, self._budget, self.data.resources.jobs, self.expired)
+
+    def _may_be_logistic(self, best: Trial) -> frozenset[int]:
+        """In a discrete network, that is only those whose table would be thin with all their neighbours as parents."""
+        if self.mixed:
+            return self.constraints.free
+        if not self.thin_tables:
+            return frozenset()
+        sizes = self.network.shape(self.network.variables)
+        return frozenset(
+            child
+            for child, linked in enumerate(neighbours(best.dag))
+            if child in self.constraints.free
+            and len(linked) > 1
+            and sizes[child] <= _MOST_STATES_IF_THIN
+            and THIN * math.prod(sizes[member] for member in (child, *linked)) > best.trials.penalty.cases
+        )
 
     def pruned(self, trials: Trials, trial: Trial, edges: Sequence[Edge]) -> tuple[Trial, dict[Edge, Figures]]:
         """The graph less those of the edges that lower its exact score, and the figures without each at the start."""
@@ -207,6 +245,7 @@ class EdgeFindings(NamedTuple):
     """The graph that was found, and what is reported about its edges."""
 
     network: BayesianNetwork  # to be fitted
+    alpha: float  # that suits its tables
     edges: list[RecordedEdge]  # highest gain first
     searched: float  # how many of the cases memory let the search use
     replicates: int  # of the bootstrap, that there was time for
@@ -223,7 +262,7 @@ def find_edges(
     search = Search(network, constraints, data, _design_effect(sampling), seed, deadline)
     random = np.random.default_rng([seed, _SEARCH_STREAM])
     best = search.best(sampling.weights, random)
-    best, gains = _with_estimated_gains(search, best, random) if search.mixed else _with_gains(search, best)
+    best, gains = _with_gains(search, best) if search.only_tables(best) else _with_estimated_gains(search, best, random)
     dag = best.dag
 
     searched = sample_sizes(network, data.summary.weight, data.resources.memory)[-1]
@@ -243,7 +282,7 @@ def find_edges(
         if replicates:
             record["confidence"] = links[frozenset(edge)] / replicates
         edges.append(record)
-    return EdgeFindings(_to_fit(search, best), edges, searched, replicates, search.expired())
+    return EdgeFindings(_to_fit(search, best), best_alpha(best.network), edges, searched, replicates, search.expired())
 
 
 def searched_again(model: BayesianNetwork, data: Dataset) -> BayesianNetwork:
@@ -266,7 +305,7 @@ def searched_again(model: BayesianNetwork, data: Dataset) -> BayesianNetwork:
     search = Search(network, constraints, data, _design_effect(sampling), seed, math.inf, silent=True)
     random = np.random.default_rng([seed, _SEARCH_STREAM])
     best = search.best(sampling.weights, random)
-    return _to_fit(search, best if search.mixed else _with_gains(search, best)[0])
+    return _to_fit(search, _with_gains(search, best)[0] if search.only_tables(best) else best)
 
 
 def _design_effect(sampling: Sampling) -> float:
@@ -288,8 +327,8 @@ def _with_gains(search: Search, best: Trial) -> tuple[Trial, dict[Edge, float]]:
 
 
 def _with_estimated_gains(search: Search, best: Trial, random: np.random.Generator) -> tuple[Trial, dict[Edge, float]]:
-    """The same for a mixed network, which would take too long to fit again without each edge."""
-    proposer = search.proposer(best, 1, random)
+    """The same for a network with regressions, which would take too long to fit again without each edge."""
+    proposer = replace(search, thin_tables=True).proposer(best, 1, random)
     network = proposer.pruned()
     if network.unset() and (simpler := best.trials.next_in_time(network, dag_of(network))):
         best = max(best, simpler, key=lambda trial: trial.score)

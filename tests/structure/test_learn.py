@@ -42,9 +42,11 @@ def test_the_result_is_a_fit_of_the_true_edges_and_each_gain_is_a_difference_in_
     frame = collider()
     model = bnem.learn(frame)
     assert arrows(model) == TRUE_EDGES
-    assert model.fit["bic"] == approx(bnem.fit(structure(model), frame, ess=2).fit["bic"])
+    assert model.fit["bic"] == approx(bnem.fit(structure(model), frame, alpha=model.fit["options"]["alpha"]).fit["bic"])
     for edge in model.fit["edges"]:
-        simpler = bnem.fit(structure(model, without=(edge["from"], edge["to"])), frame, ess=2)
+        simpler = bnem.fit(
+            structure(model, without=(edge["from"], edge["to"])), frame, alpha=model.fit["options"]["alpha"]
+        )
         assert edge["gain"] == approx(simpler.fit["bic"] - model.fit["bic"], abs=0.5)
 
 
@@ -122,7 +124,7 @@ def test_rows_that_stand_for_many_cases_give_the_edges_of_those_cases():
     counted = frame.value_counts().reset_index()
     model = bnem.learn(counted, weight="count")
     assert arrows(model) == TRUE_EDGES
-    assert model.fit["bic"] == approx(bnem.fit(structure(model), frame, ess=2).fit["bic"])
+    assert model.fit["bic"] == approx(bnem.fit(structure(model), frame, alpha=model.fit["options"]["alpha"]).fit["bic"])
 
 
 def test_unequal_survey_weights_make_no_false_edges():

@@ -119,7 +119,9 @@ def mixed_choice(load, seed):
     numbers = random.uniform(size=(3, 900)).cumsum(axis=0) * (4 + values[0]) + values[1]  # with no long tails
     weights = 1 + random.random(900)
     cases, penalty = completed(network, values, weights, numbers), Penalty(weights.sum(), 5, mixed=True)
-    choice = FamilyChoice(network, constraints_of(network, [], [], None, []), cases, penalty, frozenset())
+    choice = FamilyChoice(
+        network, constraints_of(network, [], [], None, []), cases, penalty, frozenset(), frozenset({0, 1})
+    )
     return choice, values, (numbers - numbers.mean(axis=1)[:, None]) / numbers.std(axis=1)[:, None], weights
 
 
@@ -142,7 +144,7 @@ def test_the_scores_of_gaussian_variables_are_those_of_the_best_way_to_share_reg
 
     for parents in [(), (0,), (3,), (1, 2), (0, 2, 3)]:
         extras = [other for other in range(4) if other not in parents]
-        own, extended = choice.scores(4, ((),) * 5).around(parents, np.array(extras))
+        own, extended = choice.scores(4).around(parents, np.array(extras))
         assert [own, *extended] == approx([direct(parents), *(direct((*parents, extra)) for extra in extras)])
 
 
@@ -150,7 +152,7 @@ def test_a_logistic_score_is_that_of_a_fit_and_the_estimate_for_one_more_parent_
     choice, values, numbers, weights = mixed_choice(load, seed=3)
     frame = pd.DataFrame({"G": values[0] + 1, "H": values[1] + 1, "Z": numbers[2], "w": weights})
     model = "variables: {G: {states: 2, covariate: true}, Z: {covariate: true, numeric: true}, H: {family: logistic, parents: [G, Z]}}"
-    scores = choice.scores(1, ((),) * 5)
+    scores = choice.scores(1)
     fit = scores.fit((0, 4), weights)
     assert fit.log_likelihood == approx(bnem.fit(load(model), frame, weight="w").fit["log_likelihood"], abs=0.5)
     assert fit.parameters == 6
