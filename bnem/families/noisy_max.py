@@ -284,8 +284,9 @@ class NoisyOr(NoisyMax):
         acts = np.array(
             [nothing if fields.is_nothing(own) else fields.nested_numbers(own, at, ends) for own, at in entries]
         )
-        for row in np.flatnonzero(((acts < 0) | (acts > 1)).any(axis=1))[:1]:
-            raise fields.wrong(*entries[row], "a probability, from 0 to 1")
+        for row in np.flatnonzero(((acts < 0) | (acts > 1)).any(axis=1)).tolist():
+            value, at = entries[row]
+            raise fields.wrong(value, at, "a probability, from 0 to 1")
         rows = np.stack([acts, acts], axis=1)
         rows[:, self.lowest_state] = 1 - acts[:, ::-1]
         return rows.reshape(-1, 2, *ends)
@@ -300,7 +301,7 @@ class NoisyOr(NoisyMax):
 def _written_entries(entries: Floats) -> Iterator[object]:
     """`fields.written_entry` of each, all at once."""
     known = np.isfinite(entries).reshape(len(entries), -1).all(axis=1)
-    return (entry if is_known else None for entry, is_known in zip(entries.tolist(), known))
+    return (entry if is_known else None for entry, is_known in zip(entries.tolist(), np.ravel(known)))
 
 
 class _Cells(NamedTuple):

@@ -8,8 +8,9 @@ from bnem.data.cases import Cases, place_of
 from bnem.data.sequences import SequenceCases
 from bnem.errors import Place
 from bnem.inference.blank_risks import blank_risks, weighing_blanks
+from bnem.inference.mixed.posterior import MixedPosterior
 from bnem.inference.posterior import Evidence, Posterior
-from bnem.inference.row_posteriors import DiscretePosterior, MixedPosterior, QueryPosterior
+from bnem.inference.row_posteriors import DiscretePosterior
 from bnem.inference.sequence.posterior import SequencePosterior
 from bnem.model.base import Model
 from bnem.model.keeping import kept_with_model
@@ -27,9 +28,7 @@ def posterior_for(model: Model, memory: int, for_query: bool = False) -> Posteri
         return DiscretePosterior(model, memory)
     if model.sequence is not None:
         return SequencePosterior(model, memory)
-    if for_query:
-        return QueryPosterior(model, memory)
-    return DiscretePosterior(model, memory) if model.only_tables else MixedPosterior(model, memory)
+    return (DiscretePosterior if model.only_tables else MixedPosterior)(model, memory, few_cases=for_query)
 
 
 def evidence_in(model: Model, cases: Cases) -> Iterator[Evidence]:

@@ -141,10 +141,15 @@ class Structure:
         """
         if not self.chains:
             return np.ascontiguousarray(codes)
-        variables, lowest, causes = zip(*self.chains)
-        states = np.array(lowest, codes.dtype)[:, None]
-        implied = np.where(codes[list(variables)] == states, states, BLANK)
-        return np.ascontiguousarray(np.vstack([codes, implied.repeat(list(map(len, causes)), axis=0)]))
+        variables, lowest, helpers = self._chain_arrays
+        states = lowest.astype(codes.dtype)[:, None]
+        implied = np.where(codes[variables] == states, states, BLANK)
+        return np.ascontiguousarray(np.vstack([codes, implied.repeat(helpers, axis=0)]))
+
+    @cached_property
+    def _chain_arrays(self) -> Ints:
+        """[variable, lowest state and number of helpers; chain]"""
+        return np.array([(chain.variable, chain.lowest, len(chain.causes)) for chain in self.chains]).T
 
     def barren(self, codes: Ints) -> Bools:
         """[variable, case]: blank with no observed descendant, so that it sums to 1."""

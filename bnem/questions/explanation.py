@@ -42,7 +42,7 @@ def without_each(model: Model, question: Question, quantities: int) -> Question:
         question,
         job=replace(job, most_probable=False, rank=False),
         groups=[()] * len(names),
-        evidence=replace(question.evidence, block=block, plans=None if model.replicates is None else {}),
+        evidence=replace(question.evidence, block=block),
         known=question.known.difference(names),
         left_out=names,
     )

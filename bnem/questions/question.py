@@ -138,7 +138,7 @@ def _scenarios(model: Model, job: QueryJob, weights: Mapping[str, list[float]], 
     for name, own in weights.items():
         at = model.position[name]
         block.values[at] = subset_code(risk_subset(at, own), subsets)
-    return Evidence(block, list(subsets), plans={})
+    return Evidence(block, list(subsets), plans=None if model.replicates is None else {})
 
 
 def _without(values: Mapping[str, str], names: Collection[str]) -> dict[str, str]:

@@ -88,6 +88,24 @@ def test_score_and_impute_take_negative_findings(clinic):
     assert (filled.loc[0, clinic.diseases] == "no").all()
 
 
+def test_findings_that_are_not_known_are_predicted(clinic):
+    total, posterior = clinic.solve([0], range(1, 20))
+    answer = bnem.query(clinic.model(), clinic.given([0], range(1, 20)), memory=TIGHT)
+    assert yes(answer, clinic.diseases) == approx(posterior)
+    absent = [clinic.solve([0], [*range(1, 20), at])[0] / total for at in range(20, 60)]
+    assert yes(answer, clinic.findings[20:]) == approx(1 - np.array(absent))
+
+
+def test_impute_fills_blank_findings_from_their_likeliest_causes(clinic):
+    clinic.variables["d0"]["cpt"] = [0.001, 0.999]
+    clinic.variables["f59"] |= {"parents": ["d0", "d1"], "strengths": {"d0": 0.9, "d1": 0.9}}
+    model, known = with_latent_diseases(clinic), clinic.given([0], range(1, 5))
+    frame = pd.DataFrame([dict.fromkeys(clinic.findings) | known])
+    filled = bnem.impute(model, frame, probabilities=True, memory=TIGHT).iloc[0]
+    assert filled[filled == "yes"].index.tolist() == ["f0", "f59", "d0"]
+    assert filled["P(f59=yes)"] == approx(yes(bnem.query(model, known, "f59"), ["f59"])[0], abs=1e-6)
+
+
 def test_samples_follow_the_posterior(clinic):
     drawn = bnem.sample(clinic.model(), 4000, given=clinic.given([0, 1], range(2, 40)), memory=TIGHT)
     assert (drawn[clinic.diseases] == "yes").mean().tolist() == approx(clinic.solve([0, 1], range(2, 40))[1], abs=0.025)

@@ -9,4 +9,5 @@ its blank continuous ones integrated out. The compiled engine then sums over the
     chunks.py      hands the cases' factors to the compiled engine
     mixture.py     a short cut for cases that hide only their class
     engine.py      the E-step
+    posterior.py   the answers of a fitted network
 """

@@ -19,8 +19,9 @@ from bnem.data.cases import Block, place_of
 from bnem.data.sequences import with_template_cells
 from bnem.errors import BnemError
 from bnem.inference.compiled.per_case import explain_planned
+from bnem.inference.mixed.posterior import IncomingMessage, MixedPosterior
 from bnem.inference.posterior import Evidence, Moments, Posterior, cells_by_name, require_possible
-from bnem.inference.row_posteriors import DiscretePosterior, IncomingMessage, MixedPosterior
+from bnem.inference.row_posteriors import DiscretePosterior
 from bnem.inference.sequence.links import Linker, Part, steps_by_kind
 from bnem.inference.sequence.unrolling import (
     CELLS_PER_BLOCK,
@@ -123,12 +124,8 @@ class _Group(NamedTuple):
         return cells_by_name(self.steps.network, block)
 
     def marginals(self, names: Sequence[str]) -> dict[str, Floats]:
-        """Those of some declared variables in each step: at once or, if that is too wide, one at a time."""
-        copies = self.steps.copies_of(names)
-        try:
-            return self.posterior.marginals(self.evidence, copies)
-        except BnemError:
-            return {name: self.posterior.marginals(self.evidence, [name])[name] for name in copies}
+        """Those of some declared variables in each step."""
+        return self.posterior.marginals(self.evidence, self.steps.copies_of(names))
 
     def most_probable(self, exact: bool) -> Cells:
         """The likeliest states: jointly or, if that is too wide, each in turn given the earlier ones.
@@ -186,7 +183,7 @@ class _Batch(ABC):
 
     def _group(self, steps: StepsNetwork, cases: Block, starts: Ints, message: IncomingMessage | None = None) -> _Group:
         evidence = Evidence(cases, steps.subsets(self.evidence.subsets), self.evidence.sources)
-        return _Group(steps, MixedPosterior(steps.network, self.memory, message), evidence, starts)
+        return _Group(steps, MixedPosterior(steps.network, self.memory, message=message), evidence, starts)
 
     def by_step(self, answers: Iterable[tuple[_Group, Mapping[str, ArrayLike]]]) -> Cells:
         """From [..., case] for the variables of each group's network, to [..., step] for the declared variables."""
