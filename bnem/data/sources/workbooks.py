@@ -38,7 +38,7 @@ class _Survey:
     lowest: Cell = (0, 0)  # of those
     rightmost: Cell = (0, 0)
     unsaved: dict[int, list[int]] = field(default_factory=dict)  # by column, the rows of formulas that have no value
-    merged: list[tuple[Cell, Cell]] = field(default_factory=list)  # the first and last cells of each range
+    merged: list[tuple[Cell, Cell]] | None = None  # the first and last cells of each range, unless calamine has them
 
 
 def read_workbook(content: bytes, place: Place, wanted: Sequence[str], options: ReadOptions) -> InMemorySource:
@@ -50,7 +50,7 @@ def read_workbook(content: bytes, place: Place, wanted: Sequence[str], options: 
         for name in _sheet_names(workbook, place, options.sheet):
             survey = surveys.get(name, _Survey())
             _refuse_far_cell(survey, name, place)
-            sheet = workbook.get_sheet_by_name(name)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=survey.merged is None)
             if sheet.start:
                 sources[name] = _read_sheet(sheet, survey, place, wanted, options)
     except (CalamineError, ElementTree.ParseError, KeyError, ValueError, RuntimeError) as error:
@@ -122,7 +122,7 @@ def _read_sheet(
         header = Header(rows[start - 1], place._replace(line=top + start), typed=True)
 
     # A cell that is merged down several rows shows its value in all of them, but only the first holds it.
-    for (first, column), (last, _) in sheet.merged_cell_ranges or survey.merged:
+    for (first, column), (last, _) in sheet.merged_cell_ranges if survey.merged is None else survey.merged:
         if start <= first - top < len(rows) and 0 <= column - left < sheet.width:
             for row in rows[first - top : last - top + 1]:
                 row[column - left] = rows[first - top][column - left]
@@ -292,7 +292,7 @@ _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 def _survey_open_document(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Survey]]:
-    survey = _Survey()
+    survey = _Survey(merged=[])
     row = 0
     for _, element in ElementTree.iterparse(archive.open("content.xml")):
         if element.tag == f"{_TABLE}table-row":
@@ -302,11 +302,12 @@ def _survey_open_document(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Surv
             element.clear()
         elif element.tag == f"{_TABLE}table":
             yield element.get(f"{_TABLE}name"), survey
-            survey = _Survey()
+            survey = _Survey(merged=[])
             row = 0
 
 
 def _survey_row(survey: _Survey, cells: Any, row: int, repeats: int) -> None:
+    assert survey.merged is not None
     column = 0
     for cell in cells:
         attributes = _attributes(cell)
