@@ -209,6 +209,9 @@ def _with_what_is_still_open(
     """
     earlier = warned_of(before, "unidentified")
     suspects = {*earlier, *_newly_inferred(before, _network(outcome))}
+    if learner.data is batch:  # what a batch leaves open by itself, as when a column is blank, the earlier ones decided
+        notices = [own for own in outcome.notices if own.code != "unidentified" or own.variable in suspects]
+        outcome = replace(outcome, notices=notices)
     if not suspects:
         return outcome, True
     found, depth = _check_only(suspects, outcome, learner)

@@ -75,6 +75,14 @@ def test_an_answer_is_refused_until_a_batch_decides_it(batches):
     assert model.fit["log_likelihood"] == approx(bnem.score(model, deciding)["log_likelihood"])
 
 
+@pytest.mark.parametrize("blanks", [0, 10])
+@pytest.mark.parametrize("dead", [apart(30, 20, 0, 0), apart(0, 0, 30, 20)], ids=["child", "parent"])
+def test_a_column_that_is_blank_for_a_day_undoes_nothing(dead, blanks):
+    earlier = pd.concat([complete(40, 10, 10, 40), apart(*[blanks] * 4)])
+    model = fitted(fitted("net.yaml", earlier), dead, update=True)
+    assert b0(model, A="a0") == approx(b0(fitted("net.yaml", [earlier, dead]), A="a0"), abs=0.005)
+
+
 def test_allowing_the_warning_of_a_fit_decides_nothing():
     model = fitted("net.yaml", apart(30, 20, 10, 40), allow="unidentified")
     assert_undecided(fitted(model, apart(25, 35, 22, 18), update=True, allow="unidentified"), A="a0")
