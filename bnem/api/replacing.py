@@ -61,7 +61,7 @@ def signed_text(model: Model, form: str, raw: bool = False) -> tuple[Iterator[st
     if original is not None and original.form == form:
         if not _has_its_checksum(original.data):
             return model_text(model, form, raw)  # someone's own file, in which only the parameters change
-        model = replace(model, original=original._replace(data=_LAST_LINE.sub(b"", original.data)))
+        model = replace(model, original=None)  # which held nothing but what is written again
     chunks, notices = model_text(model, form, raw)
     if form == "json" and _is_from_before_checksums(model):
         return chunks, notices  # its record stays as it was

@@ -26,7 +26,7 @@ def monday(folder, write, run):
 def test_the_advice_about_a_new_state_leads_to_one_fit_of_everything(run, path):
     run("fit net.yaml mon.csv -o", path)
     assert "--unknown add" in run("fit", path, "tue.csv", "--update", "-o", path, exit=2).stderr
-    added = run("fit", path, "-", "--update", "--unknown", "add", "-o", path, stdin=TUESDAY).stderr
+    added = run("fit", path, "-", "--update", "--unknown", "add", "--strict", "-o", path, stdin=TUESDAY).stderr
     assert 'Added to the states of A: "a2".' in added
     model = bnem.load(path)
     assert model.variables["B"].states == ("b0", "b1", "b2")
