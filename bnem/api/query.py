@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from bnem.api.calls import ModelLike, open_model, takes, warn
 from bnem.api.refusals import as_network, require_served
+from bnem.data.sources.arguments import readable
 from bnem.errors import BnemError
 from bnem.model.base import Model
 from bnem.model.sequence import split_step
@@ -76,7 +77,11 @@ def given_values(model: Model, given: object, asked: Collection[str]) -> Any:
         }
     import pandas as pd
 
+    from bnem.data.sources.frames import with_index_as_columns
+
+    given = readable(given) if hasattr(given, "__arrow_c_stream__") else given
     if isinstance(given, pd.DataFrame):
+        given = with_index_as_columns(given)
         if len(given) != 1:
             raise BnemError(f"`given` takes one row, and this DataFrame has {len(given):,}. For many, use bnem.impute.")
         columns, values = given.columns, given.to_numpy(object)[0]

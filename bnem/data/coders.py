@@ -20,7 +20,7 @@ from bnem.data.sentinels import SENTINEL_CODES, is_sentinel_word
 from bnem.errors import listing
 from bnem.model.base import Model
 from bnem.model.widening import objection_to_new_state
-from bnem.text import Matcher, matcher_of, numeral, state_name, trimmed, unguarded
+from bnem.text import Matcher, folded, matcher_of, numeral, state_name, trimmed, unguarded
 from bnem.variable import Variable
 
 OR_MISSING = "pass --unknown missing."
@@ -128,6 +128,7 @@ class Coder(ABC):
 
 MAX_FOUND_STATES = 1000
 MAX_SUBSETS = 30_000  # their codes must fit in 16 bits
+_OTHER_TRUTH_VALUES = ({"no": "False", "yes": "True"}, {"false": "no", "true": "yes"})
 
 
 class DeclaredStates(Coder):
@@ -259,6 +260,19 @@ def spellings(variable: Variable) -> Iterator[tuple[str, int]]:
             is_measurement = variable.bins and numeral(text) is not None and text in variable.states
             if not is_measurement:
                 yield text, index
+    for index, text in enumerate(other_truth_values(variable)):
+        yield text, index
+
+
+def other_truth_values(variable: Variable) -> list[str]:
+    """False and True for the states no and yes, and the reverse, since DuckDB and others turn one into the other."""
+    if len(variable.states) != 2 or variable.values or variable.bins:
+        return []
+    states = list(map(folded, variable.states))
+    for others in _OTHER_TRUTH_VALUES:
+        if set(states) == others.keys():
+            return [others[state] for state in states]
+    return []
 
 
 def state_matcher(variable: Variable) -> Matcher[int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
-from bnem.data.coders import state_matcher
+from bnem.data.coders import other_truth_values, state_matcher
 from bnem.data.sources.base import TextColumn
 from bnem.data.writing import NewCells
 from bnem.text import numeral, trimmed, unguarded
@@ -68,6 +68,7 @@ class Spelling:
         names, values = list(self.variable.states), self.variable.values
         lists = [values.get(name) or (name,) for name in names]
         others = [[texts[min(rank, len(texts) - 1)] for texts in lists] for rank in range(max(map(len, lists)))]
+        others += filter(None, [other_truth_values(self.variable)])
         for texts in [*others, names] if len(values) == len(names) else [names, *others]:
             yield texts
             for case in (str.upper, str.lower, str.capitalize):

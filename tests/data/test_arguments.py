@@ -1,5 +1,6 @@
 """Data in Python: whatever holds the rows, the answer is that of the file."""
 
+import csv
 import gzip
 import io
 import json
@@ -42,6 +43,7 @@ def as_polars_holds_it():
 HOLDERS = {
     "records": lambda: RECORDS,
     "records without their blanks": lambda: [{key: cell for key, cell in row.items() if cell} for row in RECORDS],
+    "a reader of records": lambda: csv.DictReader(io.StringIO(TEXT)),
     "text": lambda: io.StringIO(TEXT),
     "bytes": lambda: io.BytesIO(TEXT.encode()),
     "gzip": lambda: io.BytesIO(gzip.compress(TEXT.encode())),
@@ -77,6 +79,25 @@ def test_filled_records_keep_their_types():
     for data in (rows, pyarrow.Table.from_pylist(rows)):
         filled = bnem.impute("model.yaml", data)
         assert filled["B"].tolist() == ["b1", "b0"] and filled["id"][0] == 2**60 + 1
+
+
+def test_truth_values_are_the_states_no_and_yes():
+    """DuckDB reads a column of no and yes as booleans."""
+    model = bnem.fit({"variables": {"A": {}}}, io.StringIO("A\nyes\nno\nno\n"), engine="compiled")
+    booleans = pyarrow.table({"A": [True, True, None]})
+    assert bnem.fit(model, booleans, update=True).cpt("A").iloc[0].to_dict() == {"no": 0.4, "yes": 0.6}
+    assert bnem.impute(model, booleans)["A"].tolist() == [True, True, False]
+
+
+def test_a_type_that_pandas_lacks_is_carried_along():
+    waits = pyarrow.array([pyarrow.MonthDayNano([0, 1, 0]), None])
+    filled = bnem.impute("model.yaml", pyarrow.table({"A": ["a0", "a1"], "B": [None, "b0"], "Wait": waits}))
+    assert filled["B"].tolist() == ["b1", "b0"] and filled["Wait"][0].days == 1
+
+
+@pytest.mark.parametrize("row", [pyarrow.table({"A": ["a0"]}), pd.DataFrame({"A": ["a0"], "id": 7}).set_index("A")])
+def test_any_table_of_one_row_is_evidence(row):
+    assert bnem.query("model.yaml", row, "B")["posterior"]["B"]["b1"] == pytest.approx(0.8)
 
 
 def test_a_text_file_is_decoded_once_and_named_in_errors():

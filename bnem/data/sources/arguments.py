@@ -1,6 +1,6 @@
 """The `data` of a Python function, as the paths, DataFrames and contents of files that can be opened."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,9 @@ class FileContent:
 
 def readable(data: object) -> object:
     """The data, or a list of its items, in a form that can be read many times. A list of dicts is one DataFrame."""
+    if isinstance(data, Iterator):  # such as a generator or a csv.DictReader, if it is no file or stream
+        data = _readable_again(data)
+        data = list(data) if isinstance(data, Iterator) else data
     if not isinstance(data, list | tuple):
         return _readable_again(data)
     if data and all(isinstance(item, Mapping) for item in data):

@@ -130,8 +130,8 @@ class ParquetSource:
 
 
 def _series(array: pyarrow.Array) -> pd.Series:
-    if isinstance(array.type, pyarrow.ExtensionType):
-        return array.to_pandas()
+    if isinstance(array.type, pyarrow.BaseExtensionType) or pyarrow.types.is_interval(array.type):
+        return array.to_pandas()  # since pandas can do little with these in Arrow's types
     return pd.Series(pd.arrays.ArrowExtensionArray(array))
 
 
@@ -189,7 +189,8 @@ def _as_floats(column: pd.Series) -> Floats:
 def _text_column(column: pd.Series) -> TextColumn:
     """The column as text, in which a missing value is empty."""
     narrow = _narrow_float(column)
-    if len(column) <= _FEW_ROWS and narrow is None and column.dtype.kind != "f":
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)  # beside a blank, its whole numbers become floats
+    if len(column) <= _FEW_ROWS and narrow is None and column.dtype.kind != "f" and not is_categorical:
         return _cell_by_cell(column)
     if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         return _cell_by_cell(column)  # factorize would take True for 1

@@ -162,9 +162,10 @@ def _open_frame(item: Any, position: int) -> Source:
     from bnem.data.sources.frames import FrameSource
 
     if not hasattr(item, "iloc") or item.ndim != 2:  # another library's likeness of a DataFrame will do
+        fix = " Call its collect() first." if hasattr(item, "collect") else ""
         raise BnemError(
             "Data must be a DataFrame, a list of dicts, a file object, anything with `__arrow_c_stream__`, or paths, "
-            f"not {type(item).__name__}."
+            f"not {type(item).__name__}.{fix}"
         )
     if item.shape == (0, 0):
         raise EmptySource("this is empty, so there are no cases.", "DataFrame")
