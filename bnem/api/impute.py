@@ -21,6 +21,7 @@ from bnem.inference.readers import RowReader, reader_for
 from bnem.learning.overrides import with_latent
 from bnem.learning.record import SAMPLING_DESIGN, is_fitted_on
 from bnem.model.base import Model
+from bnem.model.keeping import kept_with_model
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import has_learned_edges
 from bnem.options import ImputeJob, InitJob, Policy
@@ -28,6 +29,7 @@ from bnem.options import ImputeJob, InitJob, Policy
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bnem.filling.lone_row import LoneRowImputer
     from bnem.filling.table.filler import TableFiller
     from bnem.filling.table.filling import Filling
 
@@ -44,6 +46,10 @@ def impute(model: ModelLike | object = None, data: object = None, **options: obj
         model, data = None, _data_alone(model)
     subject, notices = (None, []) if model is None else open_model(cast(ModelLike, model))
     data = readable(data)
+    if subject is not None and (served := _lone_row(subject, data, job)):
+        frame, standing = served
+        warn(job.policy.judge([*notices, *standing]))
+        return frame
     with ExitStack() as stack:
         filler = run_impute(subject, data_items(data), job, stack)
         frame = frame_of(filler.rows(), data)
@@ -51,6 +57,38 @@ def impute(model: ModelLike | object = None, data: object = None, **options: obj
     if subject is None:
         frame.attrs["summary"] = "\n".join(filling_summary(filler))
     return frame
+
+
+def _lone_row(model: Model, data: object, job: ImputeJob) -> "tuple[pd.DataFrame, list[Notice]] | None":
+    """The result and the warnings for a DataFrame of one plain row, as in a request to a service. Otherwise None."""
+    import pandas as pd
+
+    from bnem.data.sources.frames import with_index_as_columns
+
+    if not isinstance(data, pd.DataFrame) or len(data) != 1 or model.has_sequences:
+        return None
+    if job.draws or job.reading.missing or job.reading.decimal:
+        return None
+    row = with_index_as_columns(data)
+    imputer = _lone_row_imputer(model, tuple(map(str, row.columns.tolist())), job)
+    rows = imputer.filled(row)
+    return None if rows is None else (frame_of(rows, data), imputer.standing_notices)
+
+
+@kept_with_model
+def _lone_row_imputer(model: Model, columns: tuple[str, ...], job: ImputeJob) -> "LoneRowImputer":
+    import pandas as pd
+
+    from bnem.filling.lone_row import LoneRowImputer
+
+    _check_against_model(model, job)
+    with ExitStack() as stack:
+        return LoneRowImputer(_reader(model, [pd.DataFrame(columns=columns, index=[0])], job, stack), job)
+
+
+def _reader(model: Model, data: Sequence[object], job: ImputeJob, stack: ExitStack) -> RowReader:
+    reading = replace(job.reading, absent_is_blank=bool(job.target))
+    return reader_for(with_latent(model, job.latent), data, reading, job.machine.resources, stack, hidden=job.target)
 
 
 def _data_alone(argument: object) -> object:
@@ -73,10 +111,8 @@ def run_impute(
             return table_filler(table, data, job, stack)
     if may_refit(model, job):
         data = replayable(data, stack)
-    model = with_latent(model, job.latent)
-    reading = replace(job.reading, absent_is_blank=bool(job.target))
-    reader = reader_for(model, data, reading, job.machine.resources, stack, hidden=job.target)
-    drawing = draw_models(model, data, job)
+    reader = _reader(model, data, job, stack)
+    drawing = draw_models(reader.model, data, job)
     job.policy.judge(notice for notice in drawing.notices if notice.stops)  # before the work of filling
     return Imputer(reader, job, drawing)
 

@@ -1,6 +1,7 @@
 """Rows for output, as a DataFrame."""
 
 import contextlib
+import functools
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,9 @@ from bnem.data.writing import Amended, Fill, RowStream, text_column
 from bnem.text import Matcher
 
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float")  # as pandas' infer_dtype names them
+_REMEMBERED_CELLS = 10_000
+
+Column = NDArray | ExtensionArray | pd.Index
 
 
 def to_frame(rows: RowStream, original: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -28,10 +32,8 @@ def to_frame(rows: RowStream, original: pd.DataFrame | None = None) -> pd.DataFr
     if not parts:
         parts = [pd.DataFrame(columns=range(width))]
     frame = parts[0] if len(parts) == 1 else pd.concat(_with_shared_levels(parts), ignore_index=original is None)
-    labels = list(rows.header)
-    if original is not None:
-        labels[: original.shape[1]] = original.columns  # which need not be text
-    frame.columns = labels
+    own = [] if original is None else original.columns.tolist()  # which need not be text
+    frame.columns = [*own, *rows.header[len(own) :]]
     return frame
 
 
@@ -48,77 +50,97 @@ def _with_index_restored(frame: pd.DataFrame, original: pd.DataFrame) -> pd.Data
 
 def _block_frame(block: Amended, width: int, original: pd.DataFrame | None) -> pd.DataFrame:
     """One block as a DataFrame whose columns are labelled by position."""
-    if original is None:
-        return pd.DataFrame({position: _new_column(block, position) for position in range(width)})
-    given = original.iloc[block.lines - 1]  # lines count from 1
-    index, given.index = given.index, pd.RangeIndex(len(given))
-    columns = [_filled(column, block.fills.get(position)) for position, (_, column) in enumerate(given.items())]
+    columns: list[Column] = []
+    index = pd.RangeIndex(len(block.lines))
+    if original is not None:
+        rows = block.lines - 1  # lines count from 1
+        given = original if np.array_equal(rows, np.arange(len(original))) else original.iloc[rows]
+        columns = [_filled(column, block.fills.get(position)) for position, (_, column) in enumerate(given.items())]
+        index = given.index.copy()
     columns += [_new_column(block, position) for position in range(len(columns), width)]
-    # An array is quicker to take in than a Series, but pandas would choose a type for one of objects.
-    arrays = [own.array if isinstance(own, pd.Series) and own.dtype != object else own for own in columns]
-    frame = pd.DataFrame(dict(enumerate(arrays)), index=given.index)
-    frame.index = index
-    return frame
+    return pd.DataFrame(dict(enumerate(columns)), index=index)
 
 
-def _new_column(block: Amended, position: int) -> pd.Series:
+def _cells_of(column: pd.Series) -> Column:
+    """A column without its index, which is slow to align."""
+    cells = column.array
+    return _objects(np.asarray(cells)) if column.dtype == object else cells
+
+
+def _objects(cells: NDArray) -> pd.Index:
+    """Objects that stay so in a DataFrame. For those of an array, pandas would choose a type."""
+    return pd.Index(cells, dtype=object, copy=False)
+
+
+def _new_column(block: Amended, position: int) -> NDArray:
     """A column that has no type to keep. It holds numbers if all of it was computed as numbers, and else text."""
     fill = block.fills.get(position)
     if fill is not None and not isinstance(fill.cells, TextColumn) and position not in block.kept:
-        return pd.Series(fill.cells) if fill.where is None else pd.Series(fill.cells).where(fill.where)
+        return fill.cells if fill.where is None or fill.where.all() else np.where(fill.where, fill.cells, np.nan)
     texts, which = text_column(block, position)
-    return pd.Series(np.array([text or np.nan for text in texts], object)[which])
+    return np.array([text or np.nan for text in texts], object)[which]
 
 
-def _filled(column: pd.Series, fill: Fill | None) -> pd.Series | ExtensionArray:
+def _filled(column: pd.Series, fill: Fill | None) -> Column:
     """A column of the original with its new cells, in the column's own type if that can hold them."""
     if fill is None:
-        return column
-    where = np.ones(len(column), bool) if fill.where is None else fill.where
-    if not where.any():
-        return column
-    if isinstance(fill.cells, TextColumn) and "" in fill.cells.texts:
-        erased = where & (fill.cells.which == fill.cells.texts.index(""))
-        if erased.any():
-            return pd.Series(_filled(column, Fill(fill.cells, where & ~erased))).mask(erased)
-    is_text = isinstance(fill.cells, TextColumn)
-    cells = np.array(fill.cells.texts, object)[fill.cells.which[where]] if is_text else fill.cells[where]
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return _filled_categorical(column.array, cells, where)
+        return _cells_of(column)
+    new, where = fill.cells, np.ones(len(column), bool) if fill.where is None else fill.where
+    if not np.count_nonzero(where):
+        return _cells_of(column)
+    if not isinstance(new, TextColumn):
+        return _with_cells(column, new[where], where)
+    if len(where) == 1 and (text := new.texts[new.which[0]]) and not isinstance(column.dtype, pd.CategoricalDtype):
+        old = column.array[0]
+        if pd.isna(old) is True:
+            return _lone_cell(text, column.dtype, np.nan if isinstance(old, float) else old)  # one NaN for all
+    cells = np.array(new.texts, object)[new.which]
+    erased = where & (cells == "") if "" in new.texts else None
+    if erased is None or not erased.any():
+        return _with_cells(column, cells[where], where)
+    return _cells_of(pd.Series(_filled(column, Fill(new, where & ~erased))).mask(erased))
 
-    if is_text and isinstance(column.dtype, pd.StringDtype):
-        if where.all():
-            return pd.array(cells, column.dtype)
+
+@functools.lru_cache(_REMEMBERED_CELLS)
+def _lone_cell(text: str, dtype: object, blank: object) -> Column:
+    """A column of one blank row, filled. It takes pandas long to make, and the requests to a service repeat it."""
+    return _with_cells(pd.Series([blank], dtype=dtype), np.array([text], object), np.ones(1, bool))
+
+
+def _with_cells(column: pd.Series, cells: NDArray, where: Bools) -> Column:
+    """The column with these numbers or texts in some of its rows."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _with_levels(column.array, cells, where)
+    if isinstance(column.dtype, pd.StringDtype) and cells.dtype == object:
         texts = column.array.copy()
         texts[where] = cells
         return texts
-
     new = _converted(cells, like=column)
     fits = column.dtype == object or (column.dtype == np.float64 and new.dtype.kind in "fi")
     values = column.to_numpy(None if fits else object, copy=True)
     values[where] = new
-    filled = pd.Series(values, dtype=values.dtype)
     if fits:
-        return filled
+        return _objects(values) if values.dtype == object else values
+    filled = pd.Series(values, dtype=object)
     with contextlib.suppress(TypeError, ValueError):
         typed = filled.astype(column.dtype)
         if column.dtype.kind == "f" or (typed[where] == filled[where]).all():  # an integer type would cut 2.5 to 2
-            return typed
-    return filled.infer_objects()
+            return typed.array
+    return _cells_of(filled.infer_objects())
 
 
-def _filled_categorical(column: pd.Categorical, cells: NDArray, where: Bools) -> pd.Categorical:
+def _with_levels(column: pd.Categorical, cells: NDArray, where: Bools) -> pd.Categorical:
     """A categorical column with new cells. One that spells no level becomes a level, after the others."""
     levels = column.categories
     matcher = Matcher(((text, code) for code, text in enumerate(texts_of(levels))), numeric=True)
-    which, distinct = pd.factorize(cells, sort=True, use_na_sentinel=False)
+    which, distinct = (0, cells) if len(cells) == 1 else pd.factorize(cells, sort=True, use_na_sentinel=False)
     new_codes = np.array([min(matcher.find(str(cell)), default=-1) for cell in distinct])
     if (unmatched := new_codes < 0).any():
         new_codes[unmatched] = len(levels) + np.arange(unmatched.sum())
         column = column.add_categories(pd.Series(_converted(distinct[unmatched], like=levels)))
     codes = column.codes.astype(np.int64)
     codes[where] = new_codes[which]
-    return pd.Categorical.from_codes(codes, dtype=column.dtype)
+    return pd.Categorical.from_codes(codes, dtype=column.dtype, validate=False)
 
 
 def _with_shared_levels(parts: list[pd.DataFrame]) -> list[pd.DataFrame]:

@@ -5,6 +5,7 @@ import gc
 import math
 import pickle
 import tracemalloc
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -111,3 +112,71 @@ def test_memory_stops_growing_and_goes_with_the_model():
     del model
     gc.collect()
     assert alive() is None
+
+
+@pytest.fixture(scope="module")
+def clinic():
+    """States, a state spelt as a number, bins, a number, a covariate, a blank that tells, and a row with no case."""
+    variables = {
+        "Site": {"covariate": True, "states": ["a", "b"]},
+        "Grade": {"states": ["1", "2", "3"], "parents": ["Site"]},
+        "Age": {"states": ["young", "old"], "bins": [60], "parents": ["Grade"]},
+        "Cough": {"states": ["no", "yes"], "parents": ["Age"], "blank_risk": {"no": 3}},
+        "Dose": {"family": "gaussian", "parents": ["Cough"], "missing": [-1]},
+    }
+    random = np.random.default_rng(0)
+    cells = {"Site": ["a", "b"], "Grade": [1, 2], "Age": [30, 70], "Cough": ["no", "yes"], "Dose": np.arange(1, 40)}
+    frame = pd.DataFrame({name: random.choice(own, 100) for name, own in cells.items()})
+    return bnem.fit({"variables": variables}, frame, allow="no-data")
+
+
+def outcome(model, row, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            frame = bnem.impute(model, row, **options)
+        except bnem.BnemError as error:
+            return str(error)
+    return frame.to_csv(), frame.dtypes.astype(str).tolist(), [str(own.message) for own in caught]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"probabilities": True}, {"target": "Cough"}, {"labels": True}, {"unknown": "missing"}],
+    ids=lambda options: next(iter(options), "plain"),
+)
+def test_a_lone_row_is_filled_as_a_row_of_a_file_is(clinic, options):
+    """Naming a token that no cell has sends the row the way of a file."""
+    cells = {
+        "Site": ["a", "b", "B", "a", None],
+        "Grade": [None, np.nan, pd.NA, 1, 2.0, "3", "1|2"],
+        "Age": [None, np.nan, 70, "old", "<20", "1.200", 59.5],
+        "Cough": [None, np.nan, "yes", "NO", " ", "NA", "maybe"],
+        "Dose": [None, np.nan, 2.5, np.float32(0.1), "7", -1, -999, "$5", "1.200", np.inf],
+        "Note": ["kept"],
+    }
+    random = np.random.default_rng(len(str(options)))
+    layouts = [pd.DataFrame.copy, pd.DataFrame.convert_dtypes, lambda row: row.set_index("Site")]
+    layouts.append(lambda row: row.astype({"Cough": "category"}).drop(columns="Note"))
+    for at in range(40):
+        row = pd.DataFrame([{name: own[random.integers(len(own))] for name, own in cells.items()}], index=[at])
+        row = layouts[at % len(layouts)](row)
+        assert outcome(clinic, row, **options) == outcome(clinic, row, missing="unused", **options), row
+
+
+@pytest.mark.parametrize("dtype", [object, "string"])
+def test_a_filled_row_shares_nothing_with_its_input_or_with_the_next(network, dtype):
+    row = pd.DataFrame([dict.fromkeys(network.variables) | {"note": "kept"}], dtype=dtype)
+    before, first = row.copy(), bnem.impute(network, row)
+    expected = first.copy()
+    assert first.notna().all(axis=None) and (first.dtypes == dtype).all()
+    for position in range(first.shape[1]):
+        first.iloc[0, position] = "changed"
+    assert row.equals(before) and bnem.impute(network, row).equals(expected)
+
+
+def test_threads_fill_lone_rows_as_one_call_fills_them_all(network):
+    frame = bnem.sample(network, 40, blank=0.5)
+    with ThreadPoolExecutor(4) as pool:
+        rows = list(pool.map(lambda at: bnem.impute(network, frame.iloc[[at]]), range(len(frame))))
+    assert pd.concat(rows).equals(bnem.impute(network, frame))
