@@ -10,6 +10,7 @@ from benchmarks.timing import table
 
 BLANK = 0.3
 FOLDS = 3
+DATA_SETS = 200
 METHODS = ("bnem", "Regression", "HistGradientBoosting")
 
 
@@ -109,4 +110,38 @@ def predicting_numbers() -> str:
     return _table(_number_tables(), classes=False)
 
 
-SECTIONS = (predicting_states, predicting_numbers)
+def _weak_link(link: float, seed: int) -> dict[str, bool]:
+    """Whether a search keeps a link from X to Y, and whether each interval for it holds the truth."""
+    random = np.random.default_rng(seed)
+    cause = random.random(200) < 0.5
+    effect = random.random(200) < 0.4 + link * cause
+    rows = pd.DataFrame({"X": np.where(cause, "y", "n"), "Y": np.where(effect, "y", "n")})
+    rows["Y"] = rows.Y.mask(random.random(200) < BLANK)
+    learned = bnem.learn(rows, tier=["X", "Y"], jobs=1)
+
+    def covers(model: object, **options: object) -> bool:
+        fitted = bnem.fit(model, rows, bootstrap=200, keep_replicates=True, seed=seed, jobs=1, **options)
+        answer = bnem.query(fitted, given={"X": "y"}, versus={"X": "n"}, target="Y", allow="learned-edges")
+        low, high = answer["versus"]["ci"]["difference"]["Y"]["y"]
+        return low <= link <= high
+
+    draws = bnem.impute(learned, rows, draws=20, seed=seed, jobs=1)
+    groups = (draws.Y == "y").groupby([draws.X.to_numpy(), draws.draw.to_numpy()])
+    shares, variances = groups.mean(), groups.var() / groups.size()
+    pooled = bnem.pool(shares["y"] - shares["n"], variances["y"] + variances["n"]).iloc[0]
+    vouched = {"variables": {"X": {}, "Y": {"parents": ["X"]}}, "fit": learned.fit}
+    return {
+        "The search keeps it": bool(learned.fit["edges"]),
+        "`impute --draws`": pooled.low <= link <= pooled.high,
+        "With the edge, and `--known-edges`": covers(vouched, known_edges=True),
+        "`--allow learned-edges`": covers(learned, allow="learned-edges"),
+    }
+
+
+def coverage_after_search() -> str:
+    shares = {link: pd.DataFrame(_weak_link(link, seed) for seed in range(DATA_SETS)).mean() for link in (0.1, 0.25)}
+    rows = [[f"{link}", *(f"{share:.1%}" for share in own)] for link, own in shares.items()]
+    return table(["Link", *shares[0.1].index], rows)
+
+
+SECTIONS = (predicting_states, predicting_numbers, coverage_after_search)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bnem.api.init import chosen_columns
 from bnem.api.refusals import as_network
-from bnem.data.dataset import Dataset
+from bnem.data.dataset import Dataset, LocalParts, summarise
 from bnem.data.loading import load_here
 from bnem.errors import BnemError, Notice
 from bnem.families.base import Prior
@@ -22,7 +22,7 @@ from bnem.model.base import Model
 from bnem.model.record import FitRecord, RecordedEdge, RecordedOptions
 from bnem.options import FitJob, FitOptions, InitJob, LearnJob, flag_name
 from bnem.scoring.totals import require_predictable
-from bnem.structure.target.network import Predictor, predicting_network, with_profile
+from bnem.structure.target.network import Predictor, predicting_network, with_band_cells, with_profile
 
 
 def learn_predictor(model: Model | None, data: Sequence[object], job: LearnJob, notices: Sequence[Notice]) -> Learned:
@@ -83,8 +83,17 @@ def _learned(
         {"from": parent, "to": child, "gain": None, "directed": False} for parent, child in predictor.network.edges()
     ]
     network = replace(predictor.network, fit=FitRecord(edges=edges, options=RecordedOptions(target=target)))
-    fitted = with_record(_outcome(predictor, loaded.data), replace(loaded, model=network), job, notices, {})
+    loaded = replace(loaded, model=network, data=_as_read_by(network, loaded.data))
+    fitted = with_record(_outcome(predictor, loaded.data), loaded, job, notices, {})
     return Learned(fitted, searched=predictor.cases, kept=0, left_out=left_out, unsearched=[])
+
+
+def _as_read_by(network: Model, data: Dataset) -> Dataset:
+    """The data with cells for the bands. They change its fingerprint, by which `score` knows the rows of the fit."""
+    assert data.local is not None
+    cases, variables = with_band_cells(data.local, network, data.resources.memory), len(network.variables)
+    summary = summarise(cases, variables, [[at] for at in range(variables)], data.resources.block_threads)
+    return replace(data, parts=LocalParts([cases]), summaries=[summary])
 
 
 def _outcome(predictor: Predictor, data: Dataset) -> Outcome:

@@ -58,7 +58,12 @@ def cross_validate(loaded: Loaded, folds: int, seed: int, target: str | None) ->
         except BnemError as error:
             raise BnemError(f"{error}\nThat came of fitting without fold {fold:,} of {folds:,}.") from None
         unconverged += not converged
-        _add_cases(totals, fitted, target, reweighted(data.local, held_out, data.resources.memory), data.resources)
+        cases = reweighted(data.local, held_out, data.resources.memory)
+        if recorded_target(model.fit):
+            from bnem.structure.target.network import with_band_cells
+
+            cases = with_band_cells(cases, fitted, data.resources.memory)
+        _add_cases(totals, fitted, target, cases, data.resources)
     result = totals.result()
     result["folds"] = folds
     if has_learned_edges(model.fit):

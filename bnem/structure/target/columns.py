@@ -128,6 +128,16 @@ class Columns:
         states = np.where(self.codes[:, self.column_of] < 0, self.frequencies, self.indicators)
         return np.hstack([numbers, states]), of_blanks
 
+    def with_states(self, number: int, codes: Ints) -> "Columns":
+        """With one of the numbers replaced by a last discrete column, whose states are in order."""
+        return replace(
+            self,
+            numbers=np.delete(self.numbers, number, axis=1),
+            codes=np.column_stack([self.codes, codes]),
+            sizes=np.append(self.sizes, codes.max() + 1),
+            ranks=[*self.ranks, np.arange(codes.max() + 1)],
+        )
+
     def with_blank_case(self) -> "Columns":
         """With one more case at the end, which observes nothing and has no weight."""
         return replace(

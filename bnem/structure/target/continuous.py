@@ -14,8 +14,8 @@ from bnem.arrays import Bools, Floats, Ints
 from bnem.families.table import Table
 from bnem.model.network import BayesianNetwork
 from bnem.structure.target.columns import Columns
-from bnem.structure.target.mixture import Mixture
-from bnem.structure.target.ridge import Regression, linear, normalised
+from bnem.structure.target.mixture import Mixture, learn_mixture
+from bnem.structure.target.ridge import Regression, Tuned, linear, normalised
 from bnem.structure.target.sample import Part, Sample
 
 _MOST_ROWS = 256  # joint states of its discrete parents
@@ -34,18 +34,20 @@ def for_continuous(sample: Sample) -> tuple[BayesianNetwork, Mixture]:
     """The network for a continuous target, and the mixture behind it."""
     columns = sample.columns
     features, _ = columns.filled
-    rough, error = _rough_regression(sample, np.ones(len(columns.sizes), bool))
+    rough, error, _ = _rough_regression(sample, np.ones(len(columns.sizes), bool))
     most_rows = min(_MOST_ROWS, _MOST_WEIGHTS // (columns.first_state + 2))
     parents = _discrete_parents(columns, rough, _NEGLIGIBLE * error, most_rows)
     others = np.zeros(features.shape[1], bool)  # [feature]
-    if _rough_regression(sample, parents)[1] > _WORTH_LEVELS * error:
+    if _rough_regression(sample, parents).loss > _WORTH_LEVELS * error:
         parents = _discrete_parents(columns, rough, _NEGLIGIBLE * error, most_rows // _LEVELS)
         others = ~_features_of(columns, parents)
     levels, effects = _in_levels(features @ (rough.weights[0] * others), columns.weights)
 
     profiles = sample.most_profiles(1) if len(effects) == 1 else _PROFILES_PER_LEVEL
     prior_root = columns.prior_root * np.where(others, 1, _HELD_BACK)
-    mixture = sample.mixture(levels, len(effects), profiles, prior_root)
+    indicators = sample.indicators(levels, len(effects))
+    start = sample.logistic(indicators, prior_root).regression
+    mixture = learn_mixture(columns, indicators, start, profiles, sample.random)
     regression, variance = _regression_given_blanks(sample, mixture, _features_of(columns, parents), effects)
 
     given = [name for name, is_parent in zip(sample.discrete, parents) if is_parent]
@@ -70,12 +72,11 @@ def _features_of(columns: Columns, discrete: Bools) -> Bools:
     return np.concatenate([np.ones(columns.first_state, bool), discrete[columns.column_of]])
 
 
-def _rough_regression(sample: Sample, discrete: Bools) -> tuple[Regression, float]:
-    """The regression on the numbers and some discrete columns, and its mean squared error on held-out cases."""
+def _rough_regression(sample: Sample, discrete: Bools) -> Tuned:
+    """The regression on the numbers and some discrete columns."""
     columns, known = sample.columns, sample.known
     features = columns.filled[0][known] * _features_of(columns, discrete)
-    regression, errors = linear(features, columns.prior_root, sample.truth[known], sample.folds)
-    return regression, float(np.average(errors, weights=columns.weights[known]))
+    return linear(features, columns.prior_root, sample.truth[known], sample.folds)
 
 
 def _discrete_parents(columns: Columns, rough: Regression, least_variance: float, most_rows: int) -> Bools:
@@ -117,7 +118,7 @@ def _regression_given_blanks(
 
     precisions = np.ones(len(values))
     for _ in range(_REWEIGHTINGS):
-        regression, errors = linear(features, sample.columns.prior_root, values, sample.folds * precisions)
+        regression, _, (errors,) = linear(features, sample.columns.prior_root, values, sample.folds * precisions)
         of_blanks = ((cumulants(_SMALL_STEP) + cumulants(-_SMALL_STEP)) / _SMALL_STEP**2)[:-1][known].clip(0)
         deviances = np.array([weights @ (np.log(own + of_blanks) + errors / (own + of_blanks)) for own in _VARIANCES])
         variance = _VARIANCES[deviances <= deviances.min() + 1].max()  # with many blanks, 0 may fit as well

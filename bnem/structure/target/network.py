@@ -4,19 +4,29 @@ import itertools
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from bnem.arrays import Floats
+from bnem.data.cases import BLANK, Block, Cases, SpillFile
 from bnem.data.dataset import Dataset
 from bnem.errors import BnemError
 from bnem.families.gaussian import Gaussian
 from bnem.families.table import Table
+from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import given_edges, recorded_target
 from bnem.structure.graphs import known_tables
+from bnem.structure.target.bands import Bands
 from bnem.structure.target.continuous import for_continuous
-from bnem.structure.target.mixture import Mixture
-from bnem.structure.target.ridge import normalised
-from bnem.structure.target.sample import Part, Sample
+from bnem.structure.target.mixture import Mixture, learn_mixture
+from bnem.structure.target.ridge import Tuned, normalised
+from bnem.structure.target.sample import Part, Sample, latent_variable
 from bnem.text import unused_name
-from bnem.variable import Variable, numbered_states
+
+_MOST_TRIALS = 5  # of numbers as bands
+_WORTH_A_TRIAL = 2.0  # the z of a number's misfit
+_WORTH_BANDS = 3.0  # in the held-out log-likelihood
+_WORTH_BANDS_PER_CASE = 0.001
 
 
 class Predictor(NamedTuple):
@@ -33,7 +43,7 @@ def with_profile(model: BayesianNetwork) -> BayesianNetwork:
     variables = {name: replace(own, parents=()) for name, own in model.variables.items() if not own.latent}
     families = {name: Gaussian() for name, own in variables.items() if own.continuous}
     name = unused_name("Profile", (text for own in variables.values() for text in (own.name, *own.headers)))
-    variables[name] = Variable(name, numbered_states(2), latent=True, numbered=True)
+    variables[name] = latent_variable(name, 2)
     return BayesianNetwork(variables=variables, families=families, name=model.name, fit=model.fit)
 
 
@@ -62,16 +72,28 @@ def predicting_network(model: BayesianNetwork, data: Dataset, target: str, seed:
     if len(model.variables) == len(model.latent) + 1:
         raise BnemError(f"--target {target} is the only variable, so there is nothing to predict it from.")
     continuous = model.variable(target, "--target").continuous
-    sample = Sample(model, data, target, seed)
+    sample = Sample.of(model, data, target, seed)
     network, mixture = for_continuous(sample) if continuous else _for_discrete(sample)
     return Predictor(network, float(sample.columns.weights.sum()), mixture.steps)
+
+
+def with_band_cells(cases: Cases, network: Model, memory: int) -> Cases:
+    """Cases that were read with the model from `with_profile`, as the finished network would have read them."""
+    blocks: SpillFile[Block] = SpillFile(memory // 4)
+    for block in cases.blocks:
+        added = len(network.variables) - len(block.values)
+        wider = block._replace(values=np.pad(block.values, ((0, added), (0, 0)), constant_values=BLANK))
+        blocks.append(wider, wider.nbytes)
+    return replace(cases, blocks=blocks)
 
 
 def _for_discrete(sample: Sample) -> tuple[BayesianNetwork, Mixture]:
     """The target is the parent of the profile, and both are parents of every column."""
     classes = len(sample.model.variables[sample.target].states)
     profiles = sample.most_profiles(classes)
-    mixture = sample.mixture(sample.truth, classes, profiles, sample.columns.prior_root)
+    indicators = sample.indicators(sample.truth, classes)
+    sample, rough = _with_curves(sample, indicators)
+    mixture = learn_mixture(sample.columns, indicators, rough.regression, profiles, sample.random)
     by_class, profile_shares = normalised(mixture.evaluated()[0][:, :, -1], 1)
     parts = [
         Part(sample.target, (), Table.of(normalised(by_class)[1][None])),
@@ -79,3 +101,22 @@ def _for_discrete(sample: Sample) -> tuple[BayesianNetwork, Mixture]:
         *sample.children(mixture, (sample.target, sample.profile)),
     ]
     return sample.network(parts, profiles), mixture
+
+
+def _with_curves(sample: Sample, indicators: Floats) -> tuple[Sample, Tuned]:
+    """The sample with bands for the numbers that predict held-out cases better so, and its regression."""
+    weights, known = sample.columns.weights, sample.known
+    rough = sample.logistic(indicators, sample.columns.prior_root)
+    cut = {name: Bands.of(values, weights) for name, values in zip(sample.numbers, sample.columns.numbers.T)}
+    untried = {name: bands for name, bands in cut.items() if bands and len(indicators) > 1}
+    least_gain = max(_WORTH_BANDS / weights[known].sum(), _WORTH_BANDS_PER_CASE)
+    for _ in range(min(_MOST_TRIALS, len(untried))):
+        misfits = {name: own.misfit(rough.errors, weights, known) for name, own in untried.items()}
+        name = max(misfits, key=misfits.__getitem__)
+        if misfits[name] < _WORTH_A_TRIAL:
+            break
+        banded = sample.with_bands(name, untried.pop(name))
+        trial = banded.logistic(indicators, banded.columns.prior_root)
+        if trial.loss < rough.loss - least_gain:
+            sample, rough = banded, trial
+    return sample, rough

@@ -88,7 +88,15 @@ class _Components:
         return Regression(coefficients[:, 0] - weights @ self.centres, weights, self.prior_root / math.sqrt(ridge))
 
 
-def logistic(features: Floats, prior_root: Floats, classes: Floats, folds: Floats) -> Regression:
+class Tuned(NamedTuple):
+    """A regression under the best ridge, and how it did on the cases that were held out."""
+
+    regression: Regression
+    loss: float  # the mean log loss, or squared error
+    errors: Floats  # [predictor, case]: the residuals of classes, or the squared errors of a value
+
+
+def logistic(features: Floats, prior_root: Floats, classes: Floats, folds: Floats) -> Tuned:
     """The mean of the folds' multinomial regressions, under the best ridge.
 
     `classes` is [class, case], with a 1 at a case's own. `folds` is [fold, case]: the weight that each holds out.
@@ -115,16 +123,18 @@ def logistic(features: Floats, prior_root: Floats, classes: Floats, folds: Float
         precisions = components.precisions(ridge)
         curvatures = components.squares * USUAL_CURVATURE / len(classes) + precisions
         coefficients, _ = minimised(penalised, coefficients, curvatures, _FOLD_STEPS)
-        held_out = float(np.vdot(losses(coefficients)[0], folds))
+        by_case, slopes = losses(coefficients)
+        held_out = float(np.vdot(by_case, folds))
         if held_out < least - _WORTH_A_STEP:
-            least, best = held_out, components.regression(coefficients.mean(axis=1), ridge)
+            least, residuals = held_out, -(slopes * folds).sum(axis=1) / folds.sum(axis=0)
+            best = Tuned(components.regression(coefficients.mean(axis=1), ridge), least / folds.sum(), residuals)
         elif held_out > _CLEARLY_WORSE * least:
             break
     return best
 
 
-def linear(features: Floats, prior_root: Floats, values: Floats, folds: Floats) -> tuple[Regression, Floats]:
-    """The regression under the best ridge, and [case]: its squared error where it was held out. See `logistic`."""
+def linear(features: Floats, prior_root: Floats, values: Floats, folds: Floats) -> Tuned:
+    """The linear regression under the best ridge. See `logistic`."""
     weights = folds.sum(axis=0)
     components = _Components(features, prior_root, weights)
     inputs, ridges = components.inputs, list(components.ridges(_LEAST_LINEAR_RIDGE))
@@ -137,4 +147,5 @@ def linear(features: Floats, prior_root: Floats, values: Floats, folds: Floats) 
     totals = errors.sum(axis=1)
     best = int(np.argmax(totals <= totals.min() * (1 + 2 * _WORTH_A_STEP / weights.sum())))
     coefficients = inputs @ (weights * values) / (components.squares + components.precisions(ridges[best]))
-    return components.regression(coefficients[None], ridges[best]), errors[best] / weights
+    regression = components.regression(coefficients[None], ridges[best])
+    return Tuned(regression, totals[best] / weights.sum(), errors[best, None] / weights)

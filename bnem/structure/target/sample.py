@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +18,11 @@ from bnem.families.table import Table
 from bnem.inference.mixed.gaussian import Standardiser
 from bnem.learning.resampling import Sampling
 from bnem.model.network import BayesianNetwork
+from bnem.structure.target.bands import Bands
 from bnem.structure.target.columns import Columns
-from bnem.structure.target.mixture import Mixture, learn_mixture
-from bnem.structure.target.ridge import Regression, logistic, normalised
+from bnem.structure.target.mixture import Mixture
+from bnem.structure.target.ridge import Tuned, logistic, normalised
+from bnem.text import unused_name
 from bnem.variable import Variable, numbered_states
 
 _FOLDS = 5
@@ -29,7 +31,7 @@ _CASES_PER_PROFILE = 20
 _MOST_COMPONENTS = 120  # unless that leaves a class under two profiles
 _MOST_CASES = 50_000  # past which more would gain under a thousandth in log loss for each hundred weights
 _BYTES_PER_CELL = 50  # over all the arrays that have a cell for each feature, component or pair of blank numbers
-_POSSIBLE_PER_CASE = 100  # joint values of the columns, past which two cases seldom agree by chance
+_POSSIBLE_PER_CASE = 100  # joint values of the columns for each distinct case, past which two cases seldom agree by chance
 _VERY_COMMON = 10  # times the usual weight of a distinct case
 _RANDOM_STREAM = 12
 
@@ -42,47 +44,75 @@ class Part(NamedTuple):
     family: Family
 
 
+@dataclass(frozen=True)
 class Sample:
-    """All the cases or, of too many, a sample that favours rare classes. The model is from `with_profile`."""
+    """All the cases or, of too many, a sample that favours rare classes."""
 
-    def __init__(self, model: BayesianNetwork, data: Dataset, target: str, seed: int) -> None:
-        self.model, self.target = model, target
-        self.random = np.random.default_rng([seed, _RANDOM_STREAM])
-        *others, self.profile = (name for name in model.variables if name != target)
-        self.numbers = [name for name in others if name in model.continuous]
-        self.discrete = [name for name in others if name not in model.continuous]
+    model: BayesianNetwork  # from `with_profile`
+    target: str
+    profile: str
+    numbers: list[str]  # the names of the `columns`
+    discrete: list[str]
+    columns: Columns
+    truth: Floats | Ints  # [case]: the target's value or state
+    known: Bools  # [case]: whether it observes the target
+    folds: Floats  # [fold, known case]: the weight that each holds
+    units: dict[str, Unit]
+    random: np.random.Generator
+    banded: tuple[Part, ...] = ()  # the numbers whose bands have taken their place among the `columns`
 
-        block, folds = _drawn(model, data, target, seed, *self.random.spawn(1))
+    @classmethod
+    def of(cls, model: BayesianNetwork, data: Dataset, target: str, seed: int) -> "Sample":
+        """The cases of the data."""
+        for_cases, for_profiles = np.random.default_rng([seed, _RANDOM_STREAM]).spawn(2)
+        block, folds = _drawn(model, data, target, seed, for_cases)
         weights = folds.sum(axis=0)
         values = Standardiser.of(model).standardised(block)
-        self.units = {name: _unit(own, weights) for name, own in zip(model.continuous, values)}
-        centres, scales = centres_and_scales(self.units, model.continuous)
+        units = {name: _unit(own, weights) for name, own in zip(model.continuous, values)}
+        centres, scales = centres_and_scales(units, model.continuous)
         standard = (values - centres[:, None]) / scales[:, None]
-        self.columns = Columns(
+
+        *others, profile = (name for name in model.variables if name != target)
+        numbers = [name for name in others if name in units]
+        discrete = [name for name in others if name not in units]
+        columns = Columns(
             numbers=standard[[name != target for name in model.continuous]].T,
-            codes=block.values[[model.position[name] for name in self.discrete]].T,
-            sizes=np.array(model.shape(self.discrete), int),
-            ranks=[_ranks(model.variables[name]) for name in self.discrete],
+            codes=block.values[[model.position[name] for name in discrete]].T,
+            sizes=np.array(model.shape(discrete), int),
+            ranks=[_ranks(model.variables[name]) for name in discrete],
             weights=weights,
         )
         codes = block.values[model.position[target]]
-        self.truth = standard[model.continuous.index(target)] if target in model.continuous else codes
-        self.known: Bools = codes >= 0
-        self.folds = folds[:, self.known]  # of the cases that observe the target
+        truth, known = standard[model.continuous.index(target)] if target in units else codes, codes >= 0
+        return cls(
+            model, target, profile, numbers, discrete, columns, truth, known, folds[:, known], units, for_profiles
+        )
+
+    def with_bands(self, name: str, bands: Bands) -> "Sample":
+        """With a number's bands in its place."""
+        latent = unused_name(f"{name} band", [*self.model.variables, *self.discrete])
+        centre, scale = self.units[name]
+        family = Gaussian(rows=np.column_stack([centre + scale * bands.means, scale**2 * bands.variances]))
+        return replace(
+            self,
+            numbers=[own for own in self.numbers if own != name],
+            discrete=[*self.discrete, latent],
+            columns=self.columns.with_states(self.numbers.index(name), bands.codes),
+            banded=(*self.banded, Part(name, (latent,), family)),
+        )
 
     def most_profiles(self, classes: int) -> int:
         """How many profiles the cases can bear."""
-        return max(
-            2, min(_MOST_PROFILES, int(self.columns.weights.sum()) // _CASES_PER_PROFILE, _MOST_COMPONENTS // classes)
-        )
+        by_cases = int(self.columns.weights.sum()) // _CASES_PER_PROFILE
+        return max(2, min(_MOST_PROFILES, by_cases, _MOST_COMPONENTS // classes))
 
-    def mixture(self, truth: Ints, classes: int, profiles: int, prior_root: Floats) -> Mixture:
-        """The mixture that predicts each case's class, where the target is known."""
-        indicators = ((truth == np.arange(classes)[:, None]) & self.known).astype(float)
-        start = Regression(np.zeros(1), np.zeros((1, len(prior_root))), prior_root)
-        if classes > 1:
-            start = logistic(self.columns.filled[0][self.known], prior_root, indicators[:, self.known], self.folds)
-        return learn_mixture(self.columns, indicators, start, profiles, self.random)
+    def indicators(self, codes: Ints, classes: int) -> Floats:
+        """[class, case]: a 1 at each case's own, where the target is known."""
+        return ((codes == np.arange(classes)[:, None]) & self.known).astype(float)
+
+    def logistic(self, indicators: Floats, prior_root: Floats) -> Tuned:
+        """The regression of some classes on the rough features."""
+        return logistic(self.columns.filled[0][self.known], prior_root, indicators[:, self.known], self.folds)
 
     def gaussian(
         self, name: str, parents: Sequence[str], slopes: Floats, intercepts: Floats, variance: float
@@ -113,10 +143,18 @@ class Sample:
         return np.split(weights[..., len(self.numbers) :], starts_of(self.columns.sizes)[1:], axis=-1)[:-1]
 
     def network(self, parts: Sequence[Part], profiles: int) -> BayesianNetwork:
-        """The model with these edges and parameters."""
-        variables = dict(self.model.with_states({self.profile: numbered_states(profiles)}).variables)
+        """The model with these edges and parameters, and with the latent variables that they need."""
+        sizes = {self.profile: profiles} | dict(zip(self.discrete, self.columns.sizes.tolist()))
+        latents = [self.profile, *(part.parents[0] for part in self.banded)]
+        variables = dict(self.model.variables) | {name: latent_variable(name, sizes[name]) for name in latents}
+        parts = [*parts, *self.banded]
         variables |= {name: replace(variables[name], parents=parents) for name, parents, _ in parts}
         return replace(self.model, variables=variables, families={name: family for name, _, family in parts})
+
+
+def latent_variable(name: str, states: int) -> Variable:
+    """One whose states are numbered."""
+    return Variable(name, numbered_states(states), latent=True, numbered=True)
 
 
 def _drawn(
@@ -177,7 +215,7 @@ def _copies(block: Block) -> Floats:
     is very common.
     """
     log_possible = sum(math.log(len(np.unique(column))) for column in (*block.values, *block.continuous))
-    is_sparse = log_possible > math.log(_POSSIBLE_PER_CASE * block.weights.sum())
+    is_sparse = log_possible > math.log(_POSSIBLE_PER_CASE * block.size)
     return np.where(is_sparse & (block.weights <= _VERY_COMMON * np.median(block.weights)), block.weights, 1)
 
 

@@ -1,0 +1,50 @@
+"""Numbers whose effect on a discrete target bends, as that of a sum of money often does.
+
+Such a number is the only child of a latent *band*, and the regression takes the band in its place, as ordered states.
+The bands are normal and overlap, so the effect is a smooth curve, which levels off past the outermost ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnem.arrays import Bools, Floats, Ints
+
+_BANDS = 12
+_LEAST_SPREAD = 0.25  # of a band, as a share of the way to its nearest neighbour
+_PRIOR_SQUARES = 0.5  # added to the squared residuals of each class in each band
+
+
+class Bands(NamedTuple):
+    """A number cut into bands of about equal weight. Equal values stay together."""
+
+    codes: Ints  # [case]: negative where it is blank
+    means: Floats  # [band]
+    variances: Floats  # [band]
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> "Bands | None":
+        """None if there would be too few bands to bend."""
+        seen = ~np.isnan(values)
+        values, weights = values[seen], weights[seen]
+        _, ranks = np.unique(values, return_inverse=True)
+        totals = np.bincount(ranks, weights)
+        quantiles = (totals.cumsum() - totals / 2) / totals.sum()
+        used, bands = np.unique((quantiles[ranks] * _BANDS).astype(int), return_inverse=True)
+        if len(used) < 3:
+            return None
+        totals = np.bincount(bands, weights)
+        means = np.bincount(bands, weights * values) / totals
+        variances = np.bincount(bands, weights * np.square(values - means[bands])) / totals
+        gaps = np.diff(means, prepend=-np.inf, append=np.inf)
+        codes = np.full(len(seen), -1)
+        codes[seen] = bands
+        return cls(codes, means, np.maximum(variances, np.square(_LEAST_SPREAD * np.minimum(gaps[1:], gaps[:-1]))))
+
+    def misfit(self, residuals: Floats, weights: Floats, known: Bools) -> float:
+        """How far a regression's residuals, as [class, known case], differ between the bands: a score test, as a z."""
+        members = (self.codes[known, None] == np.arange(len(self.means))) * weights[known, None]
+        ratios = np.square(residuals @ members) / (np.square(residuals) @ members + _PRIOR_SQUARES)
+        classes, bands = ratios.shape
+        degrees = (classes - 1) * (bands - 2)
+        return float((ratios.sum() * (1 - 1 / classes) - degrees) / np.sqrt(2 * degrees))
