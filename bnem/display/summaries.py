@@ -77,7 +77,8 @@ def edges_summary(learned: "Learned") -> list[str]:
     """The lines that sum up a search: the strongest edges, and what was left out."""
     edges = learned.fitted.record["edges"]
     if target := recorded_target(learned.fitted.record):
-        others = counted(len(learned.fitted.model.variables) - 2, "other variable")  # one is the latent profile
+        model = learned.fitted.model
+        others = counted(len(model.variables) - len(model.latent) - 1, "other variable")
         lines = [f"Made the network to predict {target} from {others}. To test it, run `bnem score --target --folds`."]
     else:
         lines = [_finding(learned), *_edge_lines(edges[:_MOST_EDGES_SHOWN])]

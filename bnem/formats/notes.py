@@ -4,6 +4,7 @@ A note escapes its texts as a web address does, so every format can hold it: `na
 A real name is filed under the spelling that it stands for, so it stays right if another tool reorders the states.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -14,9 +15,10 @@ import numpy as np
 from bnem.data.times import DATE_ORDERS, Step
 from bnem.errors import BnemError, quoted
 from bnem.formats.parsed import Node, floats
+from bnem.limits import MAX_TABLE_VARIABLES
 from bnem.model.base import SequenceKeys
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import FitRecord
+from bnem.model.record import FitRecord, RecordedEdge, has_learned_edges
 from bnem.model.sequence import initial
 from bnem.variable import Variable
 
@@ -25,6 +27,7 @@ NOTE_KEY = "bnem"  # the name of the property
 # What one node's note keeps of the options of the fit, so that a later job can go on in the same way.
 RECORDED_COLUMNS = ("weight", "survey_weight", "cluster")
 _RECORDED_PRIOR = ("alpha", "ess", "alpha_auto")
+_RECORDED_SEARCH = ("target", "tier", "forbid")
 _RECORDED_HISTORY = ("update", "batches", "files")
 
 
@@ -58,7 +61,7 @@ def with_record(note: str, record: FitRecord | None, has_counts: bool) -> str:
     record = record or {}
     options: dict[str, Any] = dict(record.get("options", {}))
     pairs = [("fit.status", record["status"])] if "status" in record else []
-    for key in (*RECORDED_COLUMNS, *_RECORDED_PRIOR, *(_RECORDED_HISTORY if has_counts else ())):
+    for key in (*RECORDED_COLUMNS, *_RECORDED_PRIOR, *_RECORDED_SEARCH, *(_RECORDED_HISTORY if has_counts else ())):
         values = options[key] if isinstance(options.get(key), list) else [options.get(key)]
         pairs += [(f"fit.{key}", str(value)) for value in values if value]
     if has_counts and "blanks" in record:  # an update needs to know how much of them was inferred
@@ -68,8 +71,15 @@ def with_record(note: str, record: FitRecord | None, has_counts: bool) -> str:
     pairs += [("fit.unidentified", name) for name in unidentified]
     if unidentified and record.get("missing_cells") == 0 and not options.get("update"):
         pairs += [("fit.missing_cells", "0")]  # so all that is said of the observed variables is decided
+    if has_learned_edges(record):
+        pairs += [("fit.searched", "true"), *(_edge_pair(edge) for edge in record["edges"] if not edge.get("kept"))]
+        pairs += [("fit.max_parents", str(most)) for most in [options.get("max_parents")] if most is not None]
     others = [pair for pair in note.split(",") if not pair.startswith("fit.")]
     return ",".join(filter(None, [*others, _escaped(pairs)]))
+
+
+def _edge_pair(edge: RecordedEdge) -> tuple[str, str]:
+    return f"fit.{'directed' if edge['directed'] else 'undirected'}.{edge['from']}", edge["to"]
 
 
 def _own_tables(network: BayesianNetwork, name: str) -> list[str]:
@@ -125,12 +135,14 @@ class Note:
     @property
     def record(self) -> FitRecord | None:
         """What `with_record` has kept of a fit, if this is the node that has it."""
-        options: dict[str, object] = {key: self._last(f"fit.{key}") for key in RECORDED_COLUMNS}
+        options: dict[str, object] = {key: self._last(f"fit.{key}") for key in (*RECORDED_COLUMNS, "target")}
         options |= {key: self._number(f"fit.{key}") for key in ("alpha", "ess")}
         options |= {key: f"fit.{key}" in self._texts for key in ("alpha_auto", "update")}
-        options |= {key: self._texts.get(f"fit.{key}") for key in ("batches", "files")}
-        record: dict[str, object] = {"status": self._last("fit.status")}
-        record["options"] = {key: own for key, own in options.items() if own}
+        options |= {key: self._texts.get(f"fit.{key}") for key in ("batches", "files", "tier", "forbid")}
+        options = {key: own for key, own in options.items() if own}
+        if (most := self._number("fit.max_parents")) is not None:
+            options["max_parents"] = int(most) if 0 <= most <= MAX_TABLE_VARIABLES else None
+        record: dict[str, object] = {"status": self._last("fit.status"), "options": options}
         blanks = [key for key in self._texts if key.startswith("fit.blanks.")]
         record["blanks"] = {key.removeprefix("fit.blanks."): self._number(key) for key in blanks}
         record["cases_in_all"] = self._number("fit.cases_in_all")
@@ -141,7 +153,15 @@ class Note:
         record = {key: own for key, own in record.items() if own}
         if "fit.missing_cells" in self._texts:
             record["missing_cells"] = self._number("fit.missing_cells")
+        if "fit.searched" in self._texts:
+            record["edges"] = list(self._found_edges())
         return cast(FitRecord, record) or None
+
+    def _found_edges(self) -> Iterator[RecordedEdge]:
+        for key, children in self._texts.items():
+            if match := re.fullmatch(r"fit\.(un)?directed\.(.+)", key, re.DOTALL):
+                for child in children:
+                    yield {"from": match[2], "to": child, "gain": None, "directed": not match[1]}
 
     def applied_to(self, variable: Variable) -> Variable:
         """The variable, which has its real name and states, with the rest of what the note says."""

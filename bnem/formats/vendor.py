@@ -15,6 +15,7 @@ from bnem.formats.spelling import Edit, Speller
 from bnem.formats.writing import Feature, lost_from_the_fit, lost_settings, objection_to, translated
 from bnem.model.base import Model, Original
 from bnem.model.network import BayesianNetwork
+from bnem.model.record import has_learned_edges
 from bnem.modelfile.writer import lost_extras
 from bnem.variable import Variable
 
@@ -159,7 +160,7 @@ def _new_notes(parsed: ParsedNetwork, saved: BayesianNetwork, network: BayesianN
     notes = [_new_note(node, saved, network.variables[Note(node).name]) for node in parsed.nodes]
     has_counts = any(definition.experience for definition in parsed.definitions)
     options = (network.fit or {}).get("options", {})
-    if saved.fit or has_counts or any(options.get(key) for key in RECORDED_COLUMNS):
+    if saved.fit or has_counts or has_learned_edges(network.fit) or any(options.get(key) for key in RECORDED_COLUMNS):
         keeper = next((at for at, node in enumerate(parsed.nodes) if Note(node).record), 0)
         notes[keeper] = with_record(notes[keeper], network.fit, has_counts)
     return notes

@@ -18,11 +18,10 @@ def noise(rows, columns):
 def test_folds_search_again_so_that_noise_stays_noise():
     rows = noise(60, 12)
     model = bnem.learn(rows)
-    target = model.fit["edges"][0]["to"]
-    honest = bnem.score(model, rows, target=target, folds=3)
-    vouched = bnem.score(bnem.fit(model, rows, known_edges=True), rows, target=target, folds=3)
+    honest = bnem.score(model, rows, folds=3)
+    vouched = bnem.score(bnem.fit(model, rows, known_edges=True), rows, folds=3)
     assert honest["searched_again"] and "searched_again" not in vouched
-    assert vouched["prediction"]["log_loss"] < 0.66 < honest["prediction"]["log_loss"]
+    assert honest["log_likelihood"] < min(rows.size * np.log(0.5), vouched["log_likelihood"] - 5)
 
 
 def test_folds_keep_to_the_search_that_was_asked_for_even_after_a_refit():
@@ -70,3 +69,23 @@ def test_draws_for_other_rows_are_withheld():
     with pytest.raises(BnemError, match="learned-edges"):
         bnem.impute(model, new, draws=3)
     assert len(bnem.impute(model, new, draws=3, known_tables=True)) == 3
+
+
+@pytest.mark.parametrize("suffix", ["bif", "xml", "xdsl", "net", "dne"])
+def test_another_tools_file_remembers_the_search(suffix):
+    rows = WEAK.assign(**{"A copy": WEAK.X})
+    bnem.save(bnem.learn(rows, max_parents=1, forbid=[["X", "Y"]]), f"learned.{suffix}")
+    bnem.save(bnem.fit(f"learned.{suffix}", rows), f"learned.{suffix}")
+    model = bnem.load(f"learned.{suffix}")
+    assert [{edge["from"], edge["to"]} for edge in model.fit["edges"]] == [{"X", "A copy"}]
+    assert (model.fit["options"]["forbid"], model.fit["options"]["max_parents"]) == (["X,Y"], 1)
+    assert bnem.score(model, rows, folds=2)["searched_again"]
+    with pytest.raises(BnemError, match="learned-edges"):
+        bnem.fit(model, rows, bootstrap=20)
+    bnem.save(bnem.fit(model, rows, known_edges=True), f"learned.{suffix}")
+    assert "edges" not in bnem.load(f"learned.{suffix}").fit
+
+
+def test_another_tools_file_remembers_its_target():
+    bnem.save(bnem.learn(WEAK, target="Y"), "target.xdsl")
+    assert bnem.fit("target.xdsl", WEAK).fit["method"] == "discriminative"

@@ -22,6 +22,7 @@ QUICK_CHECKS = (
     *("check_classifiers_regression_target", "check_supervised_y_no_nan", "check_supervised_y_2d", "check_fit1d"),
     *("check_estimators_empty_data_messages", "check_fit2d_1sample", "check_requires_y_none", "check_fit_idempotent"),
     *("check_classifier_data_not_an_array", "check_estimator_sparse_tag", "check_set_params", "check_dtype_object"),
+    *("check_sample_weight_equivalence_on_dense_data", "check_sample_weights_shape"),
 )
 
 
@@ -93,6 +94,26 @@ def test_a_given_model_rules_out_no_unseen_row():
     frame = pd.DataFrame({"A": list("uuvv")})
     classifier = Classifier({"edges": [["Y", "A"]]}).fit(frame, ["p", "p", "q", "q"])
     assert classifier.predict_proba(frame[:1])[0] == pytest.approx([0.75, 0.25])
+
+
+@pytest.mark.parametrize("model", [None, NAIVE])
+@pytest.mark.parametrize("unit", [1, 0.001])
+def test_weights_shift_the_classes_whatever_their_unit(rows, model, unit):
+    frame, ill = rows
+    weights = np.where(ill == "yes", 3, 1) * unit
+    fitted = Classifier(model).fit(frame, ill, sample_weight=weights)
+    share = fitted.predict_proba(pd.DataFrame({"Cough": [None], "Heat": [None]}))[0, 1]
+    assert share == pytest.approx(np.average(ill == "yes", weights=weights), abs=0.02)
+    assert fitted.score(frame, ill) > 0.8
+
+
+def test_it_has_the_keywords_that_its_errors_name(rows):
+    frame, ill = rows
+    coded = frame.fillna({"Heat": -999}).assign(Other=frame.Cough)
+    with pytest.raises(BnemError, match='`missing="-999"`'):
+        Classifier().fit(coded, ill)
+    fitted = Classifier(missing=["-999"], exclude=["Other"]).fit(coded, ill)
+    assert fitted.predict_proba(coded) == pytest.approx(Classifier().fit(frame, ill).predict_proba(frame))
 
 
 def test_mistakes_are_named(rows):

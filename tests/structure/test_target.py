@@ -96,6 +96,42 @@ def test_a_number_is_predicted_with_the_true_noise(numbers, states):
     assert rows["SD(T)"].mean() == pytest.approx(1, abs=0.15)
 
 
+@pytest.fixture(scope="module")
+def money():
+    """A class that is likeliest at middling sums, of which some are very large."""
+    random = np.random.default_rng(0)
+    sums = np.exp(random.normal(7, 1.5, 800)).round()
+    chances = 0.9 - 0.8 * np.tanh(np.abs(np.log(sums) - 7) / 2)
+    frame = pd.DataFrame({"Sum": sums, "x": random.normal(size=800).round(1)})
+    frame["T"] = np.where(random.random(800) < chances, "yes", "no")
+    return blanked(frame, 0.05), bnem.learn(blanked(frame, 0.05), target="T")
+
+
+def test_the_effect_of_a_number_may_bend_and_levels_off(money):
+    _, model = money
+    assert set(model.latent) == {"Profile", "Sum band"}
+    found = [bnem.query(model, given={"Sum": own}, target="T")["posterior"]["T"]["yes"] for own in (50, 1100, 3e4, 1e8)]
+    assert found == pytest.approx([0.2, 0.85, 0.2, 0.2], abs=0.12)
+
+
+def test_a_model_with_bands_scores_fills_and_fits(money):
+    frame, model = money
+    seen, held_out = bnem.score(model, frame, target="T"), bnem.score(model, frame, target="T", folds=2)
+    assert seen["in_sample"] and seen["log_likelihood"] == pytest.approx(model.fit["log_likelihood"])
+    assert seen["prediction"]["log_loss"] < held_out["prediction"]["log_loss"] < 0.66
+    assert bnem.impute(model, frame)["Sum"].between(frame.Sum.min(), frame.Sum.max()).all()
+    assert bnem.fit(model, frame).parameters() == pytest.approx(model.parameters())
+
+
+def test_neither_the_order_of_rows_nor_copies_of_them_mislead_it():
+    frame, _ = related(460, 20, 0, 2)
+    train, test = frame[:60], frame[60:]
+    once = bnem.learn(train, target="T")
+    assert bnem.learn(train[::-1], target="T").parameters() == pytest.approx(once.parameters())
+    copied = bnem.learn(pd.concat([train] * 5), target="T")
+    assert prediction(copied, test)["log_loss"] == pytest.approx(prediction(once, test)["log_loss"], abs=0.05)
+
+
 def test_copied_and_constant_columns_and_a_class_with_no_case_do_no_harm():
     frame, _ = related(300, 2, 0, 2)
     awkward = frame.assign(Copy=frame.x0 * 10, Profile="same", T=pd.Categorical(frame["T"], ["a", "b", "never"]))

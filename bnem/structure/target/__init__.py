@@ -7,6 +7,7 @@ with no blanks, the target's posterior is exactly that of a ridge regression.
 
     columns.py      the cases as arrays, and what a normal distribution makes of their blanks
     ridge.py        logistic and linear regressions, with the ridge chosen by cross-validation
+    bands.py        numbers whose effect bends
     mixture.py      the distribution of the columns in each class and profile, and how it is learned
     sample.py       the cases in standard units, and the mixture written as families
     continuous.py   the network for a continuous target

@@ -25,7 +25,6 @@ _PROFILES_PER_LEVEL = 2
 _NEGLIGIBLE = 0.001  # the variance of an effect, as a share of the squared error
 _WORTH_LEVELS = 1.02  # times the squared error, without the other discrete columns
 _HELD_BACK = 1e-4  # the prior's spread for a weight that must stay at 0
-_REWEIGHTINGS = 3
 _VARIANCES = np.geomspace(1e-8, 10, 400)  # those that are tried for its noise, in standard units
 _SMALL_STEP = 0.01  # of a numerical second derivative
 
@@ -103,25 +102,20 @@ def _regression_given_blanks(
 ) -> tuple[Regression, float]:
     """The regression on what the mixture expects the features to be, and the variance of its noise.
 
-    `effects` are what each class adds. A case whose blanks leave the prediction uncertain counts for less.
+    `effects` are what each class adds. The noise is what the errors hold beyond the uncertainty of each case's blanks.
     """
     known, weights = sample.known, sample.folds.sum(axis=0)
     logs, components = mixture.evaluated()
     totals, posterior = normalised(logs, (0, 1))
     features = (components.expected(posterior) * used)[:-1][known]
     values = sample.truth[known] - (effects @ posterior.sum(axis=1))[:-1][known]
+    regression, _, (errors,) = linear(features, sample.columns.prior_root, values, sample.folds)
 
     def cumulants(step: float) -> Floats:
-        """[case]: log E[exp(step × prediction)] given what it observes."""
+        """[case]: log E[exp(step × prediction)] given what it observes. Its second derivative is a variance."""
         logs, _ = mixture.evaluated(step * regression.weights[0])
         return normalised(logs + step * effects[:, None, None], (0, 1))[0] - totals
 
-    precisions = np.ones(len(values))
-    for _ in range(_REWEIGHTINGS):
-        regression, _, (errors,) = linear(features, sample.columns.prior_root, values, sample.folds * precisions)
-        of_blanks = ((cumulants(_SMALL_STEP) + cumulants(-_SMALL_STEP)) / _SMALL_STEP**2)[:-1][known].clip(0)
-        deviances = np.array([weights @ (np.log(own + of_blanks) + errors / (own + of_blanks)) for own in _VARIANCES])
-        variance = _VARIANCES[deviances <= deviances.min() + 1].max()  # with many blanks, 0 may fit as well
-        precisions = 1 / (variance + of_blanks)
-        precisions /= np.average(precisions, weights=weights)
-    return regression, variance
+    of_blanks = ((cumulants(_SMALL_STEP) + cumulants(-_SMALL_STEP)) / _SMALL_STEP**2)[:-1][known].clip(0)
+    deviances = np.array([weights @ (np.log(own + of_blanks) + errors / (own + of_blanks)) for own in _VARIANCES])
+    return regression, _VARIANCES[deviances <= deviances.min() + 1].max()  # with many blanks, 0 may fit as well

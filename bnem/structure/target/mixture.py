@@ -19,14 +19,12 @@ from bnem.structure.target.columns import Columns, Conditioned, smoothed_covaria
 from bnem.structure.target.ridge import INTERCEPT_RIDGE, USUAL_CURVATURE, Regression, minimised, normalised
 
 _MOST_NUMBER_PARENTS = 12
-_CLUSTERING_STEPS = 10
 _PROFILE_STEPS = 50  # of L-BFGS; more do not predict better
 _PROFILE_RIDGE = 0.3  # pulls each profile towards their mean
 _MEAN_RIDGE = 0.03  # pulls that mean towards independent columns
 _PRIOR_CASES = 3.0  # like the average case, in each cluster
 # The weight of a case that observes only its class, for each real one. It keeps the classes' shares right.
-_BLANK_IN_PROFILES = 3.0
-_BLANK_IN_REGRESSION = 0.1
+_BLANK_WEIGHT = 3.0
 
 
 class Chain(NamedTuple):
@@ -139,7 +137,7 @@ def learn_mixture(
     cases = Likelihoods(columns, chain)
 
     # Each profile starts at the means of a cluster, for the mix of classes that the cluster has.
-    members = _clusters(features, weights, profiles, random) * weights  # [profile, case]
+    members = _clusters(features, profiles, random) * weights  # [profile, case]
     members += _PRIOR_CASES * weights / weights.sum()
     sizes = members.sum(axis=1)
     means, mixes = members @ features / sizes[:, None], members @ likely.T / sizes[:, None]
@@ -154,19 +152,14 @@ def learn_mixture(
     if len(classes) == 1:
         return mixture
     announce("fitting", "the weights")
-    return _with_regression_fitted(
-        mixture, columns, np.column_stack([classes * weights, _BLANK_IN_REGRESSION * totals])
-    )
+    return _with_regression_fitted(mixture, columns, np.column_stack([classes * weights, _BLANK_WEIGHT * totals]))
 
 
-def _clusters(features: Floats, weights: Floats, count: int, random: np.random.Generator) -> Floats:
-    """[cluster, case]: a 1 at each case's own, by k-means."""
+def _clusters(features: Floats, count: int, random: np.random.Generator) -> Floats:
+    """[cluster, case]: a 1 at the nearest of some random cases."""
     centres = features[random.choice(len(features), count, replace=len(features) < count)]
-    for _ in range(_CLUSTERING_STEPS):
-        nearness = centres @ features.T - np.square(centres).sum(axis=1, keepdims=True) / 2
-        members = np.eye(count)[:, nearness.argmax(axis=0)]
-        centres = (members * weights) @ features / (members @ weights + 1)[:, None]
-    return members
+    nearness = centres @ features.T - np.square(centres).sum(axis=1, keepdims=True) / 2
+    return np.eye(count)[:, nearness.argmax(axis=0)]
 
 
 def _with_profiles_fitted(
@@ -179,7 +172,7 @@ def _with_profiles_fitted(
     root, weights, first_state = mixture.cases.root, columns.weights, columns.first_state
     unwhitened = np.linalg.inv(root)
     independent = np.concatenate([np.zeros(first_state), np.log(columns.frequencies)])
-    blank_weights = _BLANK_IN_PROFILES * totals
+    blank_weights = _BLANK_WEIGHT * totals
     ruled_out = np.where(classes.any(axis=0) & (classes == 0), -np.inf, 0)[:, None]
 
     def at(position: Floats) -> Mixture:
