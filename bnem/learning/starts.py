@@ -9,6 +9,7 @@ import numpy as np
 from bnem.arrays import Bools, Floats
 from bnem.errors import DegenerateFit, Notice
 from bnem.families.base import Family, Term, Units
+from bnem.families.regression import Design, StateRegression
 from bnem.families.table import Table, TableParameters
 from bnem.inference.structure import Structure
 from bnem.learning.em import EmProblem, Limits, Run, Statistics, run_em
@@ -20,6 +21,7 @@ from bnem.threads import OutOfTime
 
 LATENT_RESTARTS = 10
 _PERSISTENCES = (0.9, 0.6)  # of the starts that are inclined to stay: the share of a value that a step keeps
+_LOG_ODDS_OF_STAYING = 3  # in a regression, at a persistence of 1
 _RANDOM_STREAM = 0  # the bootstrap and the folds have other streams of the same seed
 _EXACT_TWINS = 1e-9  # in probability
 # Two starts reached the same value if they differ by no more than this much a case, plus this much in all.
@@ -129,6 +131,8 @@ def with_persistent_starts(starts: Starts, parameters: NetworkParameters, uneven
 
 def _persistent(family: Family, persistence: float, units: Units) -> Family:
     """The family with parameters under which its variable tends to keep its last value."""
+    if isinstance(family, StateRegression):
+        return _persistent_regression(family, _LOG_ODDS_OF_STAYING * persistence)
     name = family.node.name
 
     def value(term: Term) -> float:
@@ -145,6 +149,21 @@ def _persistent(family: Family, persistence: float, units: Units) -> Family:
     elif name not in units:
         return family
     return family.with_parameters(np.array([value(term) for term in family.terms()]))
+
+
+def _persistent_regression(family: StateRegression, log_odds: float) -> Family:
+    """A logistic or ordinal family whose likeliest state is its last one, by about these log odds."""
+    name, states = family.node.name, family.node.states
+    # [input]: the rank of the last state that it stands for, or 0
+    last = np.array(
+        [states.index(own.state or "") if own.parent == lagged(name) else 0 for own in Design(family.node).inputs]
+    )
+    ranks = np.arange(1, len(states))
+    if family.orders_states(name):
+        intercepts, weights = ranks - 0.5, last
+    else:
+        intercepts, weights = -np.ones(len(ranks)), (last > 0) * (1 + (last == ranks[:, None]))
+    return family.with_parameters(log_odds * np.concatenate([intercepts, weights.ravel()]))
 
 
 def _favour_staying(drawn: Floats, network: BayesianNetwork, tables: TableParameters, hidden: Collection[str]) -> None:

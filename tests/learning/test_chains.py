@@ -103,6 +103,14 @@ def test_waves_two_and_three_steps_apart_give_the_chain_of_one_step(moves, keys)
     assert bnem.query(model, {"X@1": "a"}, "X@2")["posterior"]["X@2"]["a"] == approx(moves[0][0], abs=0.005)
 
 
+@pytest.mark.parametrize("family", ["logistic", "ordinal"])
+def test_a_regression_at_uneven_times_has_a_start_that_stays(family):
+    moves = [[0.9, 0.09, 0.01], [0.1, 0.8, 0.1], [0.01, 0.09, 0.9]]
+    frame = long(simulated(moves, 200, 10, np.random.default_rng(0)).tolist()).query("t in (0, 2, 4, 6, 9)")
+    model = bnem.fit(chain(family=family), frame, max_iter=3)
+    assert bnem.query(model, {"X@1": 1}, "X@2")["posterior"]["X@2"]["1"] == approx(0.8, abs=0.1)
+
+
 def test_a_continuous_chain_at_uneven_times_keeps_its_memory():
     values = np.random.default_rng(0).normal(size=(400, 8))
     for step in range(1, 8):
