@@ -13,11 +13,23 @@ from bnem.errors import Place
 from bnem.text import folded, numeral
 
 _LONGEST_CODE = 12  # digits
-_LIMITS_OF_INTEGERS = (-(2**31), -(2**15), 2**15 - 1, 2**16 - 1, 2**31 - 1)
-_FILL_VALUES = (1e20, 1e30, 9.96921e36, 9.969209968386869e36, 3.4028235e38, 3.4028234663852886e38)  # of gridded data
+_LIMITS_OF_INTEGERS = (-(2**31), -(2**15), 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)
+# Of well logs and of gridded data.
+_FILL_VALUES = (
+    999.25,
+    1e20,
+    9.999e20,
+    1e30,
+    1e36,
+    9.96921e36,
+    9.969209968386869e36,
+    3.4028235e38,
+    3.4028234663852886e38,
+)
 
 _FAR = 3  # times the size of every other number
 _FAR_IF_REPEATED = 1.25  # a tail does not end in the same number several times
+_FAR_AMONG_FEW = 20
 _REPEATED = 3  # cells
 _FEW_OTHERS = 4  # cells; among fewer, any number may stand out
 _MANY_OTHERS = 30  # cells
@@ -81,13 +93,14 @@ def _is_far(code: float, cells: int, others: _OtherValues, measured: bool) -> bo
         return cells >= _REPEATED and others.low >= 1 and others.high > 1
     if code < 0 <= others.low:
         return code <= _SMALLEST_SURE_NEGATIVE or (cells > 1 and others.cells >= _FEW_OTHERS)
+    size = max(abs(others.low), abs(others.high))
     if others.cells < _FEW_OTHERS:
-        return False
+        return measured and others.cells > 1 and abs(code) >= max(_FAR_AMONG_FEW * size, -_SURE_EVEN_ALONE)
     is_spike = measured and cells >= _REPEATED and others.cells >= _MANY_OTHERS
     ratio = _FAR_IF_REPEATED if is_spike else _FAR
     if 0 < code < others.low:  # such as 99 among years
         return ratio * code < others.low and others.low - code > _FAR * (others.high - others.low) > 0
-    return abs(code) > ratio * max(abs(others.low), abs(others.high))
+    return abs(code) > ratio * size
 
 
 class _Occurrences(NamedTuple):

@@ -262,6 +262,12 @@ def test_a_censored_value_falls_in_the_bin_that_holds_all_it_allows(read):
             read("{bins: [5, 10]}", [cell])
 
 
+@pytest.mark.parametrize("code", ["999.9", "-999.25", "65535", "9.96921e36"])
+def test_a_code_among_a_few_measurements_is_a_doubt_only_if_it_is_very_far(read, code):
+    assert doubts(read(NUMBER, [code, "36.5", "-2"])) == [("missing-code", "0.csv:2")]
+    assert doubts(read(NUMBER, ["999", "80", "12"])) == doubts(read(NUMBER, ["99", "1", "2"])) == []
+
+
 def test_a_code_that_fills_a_batch_is_a_doubt(read):
     assert doubts(read(NUMBER, ["-999", "-999"])) == [("missing-code", "0.csv:2")]
 
