@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import cast
 
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.refusals import as_network, require_served
@@ -11,7 +12,7 @@ from bnem.data.checks import Tally
 from bnem.diagnostics.blanks import OtherColumns, Predictor
 from bnem.diagnostics.diagnosis import Diagnosis, adjusted_checks, diagnosis
 from bnem.display.diagnose import findings
-from bnem.errors import BnemError, DoubtfulResult, Notice
+from bnem.errors import BnemError, DoubtfulResult, NoCases, Notice
 from bnem.inference.readers import reader_for
 from bnem.learning.overrides import with_latent
 from bnem.learning.record import under_fresh, with_recorded_columns
@@ -47,7 +48,12 @@ def diagnose(model: ModelLike, data: object, **options: object) -> Diagnosis:
     """
     job = DiagnoseJob.of(options)
     subject, notices = open_model(model)
-    diagnosed = run_diagnose(subject, data_items(data), job)
+    try:
+        diagnosed = run_diagnose(subject, data_items(data), job)
+    except NoCases:
+        if "no-cases" not in job.policy.allow:
+            raise
+        return cast(Diagnosis, {"cases": 0})
     warn(job.policy.judge([*notices, *diagnosed.notices]))
     if fails(diagnosed.diagnosis, job.fail_below):
         raise DoubtfulResult("\n".join(findings(diagnosed.diagnosis, job.fail_below)))

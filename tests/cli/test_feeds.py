@@ -187,5 +187,6 @@ def test_what_is_not_known_to_be_empty_is_never_allowed(run, write):
 def test_an_empty_batch_in_python_gives_the_model_back(data):
     model = bnem.load("m.yaml")
     assert bnem.fit(model, data, update=True, allow="no-cases") is model
+    assert bnem.diagnose(model, data, allow="no-cases", fail_below=0.001) == {"cases": 0}
     with pytest.raises(bnem.BnemError, match='allow="no-cases"'):
         bnem.fit(model, data, update=True)
