@@ -35,45 +35,43 @@ _SHARP_WEIGHT = 2  # the standard deviation of a field's random weights
 _BISECTIONS = 8
 
 
+Found = tuple[str, list[str], list[Floats]]  # a warning's code, the variables that it names, and sets of parameters
+
+
 @np.errstate(all="ignore")  # parameters that overflow are rejected for their likelihood
 def find_alternatives(
     outcome: Outcome, data: Dataset, options: FitOptions, deadline: float
 ) -> list[RecordedAlternatives]:
     """Those of the variables that a fit has warned of, as far as there is time. Most fits have none."""
-    model = outcome.model
-    unidentified, separated = (
-        list(dict.fromkeys(own.variable for own in outcome.notices if own.code == code and own.variable))
-        for code in ("unidentified", "no-finite-maximum")
-    )
-    if not (unidentified or separated):
+    if not (_warned(outcome, "unidentified") or _warned(outcome, "no-finite-maximum")):
         return []
+    announce("looking for other parameters that fit as well")
+    search = _of_field if isinstance(outcome.model, MarkovField) else _of_network
     entries = []
-
-    def add(code: str, warned: list[str], sets: Sequence[Floats]) -> None:
-        if len(sets) > 1:
-            entries.append(recorded_alternatives(model, code, warned, np.array(sets)))
-
     with contextlib.suppress(OutOfTime), stopping_at(deadline):
-        announce("looking for other parameters that fit as well")
-        if isinstance(model, MarkovField):
-            faint = replace(options, ess=(options.ess or 0) * _FAINT, plain=False)
-            add("unidentified", unidentified, _field_refits(FieldLearner(model, data, faint, deadline), unidentified))
-            return entries
-        assert isinstance(model, BayesianNetwork)
-        alone = replace(
-            options, alpha=outcome.alpha or None, bootstrap=None, keep_replicates=False, update=False, fade=None
-        )
-        learner = NetworkLearner(model, data, alone, deadline)
-        theta = learner.parameters.theta_of(model.families)
-
-        def as_sets(thetas: Sequence[Floats]) -> list[Floats]:
-            return [learner.parameters.network_at(own).parameters() for own in thetas]
-
-        for name in separated:
-            add("no-finite-maximum", [name], as_sets([theta, *_further_out(learner, theta, name)]))
-        if unidentified:
-            add("unidentified", unidentified, as_sets(_network_refits(learner, theta, unidentified)))
+        for code, warned, sets in search(outcome, data, options, deadline):
+            if len(sets) > 1:
+                entries.append(recorded_alternatives(outcome.model, code, warned, np.array(sets)))
     return entries
+
+
+def _warned(outcome: Outcome, code: str) -> list[str]:
+    return list(dict.fromkeys(own.variable for own in outcome.notices if own.code == code and own.variable))
+
+
+def _of_network(outcome: Outcome, data: Dataset, options: FitOptions, deadline: float) -> Iterator[Found]:
+    network = outcome.model
+    assert isinstance(network, BayesianNetwork)
+    plainly = replace(
+        options, alpha=outcome.alpha or None, bootstrap=None, keep_replicates=False, update=False, fade=None
+    )
+    learner = NetworkLearner(network, data, plainly, deadline)
+    network_at, theta = learner.parameters.network_at, learner.parameters.theta_of(network.families)
+    for name in _warned(outcome, "no-finite-maximum"):
+        thetas = [theta, *_further_out(learner, theta, name)]
+        yield "no-finite-maximum", [name], [network_at(own).parameters() for own in thetas]
+    if names := _warned(outcome, "unidentified"):
+        yield "unidentified", names, [network_at(own).parameters() for own in _network_refits(learner, theta, names)]
 
 
 def _network_refits(learner: NetworkLearner, theta: Floats, names: Sequence[str]) -> list[Floats]:
@@ -94,11 +92,16 @@ def _network_refits(learner: NetworkLearner, theta: Floats, names: Sequence[str]
     return [own.theta for own in _equal_maxima(problem, learner.limits, learner.data, start, lambda own: own.theta)]
 
 
-def _field_refits(learner: FieldLearner, names: Sequence[str]) -> list[Floats]:
-    """The same for a field, as its parameters. Many weights give one distribution, so distance goes by marginals."""
-    field, parameters = learner.field, learner.parameters
+def _of_field(outcome: Outcome, data: Dataset, options: FitOptions, deadline: float) -> Iterator[Found]:
+    """Refits as for a network. Many weights give one distribution, so their distance goes by the marginals."""
+    field, names = outcome.model, _warned(outcome, "unidentified")
+    assert isinstance(field, MarkovField)
+    if not names:  # weights that run off leave the marginals right
+        return
+    learner = FieldLearner(field, data, replace(options, ess=(options.ess or 0) * _FAINT, plain=False), deadline)
+    parameters = learner.parameters
     pushed = np.zeros(parameters.size, bool)
-    for clique, span in zip(field.cliques, parameters.spans):
+    for clique, span in zip(learner.field.cliques, parameters.spans):
         pushed[span.weights] = any(name in names for name in clique.variables)
     random = np.random.default_rng(0)
 
@@ -110,7 +113,7 @@ def _field_refits(learner: FieldLearner, names: Sequence[str]) -> list[Floats]:
         learner.problem, learner.limits, learner.data, start, lambda own: own.statistics.model.marginals
     )
     cells = len(field.parameters())  # a variable that is in no clique has a factor after these
-    return [parameters.log_potentials(own.theta)[:cells] for own in maxima]
+    yield "unidentified", names, [parameters.log_potentials(own.theta)[:cells] for own in maxima]
 
 
 def _equal_maxima(

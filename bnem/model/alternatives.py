@@ -135,7 +135,8 @@ def _empty_rows(network: BayesianNetwork, needed: Collection[str]) -> Iterator[P
             yield Part(name, cause, advice, network.parameter_spans[name].start + at, values)
 
 
-# Variables that a fit warned of, in a model that holds no sets for them: it was edited, or 1.x wrote it.
+# Variables that a fit warned of, in a model that holds no sets for them: it was edited, 1.x wrote it, or it is
+# in another tool's format.
 
 
 def warned_of(model: Model, code: str) -> list[str]:
@@ -161,10 +162,11 @@ def _hidden_alone(model: Model, code: str, names: Sequence[str]) -> list[str]:
     The data has then decided the joint distribution of those others, and nothing else need be doubted.
     """
     record = model.fit or {}
-    warnings = record.get("warnings", [])
+    if code != "unidentified" or model.has_sequences or record.get("options", {}).get("update"):
+        return []
+    warnings = record.get("warnings", [])  # the record of 1.x has no other list of such columns
     always_blank = [own.get("variable") or "" for own in warnings if "has no value in the data" in own["message"]]
-    has_other_blanks = record.get("missing_cells", math.inf) > len(always_blank) * record.get("cases", 0)
-    if code != "unidentified" or has_other_blanks or model.has_sequences or record.get("options", {}).get("update"):
+    if record.get("missing_cells", math.inf) > len(always_blank) * record.get("cases", 0):
         return []
     near = {member for name in names for member in model.scope(name)}
     return [name for name in (*model.latent, *always_blank) if name in near]
@@ -233,10 +235,8 @@ def _checksum(model: Model, entry: RecordedAlternatives) -> str:
     if isinstance(model, MarkovField):
         digest.update(json.dumps(list(model.variables)).encode())
         for clique in model.cliques:  # as they are written, since a logarithm may round otherwise on another machine
-            given = [(own.weight, own.values.tolist()) for own in clique.features] or np.array(
-                clique.potential
-            ).tolist()
-            digest.update(json.dumps([clique.variables, given]).encode())
+            features = [(own.weight, own.values.tolist()) for own in clique.features]
+            digest.update(json.dumps([clique.variables, features or np.array(clique.potential).tolist()]).encode())
     elif isinstance(model, BayesianNetwork):
         for name, variable in model.variables.items():
             digest.update(json.dumps([name, variable.parents]).encode() + model.family(name).fingerprint())
