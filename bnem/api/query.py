@@ -81,10 +81,10 @@ def given_values(model: Model, given: object, asked: Collection[str]) -> Any:
 
     given = readable(given) if hasattr(given, "__arrow_c_stream__") else given
     if isinstance(given, pd.DataFrame):
-        given = with_index_as_columns(given)
         if len(given) != 1:
             raise BnemError(f"`given` takes one row, and this DataFrame has {len(given):,}. For many, use bnem.impute.")
-        columns, values = given.columns, given.to_numpy(object)[0]
+        row = with_index_as_columns(given)
+        columns, values = row.columns, row.to_numpy(object)[0]
     elif isinstance(given, pd.Series):
         columns, values = given.index, given
     else:
