@@ -15,8 +15,10 @@ from bnem.errors import BnemError
 from bnem.learning.overrides import with_latent
 from bnem.learning.record import under_fresh, with_recorded_columns
 from bnem.model.base import Model
+from bnem.model.record import recorded_target
 from bnem.options import ReportJob
 from bnem.questions.given import named_variables
+from bnem.scoring.folds import score_loaded
 
 _MOST_CHECKED = 100  # variables; the pairs of more would keep the page waiting
 
@@ -63,7 +65,13 @@ def _contents(model: Model, data: Sequence[object], job: ReportJob) -> ReportCon
         loaded = load_here(model, data, job.reading, job.machine.resources)
         assert loaded.data.local is not None
         missing = missingness(loaded.model, loaded.data.local)
-        return ReportContents(model, loaded.data.local.sources, missing, unchecked=objection, notices=loaded.notices)
+        contents = ReportContents(
+            model, loaded.data.local.sources, missing, unchecked=objection, notices=loaded.notices
+        )
+        target = recorded_target(model.fit)
+        if target and missing.shares[missing.names.index(target)] < 1:
+            return replace(contents, score=score_loaded(loaded, target))
+        return contents
     whole = read_whole(model, data, job)
     contents = ReportContents(model, whole.cases.sources, missingness(model, whole.cases), notices=whole.notices)
     try:
@@ -74,6 +82,8 @@ def _contents(model: Model, data: Sequence[object], job: ReportJob) -> ReportCon
 
 def _objection(model: Model) -> str | None:
     """Why the page cannot test the model, if it cannot."""
+    if target := recorded_target(model.fit):
+        return f"No row has a value of {target}."  # or else the page scores its predictions
     try:
         require_checkable(model)
     except BnemError as refusal:

@@ -1,15 +1,16 @@
 """Latent classes: how sharply the data sorts the cases into them, and what the model says of each."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from bnem.arrays import Floats, weighted_log_sum
-from bnem.data.cases import BLANK, Block
+from bnem.arrays import Floats
+from bnem.data.cases import BLANK
+from bnem.diagnostics.completions import blank_cases
 from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence
+from bnem.learning.selection import ClassTotals
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 
@@ -40,27 +41,20 @@ def classes(network: BayesianNetwork, evidence: Evidence, memory: int) -> dict[s
     if not latent:
         return {}
     posterior = posterior_for(network, memory)
-    entropies = dict.fromkeys(latent, 0.0)
-    tables = {name: np.zeros(network.shape([name, name])) for name in latent}  # [likeliest class, class]
+    parts: dict[str, list[ClassTotals]] = {name: [] for name in latent}
     for part in evidence.slices(sum(size or 1 for size in network.shape(network.variables))):
-        weights = part.block.weights
         for name, p in posterior.marginals(part, latent).items():
-            expected = p * weights
-            entropies[name] -= weighted_log_sum(expected, p)
-            np.add.at(tables[name], p.argmax(axis=0), expected.T)
+            parts[name].append(ClassTotals.of(p, part.block.weights))
+    return {name: _classes(network.variables[name].states, ClassTotals.joined(own)) for name, own in parts.items()}
 
-    found = {}
-    for name, table in tables.items():
-        states = network.variables[name].states
-        cases = float(table.sum())
-        found[name] = Classes(
-            shares=dict(zip(states, (table.sum(axis=0) / cases).tolist())),
-            entropy=max(0.0, 1 - entropies[name] / (cases * math.log(len(states)))) if len(states) > 1 else None,
-            classification={
-                state: dict(zip(states, (row / row.sum()).tolist())) for state, row in zip(states, table) if row.any()
-            },
-        )
-    return found
+
+def _classes(states: Sequence[str], totals: ClassTotals) -> Classes:
+    rows = {state: row / row.sum() for state, row in zip(states, totals.table) if row.any()}
+    return Classes(
+        shares=dict(zip(states, totals.shares.tolist())),
+        entropy=totals.relative_entropy,
+        classification={state: dict(zip(states, row.tolist())) for state, row in rows.items()},
+    )
 
 
 class DiscreteItem(NamedTuple):
@@ -130,9 +124,8 @@ def _averaged_items(
 ) -> tuple[Floats, list[DiscreteItem | ContinuousItem]]:
     """The classes' shares, and the items averaged over their other parents."""
     count = len(network.variables[latent].states)
-    codes = np.full((len(network.variables), count), BLANK, np.int16)
-    codes[network.position[latent]] = np.arange(count)
-    evidence = Evidence(Block.unweighted(codes, np.full((len(network.continuous), count), np.nan)))
+    evidence = Evidence(blank_cases(network, count))
+    evidence.block.values[network.position[latent]] = np.arange(count)
     posterior = posterior_for(network, memory)
     log_shares = posterior.log_evidence(evidence)
     marginals = posterior.marginals(evidence, [name for name in names if not network.variables[name].continuous])

@@ -123,11 +123,15 @@ def completions(
     return [Completion(network, _values(network, own), block.weights, observed, barren) for own in filled]
 
 
+def blank_cases(network: BayesianNetwork, cases: int) -> Block:
+    """So many cases that observe nothing."""
+    codes = np.full((len(network.variables), cases), BLANK, np.int16)
+    return Block.unweighted(codes, np.full((len(network.continuous), cases), np.nan))
+
+
 def simulated(network: BayesianNetwork, cases: int, memory: int) -> Completion:
     """So many cases drawn from a network that has no covariate. They are the same at every call."""
-    blank = np.full((len(network.variables), 1), BLANK, np.int16)
-    nothing = Block.unweighted(blank)._replace(continuous=np.full((len(network.continuous), 1), np.nan))
-    drawn = posterior_for(network, memory).sample(Evidence(nothing), cases, np.random.default_rng(0))
+    drawn = posterior_for(network, memory).sample(Evidence(blank_cases(network, 1)), cases, np.random.default_rng(0))
     never = np.zeros(drawn.values.shape, bool)
     return Completion(network, _values(network, drawn), np.ones(cases), observed=never, barren=never)
 

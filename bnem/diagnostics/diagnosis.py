@@ -127,7 +127,9 @@ def _refit(network: BayesianNetwork, data: Dataset) -> _Refit | None:
     None if the cases are too few to fit. They are then too few for the model's own error to matter.
     """
     try:
-        outcome = learner_for(replace(network, fit=None), data, _REFIT).learn()
+        learner = learner_for(replace(network, fit=None), data, _REFIT)
+        learner.checks_identifiability = False
+        outcome = learner.learn()
     except BnemError:
         return None
     assert isinstance(outcome.model, BayesianNetwork)

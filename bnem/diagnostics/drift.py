@@ -37,7 +37,8 @@ _RISK_GROUPS = 10  # in the general test: of the cases, by their probability of 
 _LEAST_DF_OF_VARIANCE = 5  # fewer rounded values may well be all the same
 _LOST_TO_WEIGHTS = 3  # cases, besides one for each weight: 2 match the mean error, and 1 allows for its long tail
 _LEAST_VARIANCE = 1e-12  # as a share of the model's
-_USUAL_BLANKS = (0.01, 0.25)  # the bounds on the share that any column may reach, if the batch's others do
+_SLIGHT_RISE = 0.01  # in a share of blanks, which is no news however many cases show it
+_MOST_COMMON_RISE = 0.25  # likewise, if the batch's other columns rise as much
 
 
 class Mismatch(TypedDict):
@@ -128,28 +129,26 @@ class ShareTest(NamedTuple):
 def share_tests(network: BayesianNetwork, block: Block) -> Iterator[ShareTest]:
     """For each variable with blanks, G² of those in the data against those in the fit, if the model records them.
 
-    Only a rise counts. A batch that is a little thinner all over has lost no column, so each may be as blank as the
-    median of the others, within bounds. Yates's correction keeps the level where blanks are few.
+    Only a rise counts. A batch that is a little thinner all over has lost no column, so each may rise as much as the
+    median of the others. Yates's correction keeps the level where blanks are few.
     """
     record = network.fit or {}
     earlier = record.get("cases_in_all", record.get("cases"))
     if not earlier or "missing_cells" not in record:
         return
     names = [own.name for own in network.declared if not own.latent and not own.covariate]
+    # An older record has only the total, which bounds each variable's count.
+    recorded = record.get("blanks", dict.fromkeys(names, min(record["missing_cells"], earlier)))
+    in_fit = np.array([recorded.get(name, 0) for name in names]) / earlier
     cases = float(block.weights.sum())
-    shares = (
-        np.array([block.weights @ blank for blank in block.blank[[network.position[name] for name in names]]]) / cases
-    )
-    for at in np.flatnonzero(shares):
-        name = names[at]
-        # An older record has only the total, which bounds each variable's count.
-        blanks = record["blanks"].get(name, 0) if "blanks" in record else min(record["missing_cells"], earlier)
-        usual = np.median(np.delete(shares, at)) if len(names) > 1 else 0
-        allowed = max(blanks / earlier, np.clip(usual, *_USUAL_BLANKS))
-        before, now = allowed * earlier + 0.5, shares[at] * cases - 0.5
+    in_data = np.einsum("vc,c->v", block.blank[[network.position[name] for name in names]], block.weights) / cases
+    for at in np.flatnonzero(in_data):
+        common_rise = np.median(np.delete(in_data - in_fit, at)) if len(names) > 1 else 0
+        allowed = in_fit[at] + np.clip(common_rise, 0, _MOST_COMMON_RISE) + _SLIGHT_RISE
+        before, now = allowed * earlier + 0.5, in_data[at] * cases - 0.5
         counts = np.array([[[before, earlier - before], [now, cases - now]]])
         value = g2_terms(counts).sum() if now / cases > before / earlier else 0
-        yield ShareTest(name, blanks / earlier, float(shares[at]), Statistic.chi_squared(value, 1))
+        yield ShareTest(names[at], float(in_fit[at]), float(in_data[at]), Statistic.chi_squared(value, 1))
 
 
 def share_checks(shares: Sequence[ShareTest], tests: int) -> list[ShareCheck]:

@@ -4,14 +4,16 @@ A parent is set to each of a few values in cases drawn from the model, and the c
 them. These are predictive margins: the other parents keep the values that they were drawn with.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bnem.arrays import Bools, Floats
-from bnem.diagnostics.completions import Completion, simulated
+from bnem.diagnostics.completions import Completion, blank_cases, simulated
 from bnem.diagnostics.support import cases_behind
+from bnem.inference.dispatch import posterior_for
+from bnem.inference.posterior import Evidence
 from bnem.model.network import BayesianNetwork
 
 _CASES = 5000
@@ -20,6 +22,7 @@ _LEAST_BEHIND = 5  # cases, behind each row that a margin uses
 _USUAL_RANGE = (0.01, 0.99)  # quantiles
 _LEAST_COVERED = 0.5  # the share of the cases that a margin must be able to use
 _SD_OF_A_COIN = 0.5
+_LEAST_STRENGTH = 1e-6  # less is only rounding
 
 
 class Link(NamedTuple):
@@ -40,39 +43,67 @@ def links(network: BayesianNetwork, memory: int) -> list[Link]:
     if not edges or network.covariates or network.has_sequences or network.unset():
         return []
     cases = simulated(network, _CASES, memory)
-    found = (_link(cases, *edge) for edge in edges)
+    return _strongest_first(_link(cases, *edge) for edge in edges)
+
+
+def predictors(network: BayesianNetwork, target: str, memory: int) -> list[Link]:
+    """What each variable says of the target where nothing else is known, the strongest first."""
+    cases = simulated(network, _CASES, memory)
+    posterior = posterior_for(network, memory)
+    found = []
+    for name, variable in network.variables.items():
+        if name == target or variable.latent or len(settings := _settings(cases, name)) < 2:
+            continue
+        block = blank_cases(network, len(settings))
+        block.values[network.position[name]] = 0 if variable.continuous else settings
+        if variable.continuous:
+            block.continuous[network.continuous.index(name)] = np.exp(settings) if variable.log else settings
+        if network.variables[target].continuous:
+            margins = posterior.moments(Evidence(block), [target])[target].mean[None]
+        else:
+            margins = posterior.marginals(Evidence(block), [target])[target]
+        found.append(_widest(cases, name, target, settings, margins))
+    return _strongest_first(found)
+
+
+def _strongest_first(found: Iterable[Link | None]) -> list[Link]:
     return sorted((link for link in found if link is not None), key=lambda link: -link.strength)
 
 
 def _link(cases: Completion, parent: str, child: str) -> Link | None:
-    cause, effect = cases.network.variables[parent], cases.network.variables[child]
+    network = cases.network
     settings = _settings(cases, parent)
     inputs = [cases.values | {parent: np.full(_CASES, setting)} for setting in settings]
     covered = np.ones(_CASES, bool)
     for values in inputs:
-        covered &= _is_supported(cases.network, child, values)
-    if not cause.continuous:
-        covered &= _is_overlapping(cases, parent, settings, cases.network.continuous_parents(child))
+        covered &= _is_supported(network, child, values)
+    if not network.variables[parent].continuous:
+        covered &= _is_overlapping(cases, parent, settings, network.continuous_parents(child))
     if len(settings) < 2 or covered.mean() < _LEAST_COVERED:
         return None
-    family = cases.network.family(child)
-    predictions = np.array([family.distribution(values, _CASES)[:, covered] for values in inputs])
+    predictions = np.stack([network.family(child).distribution(values, _CASES)[:, covered] for values in inputs], 1)
+    if network.variables[child].continuous:
+        means, variances = predictions
+        predictions = (np.exp(means + variances / 2) if network.variables[child].log else means)[None]
+    return _widest(cases, parent, child, settings, predictions.mean(axis=2))
 
+
+def _widest(cases: Completion, parent: str, child: str, settings: Floats, margins: Floats) -> Link | None:
+    """The two settings that differ most. `margins` is [state, setting], or for a continuous child one row of means."""
+    cause, effect = cases.network.variables[parent], cases.network.variables[child]
     if effect.continuous:
-        means, variances = predictions[:, 0], predictions[:, 1]
-        margins = (np.exp(means + variances / 2) if effect.log else means).mean(axis=1)
-        state, strength = None, np.ptp(means.mean(axis=1)) / cases.values[child].std()
+        at, strength = 0, np.ptp(np.log(margins) if effect.log else margins) / cases.values[child].std()
     else:
-        by_state = predictions.mean(axis=2).T
-        spreads = np.ptp(by_state, axis=1).round(12)
+        spreads = np.ptp(margins, axis=1).round(12)
         at = len(spreads) - 1 - int(spreads[::-1].argmax())  # of two states, "yes" is usually last
-        margins, state, strength = by_state[at], effect.states[at], spreads[at] / _SD_OF_A_COIN
-    if not strength > 0:
+        strength = spreads[at] / _SD_OF_A_COIN
+    if not strength > _LEAST_STRENGTH:
         return None
-    ends = sorted([margins.argmin(), margins.argmax()])
+    ends = sorted([margins[at].argmin(), margins[at].argmax()])
     compared = np.exp(settings[ends]) if cause.log else settings[ends]
     shown = compared.tolist() if cause.continuous else [cause.states[index] for index in compared]
-    return Link(parent, child, state, shown, margins[ends].tolist(), float(strength))
+    state = None if effect.continuous else effect.states[at]
+    return Link(parent, child, state, shown, margins[at, ends].tolist(), float(strength))
 
 
 def _settings(cases: Completion, name: str) -> Floats:
@@ -83,7 +114,7 @@ def _settings(cases: Completion, name: str) -> Floats:
     quartiles = np.quantile(cases.values[name], [0.25, 0.75])
     for seen in (cases.network.fit or {}).get("ranges", []):
         if seen["variable"] == name and not variable.log:
-            return quartiles.clip(seen["least"], seen["greatest"])
+            return np.unique(quartiles.clip(seen["least"], seen["greatest"]))
     return quartiles
 
 

@@ -1,13 +1,13 @@
 """The result of diagnose in sentences and small tables, for the terminal and the page alike."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from bnem.diagnostics.classes import Classes
 from bnem.diagnostics.diagnosis import Check, Diagnosis, adjusted_checks
 from bnem.diagnostics.drift import ShareCheck, TableCheck
 from bnem.diagnostics.pairs import CurveCheck, PairCheck
-from bnem.display.figures import amount, p_value, percent, probability
+from bnem.display.figures import Listing, amount, p_value, percent, probability
 from bnem.display.terminal import Screen
 from bnem.errors import counted, listing
 
@@ -17,15 +17,6 @@ _FEWEST_ROWS = 3
 _MOST_ROWS = 10
 
 SomeCheck = TypeVar("SomeCheck", bound=Check)
-
-
-class Listing(NamedTuple):
-    """A small table under a title. Its first `labels` columns are text."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    labels: int
 
 
 def diagnosis_text(found: Diagnosis, below: float | None, screen: Screen) -> Iterator[str]:
@@ -60,7 +51,7 @@ def overall_fails(found: Diagnosis, below: float | None = None) -> bool:
 def worst_findings(found: Diagnosis, below: float | None = None) -> list[str]:
     """A sentence for the worst few failures of each kind, the worst first."""
     worst = [(own["p"], _share_finding(own)) for own in failing(found["blank_shares"], below)[:_MOST_SENTENCES]]
-    worst += [(own["p"], _table_finding(own)) for own in failing(found["tables"], below)[:_MOST_SENTENCES]]
+    worst += [(own["p"], _table_finding(own, found)) for own in failing(found["tables"], below)[:_MOST_SENTENCES]]
     worst += [(own["p"], _pair_finding(own)) for own in failing(found["pairs"], below)[:_MOST_SENTENCES]]
     worst += [(own["p"], _curve_finding(own)) for own in failing(found["curves"], below)[:_MOST_SENTENCES]]
     return [sentence for _, sentence in sorted(worst, key=lambda item: item[0])]
@@ -105,10 +96,10 @@ def _share_finding(share: ShareCheck) -> str:
 
 def _curve_finding(curve: CurveCheck) -> str:
     name = curve["against"]
-    has, advice = ("a straight line", "or another scale") if curve["is_parent"] else ("no edge", "and add the edge")
+    has, advice = ("a straight line", "or change its scale") if curve["is_parent"] else ("no edge", "and add the edge")
     return (
         f"{curve['variable']} follows a curve in {name}, where the model has {has} (p {_p(curve['p'])}): "
-        f"give {name} `bins`, {advice}?"
+        f"cut {name} into `bins`, {advice}?"
     )
 
 
@@ -125,10 +116,12 @@ def _edge(pair: PairCheck) -> str:
     return (" - " if pair["either_way"] else " -> ").join(pair["variables"])
 
 
-def _table_finding(table: TableCheck) -> str:
+def _table_finding(table: TableCheck, found: Diagnosis) -> str:
     name = table["variable"]
     if "impossible_cases" in table:
         sentence = f"The model of {name} rules out {amount(table['impossible_cases'])} of the cases."
+    elif "in_sample" in found:
+        sentence = f"What {name} has fixed, tied or shared, such as a variance, does not fit (p {_p(table['p'])})."
     else:
         sentence = f"The numbers of {name} do not match the data (p {_p(table['p'])})."
     if "worst" not in table:
@@ -171,6 +164,7 @@ def worst_listings(found: Diagnosis, below: float | None = None) -> Iterator[Lis
     if tables := _worst(_telling_tables(found, below), below):
         rows = [[table["variable"], *_figures(table)] for table in tables]
         title = f"Tables against the data{_among(len(tables), len(found['tables']))}"
+        title = "Fixed, tied or shared numbers" if "in_sample" in found else title
         yield Listing(title, ["variable", "statistic", "df", "p"], rows, labels=1)
     if shares := _worst(failing(found["blank_shares"], below), below):
         rows = [[own["variable"], percent(own["fit"]), percent(own["data"]), p_value(own["p"])] for own in shares]

@@ -2,11 +2,21 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 # With three decimals, anything outside these would be shown as 0 or as 1.
 _ROUNDS_TO_ZERO = 0.0005
 _ROUNDS_TO_ONE = 0.9995
 _SMALLEST_P_VALUE = 1e-300  # a little above where floating point ends
+
+
+class Listing(NamedTuple):
+    """A small table under a title. Its first `labels` columns are text."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int
 
 
 def probability(p: float) -> str:

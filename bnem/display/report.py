@@ -15,24 +15,27 @@ from bnem.data.state_order import meant_order
 from bnem.diagnostics.blanks import Missingness
 from bnem.diagnostics.classes import ContinuousItem, DiscreteItem, Profile, profiles
 from bnem.diagnostics.diagnosis import Diagnosis
-from bnem.diagnostics.links import Link, links
+from bnem.diagnostics.links import Link, links, predictors
 from bnem.display import diagnose, drawing, plots, sensitivity
-from bnem.display.diagnose import Listing
-from bnem.display.figures import amount, percent, real, rough
+from bnem.display.figures import Listing, amount, percent, real, rough
 from bnem.display.grids import THIN, Cell, Grid, Row, grids
-from bnem.errors import BnemError, Notice, listing
+from bnem.display.score import prediction_findings, prediction_listings
+from bnem.errors import BnemError, Notice, counted, listing
 from bnem.families.regression import StateRegression
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
-from bnem.model.record import FitRecord, has_learned_edges
+from bnem.model.record import FitRecord, has_learned_edges, recorded_target
 from bnem.questions.sensitivity import Sensitivity
+from bnem.scoring.totals import Score
 
 _MEMORY = 10**8  # bytes, for the profiles and the links
 _MOST_LINKED = 200  # variables of a model whose links are measured
 _MOST_LINKS = 15
-_MOST_BLANK_ROWS = 40
+_MOST_BLANK_ROWS = 30
+_LEAST_PATTERN = 0.01  # of the cases
 _MOST_ROWS = 2000  # of one table
-_MOST_OPEN_CELLS = 5000  # with more in all, the tables start folded
+_NARROW = 72  # letters across a table that fits in half of the page
+_MOST_OPEN_CELLS = 1500  # with more in all, the tables start folded
 # Between these sizes, a figure is written with commas and one decimal.
 _LEAST_AMOUNT = 100
 _MOST_AMOUNT = 1e12
@@ -51,6 +54,7 @@ _FIGURES = {
     "deviance": "Deviance",
     "df": "Degrees of freedom",
 }
+_KINDS = {"bayesian": "Bayesian network", "markov": "Markov random field", "gaussian": "Linear-Gaussian network"}
 _UNSHOWN_SETTINGS = ("batches", "files")  # fingerprints
 
 _LEAST_LABELLED = 0.16  # a narrower part of a bar has no room for its figure
@@ -67,6 +71,7 @@ class ReportContents:
     files: Sequence[str] = ()  # the names of the data
     missing: Missingness | None = None  # None without data
     diagnosis: Diagnosis | None = None
+    score: Score | None = None  # in place of that, for a model that is made for a target
     unchecked: str = "Pass the data to `bnem report` for that."  # why there is no diagnosis
     notices: list[Notice] = field(default_factory=list)
     sensitivity: Sensitivity | None = None
@@ -95,16 +100,20 @@ def _page(contents: ReportContents, varied: Sensitivity | None) -> str:
     missing = contents.missing
     record: FitRecord = model.fit or {}
     tables = [_in_meant_order(_pivoted(grid), model) for grid in grids(model, most_rows=_MOST_ROWS)]
-    classes = _profiles(model)
+    target = recorded_target(record)  # if so, the edges and the classes are machinery, and mean nothing
+    classes = [] if target else _profiles(model)
     strongest = _links(model)
     return environment.get_template("report.html").render(
         model=model,
         title=_title(contents),
+        subtitle=_subtitle(model),
         record=record,
+        target=target,
+        prediction=list(prediction_listings(contents.score)) if contents.score else [],
         findings=_findings(contents, classes, strongest),
         links=strongest[:_MOST_LINKS],
         assumptions=_assumptions(model),
-        drawing=drawing.draw(model),
+        drawing=None if target else drawing.draw(model),
         node_height=drawing.HEIGHT,
         profiles=[(own, _class_shares(own, contents.diagnosis), _item_rows(own)) for own in classes],
         checks=_Checks.of(contents.diagnosis) if contents.diagnosis else None,
@@ -113,8 +122,9 @@ def _page(contents: ReportContents, varied: Sensitivity | None) -> str:
         sensitivity=None if varied is None else sensitivity.sensitivity_section(varied),
         tables=tables,
         anchors=_anchors(tables),
-        unfolded=sum(len(grid.rows) * len(grid.columns) for grid in tables) <= _MOST_OPEN_CELLS,
+        unfolded=not target and sum(len(grid.rows) * len(grid.columns) for grid in tables) <= _MOST_OPEN_CELLS,
         thin=THIN,
+        is_wide=_is_wide,
         sweep=plots.sweep(record["sweep"]) if record.get("sweep") else None,
         figures=_headline_figures(record),
         settings=_settings(record),
@@ -128,7 +138,20 @@ def _title(contents: ReportContents) -> str:
     if contents.model.name:
         return contents.model.name
     files = [os.path.basename(name) for name in contents.files if "." in name]  # not <stdin> or DataFrame
+    if target := recorded_target(contents.model.fit):
+        return f"Predicting {target} in {listing(files, 3)}" if files else f"Predicting {target}"
     return f"A model of {listing(files or [variable.name for variable in contents.model.declared], 3)}"
+
+
+def _subtitle(model: Model) -> str:
+    text = f"{_KINDS[model.file_kind]} of {counted(len(model.declared), 'variable')}"
+    if not model.fit:
+        return f"{text}, with no record of a fit."
+    if has_learned_edges(model.fit) and not recorded_target(model.fit):
+        text += f" and {counted(len(model.edges()), 'edge')} that a search chose"
+    if cases := model.fit.get("cases"):
+        text += f", fitted to {counted(round(cases, 1), 'sequence' if model.has_sequences else 'case')}"
+    return f"{text}."
 
 
 class _LinkRow(NamedTuple):
@@ -142,8 +165,9 @@ class _LinkRow(NamedTuple):
 def _links(model: Model) -> list[_LinkRow]:
     if not isinstance(model, BayesianNetwork) or len(model.variables) > _MOST_LINKED:
         return []
+    target = recorded_target(model.fit)
     try:
-        return [_link_row(link) for link in links(model, _MEMORY)]
+        return [_link_row(link) for link in (predictors(model, target, _MEMORY) if target else links(model, _MEMORY))]
     except BnemError:  # too costly to work out; the tables still show each edge
         return []
 
@@ -171,7 +195,8 @@ class _Blanks(NamedTuple):
 
     @classmethod
     def of(cls, missing: Missingness) -> "_Blanks":
-        patterns = [pattern for pattern in missing.patterns if pattern.blank]
+        patterns = [pattern for pattern in missing.patterns if pattern.weight >= _LEAST_PATTERN * missing.cases]
+        patterns = [pattern for pattern in patterns if pattern.blank]
         shares = sorted(zip(missing.names, missing.shares.tolist()), key=lambda pair: -pair[1])
         rows = [(name, share, [name in pattern.blank for pattern in patterns]) for name, share in shares if share]
         weights = [pattern.weight / missing.cases for pattern in patterns]
@@ -221,13 +246,24 @@ def _pivoted(grid: Grid) -> Grid:
     return replace(grid, labels=["term"], columns=states, rows=[Row([term], cells) for term, cells in by_term.items()])
 
 
+def _is_wide(grid: Grid) -> bool:
+    """Whether the grid needs the page's whole width. A heading may wrap, and a label does not."""
+    labels = [max(map(len, column)) for column in zip(grid.labels, *(row.labels for row in grid.rows))]
+    cells = [max([6, *map(len, heading.split())]) for heading in grid.columns]
+    return sum(width + 3 for width in labels + cells) > _NARROW
+
+
+def _shown_order(states: Sequence[str]) -> Sequence[str]:
+    """The states, from the lowest to the highest if a fit took them from the data in alphabetical order."""
+    return (meant_order(states) if list(states) == sorted(states) else None) or states
+
+
 def _in_meant_order(grid: Grid, model: Model) -> Grid:
-    """The grid, with states that a fit took from the data in alphabetical order put from the lowest to the highest."""
+    """The grid, with its rows and columns in `_shown_order`."""
 
     def ranks(name: str) -> dict[str, int]:
         states = model.variables[name].states if name in model.variables else ()
-        meant = meant_order(states) if list(states) == sorted(states) else None
-        return {state: rank for rank, state in enumerate(meant or states)}
+        return {state: rank for rank, state in enumerate(_shown_order(states))}
 
     of_labels, of_columns = [ranks(name) for name in grid.labels], ranks(grid.variable or "")
     rows = sorted(grid.rows, key=lambda row: [own.get(label, 0) for own, label in zip(of_labels, row.labels)])
@@ -267,6 +303,8 @@ def _settings(record: FitRecord) -> dict[str, str]:
 
 # The findings.
 
+_FLATTERED = "It learned from these rows, so it will do less well on new ones. `bnem score --folds` says how well."
+
 
 class _Finding(NamedTuple):
     """A sentence at the top of the page."""
@@ -294,6 +332,11 @@ def _findings(contents: ReportContents, profiles: Sequence[Profile], strongest: 
 
 def _about_checks(contents: ReportContents) -> Iterator[_Finding]:
     diagnosis = contents.diagnosis
+    if contents.score is not None:
+        yield _Finding(" ".join(prediction_findings(contents.score)), "")
+        if "in_sample" in contents.score:
+            yield _Finding(_FLATTERED, "")
+        return
     if diagnosis is None:
         yield _Finding(f"The model was not checked against data. {contents.unchecked}", "")
         return
@@ -352,14 +395,16 @@ def _about_blanks(missing: Missingness | None, diagnosis: Diagnosis | None) -> I
 
 def _assumptions(model: Model) -> dict[str, str]:
     """What was assumed, by heading."""
-    assumed = {"The edges": _edges(model), "The blanks": _blanks(model)}
-    if not model.unset():
+    assumed = {"The edges": _edges(model), "The blanks": _blanks(model), "The families": _families(model)}
+    if not model.unset() and not recorded_target(model.fit):
         assumed["The prior"] = _prior(model)
         assumed["The intervals"] = _intervals(model)
-    return assumed
+    return {heading: text for heading, text in assumed.items() if text}
 
 
 def _edges(model: Model) -> str:
+    if target := recorded_target(model.fit):
+        return f"The edges and the numbers were chosen only to predict {target}. They say nothing of causes."
     if not model.directed:
         return "Each variable depends on the others only through its neighbours."
     sentence = "Given its parents, each variable is independent of all that does not descend from it."
@@ -367,13 +412,15 @@ def _edges(model: Model) -> str:
         sentence += " The edges were learned from the data, which may allow others."
     else:
         sentence += " The edges were given, not learned."
+    return f"{sentence} An arrow need not be a cause."
+
+
+def _families(model: Model) -> str:
+    by_family: dict[str, list[str]] = {}
     if isinstance(model, BayesianNetwork):
-        by_family: dict[str, list[str]] = {}
         for name in model.lowered[len(model.table_names) :]:
             by_family.setdefault(model.family(name).key, []).append(name)
-        for key, names in by_family.items():
-            sentence += f" The {key} family describes {listing(names, 8)}."
-    return f"{sentence} An arrow need not be a cause."
+    return " ".join(f"{key.capitalize()}: {listing(names, 8)}." for key, names in by_family.items())
 
 
 def _blanks(model: Model) -> str:
@@ -481,12 +528,13 @@ def _item_rows(profile: Profile) -> list[_ItemRow]:
 
 def _bars(item: DiscreteItem) -> _ItemRow:
     lightness = np.linspace(_LIGHTEST, _DARKEST, len(item.states)).round().astype(int).tolist()
+    states = _shown_order(item.states)
     bars = [
         [
             _BarPart(state, round(100 * p, 1), shade, f"{p:.0%}" if p >= _LEAST_LABELLED else "", percent(p))
-            for state, p, shade in zip(item.states, of_class, lightness)
+            for state, p, shade in zip(states, of_class, lightness)
         ]
-        for of_class in np.nan_to_num(item.p.T).tolist()
+        for of_class in np.nan_to_num(item.p[list(map(item.states.index, states))].T).tolist()
     ]
     return _ItemRow(item.name, bars, whiskers=[])
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import cast
 
-from bnem.display.figures import amount, interval, percent, probability, rough
+from bnem.display.figures import Listing, amount, interval, percent, probability, rough
 from bnem.display.terminal import Screen
 from bnem.errors import counted
 from bnem.scoring.predictions import Classification, RegressionFigures
@@ -28,13 +28,11 @@ def score_text(score: Score, screen: Screen) -> Iterator[str]:
     if "in_sample" in score:
         yield screen.paragraph(IN_SAMPLE)
         yield "\n"
-    prediction = score.get("prediction")
-    if prediction is not None:
-        cases = _cases(prediction["cases"], held_out="folds" in score)
-        if "accuracy" in prediction:
-            yield from _classification_text(cast(Classification, prediction), cases, screen)
-        else:
-            yield from _regression_text(prediction, cases, screen)
+    if "prediction" in score:
+        yield from map(screen.paragraph, prediction_findings(score))
+        for table in prediction_listings(score):
+            yield "\n"
+            yield from screen.table(table.header, table.rows, table.labels)
         yield "\n"
     yield screen.paragraph(" ".join([score_summary(score), *_remarks(score)]))
 
@@ -58,22 +56,45 @@ def _remarks(score: Score) -> Iterator[str]:
         yield f"{counted(score['unconverged_folds'], 'fit')} did not converge."
 
 
-def _classification_text(prediction: Classification, cases: str, screen: Screen) -> Iterator[str]:
-    target, confusion = prediction["target"], prediction["confusion"]
-    counts = {state: sum(row.values()) for state, row in confusion.items()}
+def prediction_findings(score: Score) -> list[str]:
+    """How well the target is predicted: a sentence for anyone, and then one of figures."""
+    prediction = score["prediction"]
+    cases = _cases(prediction["cases"], held_out="folds" in score)
+    if "accuracy" in prediction:
+        return _classification_findings(cast(Classification, prediction), cases)
+    return _regression_findings(prediction, cases)
+
+
+def _classification_findings(prediction: Classification, cases: str) -> list[str]:
+    counts = {state: sum(row.values()) for state, row in prediction["confusion"].items()}
     commonest = max(counts, key=lambda state: counts[state])
-    yield screen.paragraph(
-        f"{target} is predicted rightly in {percent(prediction['accuracy'])} of {cases}. "
-        f"Always saying {commonest} would be right in {percent(counts[commonest] / prediction['cases'])}."
-    )
     auc = "-" if prediction["auc"] is None else probability(prediction["auc"])
-    yield screen.paragraph(f"AUC {auc}, log loss {rough(prediction['log_loss'])}, Brier {rough(prediction['brier'])}.")
+    return [
+        f"{prediction['target']} is predicted rightly in {percent(prediction['accuracy'])} of {cases}. "
+        f"Always saying {commonest} would be right in {percent(counts[commonest] / prediction['cases'])}.",
+        f"AUC {auc}, log loss {rough(prediction['log_loss'])}, Brier {rough(prediction['brier'])}.",
+    ]
 
-    yield "\n"
+
+def _regression_findings(prediction: RegressionFigures, cases: str) -> list[str]:
+    error = f"a root mean squared error of {rough(prediction['rmse'])}"
+    r2 = "-" if prediction["r2"] is None else f"{prediction['r2']:.3f}"
+    return [
+        f"{prediction['target']} is predicted with {error} over {cases}.",
+        f"R² {r2}, mean absolute error {rough(prediction['mae'])}, log loss {rough(prediction['log_loss'])}.",
+    ]
+
+
+def prediction_listings(score: Score) -> Iterator[Listing]:
+    """For a discrete target, the confusion matrix and the calibration."""
+    if "accuracy" not in score["prediction"]:
+        return
+    prediction = cast(Classification, score["prediction"])
+    confusion = prediction["confusion"]
+    header = [f"true {prediction['target']}", *(f"said {state}" for state in confusion)]
     rows = [[state, *map(amount, row.values())] for state, row in confusion.items()]
-    yield from screen.table([f"true {target}", *(f"said {state}" for state in confusion)], rows, labels=1)
+    yield Listing("What it said", header, rows, labels=1)
 
-    yield "\n"
     claim = f"P({list(confusion)[-1]})" if len(confusion) == 2 else "P(state said)"
     rows = [
         [
@@ -84,13 +105,4 @@ def _classification_text(prediction: Classification, cases: str, screen: Screen)
         ]
         for own in prediction["calibration"]
     ]
-    yield from screen.table([claim, "cases", "predicted", "observed"], rows, labels=1)
-
-
-def _regression_text(prediction: RegressionFigures, cases: str, screen: Screen) -> Iterator[str]:
-    finding = f"{prediction['target']} is predicted with a root mean squared error of {rough(prediction['rmse'])}"
-    yield screen.paragraph(f"{finding} over {cases}.")
-    r2 = "-" if prediction["r2"] is None else f"{prediction['r2']:.3f}"
-    yield screen.paragraph(
-        f"R² {r2}, mean absolute error {rough(prediction['mae'])}, log loss {rough(prediction['log_loss'])}."
-    )
+    yield Listing("How often its probabilities came true", [claim, "cases", "predicted", "observed"], rows, labels=1)

@@ -80,6 +80,7 @@ class Learner(ABC):
 
     engine_name: str
     limits: Limits
+    checks_identifiability = True  # which may take far longer than the fit; not for one whose warnings go unread
 
     @property
     @abstractmethod

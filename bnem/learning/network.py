@@ -193,7 +193,7 @@ class NetworkLearner(Learner):
     def _verdict(self, run: Run[Floats], theta: Floats, counts: Floats, notices: list[Notice]) -> Verdict:
         """The warnings so far, with those about parameters that the data does not determine."""
         fit = NetworkFit(self.parameters, self.structure, self.engine, self.data, theta, counts)
-        if run.status != "time_limit":
+        if run.status != "time_limit" and self.checks_identifiability:
             try:
                 with stopping_at(self.limits.deadline):
                     notices = [*notices, *self._confirmed_suspicions(theta, counts, run.final.objective)]

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,11 +32,34 @@ class _Tried(NamedTuple):
     outcome: Outcome
 
 
-class _ClassTotals(NamedTuple):
-    """Sums over cases, of what their posteriors say about the latent variable."""
+class ClassTotals(NamedTuple):
+    """Sums over cases, of what their posteriors say about a latent variable."""
 
-    cases: Floats  # [state]
+    table: Floats  # [likeliest class, class]: expected cases
     entropy: float
+
+    @classmethod
+    def of(cls, p: Floats, weights: Floats) -> "ClassTotals":
+        """The totals of cases whose posteriors are given as [class, case]."""
+        expected = p * weights
+        table = np.array([np.bincount(p.argmax(axis=0), own, len(p)) for own in expected]).T
+        return cls(table, -weighted_log_sum(expected, p))
+
+    @classmethod
+    def joined(cls, parts: Sequence["ClassTotals"]) -> "ClassTotals":
+        """The totals of all the parts' cases."""
+        return cls(np.sum([part.table for part in parts], axis=0), sum(part.entropy for part in parts))
+
+    @property
+    def shares(self) -> Floats:
+        """[class]: its share of the cases."""
+        return self.table.sum(axis=0) / self.table.sum()
+
+    @property
+    def relative_entropy(self) -> float | None:
+        """1 if every case's class is certain, and 0 if all are equally likely. None for one class."""
+        most = float(self.table.sum()) * math.log(len(self.table))
+        return max(0.0, 1 - self.entropy / most) if most else None
 
 
 def best_count(
@@ -102,10 +126,7 @@ def _row(outcome: Outcome, data: Dataset, name: str) -> SweepRow:
     states = len(outcome.model.variables[name].states)
     objectives = outcome.runs.objectives
     parts = data.parts.collect(functools.partial(_class_totals, outcome.model, name, data.resources.memory))
-    entropy = None
-    if states > 1:
-        entropy = 1 - sum(part.entropy for part in parts) / (cases * math.log(states))
-    class_sizes = np.sum([part.cases for part in parts], axis=0)
+    totals = ClassTotals.joined([own for part in parts for own in part])
     notices = [*outcome.notices, *local_optimum(objectives, cases)]
     return SweepRow(
         states=states,
@@ -113,8 +134,8 @@ def _row(outcome: Outcome, data: Dataset, name: str) -> SweepRow:
         parameters=outcome.parameters,
         aic=aic(outcome),
         bic=bic(outcome, cases),
-        entropy=entropy,
-        smallest_class=float(class_sizes.min() / class_sizes.sum()),
+        entropy=totals.relative_entropy,
+        smallest_class=float(totals.shares.min()),
         starts=len(objectives),
         starts_at_best=reached_best(objectives, cases),
         status=outcome.status,
@@ -122,14 +143,10 @@ def _row(outcome: Outcome, data: Dataset, name: str) -> SweepRow:
     )
 
 
-def _class_totals(model: Model, name: str, memory: int, cases: Cases) -> _ClassTotals:
+def _class_totals(model: Model, name: str, memory: int, cases: Cases) -> list[ClassTotals]:
     posterior = posterior_for(model, memory)
-    sizes = np.zeros(len(model.variables[name].states))
-    entropy = 0.0
+    totals = []
     for evidence in evidence_in(model, cases):
         check_time()
-        shares = posterior.marginals(evidence, [name])[name]  # [state, row]
-        expected = shares * evidence.block.weights
-        sizes += expected.sum(axis=1)
-        entropy -= weighted_log_sum(expected, shares)
-    return _ClassTotals(sizes, entropy)
+        totals.append(ClassTotals.of(posterior.marginals(evidence, [name])[name], evidence.block.weights))
+    return totals

@@ -85,6 +85,16 @@ def test_a_column_that_goes_dead_is_drift_however_long_the_updates_go_on(run):
         bnem.diagnose("m.yaml", batch(2000, seed=3, blank=blank), fail_below=0.01)
 
 
+def test_a_rise_in_blanks_is_not_hidden_by_columns_that_were_always_thin():
+    def batch(seed, *shares):
+        data = bnem.sample("model.yaml", 2000, seed=seed)
+        return data.mask(np.random.default_rng(seed).random(data.shape) < shares)
+
+    model = bnem.fit("model.yaml", batch(0, 0.3, 0.02))
+    worst = bnem.diagnose(model, batch(1, 0.3, 0.2))["blank_shares"][0]
+    assert worst["variable"] == "B" and worst["p"] < 1e-10
+
+
 def test_a_record_with_only_the_total_of_its_blanks_still_finds_a_dead_column():
     model = bnem.fit("model.yaml", bnem.sample("model.yaml", 500, blank=0.1))
     del model.fit["blanks"]

@@ -13,7 +13,7 @@ from scipy.stats import lognorm
 
 import bnem
 from bnem.diagnostics.classes import profiles
-from bnem.diagnostics.links import links
+from bnem.diagnostics.links import links, predictors
 from bnem.display.drawing import draw
 
 
@@ -112,6 +112,25 @@ def test_a_row_with_no_cases_makes_no_link(load):
     data = pd.DataFrame({"A": ["u", "v"] * 50, "B": ["x", "y"] * 50, "C": ["n", "y", "y", "y"] * 25})
     model = bnem.fit(load("edges: [[A, B], [A, C], [B, C]]"), data, alpha=1)
     assert [(link.parent, link.child) for link in links(model, 10**8)] == [("A", "B")]
+
+
+@pytest.mark.parametrize("target", ["Ill", "Cost"])
+def test_the_page_of_a_predictor_is_about_its_target(target):
+    random = np.random.default_rng(0)
+    age = random.normal(50, 10, 200)
+    data = pd.DataFrame({"Noise": random.choice(["u", "v"], 200), "Age": age})
+    noisy = age + random.normal(0, 5, 200)
+    data[target] = np.where(noisy > 50, "yes", "no") if target == "Ill" else np.exp(noisy / 20)
+    model = bnem.learn(data, target=target)
+    strongest = predictors(model, target, 10**8)[0]
+    key = "posterior" if strongest.state else "continuous"
+    answers = [bnem.query(model, target=target, given={"Age": age})[key][target] for age in strongest.settings]
+    assert strongest.margins == pytest.approx([answer[strongest.state or "mean"] for answer in answers])
+    page = bnem.report(model, data)
+    assert f"<h1>Predicting {target}</h1>" in page and f"{target} is predicted" in page and "these rows" in page
+    assert "<svg role" not in page and "Class profiles" not in page
+    assert "these rows" not in bnem.report(model, data.head(50).assign(Age=50))
+    assert f"No row has a value of {target}" in bnem.report(model, data.assign(**{target: None}))
 
 
 def test_the_page_states_its_assumptions(load):
