@@ -20,8 +20,8 @@ _CASES_AT_ONCE = 16  # enough that none waits for its own last result
 class HiddenTree(NamedTuple):
     """A hidden tree with its parameters."""
 
-    parents_first: Ints
-    parents: Ints  # [node]: that of a root is the number of nodes
+    parents_first: Ints  # as in `Edges`
+    parents: Ints
     emissions_at: Ints  # [node + 1]: the range of its child's states in `emissions`
     transitions: Floats  # [node, parent's state, state]. A root has its one row in every place.
     transposed: Floats  # [node, state, parent's state]
@@ -41,37 +41,44 @@ class HiddenTree(NamedTuple):
         return tuple(kernels.aligned_empty(3, len(self.parents) + 1, _CASES_AT_ONCE, STATES))
 
 
-class HiddenTreeEngine:
+class Edges(NamedTuple):
+    """How the nodes are joined."""
+
+    parents_first: Ints  # the nodes, in an order that has each after its parent
+    parents: Ints  # [node]: that of a root is the number of nodes
+
+
+class HiddenTreeLayout:
+    """Where the tables of a hidden tree lie among its network's factors. That is so for any edges with these roots."""
+
+    def __init__(self, network: BayesianNetwork) -> None:
+        sizes = [network.family(name).factors_size for name in network.variables]
+        cells = dict(zip(network.variables, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])))
+        children = [variable for variable in network.variables.values() if not variable.latent]
+        self.emissions_at = starts_of([len(child.states) for child in children])
+        self.transitions = np.array([np.resize(cells[child.parents[0]], (STATES, STATES)) for child in children])
+        self.emissions = np.vstack([cells[child.name].reshape(STATES, -1).T for child in children])
+
+    def tree(self, edges: Edges, factors: Floats) -> HiddenTree:
+        """The tree with the cells of the network's tables."""
+        parts = (self.transitions, self.transitions.swapaxes(1, 2), self.emissions)
+        tables = (factors.take(own, out=kernels.aligned_empty(*own.shape), mode="clip") for own in parts)
+        return HiddenTree(*edges, self.emissions_at, *tables)
+
+
+class HiddenTreeEngine(NamedTuple):
     """The E-step of a hidden tree whose families are tables. No latent variable is pruned as barren."""
 
-    def __init__(self, network: BayesianNetwork, codes: Ints) -> None:
-        """`codes` are the children's states or BLANK, as [node, case]."""
-        variables = network.variables
-        self.codes = np.ascontiguousarray(codes)
-        sizes = [network.family(name).factors_size for name in variables]
-        cells = dict(zip(variables, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])))
-        children = [variable for variable in variables.values() if not variable.latent]
-        node_of = {child.parents[0]: node for node, child in enumerate(children)}
-        parents = [node_of[own[0]] if (own := variables[name].parents) else len(node_of) for name in node_of]
-        self._shape = (
-            np.array([node_of[name] for name in network.parents_first() if name in node_of], np.int64),
-            np.array(parents, np.int64),
-            starts_of([len(child.states) for child in children]),
-        )
-        self._transition_cells = np.array([np.resize(cells[name], (STATES, STATES)) for name in node_of])
-        self._emission_cells = np.vstack([cells[child.name].reshape(STATES, -1).T for child in children])
-
-    def tree(self, factors: Floats) -> HiddenTree:
-        """The tree with the cells of the network's tables."""
-        parts = (self._transition_cells, self._transition_cells.swapaxes(1, 2), self._emission_cells)
-        return HiddenTree(*self._shape, *(factors.take(own, out=kernels.aligned_empty(*own.shape)) for own in parts))
+    layout: HiddenTreeLayout
+    edges: Edges
+    codes: Ints  # [node, case]: the children's states, or BLANK
 
     def expect(self, factors: Floats) -> Expectation:
         """Make one pass over the cases."""
-        tree = self.tree(factors)
+        tree = self.layout.tree(self.edges, factors)
         logs = np.empty(self.codes.shape[1])
         transitions, emissions = (kernels.aligned_zeros(*own.shape) for own in (tree.transitions, tree.emissions))
         kernels.expect_hidden_tree(tree, self.codes, tree.messages(), logs, transitions, emissions)
-        counts = np.bincount(self._transition_cells.ravel(), (transitions * tree.transitions).ravel(), len(factors))
-        counts[self._emission_cells] = emissions
+        counts = np.bincount(self.layout.transitions.ravel(), (transitions * tree.transitions).ravel(), len(factors))
+        counts[self.layout.emissions] = emissions
         return Expectation(float(logs.sum()), counts)

@@ -15,7 +15,7 @@ from bnem.arrays import Floats, starts_of
 from bnem.filling.table.coding import VARIANCE, Coded, Coding, Numbers
 from bnem.filling.table.groups import count_groups, many_states, predict_by_groups
 from bnem.filling.table.normals import FactorLearner, MixtureLearner, Normal, classes_for, predict_by_normals
-from bnem.filling.table.trees import fit_tree, predict_by_trees
+from bnem.filling.table.trees import TreeLearner, predict_by_trees
 from bnem.filling.table.trial import Trial
 from bnem.inference.posterior import CELLS_AT_ONCE
 from bnem.progress import announce
@@ -24,7 +24,7 @@ from bnem.threads import Resources, ordered_map
 _FOLDS = 4
 _TREES_PER_FOLD = 2
 _MIXTURES_PER_FOLD = 2
-_EVEN_CELLS = 20  # as many held-out cells would speak as loudly as the prior that all kinds weigh the same
+_EVEN_CELLS = 6  # as many held-out cells would speak as loudly as the prior that all kinds weigh the same
 _CLEAR_GAIN, _CLEAR_Z = 0.1, 3.5  # in a column's squared error: as a share of it, and in standard errors
 
 # Which kinds a table can afford, by the multiplications that a full covariance takes in an average row.
@@ -75,6 +75,7 @@ class Blend:
         self.coding = coding
         self.rows = coding.coded(cells)
         self.kinds = [Kind.TREES, *[Kind.GROUPS] * bool(many_states(coding)), *_normal_kinds(self.rows.scores)]
+        self.trees = TreeLearner(coding.columns)
         if Kind.NORMAL in self.kinds:
             self.normal = MixtureLearner(coding, 1)
         if Kind.MIXTURES in self.kinds:
@@ -101,7 +102,7 @@ class Blend:
         bins, scores = self.rows.select(np.flatnonzero((np.arange(size) % _FOLDS != fold) | (size == 1)))
         ones = np.ones(len(scores))
         networks: dict[Kind, list[Any]] = {}
-        networks[Kind.TREES] = [fit_tree(self.coding, bins, random) for _ in range(_TREES_PER_FOLD)]
+        networks[Kind.TREES] = [self.trees.fit(bins, random) for _ in range(_TREES_PER_FOLD)]
         if Kind.GROUPS in self.kinds:
             networks[Kind.GROUPS] = [count_groups(self.coding, bins, parent) for parent in many_states(self.coding)]
         if Kind.NORMAL in self.kinds:

@@ -9,7 +9,8 @@ from bnem.arrays import Floats, Ints, starts_of
 from bnem.families.base import Prior
 from bnem.families.table import Table
 from bnem.filling.table.coding import Coded, Coding, Column, Numbers
-from bnem.inference.hidden_tree import STATES, HiddenTree, HiddenTreeEngine
+from bnem.inference.engine import Expectation
+from bnem.inference.hidden_tree import STATES, Edges, HiddenTree, HiddenTreeEngine, HiddenTreeLayout
 from bnem.learning.em import Estimate, Limits, run_em
 from bnem.learning.parameters import NetworkParameters, NetworkProblem
 from bnem.model.network import BayesianNetwork
@@ -43,23 +44,6 @@ def predict_by_trees(trees: Sequence[FittedTree], coding: Coding, rows: Coded) -
     return coding.with_variances(sums / len(trees))
 
 
-def fit_tree(coding: Coding, bins: Ints, random: np.random.Generator) -> FittedTree:
-    """Choose a tree at random among the likely ones, and fit it to some rows' bins."""
-    columns = coding.columns
-    parents: list[int | None] = []
-    for first in range(0, len(columns), _MOST_COLUMNS):
-        run = slice(first, first + _MOST_COLUMNS)
-        information = _mutual_information(columns[run], bins[run, :_MOST_ROWS], random)
-        parents += [None if parent is None else first + parent for parent in _spanning_tree(information)]
-    network = hidden_tree(columns, parents)
-    engine = HiddenTreeEngine(network, bins)
-    problem = _SmoothedProblem(NetworkParameters(network, Prior()), engine, columns)
-    start = problem.start(columns, parents, bins[:, random.integers(bins.shape[1], size=STATES)])
-    tree = engine.tree(run_em(problem, start, _STEPS).final.theta)
-    emissions = np.split(tree.emissions, tree.emissions_at[1:-1])
-    return FittedTree(tree, np.vstack([column.figures(own) for column, own in zip(columns, emissions)]))
-
-
 def hidden_tree(columns: Sequence[Column], parents: Sequence[int | None]) -> BayesianNetwork:
     """The network: the columns' bins, and then their latent variables. Its tables are the prior."""
 
@@ -74,39 +58,72 @@ def hidden_tree(columns: Sequence[Column], parents: Sequence[int | None]) -> Bay
     return BayesianNetwork(variables={own.name: own for own in variables}, families=tables)
 
 
-class _SmoothedProblem(NetworkProblem):
-    """EM in which a number's bins share their counts with their neighbours before each M-step."""
+class TreeLearner:
+    """Fits hidden trees to rows of one table. They differ in their edges, but share their roots and so their prior."""
 
-    def __init__(self, parameters: NetworkParameters, engine: HiddenTreeEngine, columns: Sequence[Column]) -> None:
-        super().__init__(parameters, engine)
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        parents = [at - 1 if at % _MOST_COLUMNS else None for at in range(len(columns))]
+        network = hidden_tree(columns, parents)
+        self.parameters = NetworkParameters(network, Prior())
+        self.layout = HiddenTreeLayout(network)
+        self._coarse = [_coarse_bins(column) for column in columns]
         rates = []
         for column in columns:
             smooth = isinstance(column, Numbers) and len(column.margin) >= _FEWEST_BINS_TO_SMOOTH
-            rates += [np.append(np.full(len(column.edges), _SMOOTHING * smooth), 0)] * STATES
+            rates += [np.append(np.full(len(column.margin) - 1, _SMOOTHING * smooth), 0)] * STATES
         self._rates = np.concatenate(rates)  # [cell of the columns' tables]: of its exchange with the next
+        staying = _STAYING * np.eye(STATES) + (1 - _STAYING) / STATES
+        self._transitions = [np.ones(STATES) if parent is None else staying.ravel() for parent in parents]
 
-    def m_step(self, estimate: Estimate[Floats]) -> Floats:
-        return super().m_step(estimate._replace(statistics=self._smoothed(estimate.statistics)))
+    def fit(self, bins: Ints, random: np.random.Generator) -> FittedTree:
+        """Choose a tree at random among the likely ones, and fit it to some rows' bins."""
+        edges = self._edges(bins[:, :_MOST_ROWS], random)
+        problem = _SmoothedProblem(self, HiddenTreeEngine(self.layout, edges, bins))
+        start = self._start(bins[:, random.integers(bins.shape[1], size=STATES)])
+        tree = self.layout.tree(edges, run_em(problem, start, _STEPS).final.theta)
+        emissions = np.split(tree.emissions, tree.emissions_at[1:-1])
+        return FittedTree(tree, np.vstack([column.figures(own) for column, own in zip(self.columns, emissions)]))
 
-    def _smoothed(self, counts: Floats) -> Floats:
+    def smoothed(self, counts: Floats) -> Floats:
+        """The tables' counts, after each bin of a number has shared some with its neighbours."""
         size, counts = len(self._rates), counts.copy()
         flows = self._rates * np.diff(counts[: size + 1])
         counts[:size] += flows
         counts[1 : size + 1] -= flows
         return counts
 
-    def start(self, columns: Sequence[Column], parents: Sequence[int | None], seeds: Ints) -> Floats:
+    def _edges(self, bins: Ints, random: np.random.Generator) -> Edges:
+        order, parents = [], []
+        for first in range(0, len(bins), _MOST_COLUMNS):
+            run = slice(first, first + _MOST_COLUMNS)
+            own = _spanning_tree(_mutual_information(self._coarse[run], bins[run], random))
+            order += [*(first + own.parents_first)]
+            parents += [len(bins), *(first + own.parents[1:])]
+        return Edges(np.array(order, np.int64), np.array(parents, np.int64))
+
+    def _start(self, seeds: Ints) -> Floats:
         """A theta in which each latent state is near one of some rows, whose bins are [column, latent state]."""
-        counts = [(own[:, None] == np.arange(len(column.margin))).ravel() for column, own in zip(columns, seeds)]
-        staying = _STAYING * np.eye(STATES) + (1 - _STAYING) / STATES
-        counts += [np.ones(STATES) if parent is None else staying.ravel() for parent in parents]
-        near_seeds = self._smoothed(self._smoothed(np.concatenate(counts)))
+        counts = [(own[:, None] == np.arange(len(column.margin))).ravel() for column, own in zip(self.columns, seeds)]
+        near_seeds = self.smoothed(self.smoothed(np.concatenate([*counts, *self._transitions])))
         return self.parameters.tables.rows.normalised(near_seeds + _MARGIN_AT_START * self.parameters.tables.default)
 
 
-def _mutual_information(columns: Sequence[Column], bins: Ints, random: np.random.Generator) -> Floats:
-    """[column, column], on rows with random weights, less what chance would give."""
-    coarse = [_coarse_bins(column) for column in columns]
+class _SmoothedProblem(NetworkProblem):
+    """EM in which the counts are smoothed before each M-step."""
+
+    def __init__(self, learner: TreeLearner, engine: HiddenTreeEngine) -> None:
+        super().__init__(learner.parameters, engine)
+        self.learner = learner
+
+    def estimate(self, theta: Floats, expectation: Expectation) -> Estimate[Floats]:
+        """The prior is left out of the objective, which no step of a fixed number needs."""
+        log_likelihood, counts = expectation
+        return Estimate(theta, log_likelihood, log_likelihood, self.learner.smoothed(counts))
+
+
+def _mutual_information(coarse: Sequence[Ints], bins: Ints, random: np.random.Generator) -> Floats:
+    """[column, column], on rows with random weights, less what chance would give. `coarse` merges each one's bins."""
     sizes = np.array([own.max() + 1 for own in coarse])
     at = starts_of(sizes)
     roots = np.sqrt(random.exponential(size=bins.shape[1]))
@@ -135,13 +152,14 @@ def _coarse_bins(column: Column) -> Ints:
     return np.minimum(np.argsort(np.argsort(-column.margin, kind="stable")), _COARSE_STATES - 1)
 
 
-def _spanning_tree(weights: Floats) -> list[int | None]:
-    """Each node's parent in the tree of greatest weight, by Prim's method. The root is the first."""
+def _spanning_tree(weights: Floats) -> Edges:
+    """The tree of greatest weight, by Prim's method. Its root is the first node."""
     outside = np.arange(len(weights)) > 0
-    parents, best = np.zeros(len(weights), int), weights[0].copy()
+    order, parents, best = [0], np.zeros(len(weights), int), weights[0].copy()
     while outside.any():
-        node = np.where(outside, best, -np.inf).argmax()
+        order.append(node := int(np.where(outside, best, -np.inf).argmax()))
         outside[node] = False
         better = outside & (weights[node] > best)
         parents[better], best[better] = node, weights[node, better]
-    return [None, *parents[1:].tolist()]
+    parents[0] = len(weights)
+    return Edges(np.array(order), parents)
