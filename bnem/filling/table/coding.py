@@ -20,6 +20,8 @@ MEAN, VARIANCE = 0, 1  # among a number's figures
 
 _BINS = 24
 _FEWEST_IN_THE_TAIL = 3  # of a number's greatest values, which get a bin of their own
+_MOST_STRAYS = 0.01  # at each end, as a share of a number's values
+_GAP_OF_A_STRAY = 3  # from the value before it, in widths of all those
 _MOST_DECIMALS = 12
 _MOST_INDICATORS = 48  # of one column. If it has more states, only the common ones get one.
 _ORIGINS = (1, 0.3, 0.1, 0.03, 0.01)  # of a logarithm, in standard deviations below the least value
@@ -54,9 +56,8 @@ class States(Column):
         commonest_first = np.argsort(-self.margin, kind="stable")
         self.indicated = commonest_first[1:]
         if states > _MOST_INDICATORS:
-            self.indicated = commonest_first[: max(1, np.count_nonzero(self.margin > 1 / _MOST_INDICATORS / 2))][
-                :_MOST_INDICATORS
-            ]
+            common = np.count_nonzero(self.margin > 0.5 / _MOST_INDICATORS)
+            self.indicated = commonest_first[: np.clip(common, 1, _MOST_INDICATORS)]
 
     def scores(self, cells: Floats) -> Floats:
         """[score, row]."""
@@ -88,7 +89,8 @@ class Numbers(Column):
         self.low, self.high = self.values[[0, -1]]
         self.step = resolution_of(self.values) if self.high > self.low else 1.0
         self.decimals = _decimals(self.values)
-        self.centre, self.scale = observed.mean(), _spread(observed)
+        self.bulk = (self.low, self.high) if of_states else (-_last_of_bulk(-observed[::-1]), _last_of_bulk(observed))
+        self.centre, self.scale = observed.clip(*self.bulk).mean(), _spread(observed.clip(*self.bulk))
         self.edges = self.values[1:] if len(self.values) <= _BINS else _quantile_edges(observed)
         self._count(observed)
         bins, standard = self.bins(observed), self.standard(observed)
@@ -100,15 +102,15 @@ class Numbers(Column):
         self.scores_of_values = self.scores(self.values)[0]
 
     def standard(self, cells: Floats | float) -> Floats:
-        """Numbers in standard units."""
-        return (cells - self.centre) / self.scale
+        """Numbers in standard units. One that lies outside the bulk of the column counts as its nearer end."""
+        return (np.clip(cells, *self.bulk) - self.centre) / self.scale
 
     def _unscaled_scores(self, standard: Floats) -> Floats:
         return standard if self._origin is None else np.log(standard - self._origin)
 
     def scores(self, cells: Floats) -> Floats:
-        """[1, row]. A number outside the column's range counts as the nearer end."""
-        unscaled = self._unscaled_scores(self.standard(cells.clip(self.low, self.high)))
+        """[1, row]."""
+        unscaled = self._unscaled_scores(self.standard(cells))
         return (unscaled[None] - self._score_centre) / self._score_scale
 
     def figures(self, probabilities: Floats) -> Floats:
@@ -146,6 +148,14 @@ def _spread(values: Floats) -> float:
     """The standard deviation, found without squaring huge or tiny values. It is 1 if all are equal."""
     width = np.ptp(values)
     return float(width * (values / width).std()) if width else 1.0
+
+
+def _last_of_bulk(rising: Floats) -> float:
+    """The greatest value but for a few strays far beyond it, such as slips of the pen, which would sway every mean."""
+    few = min(max(_FEWEST_IN_THE_TAIL, int(_MOST_STRAYS * len(rising))), len(rising) // 10)
+    tail = rising[-few - 1 :]
+    widths = tail[:-1] - rising[few]
+    return float(tail[np.append((widths > 0) & (np.diff(tail) > _GAP_OF_A_STRAY * widths), True).argmax()])
 
 
 @np.errstate(all="ignore")  # rounding a huge number overflows

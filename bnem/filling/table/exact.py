@@ -146,9 +146,9 @@ def _totals(columns: Columns, cells: Floats) -> Iterator[Total]:
     if len(numbers) < 2:
         return
     positions = np.array(list(numbers))
-    standard = np.array([column.standard(cells[at, :_ROWS_SEARCHED]) for at, column in numbers.items()])
+    centres, scales = np.array([(column.centre, column.scale) for column in numbers.values()]).T
+    standard = (cells[positions, :_ROWS_SEARCHED] - centres[:, None]) / scales[:, None]
     observed, standard = ~np.isnan(standard), np.nan_to_num(standard)
-    scales = np.array([column.scale for column in numbers.values()])
     found = np.zeros((0, len(numbers)))
     for target in range(len(numbers)):
         weights = _identity(standard, observed, target)
