@@ -259,7 +259,7 @@ def _fault(name: str, states: Sequence[str]) -> str | None:
     if pair:
         return (
             f"has both {quoted(pair[0])} and {quoted(pair[1])}, which may be one state or two.\n"
-            f"Declare the `states` of {name}: list one of them to merge them, or both to keep them apart."
+            f"Spell them alike, or declare the `states` of {name} in a model: one to merge them, both to keep both."
         )
     return None
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -53,8 +54,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to fill rows like those of a DataFrame or an array. y is not used."""
-        job = ImputeJob.of(self.get_params())
-        table = learn_table([self._frame(X, reset=True)], job)
+        frame, options = self._frame(X, reset=True), self.get_params()
+        if not (self.only or hasattr(self, "feature_names_in_")) and frame.dtypes.map(is_numeric_dtype).all():
+            options["only"] = list(frame.columns)  # numbers with no names are all features, however they look
+        job = ImputeJob.of(options)
+        table = learn_table([frame], job)
         warn(job.policy.judge(table.notices))
         self._table = table._replace(notices=[])
         errors = table.filling.held_out()
@@ -71,9 +75,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             filled = frame_of(filler.rows(), frame)
         warn(job.policy.judge(notice for notice in filler.notices if notice.code != "unknown-value"))
         for name in filler.reader.tally.unknown_examples:
-            filled[name] = filled[name].where(
-                frame[name].isna() | frame[name].isin(["", *job.reading.tokens]), frame[name]
-            )
+            is_blank = frame[name].isna() | frame[name].isin(["", *job.reading.tokens])
+            filled[name] = filled[name].where(is_blank, frame[name])
         if isinstance(X, pd.DataFrame):
             return filled.set_axis(X.index).set_axis(X.columns, axis=1)
         return filled if hasattr(X, "__arrow_c_stream__") else filled.to_numpy()

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, starts_of
+from bnem.arrays import Bools, Floats, starts_of
 from bnem.filling.table.coding import VARIANCE, Coded, Coding, Numbers
 from bnem.filling.table.groups import count_groups, many_states, predict_by_groups
-from bnem.filling.table.normals import FactorLearner, MixtureLearner, Normal, classes_for, predict_by_normals
+from bnem.filling.table.normals import FactorLearner, MixtureLearner, classes_for, predict_by_normals
 from bnem.filling.table.trees import TreeLearner, predict_by_trees
 from bnem.filling.table.trial import Trial
 from bnem.inference.posterior import CELLS_AT_ONCE
@@ -24,6 +24,7 @@ from bnem.threads import Resources, ordered_map
 _FOLDS = 4
 _TREES_PER_FOLD = 2
 _MIXTURES_PER_FOLD = 2
+_MOST_CELLS_OF_A_FOLD, _LEAST_ROWS_OF_A_FOLD = 250_000, 2000  # past which its networks get a part of the rows
 _EVEN_CELLS = 6  # as many held-out cells would speak as loudly as the prior that all kinds weigh the same
 _CLEAR_GAIN, _CLEAR_Z = 0.1, 3.5  # in a column's squared error: as a share of it, and in standard errors
 
@@ -32,6 +33,7 @@ _MOST_WORK_OF_MIXTURES = 20_000
 _MOST_WORK = 200_000
 _MOST_SCORES = 250
 _LEAST_ROWS_PER_SCORE = 4  # for mixtures; with fewer, factors take their place
+_LEAST_SHARE_TOGETHER = 0.3  # for trees beside factors
 
 
 class Kind(Enum):
@@ -56,16 +58,26 @@ class _Target(NamedTuple):
 _PREDICT: dict[Kind, Callable[..., Floats]] = {Kind.TREES: predict_by_trees, Kind.GROUPS: predict_by_groups}
 
 
-def _normal_kinds(scores: Floats) -> list[Kind]:
-    rows, size = scores.shape
+def _kinds_for(coding: Coding, rows: Coded) -> list[Kind]:
+    """Those that suit a table, and that it can afford. The last is a kind of normal distribution."""
+    kinds = [Kind.TREES, Kind.GROUPS] if many_states(coding) else [Kind.TREES]
+    count, size = rows.scores.shape
     if not size:  # every column is constant
-        return [Kind.NORMAL]
-    blanks = np.isnan(scores).sum(axis=1)
-    work = np.mean(blanks**3 / 2 + np.count_nonzero(scores, axis=1) ** 2)
+        return [*kinds, Kind.NORMAL]
+    work = np.mean(np.isnan(rows.scores).sum(axis=1) ** 3 / 2 + np.count_nonzero(rows.scores, axis=1) ** 2)
     if size > _MOST_SCORES or work > _MOST_WORK:
-        return [Kind.FACTORS]
-    suits_mixtures = work <= _MOST_WORK_OF_MIXTURES and rows >= _LEAST_ROWS_PER_SCORE * size
-    return [Kind.NORMAL, Kind.MIXTURES if suits_mixtures else Kind.FACTORS]
+        if _is_scattered(rows.bins >= 0):
+            kinds.remove(Kind.TREES)
+        return [*kinds, Kind.FACTORS]
+    suits_mixtures = work <= _MOST_WORK_OF_MIXTURES and count >= _LEAST_ROWS_PER_SCORE * size
+    return [*kinds, Kind.NORMAL, Kind.MIXTURES if suits_mixtures else Kind.FACTORS]
+
+
+def _is_scattered(observed: Bools) -> bool:
+    """Whether most columns are seldom observed beside any one other, as ratings are. A tree then passes nothing on."""
+    together = observed.astype(np.float32) @ observed.T.astype(np.float32)
+    np.fill_diagonal(together, 0)
+    return bool(np.median(together.max(axis=1) / np.maximum(observed.sum(axis=1), 1)) < _LEAST_SHARE_TOGETHER)
 
 
 class Blend:
@@ -74,8 +86,9 @@ class Blend:
     def __init__(self, coding: Coding, cells: Floats, random: np.random.Generator, resources: Resources) -> None:
         self.coding = coding
         self.rows = coding.coded(cells)
-        self.kinds = [Kind.TREES, *[Kind.GROUPS] * bool(many_states(coding)), *_normal_kinds(self.rows.scores)]
-        self.trees = TreeLearner(coding.columns)
+        self.kinds = _kinds_for(coding, self.rows)
+        if Kind.TREES in self.kinds:
+            self.trees = TreeLearner(coding.columns)
         if Kind.NORMAL in self.kinds:
             self.normal = MixtureLearner(coding, 1)
         if Kind.MIXTURES in self.kinds:
@@ -85,26 +98,28 @@ class Blend:
 
         self.trial = Trial(cells, len(coding.margin), random)
         self.networks: dict[Kind, list[Any]] = {kind: [] for kind in self.kinds}
-        self.of_kinds = np.zeros(
-            (len(self.kinds), len(coding.margin), self.trial.cells.shape[1])
-        )  # the held-out predictions
-        announce("fitting")
+        self.held_out = np.zeros((len(self.kinds), len(coding.margin), self.trial.size))  # [kind, figure, row]
+        announce("fitting", f"part 1 of {_FOLDS}")
         folds = ordered_map(lambda own: self._fit_fold(*own), enumerate(random.spawn(_FOLDS)), resources.block_threads)
-        for fold, networks in enumerate(folds):
-            announce("fitting", f"part {fold + 1} of {_FOLDS}")
+        for done, networks in enumerate(folds, 1):
+            announce("fitting", f"part {min(done + 1, _FOLDS)} of {_FOLDS}")
             for kind, own in networks.items():
                 self.networks[kind] += own
         self.weights = self._weights()
 
     def _fit_fold(self, fold: int, random: np.random.Generator) -> dict[Kind, list[Any]]:
-        """The networks that are fitted without one fold. Their predictions for it go into `of_kinds`."""
-        size = len(self.rows.scores)
-        bins, scores = self.rows.select(np.flatnonzero((np.arange(size) % _FOLDS != fold) | (size == 1)))
+        """The networks that are fitted without one fold. Their predictions for it go into `held_out`."""
+        columns, size = self.rows.bins.shape
+        others = np.flatnonzero((np.arange(size) % _FOLDS != fold) | (size == 1))
+        most = max(_MOST_CELLS_OF_A_FOLD // columns, _LEAST_ROWS_OF_A_FOLD)
+        bins, scores = self.rows.select(random.permutation(others)[:most])
         ones = np.ones(len(scores))
         networks: dict[Kind, list[Any]] = {}
-        networks[Kind.TREES] = [self.trees.fit(bins, random) for _ in range(_TREES_PER_FOLD)]
+        if Kind.TREES in self.kinds:
+            networks[Kind.TREES] = [self.trees.fit(bins, random) for _ in range(_TREES_PER_FOLD)]
         if Kind.GROUPS in self.kinds:
-            networks[Kind.GROUPS] = [count_groups(self.coding, bins, parent) for parent in many_states(self.coding)]
+            of_all = self.rows.bins[:, others]  # counting is cheap, and each state has few rows
+            networks[Kind.GROUPS] = [count_groups(self.coding, of_all, parent) for parent in many_states(self.coding)]
         if Kind.NORMAL in self.kinds:
             single = self.normal.fit(scores, ones)
             networks[Kind.NORMAL] = [single]
@@ -124,7 +139,7 @@ class Blend:
             figures = np.arange(own.sum()) + np.repeat(at[columns] - starts_of(own)[:-1], own)
             copy_of = copies.repeat(own)
             predictions = self._predictions(networks, self.coding.hiding(self.rows.select(rows), hidden))
-            for held_out, prediction in zip(self.of_kinds, predictions):
+            for held_out, prediction in zip(self.held_out, predictions):
                 held_out[figures, rows[copy_of]] = prediction[figures, copy_of]
 
     def _predictions(self, networks: dict[Kind, list[Any]], rows: Coded) -> Iterator[Floats]:
@@ -146,7 +161,7 @@ class Blend:
 
     def kind_for_draws(self) -> Kind:
         """One normal distribution, unless the table's last kind predicts some column clearly better."""
-        if self.kinds[-2] is not Kind.NORMAL:
+        if Kind.NORMAL not in self.kinds[:-1]:
             return self.kinds[-1]
         for target in self._targets():
             of_normal, of_last = np.square(target.predicted[-2:] - target.truth).sum(axis=1)
@@ -155,31 +170,21 @@ class Blend:
                 return self.kinds[-1]
         return Kind.NORMAL
 
-    def refit(self, kind: Kind, weights: Floats, random: np.random.Generator) -> Normal:
-        """One more network of a kind other than trees, fitted to all the rows with these weights."""
-        scores = self.rows.scores
-        if kind is Kind.FACTORS:
-            return self.factors.fit(scores, weights, random)
-        single = self.normal.fit(scores, weights, self.networks[Kind.NORMAL][0].theta)
-        return single if kind is Kind.NORMAL else self.mixtures.fit_around(single, scores, weights, random)
-
     def _targets(self) -> Iterator[_Target]:
         for column, figures, cells in zip(self.coding.columns, self.coding.figures, self.trial.cells):
             seen = np.flatnonzero(~np.isnan(cells))
             if column.states:
                 states = slice(figures.stop - column.states, figures.stop)
                 truth = column.bins(cells[seen]) == np.arange(column.states)[:, None]
-                yield _Target(states, self.of_kinds[:, states, seen], truth, None)
+                yield _Target(states, self.held_out[:, states, seen], truth, None)
             if isinstance(column, Numbers):
-                mean, variances = (
-                    slice(figures.start, figures.start + 1),
-                    self.of_kinds[:, figures.start + VARIANCE, seen],
-                )
-                yield _Target(mean, self.of_kinds[:, mean, seen], column.standard(cells[None, seen]), variances)
+                mean = slice(figures.start, figures.start + 1)
+                variances = self.held_out[:, figures.start + VARIANCE, seen]
+                yield _Target(mean, self.held_out[:, mean, seen], column.standard(cells[None, seen]), variances)
 
     def _weights(self) -> Floats:
         """[kind, figure]."""
-        weights = np.zeros(self.of_kinds.shape[:2])
+        weights = np.zeros(self.held_out.shape[:2])
         for figures, predicted, truth, variances in self._targets():
             margin = self.coding.margin[figures, None]
             gaps, wanted = (predicted - margin).reshape(len(self.kinds), -1), (truth - margin).ravel()

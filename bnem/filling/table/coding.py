@@ -14,9 +14,9 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import BLANK
-from bnem.families.gaussian import resolution_of
 
 MEAN, VARIANCE = 0, 1  # among a number's figures
+GREATEST_WHOLE = 2**53  # beyond which floats skip whole numbers
 
 _BINS = 24
 _FEWEST_IN_THE_TAIL = 3  # of a number's greatest values, which get a bin of their own
@@ -28,6 +28,9 @@ _ORIGINS = (1, 0.3, 0.1, 0.03, 0.01)  # of a logarithm, in standard deviations b
 _LESS_SKEW = 0.1  # that a stronger transformation must bring
 _LEAST_VARIANCE = 1e-3  # of a score
 _PSEUDO_COUNT = 0.5  # in each bin's share of its column
+_LEAST_SHARE = 1e-3  # of a state's margin, which its probability keeps
+_PLAUSIBLE = 0.1  # of the likeliest state's probability
+_TILTS = 6  # Newton steps
 
 
 class Column:
@@ -46,6 +49,11 @@ class Column:
     def bins(self, cells: Floats) -> Ints:
         """Each cell's bin, or BLANK."""
         return np.where(np.isnan(cells), BLANK, self.edges.searchsorted(cells, "right"))
+
+    def _distributions(self, probabilities: Floats) -> Floats:
+        """[state, row]: a blend's probabilities, which may be negative, made proper."""
+        probabilities = np.maximum(probabilities, _LEAST_SHARE * self.margin[:, None])
+        return probabilities / probabilities.sum(axis=0)
 
 
 class States(Column):
@@ -76,19 +84,24 @@ class States(Column):
         probabilities = np.maximum(probabilities, 0)
         return probabilities / probabilities.sum(axis=0)
 
+    def decided(self, figures: Floats) -> tuple[Floats, Floats]:
+        """The likeliest states, and the figures as proper distributions."""
+        probabilities = self._distributions(figures)
+        return probabilities.argmax(axis=0), probabilities
+
 
 class Numbers(Column):
-    """A column of numbers. Its one score is the number or, where that is less skewed, a logarithm of it."""
+    """A column of numbers. Its one score is the number or a logarithm of it that is less skewed."""
 
-    def __init__(self, name: str, cells: Floats, of_states: Sequence[float] = ()) -> None:
+    def __init__(self, name: str, cells: Floats, of_states: Sequence[float] = (), may_log: bool = True) -> None:
         """`of_states` are the numbers that its states stand for, if it has any."""
         observed = np.sort(cells[~np.isnan(cells)])
-        self.name, self.states = name, len(of_states)
+        self.name, self.of_states, self.states = name, of_states, len(of_states)
         self.values = np.unique(of_states or observed)
         self.state_of_bin = np.argsort(of_states)
         self.low, self.high = self.values[[0, -1]]
-        self.step = resolution_of(self.values) if self.high > self.low else 1.0
         self.decimals = _decimals(self.values)
+        self.step = _step(self.values, self.decimals)
         self.bulk = (self.low, self.high) if of_states else (-_last_of_bulk(-observed[::-1]), _last_of_bulk(observed))
         self.centre, self.scale = observed.clip(*self.bulk).mean(), _spread(observed.clip(*self.bulk))
         self.edges = self.values[1:] if len(self.values) <= _BINS else _quantile_edges(observed)
@@ -96,7 +109,7 @@ class Numbers(Column):
         bins, standard = self.bins(observed), self.standard(observed)
         counts, *sums = (np.bincount(bins, standard**power, len(self.margin)) for power in range(3))
         self._moments = np.array(sums) / np.maximum(counts, 1)  # [mean and mean square, bin]
-        self._origin = _origin(standard, zero=-self.centre / self.scale)
+        self.origin = _origin(standard, zero=-self.centre / self.scale) if may_log else None  # in standard units
         unscaled = self._unscaled_scores(standard)
         self._score_centre, self._score_scale = unscaled.mean(), _spread(unscaled)
         self.scores_of_values = self.scores(self.values)[0]
@@ -106,7 +119,7 @@ class Numbers(Column):
         return (np.clip(cells, *self.bulk) - self.centre) / self.scale
 
     def _unscaled_scores(self, standard: Floats) -> Floats:
-        return standard if self._origin is None else np.log(standard - self._origin)
+        return standard if self.origin is None else np.log(standard - self.origin)
 
     def scores(self, cells: Floats) -> Floats:
         """[1, row]."""
@@ -121,11 +134,25 @@ class Numbers(Column):
         """[figure, row], from the moments of its score. Those say nothing of single states, which get their margin."""
         low, high = self.standard(self.low), self.standard(self.high)
         mean, variance = means[0] * self._score_scale + self._score_centre, variances[0] * self._score_scale**2
-        if self._origin is not None:  # the moments of a log-normal distribution
-            above = np.exp(np.minimum(mean + variance / 2, math.log(high - self._origin)))
-            mean, variance = self._origin + above, above**2 * np.expm1(np.minimum(variance, 1))
+        if self.origin is not None:  # the moments of a log-normal distribution
+            above = np.exp(np.minimum(mean + variance / 2, math.log(high - self.origin)))
+            mean, variance = self.origin + above, above**2 * np.expm1(np.minimum(variance, 1))
         margins = np.broadcast_to(self.margin[: self.states, None], (self.states, len(mean)))
         return np.vstack([mean.clip(low, high), variance, margins])
+
+    def decided(self, figures: Floats) -> tuple[Floats, Floats]:
+        """The numbers that some predictions lead to, and the figures with distributions that agree with them.
+
+        A blank gets its mean. Where the numbers are states it gets the nearest one that is plausible in its row, since
+        a code between two likely ones may mean something else altogether.
+        """
+        if not self.states:
+            return self.possible(self.centre + self.scale * figures[MEAN]), figures
+        values = self.standard(self.values)[:, None]
+        probabilities = _tilted(self._distributions(figures[-self.states :]), values, figures[MEAN])
+        plausible = probabilities >= _PLAUSIBLE * probabilities.max(axis=0, initial=0)
+        chosen = np.where(plausible, np.abs(values - figures[MEAN]), np.inf).argmin(axis=0)
+        return self.values[chosen], np.vstack([figures[: -self.states], probabilities])
 
     def rounded(self, numbers: Floats) -> Floats:
         """The numbers with no more decimals than the column has."""
@@ -135,13 +162,26 @@ class Numbers(Column):
         """The nearest numbers that the column could hold: in its range, and to its precision."""
         if self.states:
             return self.values[nearest(self.values, numbers)]
-        steps = np.round((numbers - self.low) / self.step)
-        return self.rounded(self.low + steps * self.step).clip(self.low, self.high)
+        if self.step:
+            numbers = self.low + self.step * np.round((numbers - self.low) / self.step)
+        return self.rounded(numbers).clip(self.low, self.high)
 
 
 def nearest(rising: Floats, numbers: Floats) -> Ints:
     """For each of the numbers, the position of the nearest among some that rise."""
     return np.searchsorted(rising[:-1] / 2 + rising[1:] / 2, numbers)
+
+
+def _tilted(probabilities: Floats, values: Floats, means: Floats) -> Floats:
+    """The nearest distributions [value, row] with about these means. Only the trees predict single values."""
+    longest = 2 / np.diff(values, axis=0).max()
+    for _ in range(_TILTS):
+        gaps = values - (values * probabilities).sum(axis=0)
+        variances = (gaps**2 * probabilities).sum(axis=0) + 1e-12
+        step = ((means - values[0] + gaps[0]) / variances).clip(-longest, longest)
+        probabilities = probabilities * np.exp(step * gaps)
+        probabilities /= probabilities.sum(axis=0)
+    return probabilities
 
 
 def _spread(values: Floats) -> float:
@@ -162,6 +202,13 @@ def _last_of_bulk(rising: Floats) -> float:
 def _decimals(values: Floats) -> int | None:
     """The fewest that spell every value. None if they were never rounded."""
     return next((count for count in range(_MOST_DECIMALS) if (values.round(count) == values).all()), None)
+
+
+def _step(values: Floats, decimals: int | None) -> float:
+    """The longest that parts any two values a whole number of times, such as 0.25 or 100. It is 0 if there is none."""
+    if decimals is None or np.abs(values).max() * 10**decimals > GREATEST_WHOLE:
+        return 0
+    return np.gcd.reduce(np.diff(np.round(values * 10**decimals).astype(np.int64))) / 10**decimals
 
 
 def _quantile_edges(rising: Floats) -> Floats:

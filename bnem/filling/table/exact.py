@@ -121,23 +121,21 @@ def _copies(columns: Columns, cells: Floats) -> Iterator[Copy]:
     """Each column that never differs among rows that agree in another, in too many such rows for chance."""
     surprises = np.array([-math.log(np.square(column.margin).sum()) for column in columns])  # at two rows that agree
     needed = math.log(len(columns) ** 2 / _FALSE_ALARMS)
+    by_row = np.ascontiguousarray(cells.T)
     for source, keys in enumerate(cells):
         rows = np.flatnonzero(~np.isnan(keys))
-        candidates = np.flatnonzero(np.arange(len(columns)) != source)
-        for some in (rows[:_FIRST_LOOK], rows):
-            if not len(candidates):
-                break
-            some = some[keys[some].argsort(kind="stable")]
-            distinct, firsts = np.unique(keys[some], return_index=True)
-            own = cells[np.ix_(candidates, some)]
-            least = np.fmin.reduceat(own, firsts, axis=1)  # [candidate, key]
-            agree = ~(least < np.fmax.reduceat(own, firsts, axis=1)).any(axis=1)
-            candidates, least, own = candidates[agree], least[agree], own[agree]
-        for at, values, of_rows in zip(candidates.tolist(), least, own) if len(candidates) else ():
-            seen, count = ~np.isnan(values), np.count_nonzero(~np.isnan(of_rows))
-            varies = np.fmin.reduce(values) < np.fmax.reduce(values)
-            if varies and count >= _LEAST_ROWS_PER_KEY * seen.sum() and (count - seen.sum()) * surprises[at] > needed:
-                yield Copy(at, source, distinct[seen], values[seen])
+        first = rows[:_FIRST_LOOK]
+        first = first[keys[first].argsort(kind="stable")]
+        differences = np.abs(np.diff(by_row[first], axis=0))[np.diff(keys[first]) == 0]
+        most_repeats = len(rows) - len(first) + (~np.isnan(by_row[first])).sum(axis=0) - 1
+        for at in np.flatnonzero(~(differences > 0).any(axis=0) & (most_repeats * surprises > needed)).tolist():
+            both = rows[~np.isnan(cells[at, rows])]
+            distinct, firsts, which = np.unique(keys[both], return_index=True, return_inverse=True)
+            values = cells[at, both[firsts]]
+            is_often_met = len(both) >= _LEAST_ROWS_PER_KEY * len(distinct)
+            is_clear = is_often_met and (len(both) - len(distinct)) * surprises[at] > needed
+            if is_clear and at != source and np.ptp(values) > 0 and (values[which] == cells[at, both]).all():
+                yield Copy(at, source, distinct, values)
 
 
 def _totals(columns: Columns, cells: Floats) -> Iterator[Total]:

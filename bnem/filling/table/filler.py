@@ -9,13 +9,11 @@ from bnem.data.applicability import not_applicable_notices
 from bnem.data.writing import Fill, NewCells
 from bnem.errors import Notice
 from bnem.filling.imputer import Completion, RowFiller
-from bnem.filling.table.coding import Numbers
+from bnem.filling.table.coding import GREATEST_WHOLE, Numbers
 from bnem.filling.table.filling import Filling
 from bnem.inference.posterior import Evidence
 from bnem.inference.readers import Answers, OutputRows, RowReader
 from bnem.options import ImputeJob
-
-_GREATEST_WHOLE = 2**53  # beyond which floats skip whole numbers
 
 
 class TableFiller(RowFiller):
@@ -67,7 +65,7 @@ class TableFiller(RowFiller):
                 new: NewCells = self._state_cells(variable, own)
             else:
                 assert isinstance(column, Numbers)
-                is_whole = column.decimals == 0 and np.abs(own).max(initial=0) < _GREATEST_WHOLE
+                is_whole = column.decimals == 0 and np.abs(own).max(initial=0) < GREATEST_WHOLE
                 new = own.astype(np.int64).ravel() if is_whole else own.ravel()
             relabelled = self.job.labels and not variable.continuous
             yield name, Fill(new, (applies if relabelled else applies & hidden[:, None]).ravel())

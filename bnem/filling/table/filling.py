@@ -11,9 +11,9 @@ from bnem.data.cases import BLANK, Block
 from bnem.data.checks import is_padded_code
 from bnem.data.dataset import Dataset
 from bnem.filling.table.blend import Blend
-from bnem.filling.table.coding import MEAN, VARIANCE, Coding, Numbers, States
+from bnem.filling.table.coding import VARIANCE, Coding, Numbers, States
 from bnem.filling.table.exact import Exact
-from bnem.filling.table.matching import Draw
+from bnem.filling.table.matching import Draw, Refitter
 from bnem.inference.posterior import CELLS_AT_ONCE, cells_by_name
 from bnem.model.base import Model
 from bnem.progress import announce
@@ -25,9 +25,8 @@ _SAMPLE_CELLS = 1_000_000
 _LEAST_SAMPLE_ROWS = 2000
 _ROWS_OF_A_RARE_COLUMN = 200  # that the sample should have
 _MOST_REFITS = 100  # further draws use them again, which loses nothing that could be measured
+_DONORS_IN_ALL, _LEAST_DONORS = 3_000_000, 500  # of all the refits, and of one column in each
 _MOST_NUMBERED_STATES = 24  # more than this are codes
-_PLAUSIBLE = 0.1  # of the likeliest state's probability
-_TILTS = 6  # Newton steps
 
 
 class HeldOut(NamedTuple):
@@ -94,7 +93,7 @@ class Filling:
         filled = known.copy()
         for column, at, own in zip(self.columns, self.blend.coding.figures, filled):
             blank = np.flatnonzero(np.isnan(own))
-            own[blank], prediction[at, blank] = _decided(column, prediction[at, blank])
+            own[blank], prediction[at, blank] = column.decided(prediction[at, blank])
         filled = self._applicable(cells, self.exact.reconciled(known, filled))
         figures = list(self._uncertainty(known, filled, prediction)) if uncertainty else [filled[:0]]
         return filled, np.vstack(figures)
@@ -112,10 +111,11 @@ class Filling:
 
     def refits(self, draws: int) -> list[Draw]:
         """What the draws take in turn."""
-        count, kind = min(draws, _MOST_REFITS), self.blend.kind_for_draws()
+        count, refitter = min(draws, _MOST_REFITS), Refitter(self.blend, self.sample)
+        donors = max(_DONORS_IN_ALL // (count * len(self.columns)), _LEAST_DONORS)
 
         def refit(turn: int) -> Draw:
-            return Draw(self.blend, self.sample, kind, np.random.default_rng([self.seed, 1, turn]))
+            return refitter.draw(donors, np.random.default_rng([self.seed, 1, turn]))
 
         refits = []
         for own in ordered_map(refit, range(count), self.resources.block_threads):
@@ -126,7 +126,7 @@ class Filling:
     def drawn(self, cells: Floats, refits: Sequence[Draw], draws: int, first_row: int) -> Floats:
         """[column, row, draw]: the cells with each blank that applies drawn."""
         known = self._deduced(cells)
-        scores = self.blend.coding.coded(known).scores
+        scores = refits[0].coding.coded(known).scores
         drawn = np.empty((*cells.shape, draws))
         for turn, refit in enumerate(refits):
             own = drawn[:, :, turn :: len(refits)]
@@ -165,14 +165,13 @@ class Filling:
         deduced = np.full(cells.shape, np.nan)
         if self.exact.copies or self.exact.totals or self.groups:
             for rows, hidden, (columns, copies) in blend.trial.copies(slice(None), CELLS_AT_ONCE // len(cells)):
-                deduced[columns, rows[copies]] = self._deduced(np.where(hidden, np.nan, cells[:, rows]))[
-                    columns, copies
-                ]
-        prediction = blend.blended(blend.of_kinds)
+                of_copies = self._deduced(np.where(hidden, np.nan, cells[:, rows]))
+                deduced[columns, rows[copies]] = of_copies[columns, copies]
+        prediction = blend.blended(blend.held_out)
         errors = {}
         for column, at, own, known in zip(self.columns, blend.coding.figures, cells, deduced):
             seen = ~np.isnan(own)
-            filled = np.where(np.isnan(known[seen]), _decided(column, prediction[at, seen])[0], known[seen])
+            filled = np.where(np.isnan(known[seen]), column.decided(prediction[at, seen])[0], known[seen])
             errors[column.name] = _held_out(column, own[seen], filled)
         return errors
 
@@ -193,38 +192,6 @@ def _sample(data: Dataset, random: np.random.Generator) -> Block:
     parts = [own.select(random.random(own.size) < (chances[:, None] * ~own.blank).max(axis=0)) for own in data.local]
     sample = Block.joined(parts)
     return sample.select(random.permutation(sample.size))
-
-
-def _decided(column: States | Numbers, figures: Floats) -> tuple[Floats, Floats]:
-    """The cells that a column's predictions lead to, and its figures as a distribution that agrees with them.
-
-    A number gets its mean. Where the numbers are states it gets the nearest one that is plausible in its row, since a
-    code between two likely ones may mean something else altogether.
-    """
-    if column.states:
-        probabilities = figures[-column.states :]
-        probabilities[:] = np.maximum(probabilities, 1e-3 * column.margin[:, None])
-        probabilities /= probabilities.sum(axis=0)
-    if isinstance(column, States):
-        return probabilities.argmax(axis=0), figures
-    if not column.states:
-        return column.possible(column.centre + column.scale * figures[MEAN]), figures
-    values = column.standard(column.values)[:, None]
-    probabilities[:] = _tilted(probabilities, values, figures[MEAN])
-    plausible = probabilities >= _PLAUSIBLE * probabilities.max(axis=0, initial=0)
-    return column.values[np.where(plausible, np.abs(values - figures[MEAN]), np.inf).argmin(axis=0)], figures
-
-
-def _tilted(probabilities: Floats, values: Floats, means: Floats) -> Floats:
-    """The nearest distributions [value, row] with about these means. Only the trees predict single values."""
-    longest = 2 / np.diff(values, axis=0).max()
-    for _ in range(_TILTS):
-        gaps = values - (values * probabilities).sum(axis=0)
-        variances = (gaps**2 * probabilities).sum(axis=0) + 1e-12
-        step = ((means - values[0] + gaps[0]) / variances).clip(-longest, longest)
-        probabilities = probabilities * np.exp(step * gaps)
-        probabilities /= probabilities.sum(axis=0)
-    return probabilities
 
 
 def _held_out(column: States | Numbers, truth: Floats, filled: Floats) -> HeldOut:

@@ -6,19 +6,20 @@ each for the value of a *donor*: a row that has the column, and whose expected v
 value is one that the column has, whatever its shape. Hidden trees play no part, since they shrink weak slopes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bnem.arrays import Floats, Ints
 from bnem.filling.table.blend import Blend, Kind
-from bnem.filling.table.coding import Numbers, States, nearest
+from bnem.filling.table.coding import Coding, Numbers, States, nearest
 from bnem.filling.table.normals import Normal
 
 _NEIGHBOURS = 4  # on each side, among which the donor is drawn
-_MOST_DONORS = 2000  # of one column
-_TIE_DECIMALS = 9  # expected values that agree this far are equally near
+_TINY = 1e-6  # keeps a state that no donor has, or a score that never varies, from a division by 0
+_TIE_DECIMALS = 6  # expected values that agree this far are equally near
+_ROWS_COMPARED, _MOST_SCORES_COMPARED = 5000, 250  # to choose between a number and its logarithm
 
 
 class _Donors(NamedTuple):
@@ -54,10 +55,24 @@ class _NumberDonors:
 
 
 class _StateDonors:
-    """A blank takes each indicated state in turn if a donor has it, among the rows in that state or a later one."""
+    """A blank takes each indicated state in turn if a donor has it, among the rows in that state or a later one.
+
+    Donors are matched by a discriminant analysis of the expected scores. A state's own would not do, since it cannot
+    rise and fall again, as the chance of a middle state does.
+    """
 
     def __init__(self, column: States, expected: Floats, cells: Floats, weights: Floats) -> None:
         self.column = column
+        indicators = column.scores(cells)
+        members = np.vstack([indicators, 1 - indicators.sum(axis=0)])  # [state, donor]; the last has all the others
+        sizes = members @ weights + _TINY
+        means = (members * weights) @ expected.T / sizes[:, None]
+        gaps = expected - means.T @ members
+        within = (gaps * weights) @ gaps.T / weights.sum() + _TINY * np.eye(len(gaps))
+        self.slopes = np.linalg.solve(within, means.T).T
+        self.intercepts = np.log(sizes) - (self.slopes * means).sum(axis=1) / 2
+
+        self.only = cells[0]  # which is all that a constant column has
         self.turns: list[_Donors] = []
         left = np.ones(len(cells), bool)
         for state, leaning in zip(column.indicated, self._leanings(expected)):
@@ -65,13 +80,11 @@ class _StateDonors:
             left &= cells != state
             if not left.any():
                 break
-        self.only = cells[0]  # which is all that a constant column has
 
-    def _leanings(self, expected: Floats) -> Iterator[Floats]:
-        """For each indicated state, [row]: how far the expected scores favour it over the later states."""
-        shares = self.column.margin[self.column.indicated]
-        for own, share, later, later_share in zip(expected, shares, 1 - expected.cumsum(axis=0), 1 - shares.cumsum()):
-            yield own / share - later / later_share
+    def _leanings(self, expected: Floats) -> Floats:
+        """[indicated state, row]: its log odds against all the later states."""
+        logs = self.slopes @ expected + self.intercepts[:, None]
+        return logs[:-1] - np.logaddexp.accumulate(logs[:0:-1])[::-1]
 
     def drawn(self, expected: Floats, random: np.random.Generator) -> Floats:
         cells, left = np.full(expected.shape[1], self.only), np.arange(expected.shape[1])
@@ -81,23 +94,12 @@ class _StateDonors:
         return cells
 
 
-class Draw:
-    """One refit to the sample of a blend, with its donors."""
+class Draw(NamedTuple):
+    """One refit, with the donors of each column."""
 
-    def __init__(self, blend: Blend, cells: Floats, kind: Kind, random: np.random.Generator) -> None:
-        """`cells` are the sample."""
-        self.coding = blend.coding
-        weights = random.standard_exponential(cells.shape[1:])
-        self.normal: Normal = blend.refit(kind, weights / weights.mean(), random)
-        completed = self.normal.completed(blend.rows.scores, random)
-        self.donors: list[_NumberDonors | _StateDonors] = []
-        for column, scores, own in zip(self.coding.columns, self.coding.scores, cells):
-            rows = np.flatnonzero(~np.isnan(own))[:_MOST_DONORS]
-            of_donors = (completed.expected(scores, rows), own[rows], weights[rows])
-            if isinstance(column, Numbers):
-                self.donors.append(_NumberDonors(column, *of_donors))
-            else:
-                self.donors.append(_StateDonors(column, *of_donors))
+    coding: Coding
+    normal: Normal
+    donors: Sequence[_NumberDonors | _StateDonors]
 
     def filled(self, cells: Floats, scores: Floats, random: np.random.Generator) -> Floats:
         """Some cells with their blanks drawn. `scores` are the same rows."""
@@ -108,3 +110,58 @@ class Draw:
                 own[blank] = donors.drawn(completed.expected(at, blank), random)
                 completed.change(at, blank, column.scores(own[blank]))
         return cells
+
+
+class Refitter:
+    """Makes the refits to a blend's sample of `cells`."""
+
+    def __init__(self, blend: Blend, cells: Floats) -> None:
+        self.blend, self.cells, self.kind = blend, cells, blend.kind_for_draws()
+        self.coding = _straightened(blend.coding, cells)
+        self.scores = self.coding.coded(cells).scores
+        if self.kind is not Kind.FACTORS:
+            self.start = blend.normal.fit(self.scores, np.ones(len(self.scores))).theta
+
+    def draw(self, most_donors: int, random: np.random.Generator) -> Draw:
+        """A refit to the rows with random weights. Each column keeps at most so many donors."""
+        weights = random.standard_exponential(self.cells.shape[1:])
+        normal = self._fitted(weights / weights.mean(), random)
+        completed = normal.completed(self.scores, random)
+        donors: list[_NumberDonors | _StateDonors] = []
+        for column, at, own in zip(self.coding.columns, self.coding.scores, self.cells):
+            rows = random.permutation(np.flatnonzero(~np.isnan(own)))[:most_donors]
+            known = (completed.expected(at, rows), own[rows], weights[rows])
+            donors.append(
+                _NumberDonors(column, *known) if isinstance(column, Numbers) else _StateDonors(column, *known)
+            )
+        return Draw(self.coding, normal, donors)
+
+    def _fitted(self, weights: Floats, random: np.random.Generator) -> Normal:
+        if self.kind is Kind.FACTORS:
+            return self.blend.factors.fit(self.scores, weights, random)
+        single = self.blend.normal.fit(self.scores, weights, self.start)
+        if self.kind is Kind.NORMAL:
+            return single
+        return self.blend.mixtures.fit_around(single, self.scores, weights, random)
+
+
+def _straightened(coding: Coding, cells: Floats) -> Coding:
+    """The coding without those logarithms that the other columns explain less well than the number itself.
+
+    A logarithm bends a link that is straight, and draws through it would shrink the slope.
+    """
+    columns, first = list(coding.columns), cells[:, :_ROWS_COMPARED]
+    logged = [(at, own) for at, own in enumerate(columns) if isinstance(own, Numbers) and own.origin is not None]
+    size = len(coding.score_means)
+    if not logged or size > _MOST_SCORES_COMPARED:
+        return coding
+    values = np.ma.masked_invalid([*coding.coded(first).scores.T, *(own.standard(first[at]) for at, own in logged)])
+    centred = (values - values.mean(axis=1, keepdims=True)).filled(0)
+    products = centred @ centred.T + np.eye(len(centred))
+    precision = np.linalg.inv(products)
+    for as_number, (at, column) in enumerate(logged, size):
+        both = np.ix_(*[[coding.scores[at].start, as_number]] * 2)
+        of_logarithm, of_number = np.diag(np.linalg.inv(precision[both])) / np.diag(products[both])  # unexplained
+        if of_number < of_logarithm:
+            columns[at] = Numbers(column.name, cells[at], column.of_states, may_log=False)
+    return Coding(columns)

@@ -22,7 +22,7 @@ from bnem.model.network import BayesianNetwork
 from bnem.threads import Resources
 from bnem.variable import Variable
 
-_ROUGH = Limits(gain=0.5, max_iter=10, plain=True)  # more steps gain nothing once several networks are averaged
+_ROUGH = Limits(gain=0.5, max_iter=9, plain=True)  # more steps gain nothing once several networks are averaged
 _CLOSE = Limits(gain=0.02, max_iter=60, plain=True)  # a refit that stopped near its start would vary too little
 
 # The priors, in cases.

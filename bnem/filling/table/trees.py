@@ -8,7 +8,7 @@ import numpy as np
 from bnem.arrays import Floats, Ints, starts_of
 from bnem.families.base import Prior
 from bnem.families.table import Table
-from bnem.filling.table.coding import Coded, Coding, Column, Numbers
+from bnem.filling.table.coding import Coded, Coding, Column, Numbers, States
 from bnem.inference.engine import Expectation
 from bnem.inference.hidden_tree import STATES, Edges, HiddenTree, HiddenTreeEngine, HiddenTreeLayout
 from bnem.learning.em import Estimate, Limits, run_em
@@ -16,7 +16,7 @@ from bnem.learning.parameters import NetworkParameters, NetworkProblem
 from bnem.model.network import BayesianNetwork
 from bnem.variable import Variable
 
-_STEPS = Limits(gain=0, max_iter=12, plain=True)  # more gain nothing once several trees are averaged
+_STEPS = Limits(gain=0, max_iter=10, plain=True)  # more gain nothing once several trees are averaged
 _PRIOR_WEIGHT = 0.3  # cases in each row of a table
 _SMOOTHING = 0.15  # the share of a bin's count that goes to each neighbour
 _FEWEST_BINS_TO_SMOOTH = 13
@@ -61,7 +61,7 @@ def hidden_tree(columns: Sequence[Column], parents: Sequence[int | None]) -> Bay
 class TreeLearner:
     """Fits hidden trees to rows of one table. They differ in their edges, but share their roots and so their prior."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[States | Numbers]) -> None:
         self.columns = columns
         parents = [at - 1 if at % _MOST_COLUMNS else None for at in range(len(columns))]
         network = hidden_tree(columns, parents)

@@ -17,6 +17,7 @@ _MOST_FIGURES = 3_000_000  # that are predicted for all the rows
 _MOST_COLUMNS_ALONE = 100  # in a wider table each copy tests several, and no companions are hidden
 _COPIES_OF_A_WIDE_ROW = 16
 _CLEAR_Z = 4.0  # of the correlation between two columns' blanks
+_FEWEST_TOGETHER = 5  # rows in which both are blank
 
 
 class Copies(NamedTuple):
@@ -34,15 +35,16 @@ class Trial:
         """`figures` is how many a prediction has for each row."""
         alone = len(cells) <= _MOST_COLUMNS_ALONE
         self.turns = len(cells) if alone else _COPIES_OF_A_WIDE_ROW
-        self.cells = cells[:, : max(1, min(_MOST_ROWS, _MOST_COPIES // self.turns, _MOST_FIGURES // figures))]
+        self.size = max(1, min(cells.shape[1], _MOST_ROWS, _MOST_COPIES // self.turns, _MOST_FIGURES // figures))
+        self.cells = cells[:, : self.size]
         self.turn_of = random.random(self.cells.shape).argsort(axis=0) % self.turns  # [column, row]
         self.turn_of[np.isnan(self.cells)] = -1
         self.companions = _companions(np.isnan(cells)) if alone else None
-        self.luck = random.random((self.turns, self.cells.shape[1]))  # one number a copy, so that companions go at once
+        self.luck = random.random((self.turns, self.size))  # one number a copy, so that companions go at once
 
     def copies(self, rows: slice, at_once: int) -> Iterator[Copies]:
         """Those of some of the rows, so many at a time."""
-        chosen = np.arange(self.cells.shape[1])[rows]
+        chosen = np.arange(self.size)[rows]
         turns, places = np.nonzero((self.turn_of[:, chosen] == np.arange(self.turns)[:, None, None]).any(axis=1))
         for start in range(0, len(turns), max(at_once, 1)):
             part = slice(start, start + max(at_once, 1))
@@ -61,4 +63,5 @@ def _companions(blank: Bools) -> Floats:
     beside_values = (counts[:, None] - both) / np.maximum(rows - counts, 1)
     variances = counts * (1 - counts / rows)
     is_clear = both - np.outer(counts, counts) / rows > _CLEAR_Z * np.sqrt(np.outer(variances, variances) / rows)
+    is_clear &= both >= _FEWEST_TOGETHER
     return np.where(is_clear, beside_blanks - beside_values, 0) / np.where(is_clear, 1 - beside_values, 1)
