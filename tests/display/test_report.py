@@ -123,9 +123,9 @@ def test_the_page_of_a_predictor_is_about_its_target(target):
     data[target] = np.where(noisy > 50, "yes", "no") if target == "Ill" else np.exp(noisy / 20)
     model = bnem.learn(data, target=target)
     strongest = predictors(model, target, 10**8)[0]
-    key = "posterior" if strongest.state else "continuous"
-    answers = [bnem.query(model, target=target, given={"Age": age})[key][target] for age in strongest.settings]
-    assert strongest.margins == pytest.approx([answer[strongest.state or "mean"] for answer in answers])
+    for age, margin in zip(strongest.settings, strongest.margins):
+        answer = bnem.query(model, target=target, given={"Age": age})
+        assert margin == pytest.approx(answer["posterior"]["Ill"]["yes"] if target == "Ill" else answer["mean"]["Cost"])
     page = bnem.report(model, data)
     assert f"<h1>Predicting {target}</h1>" in page and f"{target} is predicted" in page and "these rows" in page
     assert "<svg role" not in page and "Class profiles" not in page
