@@ -35,6 +35,7 @@ WARNING_CODES = (
     "joined-states",
     "known-tables",
     "learned-edges",
+    "left-out",
     "local-optimum",
     "lost",
     "many-states",

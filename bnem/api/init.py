@@ -10,11 +10,11 @@ from bnem.data.sources.base import Source, SpilledSource
 from bnem.data.sources.opening import open_sources
 from bnem.data.streams import is_pipe
 from bnem.data.survey import SurveyedColumn, survey
-from bnem.errors import BnemError, Notice, Problems
+from bnem.errors import BnemError, Notice, Problems, listing
 from bnem.model.base import Model
 from bnem.modelfile.draft import ColumnChoice, ModelDraft, choose_columns, draft_model
 from bnem.modelfile.reader import parse_model
-from bnem.options import InitJob, ReadOptions
+from bnem.options import InitJob, Policy, ReadOptions
 
 
 class StartingModel(NamedTuple):
@@ -36,8 +36,16 @@ def init(data: object, **options: object) -> Model:
     """A model to fit, from the columns of a DataFrame, a path or a list of them. It is what `bnem init` writes."""
     job = InitJob.of(options)
     start = starting_model(data_items(data), job)
-    warn(job.policy.judge(start.notices))
+    warn([*job.policy.judge(start.notices), *left_out_notices(start.left_out, job.policy)])
     return start.model
+
+
+def left_out_notices(columns: Sequence[str], policy: Policy) -> list[Notice]:
+    """What Python says in place of the command's summary. Like that, it is not recorded and `strict` lets it pass."""
+    if not columns or "left-out" in policy.allow:
+        return []
+    message = f"these columns are no variables as they stand, and were left out: {listing(columns, 40)}."
+    return [Notice("left-out", message, advice="Name in --only the columns to take, or in --exclude those to leave.")]
 
 
 def run_init(data: Sequence[object], job: InitJob) -> ModelDraft:

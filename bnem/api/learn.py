@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from bnem.api.calls import ModelLike, data_items, open_model, takes, warn
 from bnem.api.fit import as_fitted_before
-from bnem.api.init import starting_model
+from bnem.api.init import left_out_notices, starting_model
 from bnem.api.refusals import as_network, require_served
 from bnem.data.loading import load_here
 from bnem.errors import BnemError, Notice, counted, quoted
@@ -31,8 +31,9 @@ def learn(data: object, model: ModelLike | None = None, **options: object) -> Mo
     """Find a network's edges from a DataFrame, a path or a list of them, and fit it. `fit["edges"]` lists them."""
     job = LearnJob.of(options)
     start, notices = (None, []) if model is None else open_model(model)
-    fitted = run_learn(start, data_items(data), job, notices).fitted
-    warn(fitted.notices, fitted.shortfall)
+    learned = run_learn(start, data_items(data), job, notices)
+    fitted = learned.fitted
+    warn([*fitted.notices, *left_out_notices(learned.left_out, job.policy)], fitted.shortfall)
     return fitted.model
 
 

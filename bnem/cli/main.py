@@ -87,7 +87,7 @@ def init(session: "Session", job: options.InitJob, data: Paths) -> None:
     draft = run_init(data, job)
     session.notices += draft.notices
     session.write(signed([draft.text], "yaml"))
-    left_out = f" Left out: {listing(draft.left_out, 8)}." if draft.left_out else ""
+    left_out = f" Left out: {listing(draft.left_out, 40)}." if draft.left_out else ""
     session.finish(f"Variables: {draft.variables}.{left_out}")
 
 

@@ -60,6 +60,12 @@ class SurveyedColumn:
     decimal: str | None = None  # the mark that --decimal names
     doubts: list[Notice] = field(default_factory=list)  # those of its sources, such as formulas with no saved value
 
+    @classmethod
+    def of(cls, name: str, cells: TextColumn, decimal_comma: bool) -> "SurveyedColumn":
+        """A column with these cells, none of which is blank."""
+        counts = Counter(dict(zip(cells.texts[: MAX_FOUND_STATES + 1], cells.uses().tolist())))
+        return cls(name, Place(0, name, 0), _head(cells), counts, files=1, decimal_comma=decimal_comma)
+
     def states(self) -> tuple[str, ...]:
         """The column's levels and values, in the order that they have by their meaning, or else sorted."""
         is_worded = not self.levels and not self.is_numeric
@@ -102,6 +108,11 @@ class SurveyedColumn:
         return words if not self.levels and all(readings(without_unit(word)[0]) for word in words) else []
 
 
+def _head(cells: TextColumn) -> TextColumn:
+    used, which = np.unique(cells.which[:_ROWS_IN_A_HEAD], return_inverse=True)
+    return TextColumn([cells.texts[index] for index in used.tolist()], which)
+
+
 class _CellCounter:
     """Counts the cells of one source into columns, reading them as a fit would."""
 
@@ -133,8 +144,7 @@ class _CellCounter:
     def count(self, cells: TextColumn, lines: Ints, column: SurveyedColumn) -> None:
         """Add some rows, until the column has too many different values."""
         if not column.rows:
-            used, which = np.unique(cells.which[:_ROWS_IN_A_HEAD], return_inverse=True)
-            column.head = TextColumn([cells.texts[index] for index in used.tolist()], which)
+            column.head = _head(cells)
         column.rows += len(lines)
         if len(column.counts) > MAX_FOUND_STATES:
             return

@@ -9,8 +9,11 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
 from bnem.data.cases import BLANK, Block, Cases, distinct_cases
+from bnem.data.column_kinds import Kind, kind_of
 from bnem.data.reading import Rows
-from bnem.diagnostics.statistics import MOST_LEVELS, NO_TEST, Levels, Statistic, independence
+from bnem.data.sources.base import TextColumn
+from bnem.data.survey import FEW_STATES, SurveyedColumn
+from bnem.diagnostics.statistics import NO_TEST, Levels, Statistic, independence
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.options import ReadOptions
@@ -24,9 +27,7 @@ _BETTER_THAN_CHANCE = 0.01  # an adjusted p
 _ROUNDING = 1e-12  # in a sum of weights
 
 _NOT_KNOWN = 0  # the code of the empty text
-_MOST_DISTINCT_VALUES = 12  # a column with more different values is cut into groups
-_WIDEST_RUN = 2  # integers that all differ only count the rows, if their range is under so many times their count
-_IDENTIFIER_ENDINGS = ("_id", " id", "Id", "ID")
+_NO_PREDICTORS = (Kind.IDENTIFIER, Kind.TEXT, Kind.TOO_MANY)
 
 
 # What is missing where.
@@ -223,20 +224,16 @@ class OtherColumns:
             if len(used) < 2:
                 continue
             all_texts = list(texts)
-            values = self._as_values([all_texts[code] for code in used])
-            all_differ = len(used) == len(which) > MOST_LEVELS
-            if (
-                name.lower() == "id"
-                or name.endswith(_IDENTIFIER_ENDINGS)
-                or (all_differ and not _are_measurements(values))
-            ):
+            cells = TextColumn([all_texts[code] for code in used], which)
+            if kind_of(SurveyedColumn.of(name, cells, self._decimal_comma)) in _NO_PREDICTORS:
                 continue
-            if values is not None and len(used) > _MOST_DISTINCT_VALUES:
+            values = self._as_values(cells.texts)
+            if values is not None and len(used) > FEW_STATES:
                 yield Predictor.of(name, known, Levels.cut(values[which]))
             else:
                 yield Predictor.of(name, known, Levels.of(which).pooled(weights[known]))
 
-    def _as_values(self, texts: list[str]) -> Floats | None:
+    def _as_values(self, texts: Sequence[str]) -> Floats | None:
         values = []
         for text in texts:
             number = numeral(text, self._decimal_comma)
@@ -244,10 +241,3 @@ class OtherColumns:
                 return None
             values.append(float(number))
         return np.nan_to_num(values)
-
-
-def _are_measurements(values: Floats | None) -> bool:
-    """Whether values that all differ are measurements, and not names or a count of the rows."""
-    if values is None:
-        return False
-    return bool((values % 1).any() or values.max() >= values.min() + _WIDEST_RUN * len(values))

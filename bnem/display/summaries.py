@@ -85,7 +85,7 @@ def edges_summary(learned: "Learned") -> list[str]:
         if len(edges) > _MOST_EDGES_SHOWN:
             lines.append(f"  ... and {len(edges) - _MOST_EDGES_SHOWN:,} more, under `fit.edges` in the model.")
     if learned.left_out:
-        lines.append(f"Columns left out: {listing(learned.left_out, 8)}. `bnem init` says why, and --only takes them.")
+        lines.append(f"Columns left out: {listing(learned.left_out, 40)}. `bnem init` says why, and --only takes them.")
     if learned.unsearched:
         lines.append(
             f"No parents were sought for {listing(learned.unsearched, 5)}: "

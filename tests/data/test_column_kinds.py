@@ -1,6 +1,8 @@
 """Which columns init and learn take, and the order in which they list states."""
 
+import functools
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -195,6 +197,19 @@ def test_a_count_may_be_a_variable(table):
 def test_a_count_of_groups_is_an_id_and_sorted_ages_are_not():
     runs = np.repeat(np.arange(1, 61), 3)
     assert list(bnem.init(pd.DataFrame({"animal": runs, "age": runs})).variables) == ["age"]
+
+
+@pytest.mark.parametrize(
+    "job", [bnem.init, bnem.learn, functools.partial(bnem.learn, target="Test")], ids=["init", "learn", "target"]
+)
+def test_python_names_what_it_leaves_out_and_no_value_reaches_the_model(job, folder):
+    data = pd.DataFrame(
+        {"who": NAMES * 5, "mail": "x@example.org", "Test": ["neg", "pos"] * 30, "Age": np.arange(60) % 23}
+    )
+    with pytest.warns(UserWarning, match="left out: who, mail"):
+        model = job(data, strict=True)
+    bnem.save(model, "m.yaml")
+    assert not re.search("Aaa|Bbb|Ccc|example", (folder / "m.yaml").read_text())
 
 
 def test_an_id_that_repeats_beside_a_time_points_to_sequences(run):
