@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 import bnem
 from benchmarks import jobs
@@ -12,15 +11,6 @@ DATA_SETS = 400
 ROWS = 300
 DRAWS = 20
 BLANK = 0.6
-
-
-def pooled_interval(estimates: np.ndarray, variances: np.ndarray) -> tuple[float, float]:
-    """Rubin's rules: a 95% interval from each draw's estimate and its squared standard error."""
-    draws = len(estimates)
-    within = variances.mean()
-    between = (1 + 1 / draws) * estimates.var(ddof=1)
-    df = (draws - 1) * (1 + within / between) ** 2
-    return stats.t.interval(0.95, df, estimates.mean(), np.sqrt(within + between))
 
 
 def _two_tables(random: np.random.Generator) -> pd.DataFrame:
@@ -66,8 +56,8 @@ def imputation_coverage() -> str:
             for known, hits in covered.items():
                 drawn = bnem.impute(fitted, frame, draws=DRAWS, known_tables=known, seed=seed, jobs=1)
                 by_draw = drawn.groupby("draw")["Y"]
-                low, high = pooled_interval(by_draw.mean().to_numpy(), by_draw.var().to_numpy() / ROWS)
-                hits.append(low <= truth <= high)
+                pooled = bnem.pool(by_draw.mean(), by_draw.var() / ROWS).iloc[0]
+                hits.append(pooled.low <= truth <= pooled.high)
         job = f"{label}: the mean of Y, {ROWS} rows, {BLANK:.0%} blank, {DRAWS} draws"
         rows.append([job, DATA_SETS, f"{np.mean(covered[False]):.1%}", f"{np.mean(covered[True]):.1%}"])
     return table(["Job", "Data sets", "95% intervals that cover", "With `--known-tables`"], rows)
