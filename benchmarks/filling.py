@@ -67,7 +67,7 @@ def _by_forests(holed: pd.DataFrame) -> pd.DataFrame:
 
 
 def _errors(whole: pd.DataFrame, holed: pd.DataFrame, filled: pd.DataFrame) -> tuple[float, float]:
-    """Means over the columns: of RMSE / SD for numbers, which are rounded if whole, and of the share wrong for states."""
+    """Means over the columns: of RMSE / SD for numbers, rounded if whole, and of the share wrong for states."""
     numbers = whole.columns.difference(_states(whole))
     filled = filled.round({name: 0 for name in numbers if (whole[name] % 1 == 0).all()})
     squares = np.square(filled[numbers] - whole[numbers]).where(holed.isna())
