@@ -150,7 +150,9 @@ class Imputer(RowFiller):
     @property
     def notices(self) -> list[Notice]:
         notices = [*self.reader.notices, *self.drawing.notices]
-        notices += [notice for limits in self._limits.values() for notice in limits.notices()]
+        of_limits = [notice for limits in self._limits.values() for notice in limits.notices()]
+        # New rows often pass the limits of the fit, and a prediction does not turn on how the other cells are filled.
+        notices += [notice for notice in of_limits if not (self.job.target and notice.code == "out-of-range")]
         for (cause, name), cells in sorted(self._left_blank.items()):
             why = self._judge.causes[cause - 1]
             message = f"{name} is left blank in {counted(cells, 'row')}, where the answer rests on {why.message}."

@@ -141,6 +141,15 @@ def test_copied_and_constant_columns_and_a_class_with_no_case_do_no_harm():
     assert 0 < bnem.query(model, target="T")["posterior"]["T"]["never"] < 0.01
 
 
+def test_rows_past_a_limit_of_the_fit_are_predicted():
+    frame, _ = related(200, 1, 0, 2)
+    model = bnem.learn(frame.assign(Sum=(frame.x0 + 1).clip(0)), target="T")
+    rows = pd.DataFrame({"x0": [-9, 0], "Sum": [None, -1]})
+    with pytest.raises(BnemError, match="out-of-range"):
+        bnem.impute(model, rows.assign(T=None))
+    assert bnem.impute(model, rows, target="T")["T"].notna().all()
+
+
 def test_a_table_of_counts_is_its_cases():
     counts = pd.DataFrame({"A": list("uuvv"), "T": list("xyxy"), "n": [900, 100, 300, 700]})
     model = bnem.learn(counts, target="T", weight="n")
