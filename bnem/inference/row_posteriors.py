@@ -29,7 +29,6 @@ Result = TypeVar("Result")
 
 ALL_AT_ONCE_BYTES = 50_000_000  # past this, a few cases are quicker to answer a group of variables at a time
 _LARGEST_GROUP = 64
-_GROUP_BYTES = 5_000_000
 _MOST_KEPT = 32
 
 
@@ -159,7 +158,8 @@ class DiscretePosterior(Posterior):
         size = self._largest_group
         while some := names[len(found) : len(found) + size]:
             try:
-                found |= answer(self._within(_GROUP_BYTES) if size > 1 else self, some)
+                found |= answer(self._within(ALL_AT_ONCE_BYTES) if size > 1 else self, some)
+                size = min(size + 1, self._largest_group)
             except BnemError:
                 if size == 1:
                     raise
