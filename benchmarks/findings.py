@@ -1,13 +1,16 @@
 """A query of a diagnostic network of noisy-OR findings, beside Quickscore, the textbook method for such networks."""
 
+import copy
+import functools
+import time
+from collections.abc import Callable, Iterator
 from decimal import Decimal, localcontext
-from pathlib import Path
 
 import numpy as np
 
 import bnem
-from benchmarks.jobs import WORK
-from benchmarks.timing import medians, seconds, table
+from benchmarks.timing import figure, table
+from bnem.model.base import Model
 
 _DISEASES, _FINDINGS, _POSITIVE = 600, 4000, 10
 _RELATED = 100  # diseases, among which the positive findings have all their causes
@@ -15,26 +18,32 @@ _PRIOR, _LEAK = 0.01, 0.01
 
 
 def findings() -> str:
-    """Every disease's posterior, given ten positive findings and all the others negative."""
-    rows = [_measured(5, 5), _measured(20, 50)]
-    times = ["Loading (s)", "First query (s)", "Next query (s)", "Quickscore in NumPy (s)"]
-    return table(["Causes of a finding", *times, "Error of bnem", "Of Quickscore"], rows)
+    """Every disease's posterior, given ten positive findings."""
+    rows = [row for causes in ((5, 5), (20, 50)) for row in _measured(*causes)]
+    times = ["First query (s)", "Next query (s)", "Quickscore in NumPy (s)"]
+    return table(["Causes of a finding", "The other findings", *times, "Error of bnem", "Of Quickscore"], rows)
 
 
-def _measured(fewest: int, most: int) -> list[object]:
+def _measured(fewest: int, most: int) -> Iterator[list[object]]:
     strengths = _strengths(fewest, most)
-    path = _saved(strengths)
-    models = []
-    loading = seconds(lambda: models.append(bnem.load(path)))
-    given = {f"f{at}": "yes" if at < _POSITIVE else "no" for at in range(_FINDINGS)}
-    other = given | {"f0": "no", f"f{_POSITIVE}": "yes"}
-    first, later = (seconds(lambda own=own: bnem.query(models[0], own)) for own in (other, given))
-    ours = [posterior["yes"] for posterior in bnem.query(models[0], given)["posterior"].values()]
-    with localcontext(prec=60):
-        exact = _quickscore(strengths, Decimal)
-    errors = [f"{np.abs(own - exact).max():.0e}" for own in (ours, _quickscore(strengths))]
+    loaded, diseases = _network(strengths), [f"d{at}" for at in range(_DISEASES)]
     label = str(most) if fewest == most else f"{fewest} to {most}"
-    return [label, loading, first, later, *medians([lambda: _quickscore(strengths)]), *errors]
+    for others, observed in ("Negative", strengths), ("Unobserved", strengths[:_POSITIVE]):
+        given = {f"f{at}": "yes" if at < _POSITIVE else "no" for at in range(len(observed))}
+        ask = functools.partial(bnem.query, copy.copy(loaded), target=diseases)  # a copy has planned nothing
+        first = _cpu_seconds(ask, given | {"f0": "no", f"f{_POSITIVE}": "yes"})
+        times = [first, _cpu_seconds(ask, given), _cpu_seconds(_quickscore, observed)]
+        ours = [posterior["yes"] for posterior in ask(given)["posterior"].values()]
+        with localcontext(prec=60):
+            exact = _quickscore(observed, Decimal)
+        errors = [f"{np.abs(own - exact).max():.0e}" for own in (ours, _quickscore(observed))]
+        yield [label, others, *map(figure, times), *errors]
+
+
+def _cpu_seconds(function: Callable, argument: object) -> float:
+    start = time.process_time()
+    function(argument)
+    return time.process_time() - start
 
 
 def _strengths(fewest: int, most: int) -> np.ndarray:
@@ -47,15 +56,13 @@ def _strengths(fewest: int, most: int) -> np.ndarray:
     return strengths
 
 
-def _saved(strengths: np.ndarray) -> Path:
+def _network(strengths: np.ndarray) -> Model:
     variables = {f"d{at}": {"states": ["no", "yes"], "cpt": [1 - _PRIOR, _PRIOR]} for at in range(_DISEASES)}
     for at, row in enumerate(strengths):
         causes = {f"d{cause}": row[cause] for cause in np.flatnonzero(row)}
         variables[f"f{at}"] = {"family": "noisy-or", "states": ["no", "yes"], "parents": list(causes)}
         variables[f"f{at}"] |= {"leak": _LEAK, "strengths": causes}
-    path = WORK / f"findings-{np.count_nonzero(strengths)}.json"
-    bnem.save({"variables": variables}, path, force=True)
-    return path
+    return bnem.load({"variables": variables})
 
 
 def _quickscore(strengths: np.ndarray, number: type = float) -> np.ndarray:

@@ -29,7 +29,7 @@ _COVERAGE_JOBS = (
 )
 
 
-_CALLS = 300
+_CALLS = 100
 _FINDINGS = 10
 _TARGETS = {
     "alarm": "HYPOVOLEMIA",
@@ -37,6 +37,7 @@ _TARGETS = {
     "hailfinder": "R5Fcst",
     "win95pts": "PrtDriver",
     "andes": "GOAL_99",
+    "pigs": "p630400490",
 }
 
 
@@ -101,9 +102,9 @@ def query_kinds() -> str:
         "A fitted model that has rows with no case": lambda at: bnem.query(fitted, findings[at], target),
         "A row of a DataFrame as evidence": lambda at: bnem.query(model, series[at], target),
         "`impute` of one row": lambda at: bnem.impute(model, frames[at]),
-        "pandas alone: `to_dict` and `fillna` of that row": lambda at: _through_pandas(frames[at]),
+        "pandas alone: that row to a dict, and back": lambda at: _through_pandas(frames[at]),
     }
-    times = [_milliseconds([request], list(range(_CALLS)))[0] for request in requests.values()]
+    times = _milliseconds(list(requests.values()), list(range(_CALLS)))
     rows = [[label, figure(own), figure(own / times[0])] for label, own in zip(requests, times)]
     return table(["Request", "Time (ms)", "Ratio"], rows)
 
@@ -111,7 +112,7 @@ def query_kinds() -> str:
 def _through_pandas(row: pd.DataFrame) -> pd.DataFrame:
     """What any imputer of a DataFrame must do: read its cells, and give it back with the blanks filled."""
     (cells,) = row.to_dict("records")
-    return row.fillna({name: "state" for name, cell in cells.items() if not isinstance(cell, str)})
+    return pd.DataFrame([{name: cell if isinstance(cell, str) else "state" for name, cell in cells.items()}])
 
 
 def query_coverage() -> str:

@@ -21,6 +21,7 @@ class Column(NamedTuple):
     model: dict
     evidence: str = ""  # what every question must be told
     values: tuple[str, str] = ("yes", "no")  # of Cause
+    doubt: str = ":4"  # after such a value, in uncertain evidence
     step: str = ""  # after a variable's name in a question
     length: str = ""  # of what `sample` draws
     flags: str = ""  # of every job
@@ -59,6 +60,7 @@ COLUMNS = {
             },
         },
         values=("1", "0"),
+        doubt="+-0.5",
     ),
     "`kind: markov`": Column(
         {
@@ -113,6 +115,8 @@ FLAGS = {
     "query --by": "--by Cause{step}",
     "query --most-probable": "--most-probable",
     "query --rank": "--rank",
+    "query --likelihood": "--likelihood Cause{step}={first}{doubt}",
+    "query --explain": "--given Cause{step}={first} --explain",
     "impute --probabilities": "--probabilities",
     "impute --target": "--target Effect",
     "impute --draws": "--draws 2 --allow known-tables",  # which a field needs
@@ -196,6 +200,7 @@ def test_each_cell_runs_or_is_refused_by_name(title, cases, scheduler, write, ru
         if cell == "yes":
             may_change_nothing = row == job or row in SAME_ANSWER
             sound = result.exit_code == 0 and result.stdout and (may_change_nothing or outputs[row] != outputs[job])
+            sound = sound and (row != "query --explain" or "without:" in result.stdout)
         elif cell == "-":
             sound = "No such option" in result.stderr
         else:

@@ -12,9 +12,9 @@ from bnem.model.base import Model
 from bnem.model.sequence import split_step
 from bnem.options import QueryJob
 from bnem.questions.answer import Answer, answer_of
+from bnem.questions.asked import model_to_ask
 from bnem.questions.findings import QueryFindings, findings_of
 from bnem.questions.given import named_variables, observed_in_row, without_unknown
-from bnem.questions.question import model_to_ask
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -182,6 +183,12 @@ _WEIGHTS = '{"Fever": {"yes": 4}}'
 def _as_weights(flag: str, value: object) -> dict[str, float]:
     if not isinstance(value, Mapping):
         raise refusal(f"A value in {flag}", value, f"a weight for each of some states, as in {_WEIGHTS}")
+    if value.keys() == {"value", "sd"}:
+        low = {"value": -math.inf, "sd": 0}
+        for key, figure in value.items():
+            if not isinstance(figure, numbers.Real) or not math.isfinite(figure) or figure < low[key]:
+                raise refusal(f"The {key} in {flag}", figure, "a finite number" + " above 0" * (key == "sd"))
+        return {key: float(figure) for key, figure in value.items()}
     weights = {}
     for state, weight in value.items():
         if not isinstance(weight, numbers.Real) or isinstance(weight, bool) or not 0 <= float(weight) < math.inf:
@@ -193,16 +200,26 @@ def _as_weights(flag: str, value: object) -> dict[str, float]:
 def _pair_weights(flag: str, texts: Sequence[str], names: Container[str]) -> dict[str, dict[str, float]]:
     weights: dict[str, dict[str, float]] = {}
     for text in texts:
-        assignment, _, figure = text.rpartition(":")
         try:
-            weight = float(figure)
-            name, state = split_assignment(flag, assignment, names)
+            name, own = _weight_or_reading(flag, text, names)
         except ValueError:
-            raise ValueError(f"{flag} {text} is not VAR=STATE:WEIGHT, as in Fever=yes:4.") from None
-        if state in weights.setdefault(name, {}):
-            raise ValueError(f"{flag} has two weights for {name}={state}. Keep one, or give their product.")
-        weights[name][state] = weight
+            raise ValueError(
+                f"{flag} {text} is not VAR=STATE:WEIGHT, as in Fever=yes:4, nor VAR=VALUE+-SD, as in Height=170+-2."
+            ) from None
+        if twice := own.keys() & weights.setdefault(name, {}).keys():
+            what = f"readings of {name}" if len(own) > 1 else f"weights for {name}={min(twice)}"
+            raise ValueError(f"{flag} has two {what}. Keep one, or combine them.")
+        weights[name] |= own
     return weights
+
+
+def _weight_or_reading(flag: str, text: str, names: Container[str]) -> tuple[str, dict[str, float]]:
+    if reading := re.fullmatch(r"(.+)=([^=:]+?)(?:\+-|±)([^=:]+)", text):
+        name, value = split_assignment(flag, text[: reading.end(2)], names)
+        return name, {"value": float(value), "sd": float(reading[3])}
+    assignment, _, weight = text.rpartition(":")
+    name, state = split_assignment(flag, assignment, names)
+    return name, {state: float(weight)}
 
 
 class QueryJob(Job):
@@ -211,7 +228,7 @@ class QueryJob(Job):
     given: dict[str, str] = _values("Evidence. Repeatable.")
     likelihood: dict[str, dict[str, float]] = mapping(
         "VAR=STATE:WEIGHT",
-        "Uncertain evidence; other states weigh 1. Repeatable.",
+        "Uncertain evidence; other states weigh 1. For a number, VAR=VALUE+-SD. Repeatable.",
         _as_weights,
         _WEIGHTS,
         _pair_weights,

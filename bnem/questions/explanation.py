@@ -12,6 +12,8 @@ from bnem.errors import BnemError
 from bnem.inference.posterior import continuous_cells
 from bnem.limits import MAX_TABLE_CELLS
 from bnem.model.base import Model
+from bnem.options import QueryJob
+from bnem.questions.asked import reading_of
 from bnem.questions.question import Question
 
 _DECIMALS = 12  # of a move; the rest is rounding
@@ -34,7 +36,8 @@ def without_each(model: Model, question: Question, quantities: int) -> Question:
         raise BnemError(f"--explain would give more than {MAX_TABLE_CELLS:,} numbers. Name fewer with --target.")
     block = question.evidence.block.select(np.zeros(len(names), int))
     continuous = continuous_cells(model, block)
-    for scenario, name in enumerate(names):
+    holders = [_holder(model, job, name) for name in names]
+    for scenario, name in enumerate(holders):
         block.values[model.position[name], scenario] = BLANK
         if name in continuous:
             continuous[name][scenario] = np.nan
@@ -43,9 +46,14 @@ def without_each(model: Model, question: Question, quantities: int) -> Question:
         job=replace(job, most_probable=False, rank=False),
         groups=[()] * len(names),
         evidence=replace(question.evidence, block=block),
-        known=question.known.difference(names),
+        known=question.known.difference(holders),
         left_out=names,
     )
+
+
+def _holder(model: Model, job: QueryJob, name: str) -> str:
+    """The variable whose cell holds a finding."""
+    return reading_of(name) if name in job.likelihood and model.variables[name].continuous else name
 
 
 def without_one(question: Question, name: str) -> Question:
@@ -53,7 +61,9 @@ def without_one(question: Question, name: str) -> Question:
     job = question.job
     given = {other: value for other, value in job.given.items() if other != name}
     likelihood = {other: weights for other, weights in job.likelihood.items() if other != name}
-    return replace(question, job=replace(job, given=given, likelihood=likelihood), known=question.known - {name})
+    return replace(
+        question, job=replace(job, given=given, likelihood=likelihood), known=question.known - {name, reading_of(name)}
+    )
 
 
 def finding(model: Model, question: Question, name: str) -> LeftOut:

@@ -16,10 +16,11 @@ from bnem.model.base import Model
 from bnem.model.record import has_learned_edges, learned_edges
 from bnem.options import QueryJob
 from bnem.progress import announce
+from bnem.questions.asked import Asked
 from bnem.questions.bearing import deciding_edges, reach, undirected_edges
 from bnem.questions.explanation import LeftOut, finding, moves, without_each, without_one
 from bnem.questions.information import Ranked, rank
-from bnem.questions.question import Asked, Question, question_of
+from bnem.questions.question import Question, question_of
 from bnem.questions.solver import JointCell, Solution, Solver
 from bnem.questions.undecided import undecided
 

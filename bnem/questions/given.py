@@ -153,11 +153,10 @@ def without_unknown(model: Model, given: Mapping[str, str], unknown: str) -> tup
 
 def state_weights(model: Model, name: str, weights: Mapping[str, float]) -> list[float]:
     """[state]: the weights that --likelihood gives a variable. A state that it does not list has 1."""
-    variable = model.variable(name, "--likelihood")
-    if variable.continuous or variable.covariate:
-        kind = "a number" if variable.continuous else "a covariate, with no probabilities to weigh"
-        raise BnemError(f"--likelihood weighs states, and {name} is {kind}. Pass --given {name}=VALUE.")
+    variable = model.variables[name]
     found: dict[int, float] = {}
+    if weights.keys() == {"value", "sd"}:
+        raise BnemError(f"{name} has states, so --likelihood takes a weight for each, and not a value with an error.")
     for text, weight in weights.items():
         value = _reader_of(model).meaning("--likelihood", name, text)
         if isinstance(value, Rejection):

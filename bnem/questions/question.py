@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from bnem.arrays import Ints
-from bnem.data.cases import BLANK, Block, Subset
+from bnem.data.cases import Block, Subset
 from bnem.errors import BnemError, listing, quoted
 from bnem.inference.blank_risks import risk_subset
-from bnem.inference.posterior import Evidence
+from bnem.inference.posterior import Evidence, continuous_cells
 from bnem.limits import MAX_TABLE_CELLS, MAX_TABLE_VARIABLES
 from bnem.model.base import Model
-from bnem.model.keeping import kept_with_model
-from bnem.model.network import BayesianNetwork
-from bnem.model.sequence import at_step, split_step, unrolled
-from bnem.options import QueryJob, split_names
+from bnem.options import QueryJob
+from bnem.questions.asked import reading_of
 from bnem.questions.given import given_case, named_variables, state_weights, subset_code
 
 MAX_GROUPS = 10_000
@@ -65,11 +62,12 @@ def question_of(model: Model, job: QueryJob) -> Question:
     by = named_variables(model, job.by, "--by")
     targets = named_variables(model, job.target, "--target")
     groups = _groups(model, job, by, targets)
-    weights = {name: state_weights(model, name, own) for name, own in job.likelihood.items()}
-    evidence = _scenarios(model, job, weights, by, len(groups))
-    stated = {*job.given, *job.do, *by}
-    first, last = evidence.block.values[:, 0].tolist(), evidence.block.values[:, -1].tolist()  # one of each side
-    known = frozenset([name for name in stated if first[at := model.position[name]] > BLANK < last[at]])
+    subsets: dict[Subset, int] = {}
+    block = _scenarios(model, job, by, len(groups), subsets)
+    log_scale = _add_likelihoods(model, job, block, subsets)
+    stated = {*job.given, *job.do, *by, *(reading_of(name) for name in job.likelihood if name in model.continuous)}
+    first, last = block.values[:, 0].tolist(), block.values[:, -1].tolist()  # a scenario of each side
+    known = frozenset([name for name in stated if min(first[at := model.position[name]], last[at]) >= 0])
     for name in job.do:
         if name not in known:
             raise BnemError(f"--do sets {name} to one state, not to a choice of them. Ask about each in turn.")
@@ -82,9 +80,9 @@ def question_of(model: Model, job: QueryJob) -> Question:
         continuous=[name for name in targets if model.variables[name].continuous],
         by=by,
         groups=groups,
-        evidence=evidence,
+        evidence=Evidence(block, list(subsets), plans=None if model.replicates is None else {}),
         known=known,
-        log_scale=sum(math.log(max(own)) for own in weights.values()),
+        log_scale=log_scale,
     )
     _require_covariates(model, question)
     _require_bounded_answer(model, question)
@@ -118,8 +116,7 @@ def _groups(model: Model, job: QueryJob, by: list[str], targets: list[str]) -> l
     return list(model.combinations(by))
 
 
-def _scenarios(model: Model, job: QueryJob, weights: Mapping[str, list[float]], by: list[str], groups: int) -> Evidence:
-    subsets: dict[Subset, int] = {}
+def _scenarios(model: Model, job: QueryJob, by: list[str], groups: int, subsets: dict[Subset, int]) -> Block:
     sides = [given_case(model, {"--given": job.given, "--do": job.do}, subsets)]
     if job.versus:
         for name in job.versus:
@@ -135,10 +132,21 @@ def _scenarios(model: Model, job: QueryJob, weights: Mapping[str, list[float]], 
         block = block.select(np.repeat(np.arange(len(sides)), groups))
         for name, codes in zip(by, np.unravel_index(np.arange(groups), model.shape(by))):
             block.values[model.position[name]] = np.tile(codes, len(sides))
-    for name, own in weights.items():
-        at = model.position[name]
-        block.values[at] = subset_code(risk_subset(at, own), subsets)
-    return Evidence(block, list(subsets), plans=None if model.replicates is None else {})
+    return block
+
+
+def _add_likelihoods(model: Model, job: QueryJob, block: Block, subsets: dict[Subset, int]) -> float:
+    """Put the uncertain evidence into every scenario, and give `Question.log_scale`."""
+    log_scale = 0.0
+    for name, own in job.likelihood.items():
+        if model.variables[name].continuous:
+            block.values[model.position[reading_of(name)]] = 0
+            continuous_cells(model, block)[reading_of(name)][:] = own["value"]
+        else:
+            at, weights = model.position[name], state_weights(model, name, own)
+            block.values[at] = subset_code(risk_subset(at, weights), subsets)
+            log_scale += math.log(max(weights))
+    return log_scale
 
 
 def _without(values: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
@@ -181,56 +189,3 @@ def _require_bounded_answer(model: Model, question: Question) -> None:
             )
     if question.by and size * len(question.groups) > MAX_TABLE_CELLS:
         raise BnemError(f"--by would give more than {MAX_TABLE_CELLS:,} numbers. Use fewer groups, or fewer targets.")
-
-
-@dataclass(frozen=True, eq=False)
-class Asked:
-    """The model whose variables a query names, beside the one that was fitted. They differ only for sequences."""
-
-    model: Model
-    template: Model
-    parameters_of: Mapping[str, str]  # by variable: the template's variable whose parameters it has
-    positions: Ints | slice  # of its parameters among the template's
-
-
-def model_to_ask(template: Model, job: QueryJob, also_given: Iterable[str] = ()) -> Asked:
-    """The model for a query. One of sequences is unrolled as far as the last step that is named."""
-    if template.sequence is None:
-        return _asked(template, None)
-    assert isinstance(template, BayesianNetwork)
-
-    def is_name(text: str) -> bool:
-        return text in template.variables or text.rpartition("@")[0] in template.variables
-
-    by_flag = {
-        "--given": [*job.given, *also_given],
-        "--likelihood": job.likelihood,
-        "--do": job.do,
-        "--versus": job.versus,
-        "--target": [name for text in job.target for name in split_names(text, is_name)],
-        "--by": [name for text in job.by for name in split_names(text, is_name)],
-    }
-    steps = [_step_of(template, text, flag) for flag, texts in by_flag.items() for text in texts]
-    return _asked(template, max(steps, default=1))
-
-
-@kept_with_model
-def _asked(template: Model, steps: int | None) -> Asked:
-    template.require_parameters()
-    if steps is None:
-        return Asked(template, template, {name: name for name in template.variables}, slice(None))
-    assert isinstance(template, BayesianNetwork)
-    network, parameters_of, _ = unrolled(template, steps)
-    arbitrary = template.unidentified_variables()
-    unidentified = tuple(name for name, source in parameters_of.items() if source in arbitrary)
-    positions = np.concatenate([np.r_[template.parameter_spans[source]] for source in parameters_of.values()])
-    replicates = None if template.replicates is None else template.replicates[:, positions]
-    network = replace(network, fit=template.fit, replicates=replicates, unidentified=unidentified)
-    return Asked(network, template, parameters_of, positions)
-
-
-def _step_of(template: BayesianNetwork, text: str, flag: str) -> int:
-    name, step = split_step(template, text, flag)
-    if step is None and not template.variables[name].static:
-        raise BnemError(f"{flag} {name} changes from step to step. Name one, as in {at_step(name, 3)}.")
-    return step or 1

@@ -18,9 +18,9 @@ from bnem.model.base import Model
 from bnem.model.record import FitRecord, recorded_warning
 from bnem.options import Policy, QueryJob, SensitivityJob, flag_name
 from bnem.questions.answer import Answer, answer_of
+from bnem.questions.asked import model_to_ask
 from bnem.questions.findings import QueryFindings, findings_of
 from bnem.questions.given import named_variables
-from bnem.questions.question import model_to_ask
 from bnem.text import tidy
 
 Varied = Mapping[str, Sequence[str]]  # by variable: the states whose risk is varied

@@ -21,9 +21,10 @@ from bnem.model.alternatives import (
 from bnem.model.base import Model
 from bnem.model.keeping import kept_with_model
 from bnem.model.network import BayesianNetwork
+from bnem.questions.asked import Asked
 from bnem.questions.bearing import reach
 from bnem.questions.information import rank
-from bnem.questions.question import Asked, Question
+from bnem.questions.question import Question
 from bnem.questions.solver import Solution, Solver, posterior_after
 
 
@@ -98,7 +99,9 @@ def _changed_by(template: Model, alternatives: Alternatives) -> set[str]:
 def _under(asked: Asked, posterior: Posterior, kept: Ints | slice, alternatives: Alternatives) -> list[Posterior]:
     """[set]: the posterior under it. Under the model's own parameters, that is the same object."""
     return [
-        posterior if np.array_equal(own, alternatives.fitted) else posterior.with_parameters(own[asked.positions][kept])
+        posterior
+        if np.array_equal(own, alternatives.fitted)
+        else posterior.with_parameters(asked.parameters(own)[kept])
         for own in alternatives.sets()
     ]
 

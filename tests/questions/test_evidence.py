@@ -21,6 +21,11 @@ FLU = """variables:
   Cough: {states: [no, yes], parents: [Flu], cpt: [{given: {Flu: no}, p: [0.7, 0.3]}, {given: {Flu: yes}, p: [0.4, 0.6]}]}
   Age: {states: [young, old], bins: [60], cpt: [0.8, 0.2]}
 """  # noqa: E501
+TWO_GAUSSIANS = """kind: gaussian
+variables:
+  X: {intercept: 1, variance: 1}
+  Y: {parents: [X], intercept: 0, weights: {X: 2}, variance: 1}
+"""
 NO_YES = {"states": ["no", "yes"]}
 FAMILIES = {
     "Site": {"covariate": True, "states": ["a", "b"]},
@@ -161,6 +166,47 @@ def test_a_sequence_takes_uncertain_evidence_and_is_explained(samples):
     assert len(check_against_plain_queries(model, given, ["Stage@2", "Flow@3"], "Cough@5", "no")) == 4
 
 
+def test_a_reading_of_a_gaussian_follows_the_normal_equations(run, write):
+    write("two.yaml", TWO_GAUSSIANS)
+    answer = run("query two.yaml --likelihood Y=-3+-2 --explain").document  # Y has the mean 2 and the variance 5
+    assert answer["mean"] == approx({"X": 1 - 5 * 2 / 9, "Y": 2 - 5 * 5 / 9}, abs=1e-6)
+    assert answer["covariance"]["X"] == approx({"X": 1 - 4 / 9, "Y": 2 - 10 / 9}, abs=1e-6)
+    assert answer["log_evidence"] == approx(stats.norm.logpdf(-3, 2, 3), abs=1e-6)
+    without = approx({"X": 1, "Y": 2})
+    assert answer["explain"] == [
+        {"variable": "Y", "state": None, "likelihood": {"value": -3, "sd": 2}, "without": without}
+    ]
+    assert "Pass --given Y=VALUE" in run("query two.yaml --likelihood Y=1+-0", exit=2).stderr
+    assert "above 0" in run("query two.yaml --likelihood Y=1+--1", exit=2).stderr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"explain": True, "most_probable": True}, {"by": "D"}, {"do": {"B": "yes"}, "versus": {"B": "no"}}],
+    ids=["explain", "by", "do"],
+)
+def test_a_reading_lies_between_a_value_and_none(every_family, options):
+    def figures(given, **likelihood):
+        answer = bnem.query(every_family, {"Site": "a", **given}, ["A", "Y"], likelihood=likelihood, **options)
+        return figures_of(answer["by"][0] if "by" in answer else answer.get("versus", answer))
+
+    assert figures({}, X={"value": 2, "sd": 1e-4}) == approx(figures({"X": 2}), abs=1e-5)
+    assert figures({}, X={"value": 2, "sd": 1e4}) == approx(figures({}), abs=1e-5)
+
+
+def test_a_reading_of_a_logarithm_has_a_relative_error_and_intervals():
+    frame = pd.DataFrame({"X": np.random.default_rng(0).lognormal(3, 1, 200)})
+    model = bnem.fit(
+        {"variables": {"X": {"family": "gaussian", "log": True}}}, frame, bootstrap=9, keep_replicates=True
+    )
+    logs = np.log(frame.X)
+    precision = 1 / logs.var(ddof=0) + 1 / 0.2**2
+    centre = (logs.mean() / logs.var(ddof=0) + math.log(50) / 0.2**2) / precision
+    answer = bnem.query(model, likelihood={"X": {"value": 50, "sd": 10}})
+    assert answer["mean"] == approx({"X": math.exp(centre + 0.5 / precision)})
+    assert answer["ci"]["X"][0] < answer["mean"]["X"] < answer["ci"]["X"][1] < 51
+
+
 def test_a_ranking_on_a_grid_weighs_the_states(every_family):
     def information(**options):
         ranked = bnem.query(every_family, target="A", rank=True, **options)["rank"]
@@ -241,6 +287,8 @@ def test_an_unknown_value_can_be_read_as_missing(flu, run):
     ("flags", "message"),
     [
         ("--likelihood Fever=yes", "VAR=STATE:WEIGHT"),
+        ("--likelihood Fever=1+-2", "Fever has states"),
+        ("--likelihood Fever=1+-2 --likelihood Fever=2+-2", "two readings of Fever"),
         ("--likelihood Fever=yes:-1", "at least 0"),
         ("--likelihood Fever=yes:nan", "a finite number"),
         ("--likelihood Fever=hot:2", "not one of: no, yes"),
@@ -257,6 +305,6 @@ def test_bad_evidence_is_refused(flu, run, flags, message):
 
 
 @pytest.mark.parametrize(("name", "message"), [("X", "X is a number"), ("Site", "Site is a covariate")])
-def test_only_states_with_probabilities_can_be_weighed(every_family, name, message):
+def test_only_states_with_probabilities_take_weights(every_family, name, message):
     with pytest.raises(bnem.BnemError, match=message):
         bnem.query(every_family, likelihood={name: {"a": 2}})
