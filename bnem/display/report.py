@@ -34,7 +34,6 @@ _MOST_LINKS = 15
 _MOST_BLANK_ROWS = 30
 _LEAST_PATTERN = 0.01  # of the cases
 _MOST_ROWS = 2000  # of one table
-_NARROW = 72  # letters across a table that fits in half of the page
 _MOST_OPEN_CELLS = 1500  # with more in all, the tables start folded
 # Between these sizes, a figure is written with commas and one decimal.
 _LEAST_AMOUNT = 100
@@ -77,17 +76,13 @@ class ReportContents:
     sensitivity: Sensitivity | None = None
 
 
-def report_page(contents: ReportContents) -> str:
-    """The text of the page."""
-    return _page(contents, contents.sensitivity)
-
-
 def sensitivity_page(found: Sensitivity) -> str:
     """The report on the model as it was fitted at risk 1, with a section on the risks."""
-    return _page(ReportContents(found.model), found)
+    return report_page(ReportContents(found.model, sensitivity=found))
 
 
-def _page(contents: ReportContents, varied: Sensitivity | None) -> str:
+def report_page(contents: ReportContents) -> str:
+    """The text of the page."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bnem.display"),
         autoescape=True,
@@ -119,12 +114,12 @@ def _page(contents: ReportContents, varied: Sensitivity | None) -> str:
         checks=_Checks.of(contents.diagnosis) if contents.diagnosis else None,
         missing=missing,
         blanks=_Blanks.of(missing) if missing and missing.shares.any() else None,
-        sensitivity=None if varied is None else sensitivity.sensitivity_section(varied),
+        sensitivity=contents.sensitivity and sensitivity.sensitivity_section(contents.sensitivity),
         tables=tables,
         anchors=_anchors(tables),
         unfolded=not target and sum(len(grid.rows) * len(grid.columns) for grid in tables) <= _MOST_OPEN_CELLS,
-        thin=THIN,
-        is_wide=_is_wide,
+        thin=THIN if any(row.thin for grid in tables for row in grid.rows) else None,
+        rows="steps" if model.has_sequences else "rows",
         sweep=plots.sweep(record["sweep"]) if record.get("sweep") else None,
         figures=_headline_figures(record),
         settings=_settings(record),
@@ -246,13 +241,6 @@ def _pivoted(grid: Grid) -> Grid:
     return replace(grid, labels=["term"], columns=states, rows=[Row([term], cells) for term, cells in by_term.items()])
 
 
-def _is_wide(grid: Grid) -> bool:
-    """Whether the grid needs the page's whole width. A heading may wrap, and a label does not."""
-    labels = [max(map(len, column)) for column in zip(grid.labels, *(row.labels for row in grid.rows))]
-    cells = [max([6, *map(len, heading.split())]) for heading in grid.columns]
-    return sum(width + 3 for width in labels + cells) > _NARROW
-
-
 def _shown_order(states: Sequence[str]) -> Sequence[str]:
     """The states, from the lowest to the highest if a fit took them from the data in alphabetical order."""
     return (meant_order(states) if list(states) == sorted(states) else None) or states
@@ -321,12 +309,15 @@ def _findings(contents: ReportContents, profiles: Sequence[Profile], strongest: 
         *_about_the_fit(contents.model),
         *(_about_classes(profile, contents.diagnosis) for profile in profiles),
         *map(_about_link, strongest[:1]),
-        *_about_blanks(contents.missing, contents.diagnosis),
+        *_about_blanks(contents),
     ]
     if contents.sensitivity is not None:
         found.append(_Finding(sensitivity.finding(contents.sensitivity), "sensitivity"))
         if shortfall := contents.sensitivity.shortfall:
             found.append(_Finding(shortfall, "sensitivity", doubt=True))
+    if contents.diagnosis is None and contents.score is None:
+        reason = re.sub("^diagnose", "`bnem diagnose`", contents.unchecked)
+        found.append(_Finding(f"The model was not checked against data. {reason}", ""))
     return sorted(found, key=lambda finding: not finding.doubt)
 
 
@@ -336,9 +327,7 @@ def _about_checks(contents: ReportContents) -> Iterator[_Finding]:
         yield _Finding(" ".join(prediction_findings(contents.score)), "")
         if "in_sample" in contents.score:
             yield _Finding(_FLATTERED, "")
-        return
     if diagnosis is None:
-        yield _Finding(f"The model was not checked against data. {contents.unchecked}", "")
         return
     if failed := diagnose.misfits(diagnosis):
         worst = diagnose.worst_findings(diagnosis)[0]
@@ -374,13 +363,14 @@ def _about_link(link: _LinkRow) -> _Finding:
     return _Finding(f"The strongest link: {link.outcome} is {first}, and {second}.", "network")
 
 
-def _about_blanks(missing: Missingness | None, diagnosis: Diagnosis | None) -> Iterator[_Finding]:
+def _about_blanks(contents: ReportContents) -> Iterator[_Finding]:
+    missing, diagnosis = contents.missing, contents.diagnosis
     if missing is None or not missing.shares.any():
         return
     most = int(missing.shares.argmax())
     incomplete = percent(missing.incomplete_rows / missing.rows)
-    sentence = f"{incomplete} of the rows are incomplete. {missing.names[most]} is blank most often"
-    sentence += f", in {percent(missing.shares[most])} of the cases."
+    sentence = f"{incomplete} of the {'steps' if contents.model.has_sequences else 'rows'} are incomplete. "
+    sentence += f"{missing.names[most]} is blank most often ({percent(missing.shares[most])})."
     check = None if diagnosis is None else diagnosis["blanks"].get(missing.names[most])
     if check is not None and check["in_model"]:
         sentence += f" Its blanks depend on {check['column']}, which the model has."
