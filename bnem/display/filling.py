@@ -36,7 +36,7 @@ def _columns(filler: "TableFiller") -> list[str]:
             if own.error > _HARDLY_BETTER * own.of_guess:
                 guesses.append(name)
     if not rows:
-        return ["There was no blank to fill."]
+        return ["No cell was filled."]
     table = "".join(Screen().table(["column", "filled", "left", "error", "by mean or mode"], rows, labels=1))
     drawn = f" in each of {counted(filler.job.draws, 'draw')}" if filler.job.draws else ""
     lines = [

@@ -23,6 +23,7 @@ _FEWEST_IN_THE_TAIL = 3  # of a number's greatest values, which get a bin of the
 _MOST_STRAYS = 0.01  # at each end, as a share of a number's values
 _GAP_OF_A_STRAY = 3  # from the value before it, in widths of all those
 _MOST_DECIMALS = 12
+_FEWEST_FOR_A_STEP = 10  # values. Fewer may all be even by chance.
 _MOST_INDICATORS = 48  # of one column. If it has more states, only the common ones get one.
 _ORIGINS = (1, 0.3, 0.1, 0.03, 0.01)  # of a logarithm, in standard deviations below the least value
 _LESS_SKEW = 0.1  # that a stronger transformation must bring
@@ -101,7 +102,7 @@ class Numbers(Column):
         self.state_of_bin = np.argsort(of_states)
         self.low, self.high = self.values[[0, -1]]
         self.decimals = _decimals(self.values)
-        self.step = _step(self.values, self.decimals)
+        self.step = _step(self.values, self.decimals) if len(observed) >= _FEWEST_FOR_A_STEP else 0
         self.bulk = (self.low, self.high) if of_states else (-_last_of_bulk(-observed[::-1]), _last_of_bulk(observed))
         self.centre, self.scale = observed.clip(*self.bulk).mean(), _spread(observed.clip(*self.bulk))
         self.edges = self.values[1:] if len(self.values) <= _BINS else _quantile_edges(observed)

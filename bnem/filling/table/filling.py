@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats
+from bnem.arrays import Floats, Ints
 from bnem.data.applicability import NotApplicable
 from bnem.data.cases import BLANK, Block
 from bnem.data.checks import is_padded_code
@@ -65,11 +65,14 @@ class Filling:
 
     def cells(self, block: Block) -> Floats:
         """The cells of some cases."""
-        cells = np.empty(block.values.shape)
-        for own, (name, found) in zip(cells, cells_by_name(self.model, block).items()):
-            states = self.model.variables[name].states
-            own[:] = np.append(self._numbers.get(name, range(len(states))), np.nan)[found] if states else found
-        return cells
+        found = cells_by_name(self.model, block).items()
+        return np.array(
+            [self._cells_of(name, own) if self.model.variables[name].states else own for name, own in found]
+        )
+
+    def _cells_of(self, name: str, states: Ints) -> Floats:
+        """The cells for some states of a variable, or for BLANK."""
+        return np.append(self._numbers.get(name, range(len(self.model.variables[name].states))), np.nan)[states]
 
     def states(self, column: int, cells: Floats) -> Floats:
         """The states of some cells of a discrete column, or BLANK."""
@@ -137,17 +140,15 @@ class Filling:
 
     def _deduced(self, cells: Floats) -> Floats:
         """The cells with what follows from them. A row that has a pregnancy is in no group that never has one."""
-        cells = cells.copy()
-        ruled_out: dict[int, Bools] = {}  # by column, [state, row]
-        for group in self.groups:
-            by, states = self.model.position[group.by], self.model.variables[group.by].states
-            own = ruled_out.setdefault(by, np.zeros((len(states), cells.shape[1]), bool))
-            own[states.index(group.state)] |= ~np.isnan(cells[self.model.position[group.variable]])
-        for by, own in ruled_out.items():
-            settled = np.isnan(cells[by]) & (own.sum(axis=0) == len(own) - 1)
-            cells[by, settled] = np.take(
-                self._numbers.get(self.columns[by].name, range(len(own))), own.argmin(0)[settled]
-            )
+        cells, position = cells.copy(), self.model.position
+        for by in dict.fromkeys(group.by for group in self.groups):
+            states = self.model.variables[by].states
+            possible = np.ones((len(states), cells.shape[1]), bool)
+            for group in self.groups:
+                if group.by == by:
+                    possible[states.index(group.state)] &= np.isnan(cells[position[group.variable]])
+            settled = np.isnan(cells[position[by]]) & (possible.sum(axis=0) == 1)
+            cells[position[by], settled] = self._cells_of(by, possible.argmax(axis=0)[settled])
         return self.exact.deduced(cells)
 
     def _applicable(self, cells: Floats, filled: Floats) -> Floats:
