@@ -8,12 +8,12 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from bnem.api.calls import frame_of, warn
 from bnem.api.impute import learn_table, table_filler
-from bnem.data.sources.arguments import readable
 from bnem.options import ImputeJob
+from bnem.sklearn.inputs import input_frame
 
 
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -54,7 +54,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to fill rows like those of a DataFrame or an array. y is not used."""
-        frame, options = self._frame(X, reset=True), self.get_params()
+        frame, options = input_frame(self, X, reset=True), self.get_params()
         if not (self.only or hasattr(self, "feature_names_in_")) and frame.dtypes.map(is_numeric_dtype).all():
             options["only"] = list(frame.columns)  # numbers with no names are all features, however they look
         job = ImputeJob.of(options)
@@ -68,7 +68,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """X with its blanks filled in."""
         check_is_fitted(self)
-        frame = self._frame(X, reset=False)
+        frame = input_frame(self, X, reset=False)
         job = ImputeJob.of(self.get_params() | {"unknown": "missing"})
         with ExitStack() as stack:
             filler = table_filler(self._table, [frame], job, stack)
@@ -80,12 +80,3 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if isinstance(X, pd.DataFrame):
             return filled.set_axis(X.index).set_axis(X.columns, axis=1)
         return filled if hasattr(X, "__arrow_c_stream__") else filled.to_numpy()
-
-    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
-        """X with the names of the fit's columns, and no index."""
-        X = readable(X) if hasattr(X, "__arrow_c_stream__") else X
-        if not isinstance(X, pd.DataFrame):
-            X = check_array(X, dtype=None, ensure_all_finite="allow-nan", estimator=self)
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(self.n_features_in_)])
-        return pd.DataFrame(X).set_axis(names, axis=1).reset_index(drop=True)
