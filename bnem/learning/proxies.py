@@ -34,6 +34,7 @@ _MOST_CELLS = 200_000_000  # proxies times the cells of the tables, since each p
 _SWEPT_AT_ONCE = 250
 _SLACK = 1e-5  # of a cell's count, up to `_MANY_CASES`: where the part starts that no proxy accounts for
 _MANY_CASES = 1000
+_COMMON_CELL = 5  # cases. Rarer cells are matched more loosely, and would scale all the proxies down.
 _RULED_OUT = 1e-4  # a weight that raking multiplies by less is on its way to 0
 _LARGEST_LOG = 30  # of the factor by which a weight may grow
 _MOST_ITERATIONS = 300  # of raking. Three times as many gain little, and take most of a large update's time.
@@ -159,6 +160,9 @@ def calibrated(network: BayesianNetwork, cases: Cases, possible: Bools, resource
     unit = min(1, cases_behind(network) / _MANY_CASES)  # so that a few light cases are matched as closely
     weights = unit * _raked(features, np.concatenate([start, slack, slack]) / unit, targets / unit)[: len(start)]
     weights[weights < _RULED_OUT * start] = 0
+    # Where raking was cut short, an excess would be counted anew in every update. A shortfall stays as pseudo-counts.
+    is_common = every_count >= _COMMON_CELL * unit
+    weights /= np.max((weights @ counts)[is_common] / every_count[is_common], initial=1)
 
     by_table = zip(tables, np.split(weights @ counts, first_cell[1:-1]))
     return Proxies(

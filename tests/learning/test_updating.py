@@ -142,6 +142,14 @@ def test_a_hidden_chain_comes_near_one_fit_of_everything(load):
     assert model.parameters() == approx(bnem.fit(model, steps).parameters(), abs=0.01)
 
 
+def test_a_large_network_gains_no_cases_from_its_proxies(standard):
+    truth = bnem.load(standard("alarm"))
+    nights = [bnem.sample(truth, n=1000, blank=0.3, seed=night) for night in range(2)]
+    model = bnem.fit(bnem.fit(truth, nights[0], alpha=1), nights[1], update=True)
+    for name, table in bnem.fit(model, nights).tables.items():
+        assert model.tables[name].n.sum() == approx(table.n.sum(), abs=1)
+
+
 def test_fading_weighs_the_earlier_cases_with_their_blanks():
     earlier, batch = pd.concat([complete(8, 2, 2, 8), apart(30, 20, 10, 40)]), complete(20, 30, 30, 20)
     together = fitted("net.yaml", [earlier.assign(n=earlier.n / 2), batch])
