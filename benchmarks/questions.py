@@ -104,7 +104,7 @@ def query_kinds() -> str:
         "`impute` of one row": lambda at: bnem.impute(model, frames[at]),
         "pandas alone: that row to a dict, and back": lambda at: _through_pandas(frames[at]),
     }
-    times = _milliseconds(list(requests.values()), list(range(_CALLS)))
+    times = [_milliseconds([request], list(range(_CALLS)))[0] for request in requests.values()]
     rows = [[label, figure(own), figure(own / times[0])] for label, own in zip(requests, times)]
     return table(["Request", "Time (ms)", "Ratio"], rows)
 

@@ -69,10 +69,9 @@ def _lone_row(model: Model, data: object, job: ImputeJob) -> "tuple[pd.DataFrame
         return None
     if job.draws or job.reading.missing or job.reading.decimal:
         return None
-    row = with_index_as_columns(data)
-    imputer = _lone_row_imputer(model, tuple(map(str, row.columns.tolist())), job)
-    rows = imputer.filled(row)
-    return None if rows is None else (frame_of(rows, data), imputer.standing_notices)
+    imputer = _lone_row_imputer(model, tuple(map(str, with_index_as_columns(data).columns.tolist())), job)
+    frame = imputer.filled(data)
+    return None if frame is None else (frame, imputer.standing_notices)
 
 
 @kept_with_model

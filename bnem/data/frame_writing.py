@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -20,20 +21,21 @@ _REMEMBERED_CELLS = 10_000
 Column = NDArray | ExtensionArray | pd.Index
 
 
-def to_frame(rows: RowStream, original: pd.DataFrame | None = None) -> pd.DataFrame:
+def to_frame(rows: RowStream, original: pd.DataFrame | None = None, columns: Sequence[pd.Series] = ()) -> pd.DataFrame:
     """The rows as a DataFrame.
 
     Those of a file come back as text. Those of an `original` DataFrame keep its index and, where they can, its types.
+    Taking its `columns` apart is slow, so pass them if they are at hand.
     """
     if original is not None and index_columns(original):
-        return _with_index_restored(to_frame(rows, with_index_as_columns(original)), original)
+        return _with_index_restored(to_frame(rows, with_index_as_columns(original), columns), original)
     width = len(rows.header)
-    parts = [_block_frame(block, width, original) for block in rows.blocks]
+    parts = [_block_frame(block, width, original, columns) for block in rows.blocks]
     if not parts:
         parts = [pd.DataFrame(columns=range(width))]
     frame = parts[0] if len(parts) == 1 else pd.concat(_with_shared_levels(parts), ignore_index=original is None)
-    own = [] if original is None else original.columns.tolist()  # which need not be text
-    frame.columns = [*own, *rows.header[len(own) :]]
+    own = [] if original is None else original.columns  # whose labels need not be text
+    frame.columns = own.copy() if len(own) == width else [*own, *rows.header[len(own) :]]
     return frame
 
 
@@ -48,17 +50,19 @@ def _with_index_restored(frame: pd.DataFrame, original: pd.DataFrame) -> pd.Data
     return frame.iloc[:, others].set_index(levels)
 
 
-def _block_frame(block: Amended, width: int, original: pd.DataFrame | None) -> pd.DataFrame:
+def _block_frame(
+    block: Amended, width: int, original: pd.DataFrame | None, columns: Sequence[pd.Series]
+) -> pd.DataFrame:
     """One block as a DataFrame whose columns are labelled by position."""
-    columns: list[Column] = []
-    index = pd.RangeIndex(len(block.lines))
-    if original is not None:
-        rows = block.lines - 1  # lines count from 1
-        given = original if np.array_equal(rows, np.arange(len(original))) else original.iloc[rows]
-        columns = [_filled(column, block.fills.get(position)) for position, (_, column) in enumerate(given.items())]
-        index = given.index.copy()
-    columns += [_new_column(block, position) for position in range(len(columns), width)]
-    return pd.DataFrame(dict(enumerate(columns)), index=index)
+    if original is None:
+        return pd.DataFrame({position: _new_column(block, position) for position in range(width)})
+    rows = block.lines - 1  # lines count from 1
+    if not np.array_equal(rows, np.arange(len(original))):
+        original, columns = original.iloc[rows], ()
+    columns = columns or [column for _, column in original.items()]
+    cells = {position: _filled(column, block.fills.get(position)) for position, column in enumerate(columns)}
+    cells |= {position: _new_column(block, position) for position in range(len(columns), width)}
+    return pd.DataFrame(cells, index=original.index.copy())
 
 
 def _cells_of(column: pd.Series) -> Column:

@@ -11,10 +11,11 @@ import pandas as pd
 
 from bnem.data.cases import BLANK, Block, origins_of
 from bnem.data.coders import plain_values
+from bnem.data.frame_writing import to_frame
 from bnem.data.reading import Rows, coder_for
 from bnem.data.sentinels import SENTINEL_CODES
 from bnem.data.sources.base import TextBlock
-from bnem.data.sources.frames import texts_of
+from bnem.data.sources.frames import texts_of, with_index_as_columns
 from bnem.data.writing import Amended, RowStream
 from bnem.filling.draws import DrawModels
 from bnem.filling.imputer import Completion, Imputer
@@ -41,9 +42,10 @@ class LoneRowImputer(Imputer):
         self._risks = blank_risks(model)
         self._absent = self._source.absent(model) | {model.position[name] for name in job.target}
 
-    def filled(self, row: pd.DataFrame) -> RowStream | None:
+    def filled(self, row: pd.DataFrame) -> pd.DataFrame | None:
         """The row with its blanks filled, or None if it calls for a warning or for a closer reading."""
-        block = self._coded([_lone_text(column) for _, column in row.items()])
+        columns = [column for _, column in with_index_as_columns(row).items()]
+        block = self._coded(list(map(_lone_text, columns)))
         if block is None:
             return None
         evidence = with_blank_risks(Evidence(block, (), self.reader.file_names), self._risks, self._absent)
@@ -53,7 +55,7 @@ class LoneRowImputer(Imputer):
         answered, ahead = np.ones(1, bool), np.zeros(1, int)
         rows = Rows(self._source, TextBlock({}, _LINES), block, answered)
         fills = self._fills(OutputRows(rows, slice(1), completion, answered, ahead))
-        return RowStream(self._columns.names, iter([Amended(_LINES, {}, fills)]))
+        return to_frame(RowStream(self._columns.names, iter([Amended(_LINES, {}, fills)])), row, columns)
 
     def _coded(self, texts: Sequence[str]) -> Block | None:
         model, columns = self.reader.model, self._source.columns

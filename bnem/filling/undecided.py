@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints
+from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.errors import Notice
 from bnem.inference.posterior import Evidence, Moments, Posterior
 from bnem.model.alternatives import (
@@ -18,6 +18,8 @@ from bnem.model.alternatives import (
 )
 from bnem.model.base import Model
 from bnem.model.keeping import kept_with_model
+
+Answers = dict[str, Floats | Moments]  # by variable
 
 _REACH = 4  # an empty row could narrow the lead of a state by this many times the change that is seen
 
@@ -62,7 +64,8 @@ class Judge:
             first, *others = (self._answers(posterior, evidence, list(asked)) for posterior in posteriors)
             # The alternatives of an empty row span its range. Those of a refit show only that there is a range.
             spans_range = self.causes[number - 1].code == "no-data"
-            for name, at in asked.items():
+            for name in _moved(first, others):
+                at = asked[name]
                 moved, overturned = _compared(first[name], [other[name] for other in others])
                 doubts.of_distribution[at, moved & blank[at]] = number
                 doubts.of_value[at, (overturned if spans_range else moved) & blank[at]] = number
@@ -71,10 +74,21 @@ class Judge:
                 causes[[variable.name in own.hidden for variable in variables]] = number
         return doubts
 
-    def _answers(self, posterior: Posterior, evidence: Evidence, names: list[str]) -> dict[str, Floats | Moments]:
+    def _answers(self, posterior: Posterior, evidence: Evidence, names: list[str]) -> Answers:
         continuous = [name for name in names if self.model.variables[name].continuous]
         discrete = [name for name in names if name not in continuous]
         return {**posterior.marginals(evidence, discrete), **posterior.moments(evidence, continuous)}
+
+
+def _moved(first: Answers, others: Sequence[Answers]) -> list[str]:
+    """The continuous variables, and those whose probabilities have moved in any row. One pass sifts them all."""
+    names = [name for name, own in first.items() if not isinstance(own, Moments)]
+    if not names:
+        return list(first)
+    before, *after = (np.concatenate([answers[name] for name in names]) for answers in (first, *others))
+    moves = probability_moves(before, np.array(after)).max(axis=(0, 2))
+    largest = dict(zip(names, np.maximum.reduceat(moves, starts_of([len(first[name]) for name in names])[:-1])))
+    return [name for name in first if largest.get(name, np.inf) > 1]
 
 
 def _compared(first: Floats | Moments, others: Sequence) -> tuple[Bools, Bools]:
