@@ -40,9 +40,11 @@ def minimised(loss: Loss, start: Floats, curvatures: Floats, most_steps: int = 1
 def normalised(logs: Floats, axis: int | tuple[int, ...] = 0) -> tuple[Floats, Floats]:
     """The log of the sum of the exponentials along an axis, and each one's share of that sum."""
     peaks = logs.max(axis=axis, keepdims=True)
-    shares = np.exp(logs - peaks)
+    shares = logs - peaks
+    np.exp(shares, out=shares)
     totals = shares.sum(axis=axis, keepdims=True)
-    return (peaks + np.log(totals)).squeeze(axis), shares / totals
+    shares /= totals
+    return (peaks + np.log(totals)).squeeze(axis), shares
 
 
 class Regression(NamedTuple):
@@ -107,12 +109,14 @@ def logistic(features: Floats, prior_root: Floats, classes: Floats, folds: Float
     def losses(coefficients: Floats) -> tuple[Floats, Floats]:
         """From [class, fold, input]: the log loss as [fold, case], and its gradient in the log odds."""
         log_odds = (coefficients.reshape(-1, len(inputs)) @ inputs).reshape(len(classes), *folds.shape)
-        totals, probabilities = normalised(log_odds)
-        return totals - np.einsum("kfc,kc->fc", log_odds, classes), probabilities - classes[:, None]
+        totals, slopes = normalised(log_odds)
+        slopes -= classes[:, None]
+        return totals - np.einsum("kfc,kc->fc", log_odds, classes), slopes
 
     def penalised(coefficients: Floats) -> tuple[float, Floats]:
         by_case, slopes = losses(coefficients)
-        gradient = ((slopes * training).reshape(-1, len(features)) @ inputs.T).reshape(coefficients.shape)
+        slopes *= training
+        gradient = (slopes.reshape(-1, len(features)) @ inputs.T).reshape(coefficients.shape)
         pull = precisions * coefficients
         return float(np.vdot(by_case, training) + np.vdot(pull, coefficients) / 2), gradient + pull
 
