@@ -114,6 +114,15 @@ def test_the_effect_of_a_number_may_bend_and_levels_off(money):
     assert found == pytest.approx([0.2, 0.85, 0.2, 0.2], abs=0.12)
 
 
+def test_a_value_under_all_the_others_is_not_taken_for_one_of_the_long_upper_tail():
+    random = np.random.default_rng(0)
+    logs = random.normal(size=600)
+    frame = pd.DataFrame({"Pay": 20_000 + np.exp(9 + 2 * logs).round(), "T": random.logistic(size=600) < 2 * logs})
+    model = bnem.learn(frame, target="T")
+    found = [bnem.query(model, given={"Pay": own}, target="T")["posterior"]["T"]["True"] for own in (-1e7, 5000, 1e8)]
+    assert "Pay band" in model.latent and found == pytest.approx([0, 0, 1], abs=0.12)
+
+
 def test_a_model_with_bands_scores_fills_and_fits(money):
     frame, model = money
     seen, held_out = bnem.score(model, frame, target="T"), bnem.score(model, frame, target="T", folds=2)

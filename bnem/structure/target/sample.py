@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from bnem.families.table import Table
 from bnem.inference.mixed.gaussian import Standardiser
 from bnem.learning.resampling import Sampling
 from bnem.model.network import BayesianNetwork
-from bnem.structure.target.bands import Bands
+from bnem.structure.target.bands import Bands, with_tails
 from bnem.structure.target.columns import Columns
 from bnem.structure.target.mixture import Mixture
 from bnem.structure.target.ridge import Tuned, logistic, normalised
@@ -61,7 +61,7 @@ class Sample:
     folds: Floats  # [fold, known case]: the weight that each holds
     units: dict[str, Unit]
     random: np.random.Generator
-    banded: tuple[Part, ...] = ()  # the numbers whose bands have taken their place among the `columns`
+    banded: dict[str, tuple[str, Bands]] = field(default_factory=dict)  # by latent column: the number that it replaced
 
     @classmethod
     def of(cls, model: BayesianNetwork, data: Dataset, target: str, seed: int) -> "Sample":
@@ -93,14 +93,12 @@ class Sample:
     def with_bands(self, name: str, bands: Bands) -> "Sample":
         """With a number's bands in its place."""
         latent = unused_name(f"{name} band", [*self.model.variables, *self.discrete])
-        centre, scale = self.units[name]
-        family = Gaussian(rows=np.column_stack([centre + scale * bands.means, scale**2 * bands.variances]))
         return replace(
             self,
             numbers=[own for own in self.numbers if own != name],
             discrete=[*self.discrete, latent],
             columns=self.columns.with_states(self.numbers.index(name), bands.codes),
-            banded=(*self.banded, Part(name, (latent,), family)),
+            banded=self.banded | {latent: (name, bands)},
         )
 
     def most_profiles(self, classes: int) -> int:
@@ -138,7 +136,10 @@ class Sample:
             family = self.gaussian(name, parents, chain.slopes[at, own], intercepts[:, at], chain.variances[at])
             yield Part(name, (*roots, *parents), family)
         for name, logs in zip(self.discrete, self.by_column(weights)):
-            yield Part(name, roots, Table.of(normalised(logs, 1)[1]))
+            probabilities = normalised(logs, 1)[1]
+            yield Part(name, roots, Table.of(with_tails(probabilities) if name in self.banded else probabilities))
+        for latent, (name, bands) in self.banded.items():
+            yield Part(name, (latent,), bands.normals(self.units[name]))
 
     def by_column(self, weights: Floats) -> list[Floats]:
         """Weights as [..., feature], cut into those of each discrete column."""
@@ -146,10 +147,8 @@ class Sample:
 
     def network(self, parts: Sequence[Part], profiles: int) -> BayesianNetwork:
         """The model with these edges and parameters, and with the latent variables that they need."""
-        sizes = {self.profile: profiles} | dict(zip(self.discrete, self.columns.sizes.tolist()))
-        latents = [self.profile, *(part.parents[0] for part in self.banded)]
-        variables = dict(self.model.variables) | {name: latent_variable(name, sizes[name]) for name in latents}
-        parts = [*parts, *self.banded]
+        sizes = {self.profile: profiles} | {latent: len(own.means) + 2 for latent, (_, own) in self.banded.items()}
+        variables = dict(self.model.variables) | {name: latent_variable(name, size) for name, size in sizes.items()}
         variables |= {name: replace(variables[name], parents=parents) for name, parents, _ in parts}
         return replace(self.model, variables=variables, families={name: family for name, _, family in parts})
 
