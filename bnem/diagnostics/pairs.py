@@ -5,6 +5,7 @@ that could be added is one test: does the new parent tell anything more? A U sha
 tested for a curve in each continuous variable. A table is not, since its test cuts such a variable into groups.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
@@ -23,6 +24,7 @@ from bnem.diagnostics.statistics import (
     orthonormal_basis,
     residuals,
     spline_terms,
+    widened,
 )
 from bnem.families.gaussian import Gaussian
 from bnem.families.regression import StateRegression
@@ -30,6 +32,7 @@ from bnem.model.network import BayesianNetwork
 from bnem.progress import announce
 
 _NOTHING_LEFT = 1e-18  # a share of a variance that is only rounding
+_MOST_CASES_REGRESSED = 5_000_000  # over all pairs and draws; past that, fewer draws are used, down to one
 
 InputTest = Callable[[Floats], Statistic]  # of more inputs to a regression, given as [input, case]
 
@@ -69,6 +72,8 @@ class EdgeTest(NamedTuple):
 def edge_tests(network: BayesianNetwork, completed: Sequence[Completion]) -> Iterator[EdgeTest]:
     """The tests of each edge that would make no cycle. Two like variables with the same parents are one pair."""
     possible = {name: _possible_parents(network, name) for name in network.variables}
+    regressions = {name for name in possible if isinstance(network.family(name), Gaussian | StateRegression)}
+    draws = math.ceil(_MOST_CASES_REGRESSED / (1 + len(regressions) * len(possible) * len(completed[0].weights)))
     tested: set[tuple[str, str]] = set()
     for index, child in enumerate(reversed(list(network.variables))):
         announce("testing", f"pairs of variable {index + 1:,} of {len(network.variables):,}")
@@ -76,8 +81,8 @@ def edge_tests(network: BayesianNetwork, completed: Sequence[Completion]) -> Ite
             continue
         new = [parent for parent in possible[child] if not _mirrored(network, parent, child, tested)]
         tested.update((parent, child) for parent in new)
-        if isinstance(network.family(child), Gaussian | StateRegression):
-            found = _regression_tests(network, child, possible[child], new, completed)
+        if child in regressions:
+            found = _regression_tests(network, child, possible[child], new, completed[:draws])
         else:
             found = _stratified_tests(network, child, new, completed)
         for parent, statistic, curve in found:
@@ -193,6 +198,13 @@ def _new_inputs(network: BayesianNetwork, parent: str, completion: Completion) -
     return (levels.of_case == np.arange(1, levels.size)[:, None]).astype(float)
 
 
+def _uncorrelated(left: Floats, weights: Floats) -> Floats:
+    """[direction, case]: an orthonormal basis of what a regression left of another one, less what is only rounding."""
+    variances, directions = np.linalg.eigh((left * weights) @ left.T / weights.sum())
+    kept = variances > np.sqrt(_NOTHING_LEFT)
+    return (directions[:, kept] / np.sqrt(variances[kept])).T @ left
+
+
 def _linear_test(network: BayesianNetwork, child: str, completion: Completion) -> InputTest:
     """The F test of adding inputs to the regressions, with one effect for all, in units of each one's noise."""
     all_weights = completion.weights_for(child)
@@ -221,13 +233,11 @@ def _linear_test(network: BayesianNetwork, child: str, completion: Completion) -
         new = np.zeros((len(spanned), len(all_weights)))
         new[:, used] = spanned
         left = np.hstack([residuals(new[:, cases], basis, all_weights[cases]) for cases, basis in regressions])
-        weighted = left * all_weights[used]
-        squares, directions = np.linalg.eigh(weighted @ left.T)
-        kept = squares > np.sqrt(_NOTHING_LEFT) * residual_df
-        df = int(kept.sum())
+        left = _uncorrelated(left, all_weights[used])
+        df = len(left)
         if not df or residual_df - df < 1:
             return NO_TEST
-        explained = float(((directions[:, kept].T @ (weighted @ noise)) ** 2 / squares[kept]).sum())
+        explained = float(((left @ (all_weights[used] * noise)) ** 2).sum() / all_weights[used].sum())
         unexplained = max(residual_df - explained, _NOTHING_LEFT * residual_df)
         return Statistic.chi_squared(f_as_chi_squared(explained, unexplained, df, residual_df - df), df)
 
@@ -245,11 +255,13 @@ def _deviance_test(child: str, kind: type[StateRegression], completion: Completi
     without = fit_regression(kind, basis, states, weights)
 
     def test(added: Floats) -> Statistic:
-        wider = orthonormal_basis(np.vstack([basis, added[:, cases]]), weights)
-        with_added = fit_regression(kind, wider, states, weights)
+        new = _uncorrelated(residuals(orthonormal_basis(added[:, cases], weights), basis, weights), weights)
+        if not len(new) or states.size < 2:
+            return NO_TEST
+        with_added = widened(without.family, np.vstack([basis, new]), states, weights)
         # A deviance runs high when there are few cases for each parameter, by about this factor.
         small_sample = 1 - with_added.parameters / weights.sum()
-        if with_added.parameters <= without.parameters or small_sample <= 0:
+        if small_sample <= 0:
             return NO_TEST
         deviance = 2 * (with_added.log_likelihood - without.log_likelihood)
         return Statistic.chi_squared(small_sample * deviance, with_added.parameters - without.parameters)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ _KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)  # the quantiles that Harrell recommend
 _COLLINEAR = 1e-7  # a singular value of standardised inputs, as a share of the largest
 _MOST_STEPS = 50
 _MOST_HALVINGS = 30
-_LEAST_GAIN = 1e-4  # in the log-likelihood
+_LEAST_GAIN = 1e-3  # in the log-likelihood
 
 
 class Statistic(NamedTuple):
@@ -247,21 +248,27 @@ def f_as_chi_squared(explained: float, unexplained: float, df: float, residual_d
 
 
 class RegressionFit(NamedTuple):
-    """The maximum of a regression's log-likelihood, and how many parameters it took."""
+    """A logistic or ordinal regression at the maximum of its log-likelihood."""
 
+    family: StateRegression
     log_likelihood: float
-    parameters: int
+
+    @property
+    def parameters(self) -> int:
+        """How many were fitted."""
+        return len(self.family.parameters())
 
 
 def fit_regression(kind: type[StateRegression], basis: Floats, states: Levels, weights: Floats) -> RegressionFit:
-    """A logistic or ordinal regression on an `orthonormal_basis`, by Newton's method. Every state must have weight."""
-    if states.size < 2:
-        return RegressionFit(0.0, 0)
-    family = kind(
-        intercepts=kind.neutral_intercepts(states.size),
-        weights=np.zeros((kind.predictors(states.size), len(basis))),
-        known=True,
-    )
+    """A logistic or ordinal regression on an `orthonormal_basis`. Every state must have weight."""
+    no_inputs = np.zeros((kind.predictors(states.size), 0))
+    start = kind(intercepts=kind.neutral_intercepts(states.size), weights=no_inputs, known=True)
+    return widened(start, basis, states, weights) if states.size > 1 else RegressionFit(start, 0.0)
+
+
+def widened(start: StateRegression, basis: Floats, states: Levels, weights: Floats) -> RegressionFit:
+    """The regression on a basis, by Newton's method from one on its first directions."""
+    family = replace(start, weights=np.pad(start.weights, [(0, 0), (0, len(basis) - start.weights.shape[1])]))
     cases = np.arange(len(weights))
 
     @np.errstate(all="ignore")  # too long a step may disorder the cutpoints, and is then shortened
@@ -272,16 +279,18 @@ def fit_regression(kind: type[StateRegression], basis: Floats, states: Levels, w
     for _ in range(_MOST_STEPS):
         gradient, information = family.derivatives(basis, states.of_case, weights)
         step = np.linalg.lstsq(information, gradient)[0]
-        if gradient @ step < _LEAST_GAIN:
+        promised = gradient @ step / 2
+        if promised < _LEAST_GAIN:
             break
         for _ in range(_MOST_HALVINGS):
             trial = family.with_parameters(family.parameters() + step)
-            reached = log_likelihood(trial)
-            if reached > best:
+            gain = log_likelihood(trial) - best
+            if gain > 0:
                 break
             step /= 2
         else:
             break
-        family = trial
-        best = reached
-    return RegressionFit(best, len(family.parameters()))
+        family, best = trial, best + gain
+        if (gain - promised) ** 2 < _LEAST_GAIN * promised:  # what a step leaves is about its error squared
+            break
+    return RegressionFit(family, best)

@@ -180,7 +180,7 @@ def _require_distinct_columns(columns: Sequence[SurveyedColumn]) -> None:
 def _role(column: SurveyedColumn, kind: Kind, numeric: bool, asked_for: bool, is_target: bool) -> _Role:
     """`numeric` is the flag. A column that --only or --target has `asked_for` is a variable if it can be one."""
     if kind is Kind.NUMBERS or (asked_for and holds_numbers(column)):
-        if numeric and not any(map(is_censored, column.counts.keys() - column.numeric_values)):  # those need bins
+        if numeric and not _is_censored(column):
             return _Role.NUMBER
         if len(column.numeric_values) <= FEW_STATES:
             return _Role.STATES
@@ -194,10 +194,18 @@ def _role(column: SurveyedColumn, kind: Kind, numeric: bool, asked_for: bool, is
     return _Role.NONE
 
 
+def _is_censored(column: SurveyedColumn) -> bool:
+    return any(map(is_censored, column.counts.keys() - column.numeric_values))
+
+
 def _objection(column: SurveyedColumn, kind: Kind) -> str:
     """Why a column is left out."""
     if kind is Kind.NUMBERS:
-        return "numbers: choose bins"
+        return (
+            "numbers with a limit such as <5, which need bins in a model"
+            if _is_censored(column)
+            else "numbers: choose bins"
+        )
     if kind is Kind.TOO_MANY and column.with_separators():
         return "numbers with separators: pass --decimal"
     return kind.value
@@ -205,7 +213,7 @@ def _objection(column: SurveyedColumn, kind: Kind) -> str:
 
 def _no_variables(objections: Mapping[str, str]) -> Notice:
     reasons = listing((f"{name} ({objection})" for name, objection in objections.items()), most=3)
-    advice = "Name the columns to take in --only. Numbers need --numeric, or `bins` in a model file."
+    advice = "Name the columns to take in --only, or write a model that declares them."
     return Notice("no-variables", f"no column is a variable as it stands: {reasons}.", advice=advice)
 
 

@@ -73,7 +73,7 @@ def test_numbers_with_separators_are_not_left_out_in_silence(run):
 
 
 def test_a_model_of_no_variables_is_not_written_in_silence(run, people):
-    assert "--numeric" in run("init people.csv --only Age --no-numeric -q").stderr
+    assert "choose bins" in run("init people.csv --only Age --no-numeric -q").stderr
 
 
 def test_levels_are_kept_in_order():
