@@ -26,6 +26,7 @@ from bnem.diagnostics.statistics import (
     residuals,
 )
 from bnem.diagnostics.support import cases_behind, share_seen_whole, unsmoothed
+from bnem.families.base import Unit
 from bnem.families.gaussian import Gaussian
 from bnem.families.regression import StateRegression
 from bnem.families.table import Table
@@ -282,6 +283,8 @@ def _gaussian_test(network: BayesianNetwork, name: str, family: Gaussian, comple
     means, variances = family.distribution(completion.values, len(all_weights))
     errors = (completion.values[name] - means) / np.sqrt(variances)
     inputs = completion.continuous(network.continuous_parents(name))
+    # A fit keeps a variance above that of rounding, as for a derived column, so the data's is kept there too.
+    rounding = family.least_variance(Unit(completion.values[name].mean(), 1), network.variables[name].log) / variances
     sizes = _effective_size(network, name, completion)
     # Weights from a row's own few cases err as if there were fewer still.
     worth = sizes - (len(inputs) + _LOST_TO_WEIGHTS if len(inputs) and not family.shared_weights else 0)
@@ -297,7 +300,7 @@ def _gaussian_test(network: BayesianNetwork, name: str, family: Gaussian, comple
             weights = all_weights[cases]
             basis = orthonormal_basis(inputs[:, cases], weights)
             squares = float(residuals(errors[cases], basis, weights) ** 2 @ weights)
-            noises.append(_Squares(squares, max(weights.sum() - 1 - len(basis), 0)))
+            noises.append(_Squares(max(squares, rounding[cases] @ weights), max(weights.sum() - 1 - len(basis), 0)))
             explained = max(float(errors[cases] ** 2 @ weights) - squares, 0)
             shift += explained / (1 + weights.sum() / worth[row])
             shift_df += 1 + len(basis)

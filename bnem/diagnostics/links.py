@@ -11,6 +11,7 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats
 from bnem.diagnostics.completions import Completion, blank_cases, simulated
+from bnem.diagnostics.statistics import orthonormal_basis, residuals
 from bnem.diagnostics.support import cases_behind
 from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence
@@ -77,8 +78,10 @@ def _link(cases: Completion, parent: str, child: str) -> Link | None:
     covered = np.ones(_CASES, bool)
     for values in inputs:
         covered &= _is_supported(network, child, values)
-    if not network.variables[parent].continuous:
-        covered &= _is_overlapping(cases, parent, settings, network.continuous_parents(child))
+    others = [name for name in network.continuous_parents(child) if name != parent]
+    if others:
+        is_usual = _is_near if network.variables[parent].continuous else _is_overlapping
+        covered &= is_usual(cases, parent, settings, others)
     if len(settings) < 2 or covered.mean() < _LEAST_COVERED:
         return None
     predictions = np.stack([network.family(child).distribution(values, _CASES)[:, covered] for values in inputs], 1)
@@ -122,10 +125,18 @@ def _is_overlapping(cases: Completion, parent: str, states: Floats, others: Sequ
     """[case]: whether the `others` have values that occur in each of the states, so that no line is extrapolated."""
     values = cases.continuous(others)
     inside = np.ones(_CASES, bool)
-    for state in states if others else ():
+    for state in states:
         low, high = np.quantile(values[:, cases.values[parent] == state], _USUAL_RANGE, axis=1, keepdims=True)
         inside &= ((low <= values) & (values <= high)).all(axis=0)
     return inside
+
+
+def _is_near(cases: Completion, parent: str, settings: Floats, others: Sequence[str]) -> Bools:
+    """[case]: whether each setting could occur beside the `others`, which it cannot if they nearly determine it."""
+    own = cases.values[parent]
+    noise = residuals(own, orthonormal_basis(cases.continuous(others), cases.weights), cases.weights)
+    low, high = np.quantile(noise, _USUAL_RANGE)
+    return (own - noise + low <= settings.min()) & (settings.max() <= own - noise + high)
 
 
 def _is_supported(network: BayesianNetwork, name: str, values: dict[str, Floats]) -> Bools:

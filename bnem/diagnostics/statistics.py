@@ -24,6 +24,7 @@ _COLLINEAR = 1e-7  # a singular value of standardised inputs, as a share of the 
 _MOST_STEPS = 50
 _MOST_HALVINGS = 30
 _LEAST_GAIN = 1e-3  # in the log-likelihood
+_NEAR = 10  # likewise
 
 
 class Statistic(NamedTuple):
@@ -291,6 +292,7 @@ def widened(start: StateRegression, basis: Floats, states: Levels, weights: Floa
         else:
             break
         family, best = trial, best + gain
-        if (gain - promised) ** 2 < _LEAST_GAIN * promised:  # what a step leaves is about its error squared
+        # Near the maximum, what a step leaves is about its error squared.
+        if promised < _NEAR and (gain - promised) ** 2 < _LEAST_GAIN * promised:
             break
     return RegressionFit(family, best)

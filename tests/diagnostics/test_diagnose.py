@@ -95,6 +95,19 @@ def test_a_rise_in_blanks_is_not_hidden_by_columns_that_were_always_thin():
     assert worst["variable"] == "B" and worst["p"] < 1e-10
 
 
+@pytest.mark.parametrize("log", ["false", "true"])
+def test_a_derived_column_fits_until_it_is_derived_otherwise(load, log):
+    def batch(seed, factor=2):
+        x = np.random.default_rng(seed).lognormal(4, 0.2, 300).round()
+        return pd.DataFrame({"X": x, "Y": factor * x})
+
+    keys = f"family: gaussian, log: {log}, resolution: 1"
+    model = bnem.fit(load(f"variables: {{X: {{{keys}}}, Y: {{{keys}, parents: [X]}}}}"), batch(0))
+    for seed in (0, 1):
+        bnem.diagnose(model, batch(seed), fail_below=0.01)
+    assert bnem.diagnose(model, batch(1, factor=2.1))["tables"][0]["p"] < 1e-10
+
+
 def test_a_record_with_only_the_total_of_its_blanks_still_finds_a_dead_column():
     model = bnem.fit("model.yaml", bnem.sample("model.yaml", 500, blank=0.1))
     del model.fit["blanks"]

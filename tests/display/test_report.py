@@ -108,6 +108,13 @@ def test_a_link_extrapolates_no_line(load):
     assert {link[:2] for link in links(bnem.fit(model, data), 10**8)} == {("G", "Age"), ("Age", "Y")}
 
 
+def test_a_link_does_not_part_two_parents_that_go_together(load):
+    x, gap, noise = np.random.default_rng(0).normal(size=(3, 200))
+    data = pd.DataFrame({"X": x, "Twin": x + gap / 10, "Y": gap + noise / 10})
+    model = load("kind: gaussian\nedges: [[X, Twin], [X, Y], [Twin, Y]]")
+    assert [link[:2] for link in links(bnem.fit(model, data), 10**8)] == [("X", "Twin")]
+
+
 def test_a_row_with_no_cases_makes_no_link(load):
     data = pd.DataFrame({"A": ["u", "v"] * 50, "B": ["x", "y"] * 50, "C": ["n", "y", "y", "y"] * 25})
     model = bnem.fit(load("edges: [[A, B], [A, C], [B, C]]"), data, alpha=1)
