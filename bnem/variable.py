@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -213,6 +213,18 @@ def assignment(variables: Sequence[Variable], cell: int) -> str:
     """One joint state of some variables as people write it, such as `Rain=yes, Sprinkler=off`."""
     states = np.unravel_index(cell, [len(variable.states) for variable in variables])
     return ", ".join(f"{variable.name}={variable.states[at]}" for variable, at in zip(variables, states))
+
+
+def reached(starts: Iterable[Name], step: Callable[[Name], Iterable[Name]]) -> set[Name]:
+    """The starts, and all that any number of steps leads to. With a step to the parents, those are the ancestors."""
+    found = set(starts)
+    waiting = list(found)
+    while waiting:
+        for name in step(waiting.pop()):
+            if name not in found:
+                found.add(name)
+                waiting.append(name)
+    return found
 
 
 def connected(names: Iterable[Name], links: Iterable[tuple[Name, Name]]) -> list[list[Name]]:

@@ -30,6 +30,7 @@ from bnem.families.gaussian import Gaussian
 from bnem.families.regression import StateRegression
 from bnem.model.network import BayesianNetwork
 from bnem.progress import announce
+from bnem.variable import reached
 
 _NOTHING_LEFT = 1e-18  # a share of a variance that is only rounding
 _MOST_CASES_REGRESSED = 5_000_000  # over all pairs and draws; past that, fewer draws are used, down to one
@@ -125,12 +126,7 @@ def curve_checks(network: BayesianNetwork, edges: Sequence[EdgeTest], tests: int
 def _possible_parents(network: BayesianNetwork, child: str) -> list[str]:
     if network.variables[child].covariate:
         return []
-    descendants = {child}
-    waiting = [child]
-    while waiting:
-        new = set(network.children[waiting.pop()]) - descendants
-        descendants |= new
-        waiting += new
+    descendants = reached([child], network.children.__getitem__)
     return [name for name in network.variables if name not in descendants and name not in network.scope(child)]
 
 

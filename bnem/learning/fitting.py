@@ -1,4 +1,4 @@
-"""The ways in to learning: fit a model to its data, to the same cases under other weights, or to resamples."""
+"""The ways in to learning: a learner for a model and its data, the same cases under other weights, and resamples."""
 
 import math
 from dataclasses import replace
@@ -7,11 +7,10 @@ import numpy as np
 
 from bnem.arrays import Floats, starts_of
 from bnem.data.cases import Block, Cases, SpillFile
-from bnem.data.dataset import Dataset, LocalParts, observable_scopes, summarise
-from bnem.data.loading import sequence_data
+from bnem.data.dataset import Dataset
 from bnem.data.sequences import SequenceCases
 from bnem.errors import BnemError
-from bnem.learning.learner import Learner, Outcome
+from bnem.learning.learner import Learner
 from bnem.learning.network import NetworkLearner
 from bnem.learning.record import as_recorded
 from bnem.model.base import Model
@@ -31,23 +30,6 @@ def learner_for(model: Model, data: Dataset, options: FitOptions, deadline: floa
 
     assert isinstance(model, MarkovField)
     return FieldLearner(model, data, options, deadline)
-
-
-def fit_reweighted(model: Model, data: Dataset, weights: Floats, options: FitOptions) -> Outcome:
-    """Fit a model to cases that are in this process, with another weight for each row or sequence.
-
-    Those of weight 0 leave no trace, in the start, the units or anything else, so they can serve as a test set.
-    """
-    assert data.local is not None
-    if not (weights > 0).any():
-        raise BnemError("No case is left to fit. Use more cases, or another --seed.")
-    cases = reweighted(data.local, weights, data.resources.memory)
-    if isinstance(cases, SequenceCases):
-        training = sequence_data(model, cases, data)
-    else:
-        summary = summarise(cases, len(model.variables), observable_scopes(model), data.resources.block_threads)
-        training = replace(data, parts=LocalParts([cases]), summaries=[summary])
-    return learner_for(model, training, options).learn()
 
 
 def reweighted(cases: Cases, weights: Floats, memory: int) -> Cases:

@@ -141,15 +141,23 @@ def _objections(
             yield "previous", f"has {parent} under `previous`, but that is static. List it under `parents`."
 
 
+def taken_from_earlier(template: BayesianNetwork) -> dict[str, str]:
+    """By declared variable that later steps depend on: the template's variable that brings it to them."""
+    taken = {}
+    for variable in template.declared:
+        name = variable.name
+        if lagged(name) in template.variables:
+            taken[name] = lagged(name)
+        elif variable.static and any(not template.variables[child].static for child in template.children[name]):
+            taken[name] = name
+    return taken
+
+
 def interface_of(template: BayesianNetwork) -> tuple[list[str], list[str]]:
     """The discrete variables that other steps depend on: those that are static, and those that are looked back at."""
-    discrete = [variable for variable in template.declared if not variable.continuous]
-    static = [
-        variable.name
-        for variable in discrete
-        if variable.static and any(not template.variables[child].static for child in template.children[variable.name])
-    ]
-    return static, [variable.name for variable in discrete if lagged(variable.name) in template.variables]
+    taken = [template.variables[name] for name in taken_from_earlier(template)]
+    discrete = [variable for variable in taken if not variable.continuous]
+    return [own.name for own in discrete if own.static], [own.name for own in discrete if not own.static]
 
 
 class Unrolled(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bnem.model.base import Model
 from bnem.questions.question import Question
+from bnem.variable import reached
 
 
 class Reach(NamedTuple):
@@ -35,12 +36,6 @@ def reach(model: Model, question: Question, targets: Iterable[str]) -> Reach:
     return Reach(variables=passed_down, distributions=passed_up)
 
 
-def undirected_edges(model: Model) -> set[tuple[str, str]]:
-    """The edges whose direction `learn` could not tell, unless they have been reversed or removed since."""
-    recorded = (model.fit or {}).get("edges", [])
-    return set(model.edges()) & {(edge["from"], edge["to"]) for edge in recorded if edge.get("directed") is False}
-
-
 def deciding_edges(model: Model, question: Question, undirected: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
     """The edges of unknown direction on which the answer to --do turns.
 
@@ -69,13 +64,9 @@ def _possible_descendants(
     model: Model, start: str, undirected: Collection[tuple[str, str]], closed: Collection[str]
 ) -> set[str]:
     """The variable, and all that some choice of directions puts below it, by paths that avoid `closed`."""
-    found = {start}
-    waiting = [start]
-    while waiting:
-        name = waiting.pop()
+
+    def below(name: str) -> list[str]:
         reversible = [parent for parent in model.variables[name].parents if (parent, name) in undirected]
-        for other in (*model.children[name], *reversible):
-            if other not in found and other not in closed:
-                found.add(other)
-                waiting.append(other)
-    return found
+        return [other for other in (*model.children[name], *reversible) if other not in closed]
+
+    return reached([start], below)

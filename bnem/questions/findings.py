@@ -13,11 +13,11 @@ import numpy as np
 from bnem.arrays import Bools, Floats
 from bnem.errors import BnemError, Notice, listing
 from bnem.model.base import Model
-from bnem.model.record import has_learned_edges, learned_edges
+from bnem.model.record import has_learned_edges, learned_edges, undirected_edges
 from bnem.options import QueryJob
 from bnem.progress import announce
 from bnem.questions.asked import Asked
-from bnem.questions.bearing import deciding_edges, reach, undirected_edges
+from bnem.questions.bearing import deciding_edges, reach
 from bnem.questions.explanation import LeftOut, finding, moves, without_each, without_one
 from bnem.questions.information import Ranked, rank
 from bnem.questions.question import Question, question_of
@@ -244,7 +244,7 @@ def _doubts_of_intervals(model: Model, question: Question) -> Iterator[Notice]:
 
 def _undirected_edges(model: Model, question: Question, left_out: list[LeftOut]) -> Iterator[Notice]:
     advice = "Settle the direction with --tier or --forbid in `bnem learn`, or write the edge in its --model."
-    undirected = undirected_edges(model)
+    undirected = set(undirected_edges(model.fit, model.edges()))
     if not undirected:
         return
     questions = [question, *(without_one(question, name) for name, _ in left_out)]

@@ -15,6 +15,7 @@ from bnem.model.base import Model
 from bnem.options import QueryJob
 from bnem.questions.asked import reading_of
 from bnem.questions.given import given_case, named_variables, state_weights, subset_code
+from bnem.variable import reached
 
 MAX_GROUPS = 10_000
 
@@ -91,13 +92,7 @@ def question_of(model: Model, job: QueryJob) -> Question:
 
 def ancestors(model: Model, names: Iterable[str], cut: Collection[str]) -> set[str]:
     """The variables and their ancestors, once the edges into those in `cut` are gone."""
-    found = set(names)
-    waiting = list(found)
-    while waiting:
-        if (name := waiting.pop()) not in cut:
-            waiting += set(model.variables[name].parents) - found
-            found.update(model.variables[name].parents)
-    return found
+    return reached(names, lambda name: () if name in cut else model.variables[name].parents)
 
 
 def _groups(model: Model, job: QueryJob, by: list[str], targets: list[str]) -> list[tuple[str, ...]]:

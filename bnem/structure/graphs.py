@@ -18,7 +18,7 @@ from bnem.families.table import Table
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import undirected_edges
-from bnem.variable import MAX_TABLE_VARIABLES
+from bnem.variable import MAX_TABLE_VARIABLES, reached
 
 RIDGE = 0.1  # of a logistic variable that the search makes: a weight's prior has a standard deviation of about 3
 
@@ -71,14 +71,7 @@ def neighbours(dag: Dag) -> list[set[int]]:
 
 def ancestors(dag: Dag, variable: int) -> set[int]:
     """A variable's parents, their parents, and so on."""
-    found: set[int] = set()
-    waiting = list(dag[variable])
-    while waiting:
-        parent = waiting.pop()
-        if parent not in found:
-            found.add(parent)
-            waiting += dag[parent]
-    return found
+    return reached(dag[variable], dag.__getitem__)
 
 
 def rewired(

@@ -15,7 +15,7 @@ from bnem.data.cases import BLANK, Block, Subset, place_of
 from bnem.errors import BnemError
 from bnem.families.base import Units
 from bnem.model.network import BayesianNetwork
-from bnem.model.sequence import MAX_UNROLLED_VARIABLES, lagged, unrolled
+from bnem.model.sequence import MAX_UNROLLED_VARIABLES, taken_from_earlier, unrolled
 
 CELLS_PER_BLOCK = 1_000_000  # of the cases of an unrolled network
 _LONGEST_UNCUT = 16  # steps. Each length of segment needs a network, which costs more than cutting these would save.
@@ -100,7 +100,7 @@ class Segments(NamedTuple):
     def of(cls, template: BayesianNetwork, block: Block, first: Ints) -> "Segments":
         """Cut some sequences before each step that takes only observed values from the earlier ones."""
         begins = first_steps(first)
-        taken = [template.position[name] for name in _taken_from_earlier(template).values()]
+        taken = [template.position[name] for name in taken_from_earlier(template).values()]
         lengths = np.diff(first)
         cuts = (block.values[taken] >= 0).all(axis=0) & np.repeat(lengths > _LONGEST_UNCUT, lengths)
         starts = np.flatnonzero(begins | cuts)
@@ -119,21 +119,9 @@ class Segments(NamedTuple):
                     yield (key, continued), self.select(chosen)
 
 
-def _taken_from_earlier(template: BayesianNetwork) -> dict[str, str]:
-    """By declared variable that later steps depend on: the template's variable that brings it to them."""
-    taken = {}
-    for variable in template.declared:
-        name = variable.name
-        if lagged(name) in template.variables:
-            taken[name] = lagged(name)
-        elif variable.static and any(not template.variables[child].static for child in template.children[name]):
-            taken[name] = name
-    return taken
-
-
 def needs_unrolling(template: BayesianNetwork, block: Block, first: Ints) -> str | None:
     """A continuous variable that is hidden in some step of these sequences, and that other steps depend on."""
-    for name, carrier in _taken_from_earlier(template).items():
+    for name, carrier in taken_from_earlier(template).items():
         variable = template.variables[name]
         if variable.continuous and not variable.covariate:
             blank = block.values[template.position[carrier]] == BLANK
