@@ -16,7 +16,7 @@ from bnem.families.base import Unit
 from bnem.families.gaussian import Gaussian
 
 _BANDS = 12
-_LEAST_SPREAD = 0.25  # of a band, as a share of the way to its nearest neighbour
+_LEAST_SPREAD = 0.25  # of a band, as a share of the way to the nearest value outside it
 _MOST_SPREAD = 0.2  # as a share of the way from the first band to the last
 _TAIL_SPREAD = 0.35  # likewise
 _TAIL_SHARE = 0.01
@@ -35,16 +35,17 @@ class Bands(NamedTuple):
         """None if there would be too few bands to bend."""
         seen = ~np.isnan(values)
         values, weights = values[seen], weights[seen]
-        _, ranks = np.unique(values, return_inverse=True)
+        distinct, ranks = np.unique(values, return_inverse=True)
         totals = np.bincount(ranks, weights)
         quantiles = (totals.cumsum() - totals / 2) / totals.sum()
-        used, bands = np.unique((quantiles[ranks] * _BANDS).astype(int), return_inverse=True)
-        if len(used) < 3:
+        _, firsts, band_of = np.unique((quantiles * _BANDS).astype(int), return_index=True, return_inverse=True)
+        if len(firsts) < 3:
             return None
+        bands = band_of[ranks]
         totals = np.bincount(bands, weights)
         means = np.bincount(bands, weights * values) / totals
         spreads = np.sqrt(np.bincount(bands, weights * np.square(values - means[bands])) / totals)
-        gaps = np.diff(means, prepend=-np.inf, append=np.inf)
+        gaps = np.append(np.diff(distinct, prepend=-np.inf)[firsts], np.inf)  # below each band, and above the last
         codes = np.full(len(seen), -1)
         codes[seen] = bands
         least = _LEAST_SPREAD * np.minimum(gaps[1:], gaps[:-1])
