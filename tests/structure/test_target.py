@@ -132,6 +132,15 @@ def test_a_model_with_bands_scores_fills_and_fits(money):
     assert bnem.fit(model, frame).parameters() == pytest.approx(model.parameters())
 
 
+def test_grades_that_are_cut_from_a_score_are_told_apart_sharply():
+    score = np.random.default_rng(0).normal(50, 10, 600).round(1)
+    frame = pd.DataFrame({"Score": score, "T": np.array(list("abcd"))[np.digitize(score, [38, 50, 58])]})
+    model = bnem.learn(frame[:400], target="T")
+    assert prediction(model, frame[400:])["log_loss"] < 0.06
+    shares = frame["T"][:400].value_counts(normalize=True).to_dict()
+    assert bnem.query(model, target="T")["posterior"]["T"] == pytest.approx(shares, abs=0.03)
+
+
 def test_neither_the_order_of_rows_nor_copies_of_them_mislead_it():
     frame, _ = related(460, 20, 0, 2)
     train, test = frame[:60], frame[60:]

@@ -133,7 +133,8 @@ def learn_mixture(
     likely = np.where(classes.any(axis=0), classes, normalised(start.predicted(features))[1])
     totals, numbers = likely @ weights, features[:, :first_state]
     class_means = (likely * weights) @ numbers / np.where(totals > 0, totals, 1)[:, None]
-    chain = Chain.near(smoothed_covariance(numbers - likely.T @ class_means, of_blanks, weights))
+    within = smoothed_covariance(numbers - likely.T @ class_means, of_blanks, weights)
+    chain = Chain.near(_narrowed(within, class_means, start.weights[:, :first_state], totals / totals.sum()))
     cases = Likelihoods(columns, chain)
 
     # Each profile starts at the means of a cluster, for the mix of classes that the cluster has.
@@ -153,6 +154,22 @@ def learn_mixture(
         return mixture
     announce("fitting", "the weights")
     return _with_regression_fitted(mixture, columns, np.column_stack([classes * weights, _BLANK_WEIGHT * totals]))
+
+
+def _narrowed(covariance: Floats, means: Floats, weights: Floats, shares: Floats) -> Floats:
+    """The covariance within classes, less in each direction where the regression is too sharp for it.
+
+    The model's classes lie Σ w apart. If that were far more than in the data, as for grades that are cut from a score,
+    the outermost would take all the probability. `means` and `weights` are [class, number].
+    """
+    root = np.linalg.cholesky(covariance)
+    implied, found = (
+        (own - shares @ own) * np.sqrt(shares)[:, None] for own in (weights @ root, np.linalg.solve(root, means.T).T)
+    )
+    variances, directions = np.linalg.eigh(implied.T @ implied)
+    allowed = np.maximum(np.linalg.norm(found @ directions, axis=0), 1)
+    axes = root @ directions
+    return axes / np.maximum(np.sqrt(variances.clip(0)) / allowed, 1) @ axes.T
 
 
 def _clusters(features: Floats, count: int, random: np.random.Generator) -> Floats:

@@ -10,15 +10,15 @@ from scipy.optimize import minimize
 from bnem.arrays import Floats
 from bnem.progress import announce
 
-INTERCEPT_RIDGE = 0.01  # keeps a class that has no cases possible
+INTERCEPT_RIDGE = 1e-4  # keeps a class that has no cases possible
 USUAL_CURVATURE = 0.2  # of a case's log loss, in all the log odds together
 
-_LEAST_RIDGE = 0.01  # for classes, which a weaker one would only separate further
+_LEAST_RIDGE = 1e-4  # for classes, which a weaker one would only separate further
 _LEAST_LINEAR_RIDGE = 1e-6
 _RIDGE_STEP = 2.5
 _CLEARLY_WORSE = 1.03  # times the least held-out loss, at which no weaker ridge is tried
 _WORTH_A_STEP = 0.1  # in the held-out log-likelihood, for a weaker ridge to be taken
-_FOLD_STEPS = 40  # of L-BFGS for each ridge, which starts from the one before
+_FOLD_STEPS = 150  # of L-BFGS for each ridge, which starts from the one before
 _NEGLIGIBLE = 1e-12  # a principal component's variance, as a share of the largest
 
 Loss = Callable[[Floats], tuple[float, Floats]]  # its value, and its gradient
