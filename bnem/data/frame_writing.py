@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from bnem.text import Matcher
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float")  # as pandas' infer_dtype names them
 _REMEMBERED_CELLS = 10_000
 
-Column = NDArray | ExtensionArray | pd.Index
+Column: TypeAlias = NDArray | ExtensionArray | pd.Index
 
 
 def to_frame(rows: RowStream, original: pd.DataFrame | None = None, columns: Sequence[pd.Series] = ()) -> pd.DataFrame:

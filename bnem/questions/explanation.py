@@ -12,7 +12,6 @@ from bnem.errors import BnemError
 from bnem.inference.posterior import continuous_cells
 from bnem.limits import MAX_TABLE_CELLS
 from bnem.model.base import Model
-from bnem.options import QueryJob
 from bnem.questions.asked import reading_of
 from bnem.questions.question import Question
 
@@ -36,7 +35,7 @@ def without_each(model: Model, question: Question, quantities: int) -> Question:
         raise BnemError(f"--explain would give more than {MAX_TABLE_CELLS:,} numbers. Name fewer with --target.")
     block = question.evidence.block.select(np.zeros(len(names), int))
     continuous = continuous_cells(model, block)
-    holders = [_holder(model, job, name) for name in names]
+    holders = [reading_of(name) if name in job.likelihood and name in continuous else name for name in names]
     for scenario, name in enumerate(holders):
         block.values[model.position[name], scenario] = BLANK
         if name in continuous:
@@ -49,11 +48,6 @@ def without_each(model: Model, question: Question, quantities: int) -> Question:
         known=question.known.difference(holders),
         left_out=names,
     )
-
-
-def _holder(model: Model, job: QueryJob, name: str) -> str:
-    """The variable whose cell holds a finding."""
-    return reading_of(name) if name in job.likelihood and model.variables[name].continuous else name
 
 
 def without_one(question: Question, name: str) -> Question:

@@ -65,12 +65,11 @@ def undecided(asked: Asked, solver: Solver, solution: Solution) -> Undecided:
             )
             message = f"the answer{_in_groups(solver, moved)} rests on {part.cause}."
             notices.append(Notice(alternatives.code, message, part.variable, advice=part.advice))
-    if question.left_out:
-        notices = [replace(notice, advice=f"Such a finding has no figures. {notice.advice}") for notice in notices]
-    elif notices and _by_group(solver, found | (solution.log_evidence == -np.inf)).all():
+    if notices and not question.left_out and _by_group(solver, found | (solution.log_evidence == -np.inf)).all():
         notices = [replace(notice, stops=True) for notice in notices]
     else:
-        notices = [replace(notice, advice=f"Such a group has no figures. {notice.advice}") for notice in notices]
+        what = "finding" if question.left_out else "group"
+        notices = [replace(notice, advice=f"Such a {what} has no figures. {notice.advice}") for notice in notices]
     return Undecided(found, [*notices, *_unchecked(asked, question, unchecked, needed)])
 
 

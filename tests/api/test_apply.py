@@ -37,10 +37,11 @@ def test_rows_equal_the_enumerated_joint(make, seed):
             assert found == approx(oracle.marginal(model, posterior, [name]), abs=1e-9)
 
 
-@pytest.mark.parametrize("room", [10**7, 0], ids=["all at once", "a target at a time"])
+@pytest.mark.parametrize("room", [10**7, 0], ids=["one plan", "a target at a time"])
 @pytest.mark.parametrize(("make", "seed"), MODELS)
 def test_queries_equal_the_enumerated_joint(make, seed, room, monkeypatch):
     monkeypatch.setattr("bnem.inference.row_posteriors.ALL_AT_ONCE_BYTES", room)
+    monkeypatch.setattr("bnem.inference.compiled.whole_plan._MOST_VARIABLES", room)
     model = make(seed)
     (row,) = oracle.random_frame(model, seed, 1, blank=0.6, partly=0.3).to_dict("records")
     given, names = {name: cell for name, cell in row.items() if cell}, list(model.variables)[::-1]

@@ -167,17 +167,21 @@ def layered(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_noisy_max_equals_the_enumerated_joint(seed):
+def test_noisy_max_equals_the_enumerated_joint(seed, monkeypatch):
     model = layered(seed)
     joint = oracle.joint(oracle.as_tables(model))
     frame = bnem.sample(model, 12, blank=0.4, seed=seed).astype(object)
     frame.loc[::2, "v7"] = model.family("v7").absent["v7"]
     filled, logs = bnem.impute(model, frame), []
+    monkeypatch.setattr("bnem.inference.row_posteriors.ALL_AT_ONCE_BYTES", 0)  # as if it were too wide
+    probabilities = bnem.impute(model, frame, probabilities=True)["P(v7=s0)"]
 
     def within(row):
         return joint[tuple(slice(None) if pd.isna(state) else int(state[1:]) for state in row)]
 
-    for row, completed in zip(frame.to_numpy(), filled.to_numpy()):
+    for row, completed, probability in zip(frame.to_numpy(), filled.to_numpy(), probabilities):
+        if pd.isna(row[7]):
+            assert probability == approx(within([*row[:7], "s0"]).sum() / within(row).sum())
         assert within(completed) == approx(within(row).max())
         logs.append(np.log(within(row).sum()))
     assert bnem.score(model, frame, per_row=True)["log_likelihood"].tolist() == approx(logs)
