@@ -63,7 +63,10 @@ _CATEGORY = _words(
     ethnicity religion party category type class group department hospital school team course brand make mfr model
     product item"""
 )
-_AMOUNT = _words("(.*_)?(age|dose|score|size|length|distance|count)(_.*)? n_.*")
+_AMOUNT = _words(
+    """(.*_)?(age|dose|score|rank|size|length|distance|count)(_.*)? n_.*
+    (.*_)?(amount|price|cost|income|salary|sales|revenue|gross|gdp|population)(_.*)?"""
+)
 _CODED = _words("(.*_)?(code|id|status|zip|zipcode|postcode|fips|icd(_?[0-9]+)?|diagnosis|dx|country|occupation)")
 _REMARKS = _words("(.*_)?(notes?|comments?|remarks?|description|text|message|feedback|review)")
 _DATE = _words("(.*_)?((birth|start|end)?date|dob|datetime|timestamp)(_of_.*|_?[0-9])? .+ed_(at|on)")
@@ -194,6 +197,8 @@ def _is_identifier(column: SurveyedColumn) -> bool:
     if _is_named(column, _SURE_IDENTIFIER) or _are_private(column):
         return True
     if _names_a_category(column) or (column.is_numeric and not column.is_whole):
+        return False
+    if _is_named(column, _NUMBERED) and column.counts["0"] > column.counts.total() / 4:  # such as visits to a doctor
         return False
     distinct = len(column.counts)
     most_states = FEW_STATES if column.is_numeric or meant_order(column.counts) else _A_HANDFUL
