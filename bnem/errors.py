@@ -36,6 +36,7 @@ WARNING_CODES = (
     "known-tables",
     "learned-edges",
     "left-out",
+    "links-left-out",
     "local-optimum",
     "lost",
     "many-states",
