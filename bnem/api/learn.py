@@ -84,7 +84,9 @@ def run_learn(model: Model | None, data: Sequence[object], job: LearnJob, notice
     learning = _with_smoothing(job.learning, findings, has_prior)
     fit_job = FitJob(policy=job.policy, learning=learning, reading=job.reading, machine=job.machine)
     # With whole passes, or the search could be lost.
-    fitted = fit_loaded(replace(loaded, model=found), fit_job, deadline, notices, whole_passes=True)
+    fitted = fit_loaded(
+        replace(loaded, model=found), fit_job, deadline, [*notices, *findings.notices], whole_passes=True
+    )
     if findings.cut_short:
         fitted = _cut_short(fitted, findings, job)
     return Learned(fitted, findings.searched, len(model.edges()), left_out, unsearched(network))

@@ -13,7 +13,7 @@ from bnem.families.gaussian import Gaussian, resolution_of
 from bnem.families.logistic import Logistic
 from bnem.model.network import BayesianNetwork
 from bnem.structure.completions import CountableCases
-from bnem.structure.graphs import RIDGE, Constraints, Dag, is_plain, rewired
+from bnem.structure.graphs import RIDGE, Constraints, Dag, ParentSet, is_plain, rewired
 from bnem.structure.regressions import GaussianScores, LogisticScores, StateScores
 from bnem.structure.scores import Fit, Penalty, Scores, TableScores
 from bnem.variable import connected
@@ -106,9 +106,14 @@ class FamilyChoice:
         if isinstance(family, Logistic):
             return LogisticScores(child, cases, self.logged, penalty, family)
         table = TableScores(child, cases, penalty)
-        if child in self.may_be_logistic:
-            return StateScores(table, LogisticScores(child, cases, self.logged, penalty, Logistic(ridge=RIDGE)))
-        return table
+        return StateScores(table, self._as_logistic(child)) if child in self.may_be_logistic else table
+
+    def _as_logistic(self, child: int) -> LogisticScores:
+        return LogisticScores(child, self.cases, self.logged, self.penalty, Logistic(ridge=RIDGE))
+
+    def slope(self, child: int, parents: ParentSet) -> float:
+        """How steep a discrete variable's curve would be."""
+        return self._as_logistic(child).slope(parents)
 
     def network(self, earlier: BayesianNetwork, dag: Dag) -> BayesianNetwork:
         """The network with this graph, and the best families. What has not changed keeps its earlier parameters."""

@@ -7,6 +7,7 @@ cells that were observed and narrowed to the budget, and its continuous variable
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from bnem.structure.graphs import (
     ancestors,
     dag_of,
     minus,
+    plus,
     with_parents,
     without_edge,
 )
@@ -27,6 +29,14 @@ from bnem.structure.orders import Candidates, Effort, OrderSearch
 from bnem.structure.scores import Fit, Scores
 
 _MOST_NARROWINGS = 3  # in one round
+_STRONG = 10  # what an edge must add to the score, for its loss to be worth a warning
+
+
+class Proposal(NamedTuple):
+    """A network to try, and the constraints as the budget has left them."""
+
+    network: BayesianNetwork
+    constraints: Constraints
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class Proposer:
     threads: int
     expired: Callable[[], bool]
 
-    def reordered(self, effort: Effort, factor: float, random: np.random.Generator) -> BayesianNetwork:
+    def reordered(self, effort: Effort, factor: float, random: np.random.Generator) -> Proposal:
         """The best network that a search over orders finds, with its penalty multiplied by `factor`.
 
         A mixed network then takes back the edges that a heavier penalty should not have cost it.
@@ -50,7 +60,7 @@ class Proposer:
         scores = [replace(choice, penalty=penalty).scores(child) for child in range(len(dag))]
         orders = OrderSearch(scores, constraints, penalty, self.threads, self.expired)
         if self.budget is None:
-            return choice.network(self.present, orders.best(dag, effort, random))
+            return Proposal(choice.network(self.present, orders.best(dag, effort, random)), constraints)
         for _ in range(_MOST_NARROWINGS):  # edges that the budget takes out may be worth having the other way
             dag, gains = _borne_out(choice, orders.best(dag, effort, random))
             narrower, dag = self.budget.narrowed(constraints, dag, _loss(choice, dag, gains))
@@ -59,35 +69,55 @@ class Proposer:
             constraints, effort = narrower, replace(effort, random_orders=0, paired=0)
             orders.restrict(constraints)
         if factor > 1:
-            dag = self._grown(choice, constraints, dag)
-        return choice.rescaled(dag).network(self.present, dag)
+            dag = self._grown(replace(choice, constraints=constraints), dag)
+        return Proposal(choice.rescaled(dag).network(self.present, dag), constraints)
 
-    def grown(self) -> BayesianNetwork:
+    def grown(self) -> Proposal:
         """The network in which each variable gains the parents that help in the cases that observe it.
 
         Its drawn values hide such a parent from the search over orders, the more so the more of them there are.
         """
-        return self.choice.network(
-            self.present, self._grown(self.choice, self.choice.constraints, dag_of(self.present))
-        )
+        dag = self._grown(self.choice, dag_of(self.present))
+        return Proposal(self.choice.network(self.present, dag), self.choice.constraints)
 
-    def _grown(self, choice: FamilyChoice, constraints: Constraints, dag: Dag) -> Dag:
+    def _grown(self, choice: FamilyChoice, dag: Dag) -> Dag:
         assert self.budget is not None
-        for child in np.flatnonzero(constraints.allowed.any(axis=0)).tolist():
-            observed = choice.cases.observed[child]
-            if self.expired() or not observed.any():
-                continue
-            cases = choice.cases if observed.all() else choice.cases.select(observed)
-            own = replace(choice, cases=cases, penalty=replace(choice.penalty, cases=cases.total))
-            no_cycle = np.array([child not in ancestors(dag, other) for other in range(len(dag))])
-            parents = Candidates(child, own.scores(child), constraints).grow(dag[child], no_cycle)
-            if parents != dag[child] and self.budget.allows(wider := with_parents(dag, child, parents)):
+        for child in range(len(dag)):
+            if not self.expired() and (wider := _with_more_parents(choice, dag, child)) and self.budget.allows(wider):
                 dag = wider
         return _borne_out(choice, dag)[0]
 
     def pruned(self) -> BayesianNetwork:
         """The network without the edges that the observed cells do not bear out."""
         return self.choice.network(self.present, _borne_out(self.choice, dag_of(self.present))[0])
+
+    def left_out(self, dag: Dag) -> list[Edge]:
+        """The strong edges that a graph lacks and the budget has no room for, strongest first."""
+        if self.budget is None:
+            return []
+        gains = {}
+        for child, parents in enumerate(dag):
+            if self.expired() or not (wider := _with_more_parents(self.choice, dag, child)):
+                continue
+            for parent in set(wider[child]) - set(parents):
+                one_more = with_parents(dag, child, plus(parents, parent))
+                gain = _gain(self.choice, self.choice.scores(child), one_more, (parent, child))
+                if gain > _STRONG and not self.budget.allows(one_more):
+                    gains[parent, child] = gain
+        strongest_first = sorted(gains, key=lambda edge: -gains[edge])
+        return [edge for at, edge in enumerate(strongest_first) if edge[::-1] not in strongest_first[:at]]
+
+
+def _with_more_parents(choice: FamilyChoice, dag: Dag, child: int) -> Dag | None:
+    """The graph in which a variable has also the parents that help in the cases that observe it, if there are any."""
+    observed = choice.cases.observed[child]
+    if not (observed.any() and choice.constraints.allowed[:, child].any()):
+        return None
+    cases = choice.cases if observed.all() else choice.cases.select(observed)
+    scores = replace(choice, cases=cases, penalty=replace(choice.penalty, cases=cases.total)).scores(child)
+    no_cycle = np.array([child not in ancestors(dag, other) for other in range(len(dag))])
+    parents = Candidates(child, scores, choice.constraints).grow(dag[child], no_cycle)
+    return None if parents == dag[child] else with_parents(dag, child, parents)
 
 
 def estimated_gain(choice: FamilyChoice, dag: Dag, edge: Edge, cases: float) -> float | None:
@@ -109,15 +139,19 @@ def _with_and_without(choice: FamilyChoice, scores: Scores, dag: Dag, edge: Edge
     return scores.fit(dag[child], weights), scores.fit(minus(dag[child], parent), weights)
 
 
+def _gain(choice: FamilyChoice, scores: Scores, dag: Dag, edge: Edge) -> float:
+    """What an edge adds to the score, in the cases that observe both its ends."""
+    own, without = _with_and_without(choice, scores, dag, edge)
+    return own.score - without.score if own.score > -math.inf else -math.inf
+
+
 def _borne_out(choice: FamilyChoice, dag: Dag) -> tuple[Dag, dict[Edge, float]]:
-    """The graph less the added edges that do not raise the score in that way, and what each other one adds to it."""
+    """The graph less the added edges that have no `_gain`, and the gain of each other one."""
     gains: dict[Edge, float] = {}
     for child, kept in enumerate(choice.constraints.kept):
         scores = choice.scores(child)
         while added := [(parent, child) for parent in dag[child] if parent not in kept]:
-            for edge in added:
-                own, without = _with_and_without(choice, scores, dag, edge)
-                gains[edge] = own.score - without.score if own.score > -math.inf else -math.inf
+            gains |= {edge: _gain(choice, scores, dag, edge) for edge in added}
             worst = min(added, key=gains.__getitem__)
             if gains[worst] > 0:
                 break

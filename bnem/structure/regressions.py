@@ -190,6 +190,12 @@ class LogisticScores:
         charge = float(self._charge(inputs, len(parents), replace(self.penalty, cases=weights.sum())))
         return Fit(self.family, likelihood, inputs * (self.states - 1), likelihood - charge)
 
+    def slope(self, parents: ParentSet) -> float:
+        """A bound on how much the log odds of two states change with a standard deviation of the continuous parents."""
+        is_value = np.repeat(self.cases.is_continuous[list(parents)], self.inputs[list(parents)])
+        weights = self._fitted(parents, self.cases.weights)[0].coefficients[1:][is_value]
+        return float(np.linalg.norm(weights, axis=0).max(initial=0)) * min(2, self.states - 1)
+
     def _inputs(self, parents: ParentSet) -> int:
         return 1 + int(self.inputs[list(parents)].sum())
 

@@ -9,14 +9,13 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bnem.arrays import Floats
 from bnem.data.dataset import Dataset
-from bnem.errors import counted
+from bnem.errors import Notice, counted, listing
 from bnem.learning.learner import never_seen
 from bnem.learning.resampling import Sampling
 from bnem.model.network import BayesianNetwork
@@ -100,9 +99,9 @@ class Search:
         """Whether there are continuous variables."""
         return bool(self.network.continuous)
 
-    @cached_property
-    def _budget(self) -> Budget | None:
-        return Budget(self.network, self.data) if self.mixed else None
+    @property
+    def _hurried(self) -> bool:
+        return self.mixed and len(self.network.variables) > _MOST_UNHURRIED
 
     def expired(self) -> bool:
         """Whether the time is up."""
@@ -115,7 +114,7 @@ class Search:
     def best(self, weights: Floats, random: np.random.Generator) -> Trial:
         """The best network for the cases under these weights, roughly fitted to the last sample of them."""
         network, dag = self.network, self.constraints.kept
-        opening: Sequence[Move] = _OPENING
+        opening: Sequence[Move] = [Move(_HASTY, one_draw=True)] * 2 if self._hurried else _OPENING
         for size in sample_sizes(self.network, float(weights.sum()), self.data.resources.memory):
             trials = self.trials(sample(self.data, weights, size, random))
             best = self._rounds(trials, self.resumed(trials, network, dag), opening, random)
@@ -148,7 +147,7 @@ class Search:
 
     def _rounds(self, trials: Trials, best: Trial, opening: Sequence[Move], random: np.random.Generator) -> Trial:
         caution = 1.0  # multiplies the penalty, once a graph has proved too wide
-        moves = self._moves()
+        moves, constraints = self._moves(), self.constraints
         least_progress = max(_LEAST_PROGRESS, _LEAST_PROGRESS_MIXED * len(best.dag) if self.mixed else 0)
         idle = 0  # rounds in a row
         for number in range(_MOST_ROUNDS):
@@ -156,8 +155,10 @@ class Search:
                 break
             self._show(f"round {number + 1} on {counted(trials.data.summary.size, 'case')}", best)
             move = opening[number] if number < len(opening) else moves[idle]
-            proposer = self.proposer(best, caution, random, move.one_draw)
-            network = proposer.grown() if move.effort is None else proposer.reordered(move.effort, move.factor, random)
+            proposer = self.proposer(best, constraints, caution, random, move.one_draw)
+            network, narrowed = (
+                proposer.reordered(move.effort, move.factor, random) if move.effort else proposer.grown()
+            )
             del proposer  # so that the memory of its completions is free for the fit
 
             trial = trials.next_in_time(network, dag_of(network)) if network.unset() else best
@@ -170,6 +171,8 @@ class Search:
             idle = idle + 1 if stalled else 0
             if trial.score > best.score:
                 best = trial
+                if number >= len(opening) - 1:  # what the budget has set apart stays so, and the rest is improved
+                    constraints = narrowed
         return best
 
     def _moves(self) -> list[Move]:
@@ -185,12 +188,14 @@ class Search:
         summary = self.data.summary
         observed = 1 - summary.blanks[summary.seen] / summary.weight
         light = max(_LIGHTEST, float(np.quantile(observed, _POORLY_OBSERVED)) ** 3)
-        effort = _HASTY if self.mixed and len(self.network.variables) > _MOST_UNHURRIED else _USUAL
+        effort = _HASTY if self._hurried else _USUAL
         if self.mixed and (observed < 1).any():
             return [Move(effort), Move(None), Move(effort, min(1 / light, _HEAVIEST_MIXED))]
         return [Move(effort, factor) for factor in ((1, 1) if light == 1 else (1, light, 1 / light))]
 
-    def proposer(self, best: Trial, factor: float, random: np.random.Generator, one_draw: bool = False) -> Proposer:
+    def proposer(
+        self, best: Trial, constraints: Constraints, factor: float, random: np.random.Generator, one_draw: bool = False
+    ) -> Proposer:
         """One E-step. The penalty is multiplied by `factor`."""
         data, penalty = best.trials.data, replace(best.trials.penalty, strength=self.strength * factor)
         regressions = self.mixed or self.thin_tables
@@ -198,8 +203,9 @@ class Search:
         draws = 1 if one_draw else min(_MOST_DRAWS, math.ceil(wanted / data.summary.size))
         cases = complete(best.network, data, draws, random, merged=not regressions)
         logged, logistic = logged_in(best.network), self._may_be_logistic(best)
-        choice = FamilyChoice(self.network, self.constraints, cases, penalty, logged, logistic)
-        return Proposer(best.network, choice, self._budget, self.data.resources.jobs, self.expired)
+        choice = FamilyChoice(self.network, constraints, cases, penalty, logged, logistic)
+        budget = Budget(self.network, data, choice.slope) if self.mixed else None
+        return Proposer(best.network, choice, budget, self.data.resources.jobs, self.expired)
 
     def _may_be_logistic(self, best: Trial) -> frozenset[int]:
         """In a discrete network, that is only those whose table would be thin with all their neighbours as parents."""
@@ -247,6 +253,7 @@ class EdgeFindings(NamedTuple):
     network: BayesianNetwork  # to be fitted
     alpha: float  # that suits its tables
     edges: list[RecordedEdge]  # highest gain first
+    notices: list[Notice]
     searched: float  # how many of the cases memory let the search use
     replicates: int  # of the bootstrap, that there was time for
     cut_short: bool  # by the deadline
@@ -262,7 +269,13 @@ def find_edges(
     search = Search(network, constraints, data, _design_effect(sampling), seed, deadline)
     random = np.random.default_rng([seed, _SEARCH_STREAM])
     best = search.best(sampling.weights, random)
-    best, gains = _with_gains(search, best) if search.only_tables(best) else _with_estimated_gains(search, best, random)
+    if search.only_tables(best):
+        (best, gains), left_out = _with_gains(search, best), []
+    else:
+        proposer = replace(search, thin_tables=True).proposer(best, constraints, 1, random)
+        best, gains = _with_estimated_gains(search, best, proposer)
+        left_out = proposer.left_out(best.dag)
+        del proposer  # so that the memory of its completions is free for the bootstrap
     dag = best.dag
 
     searched = sample_sizes(network, data.summary.weight, data.resources.memory)[-1]
@@ -282,7 +295,15 @@ def find_edges(
         if replicates:
             record["confidence"] = links[frozenset(edge)] / replicates
         edges.append(record)
-    return EdgeFindings(_to_fit(search, best), best_alpha(best.network), edges, searched, replicates, search.expired())
+    notices = [_links_left_out([f"{names[a]} -- {names[b]}" for a, b in left_out])] if left_out else []
+    alpha = best_alpha(best.network)
+    return EdgeFindings(_to_fit(search, best), alpha, edges, notices, searched, replicates, search.expired())
+
+
+def _links_left_out(links: Sequence[str]) -> Notice:
+    message = f"The network would be too wide for exact inference with {listing(links, 3)}, which the data supports."
+    advice = "Learn fewer columns with --only, or make those that you always give `covariate` in a --model."
+    return Notice("links-left-out", message, advice=advice)
 
 
 def searched_again(model: BayesianNetwork, data: Dataset) -> BayesianNetwork:
@@ -326,9 +347,8 @@ def _with_gains(search: Search, best: Trial) -> tuple[Trial, dict[Edge, float]]:
         trial = simpler
 
 
-def _with_estimated_gains(search: Search, best: Trial, random: np.random.Generator) -> tuple[Trial, dict[Edge, float]]:
+def _with_estimated_gains(search: Search, best: Trial, proposer: Proposer) -> tuple[Trial, dict[Edge, float]]:
     """The same for a network with regressions, which would take too long to fit again without each edge."""
-    proposer = replace(search, thin_tables=True).proposer(best, 1, random)
     network = proposer.pruned()
     if network.unset() and (simpler := best.trials.next_in_time(network, dag_of(network))):
         best = max(best, simpler, key=lambda trial: trial.score)

@@ -26,6 +26,7 @@ from bnem.threads import OutOfTime, stopping_at
 
 _ALPHA = 0.05  # keeps zeros out of the tables, which would rule out some completions for good
 _LEAST_GAIN = 0.05  # in the log-likelihood, where a parameter is charged about 4
+_LEAST_GAIN_PER_NUMBER = 0.03  # for each continuous variable; a mixed search asks more of a round
 _LEAST_GAIN_PER_CASE = 1e-5  # without an edge; only a strong edge's loss is still moving by so much
 _MOST_PASSES = 100
 _MOST_WORK_PER_CASE = 100_000  # multiplications in a pass; with more, a fit would take hours
@@ -63,7 +64,8 @@ class Trials:
         self.seed = seed
         self.hidden = never_seen(network, data)
         self.penalty = Penalty(data.summary.weight, len(network.variables), strength, bool(network.continuous))
-        self.limits = Limits(_LEAST_GAIN, _MOST_PASSES, deadline, rough=True)
+        least_gain = max(_LEAST_GAIN, _LEAST_GAIN_PER_NUMBER * len(network.continuous))
+        self.limits = Limits(least_gain, _MOST_PASSES, deadline, rough=True)
 
     def first(self, network: BayesianNetwork, dag: Dag) -> Trial:
         """The fit of the graph that must be kept. If there is none, the error is the one that `fit` would give."""
