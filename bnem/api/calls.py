@@ -95,6 +95,7 @@ def _with_keywords(message: str, kind: type[Options]) -> str:
     """A message for Python: --max-iter becomes `max_iter`, and --unknown missing becomes `unknown="missing"`."""
     declared = kind.declared()
     keywords = {"-o": "path", "--model": "model"} | {flag_name(keyword): keyword for keyword in declared}
+    keywords |= {flag_name(f"no_{keyword}"): f"{keyword}=False" for keyword in declared}
 
     def translated(match: re.Match[str]) -> str:
         keyword = keywords.get(match["flag"])

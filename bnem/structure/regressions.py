@@ -140,7 +140,8 @@ class GaussianScores:
         of_variances = (penalty.per_edge * (edges - slopes) + penalty.strength * (rows - 1)) * ~_SHARED_VARIANCE
         # And a small row can gain much by taking in one wild value.
         of_outliers = np.where(_SHARED_WEIGHTS, 1, 1 + slopes) / np.maximum(fewest, 1)
-        charge = penalty.of_parameters(size) + penalty.per_edge * edges
+        interacts = ~_SHARED_WEIGHTS & (rows > 1) & (slopes > 0)
+        charge = penalty.of_parameters(size) + penalty.per_edge * edges + penalty.as_in_bic * interacts
         charge = charge + (own.long_tails - 1) * (of_variances + of_outliers)
         return np.where(enough & self.ways & np.isfinite(likelihoods), likelihoods - charge, -np.inf)
 

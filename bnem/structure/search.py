@@ -49,6 +49,7 @@ from bnem.threads import ordered_map
 _MOST_ROUNDS = 40  # on one sample
 _LEAST_PROGRESS = 3.0  # in the score; a round that gains less is idle
 _LEAST_PROGRESS_MIXED = 0.5  # for each variable
+_LEAST_PROGRESS_HURRIED = 3.0
 _COMPLETIONS = 20_000  # in a round, unless there are more cases than that
 _COMPLETIONS_FOR_REGRESSIONS = 4000  # which cost more to score than tables
 _MOST_DRAWS = 16  # for each case
@@ -148,7 +149,8 @@ class Search:
     def _rounds(self, trials: Trials, best: Trial, opening: Sequence[Move], random: np.random.Generator) -> Trial:
         caution = 1.0  # multiplies the penalty, once a graph has proved too wide
         moves, constraints = self._moves(), self.constraints
-        least_progress = max(_LEAST_PROGRESS, _LEAST_PROGRESS_MIXED * len(best.dag) if self.mixed else 0)
+        for_each_variable = _LEAST_PROGRESS_HURRIED if self._hurried else _LEAST_PROGRESS_MIXED * self.mixed
+        least_progress = max(_LEAST_PROGRESS, for_each_variable * len(best.dag))
         idle = 0  # rounds in a row
         for number in range(_MOST_ROUNDS):
             if self.expired() or idle == len(moves):

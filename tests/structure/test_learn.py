@@ -188,3 +188,16 @@ def test_the_time_limit_gives_a_usable_model_and_says_so(run):
     assert bnem.score("early.yaml", "rows.csv")["log_likelihood"] < 0
     run("learn rows.csv --time-limit 0 --strict -o never.yaml", exit=3)
     assert not Path("never.yaml").exists()
+
+
+def test_no_new_row_is_ruled_out_unless_smoothing_is_turned_off():
+    frame = pd.DataFrame([("u", "x")] * 30 + [("v", "x")] * 5 + [("v", "y")] * 25, columns=["A", "B"])
+    new = pd.DataFrame({"A": ["u"], "B": ["y"]})
+    assert bnem.score(bnem.learn(frame), new)["impossible_cases"] == 0
+    assert bnem.query(bnem.learn(frame, alpha=0), {"A": "u"})["posterior"]["B"]["y"] == 0
+
+
+def test_a_copy_with_many_states_is_smoothed_so_little_that_it_stays_a_copy():
+    names = np.random.default_rng(0).choice(list("abcdefghijklmnop"), 400)
+    model = bnem.learn(pd.DataFrame({"A": names, "B": names}))
+    assert bnem.query(model, {"A": "c"})["posterior"]["B"]["c"] > 0.95

@@ -14,7 +14,7 @@ from bnem.data.cases import Block
 from bnem.structure.completions import CountableCases
 from bnem.structure.families import FamilyChoice
 from bnem.structure.graphs import constraints_of, directed_edges, edges_of
-from bnem.structure.orders import Effort, OrderSearch
+from bnem.structure.orders import Candidates, Effort, OrderSearch
 from bnem.structure.scores import Penalty, TableScores
 
 
@@ -139,7 +139,8 @@ def test_the_scores_of_gaussian_variables_are_those_of_the_best_way_to_share_reg
             for pooled in (np.ones((1, 900)), groups):
                 variances = (pooled @ (weights * residuals**2)) / (pooled @ weights)
                 likelihood = -(pooled @ weights) @ (np.log(2 * np.pi * variances) + 1) / 2
-                scores.append(likelihood - penalty.of_parameters(len(inputs) + len(pooled)))
+                interaction = penalty.as_in_bic * (len(inputs) > len(groups) + len(slopes))
+                scores.append(likelihood - penalty.of_parameters(len(inputs) + len(pooled)) - interaction)
         return max(scores) - penalty.per_edge * len(parents)
 
     for parents in [(), (0,), (3,), (1, 2), (0, 2, 3)]:
@@ -200,3 +201,15 @@ def test_the_search_finds_the_best_of_all_graphs_that_the_constraints_allow(load
     dag = search.best(constraints.kept, Effort(random_orders=10, paired=5, walks=4, sweeps=40), random)
     assert is_acyclic(dag)
     assert sum(score[family] for family in enumerate(dag)) == approx(best)
+
+
+def test_an_estimate_that_a_fit_has_refuted_does_not_come_back_under_tighter_constraints(load):
+    class Hopeful:
+        def around(self, parents, extras):
+            return -float(len(parents)), np.full(len(extras), 10.0)
+
+    constraints = constraints_of(tables(load, [2, 2, 2]), [], [], None, [])
+    candidates = Candidates(0, Hopeful(), constraints)
+    candidates.visit((1, 2))
+    candidates.restrict(constraints)
+    assert candidates.visit((1,)).extended.tolist() == [-np.inf, -2]
