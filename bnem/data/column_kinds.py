@@ -52,10 +52,10 @@ _SURE_IDENTIFIER = _words(
 )
 _NUMBERED = _words(f"{_PERSON} {_RECORD} (child|study|fam|family|firm)id")
 _TELEPHONE = _words(f"(.*_)?(phone|telephone|tel|mobile|cell|fax)(_?{_LABEL})?")
-_MAYBE_IDENTIFIER = _words(
-    f"""(.*_)?(id|key|ref|identifier|nr) [^_]+_no id_.* [psu]id login who .+ed_(by|to) {_PERSON}
-    (.*_)?(name|nom|prenom|nome|nombre|apellidos?|naam|add?resse?|street)(_?[0-9])?"""
+_MAYBE_PERSONAL = _words(
+    f"{_PERSON} login who .+ed_(by|to) (.*_)?(name|nom|prenom|nome|nombre|apellidos?|naam|add?resse?|street)(_?[0-9])?"
 )
+_MAYBE_IDENTIFIER = _words(f"(.*_)?(id|key|ref|identifier|nr) [^_]+_no id_.* [psu]id {_MAYBE_PERSONAL.pattern}")
 _CATEGORY = _words(
     """countr(y|ies) nation(ality)? origin destination state county region province district city (home)?town location
     station zip(code)? postcode postal fips diagnos[ie]s dx icd[0-9]* disease condition complaint symptom cause reason
@@ -201,7 +201,8 @@ def _is_identifier(column: SurveyedColumn) -> bool:
     if _is_named(column, _NUMBERED) and column.counts["0"] > column.counts.total() / 4:  # such as visits to a doctor
         return False
     distinct = len(column.counts)
-    most_states = FEW_STATES if column.is_numeric or meant_order(column.counts) else _A_HANDFUL
+    may_be_names = _is_named(column, _MAYBE_PERSONAL) and not column.is_numeric and not meant_order(column.counts)
+    most_states = _A_HANDFUL if may_be_names else FEW_STATES
     if _is_named(column, _MAYBE_IDENTIFIER) and (distinct > most_states or 1 < distinct == column.counts.total()):
         return True
     if _is_named(column, _NUMBERED) and distinct > _A_HANDFUL and _most(column, _is_number_or_initials):
@@ -282,7 +283,7 @@ def _are_names(column: SurveyedColumn) -> bool:
     if sum(map(_has_a_given_name, column.counts)) >= max(2, _SHARE_OF_KNOWN_NAMES * len(column.counts)):
         return True
     is_proper = _most(column, lambda value: (value.istitle() or value.isupper()) and _PROPER_NAME.fullmatch(value))
-    return is_proper and len(column.counts) > (3 if _is_named(column, _MAYBE_IDENTIFIER) else FEW_STATES)
+    return is_proper and len(column.counts) > (3 if _is_named(column, _MAYBE_PERSONAL) else FEW_STATES)
 
 
 def _has_a_given_name(value: str) -> bool:

@@ -109,6 +109,7 @@ def test_labels_are_left_out_with_all_their_values(run, name, values, repeats):
         ("phone", [0, 1], 6),
         ("store_id", [1, 2, 3], 6),
         ("PID", range(7), 6),
+        ("PID", WORDS[:7], 6),
     ],
 )
 def test_categories_are_kept(run, name, values, repeats):
