@@ -1,5 +1,6 @@
 """learn --target: from data to the network that predicts one variable best. `fit` of such a network comes here too."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from bnem.api.init import chosen_columns
 from bnem.api.refusals import as_network
 from bnem.data.dataset import Dataset, LocalParts, summarise
 from bnem.data.loading import load_here
+from bnem.data.survey import FEW_STATES
 from bnem.errors import BnemError, Notice
 from bnem.families.base import Prior
 from bnem.inference.dispatch import evidence_in, posterior_for
@@ -19,10 +21,14 @@ from bnem.learning.record import as_recorded, under_fresh, with_recorded_columns
 from bnem.learning.starts import Runs
 from bnem.learning.whole_fit import Fitted, Learned, with_record
 from bnem.model.base import Model
+from bnem.model.network import BayesianNetwork
 from bnem.model.record import FitRecord, RecordedEdge, RecordedOptions
+from bnem.modelfile.draft import ColumnChoice
 from bnem.options import FitJob, FitOptions, InitJob, LearnJob, flag_name
 from bnem.scoring.totals import require_predictable
+from bnem.structure.target.continuous import MOST_ROWS
 from bnem.structure.target.network import Predictor, predicting_network, with_band_cells, with_profile
+from bnem.variable import Variable
 
 
 def learn_predictor(model: Model | None, data: Sequence[object], job: LearnJob, notices: Sequence[Notice]) -> Learned:
@@ -42,6 +48,8 @@ def learn_predictor(model: Model | None, data: Sequence[object], job: LearnJob, 
         model, left_out, notices = choice.model(), list(choice.left_out), [*notices, *choice.notices]
         if job.target not in model.variables and job.target in (column.name for column in choice.roles):
             raise BnemError(f"--target {job.target} holds numbers that need `bins`. Choose them in --model.")
+        if job.target in model.continuous:
+            model = _with_ratings_as_numbers(choice)
     fit_job = FitJob(
         policy=job.policy,
         learning=FitOptions(seed=job.learning.seed),
@@ -50,6 +58,21 @@ def learn_predictor(model: Model | None, data: Sequence[object], job: LearnJob, 
         machine=job.machine,
     )
     return _learned(model, job.target, data, fit_job, notices, left_out)
+
+
+def _with_ratings_as_numbers(choice: ColumnChoice) -> BayesianNetwork:
+    """The variables for a continuous target, which adds up any count of numbers exactly, but only a few states.
+
+    So if the states are too many, each column of a few numbers, such as a rating from 1 to 5, is continuous.
+    """
+    model = choice.model()
+    discrete = [own for own in choice.roles if own.name in model.variables and own.name not in model.continuous]
+    if math.prod(len(column.counts) or 1 for column in discrete) <= MOST_ROWS:
+        return model
+    ratings = [own.name for own in discrete if own.is_numeric and 2 <= len(own.numeric_values) <= FEW_STATES]
+    return BayesianNetwork(
+        variables=dict(model.variables) | {name: Variable(name, continuous=True) for name in ratings}
+    )
 
 
 def refit_predictor(

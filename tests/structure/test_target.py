@@ -96,6 +96,12 @@ def test_a_number_is_predicted_with_the_true_noise(numbers, states):
     assert rows["SD(T)"].mean() == pytest.approx(1, abs=0.15)
 
 
+def test_a_total_of_many_ratings_is_found_exactly():
+    ratings = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (200, 10))).add_prefix("q")
+    model = bnem.learn(ratings.assign(T=ratings.sum(axis=1)), target="T")
+    assert bnem.query(model, given=dict.fromkeys(ratings, 4), target="T")["mean"]["T"] == pytest.approx(40, abs=0.01)
+
+
 @pytest.fixture(scope="module")
 def money():
     """A class that is likeliest at middling sums, of which some are very large."""

@@ -18,7 +18,7 @@ from bnem.structure.target.mixture import Mixture, learn_mixture
 from bnem.structure.target.ridge import Regression, Tuned, linear, normalised
 from bnem.structure.target.sample import Part, Sample
 
-_MOST_ROWS = 256  # joint states of its discrete parents
+MOST_ROWS = 256  # joint states of its discrete parents
 _MOST_WEIGHTS = 10_000  # over all those rows
 _LEVELS = 8  # into which the effect of the other discrete columns is cut
 _PROFILES_PER_LEVEL = 2
@@ -34,7 +34,7 @@ def for_continuous(sample: Sample) -> tuple[BayesianNetwork, Mixture]:
     columns = sample.columns
     features, _ = columns.filled
     rough, error, _ = _rough_regression(sample, np.ones(len(columns.sizes), bool))
-    most_rows = min(_MOST_ROWS, _MOST_WEIGHTS // (columns.first_state + 2))
+    most_rows = min(MOST_ROWS, _MOST_WEIGHTS // (columns.first_state + 2))
     parents = _discrete_parents(columns, rough, _NEGLIGIBLE * error, most_rows)
     others = np.zeros(features.shape[1], bool)  # [feature]
     if _rough_regression(sample, parents).loss > _WORTH_LEVELS * error:
