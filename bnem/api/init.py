@@ -6,13 +6,14 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from bnem.api.calls import data_items, takes, warn
+from bnem.data.column_choice import ColumnChoice, choose_columns
 from bnem.data.sources.base import Source, SpilledSource
 from bnem.data.sources.opening import open_sources
 from bnem.data.streams import is_pipe
 from bnem.data.survey import SurveyedColumn, survey
 from bnem.errors import BnemError, Notice, Problems, listing
 from bnem.model.base import Model
-from bnem.modelfile.draft import ColumnChoice, ModelDraft, choose_columns, draft_model
+from bnem.modelfile.draft import ModelDraft, draft_model
 from bnem.modelfile.reader import parse_model
 from bnem.options import InitJob, Policy, ReadOptions
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from bnem.api.init import chosen_columns
 from bnem.api.refusals import as_network
+from bnem.data.column_choice import ColumnChoice
 from bnem.data.dataset import Dataset, LocalParts, summarise
 from bnem.data.loading import load_here
 from bnem.data.survey import FEW_STATES
@@ -23,7 +24,6 @@ from bnem.learning.whole_fit import Fitted, Learned, with_record
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.model.record import FitRecord, RecordedEdge, RecordedOptions
-from bnem.modelfile.draft import ColumnChoice
 from bnem.options import FitJob, FitOptions, InitJob, LearnJob, flag_name
 from bnem.scoring.totals import require_predictable
 from bnem.structure.target.continuous import MOST_ROWS
