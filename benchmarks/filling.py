@@ -27,11 +27,12 @@ def _tables() -> dict[str, pd.DataFrame]:
         frame = frame.sample(min(len(frame), 1000), random_state=0, ignore_index=True)
         return frame.assign(**{name: "c" + frame[name].astype(int).astype(str) for name in coded})
 
+    voters = anes96.load_pandas().data.drop(columns="logpopul").rename(columns={"PID": "party"})
     return {
         "diabetes": typed(datasets.load_diabetes(as_frame=True, scaled=False).frame, "sex"),
         "wine": typed(datasets.load_wine(as_frame=True).frame, "target"),
         "iris": typed(datasets.load_iris(as_frame=True).frame, "target"),
-        "anes96": typed(anes96.load_pandas().data.drop(columns="logpopul"), "PID", "vote"),
+        "anes96": typed(voters, "party", "vote"),
         "fair": typed(fair.load_pandas().data, "occupation", "occupation_husb"),
         "grunfeld": typed(grunfeld.load_pandas().data),
         "modechoice": typed(modechoice.load_pandas().data.drop(columns="individual"), "mode", "choice"),

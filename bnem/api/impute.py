@@ -133,7 +133,9 @@ def learn_table(data: Sequence[object], job: ImputeJob) -> Table:
     choice, data = chosen_columns(data, InitJob(policy, only=job.only, exclude=job.exclude, reading=job.reading))
     empty = {column.name: "no values" for column in choice.roles if not column.counts}
     variables = {name: variable for name, variable in choice.model().variables.items() if name not in empty}
-    loaded = load_here(BayesianNetwork(variables=variables), data, job.reading, job.machine.resources)
+    resources = job.machine.resources
+    sparing = replace(resources, memory=resources.memory // 8)  # the cases are only sampled, so they can wait on disk
+    loaded = load_here(BayesianNetwork(variables=variables), data, job.reading, sparing)
     categories = {column.name for column in choice.roles if column.levels}
     notices = [*choice.notices, *loaded.notices]
     return Table(_filling(loaded, categories, notices, job), empty | choice.left_out, notices)
@@ -145,7 +147,7 @@ def _filling(loaded: Loaded, categories: set[str], notices: list[Notice], job: I
     job.policy.judge(notice for notice in notices if notice.stops)  # before the work of fitting
     assert loaded.data.local is not None
     groups = [] if "not-applicable" in job.policy.allow else not_applicable(loaded.model, loaded.data.local)
-    return Filling(loaded.model, loaded.data, categories, groups, job.seed)
+    return Filling(loaded.model, loaded.data, categories, groups, job)
 
 
 def table_filler(table: Table, data: Sequence[object], job: ImputeJob, stack: ExitStack) -> "TableFiller":

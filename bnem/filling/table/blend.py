@@ -17,7 +17,6 @@ from bnem.filling.table.groups import count_groups, many_states, predict_by_grou
 from bnem.filling.table.normals import FactorLearner, MixtureLearner, classes_for, predict_by_normals
 from bnem.filling.table.trees import TreeLearner, predict_by_trees
 from bnem.filling.table.trial import Trial
-from bnem.inference.posterior import CELLS_AT_ONCE
 from bnem.progress import announce
 from bnem.threads import Resources, ordered_map
 
@@ -134,7 +133,8 @@ class Blend:
     def _hold_out(self, networks: dict[Kind, list[Any]], fold: int) -> None:
         """Predict each cell of a fold's rows in the trial, from a copy of its row in which it is hidden."""
         at, lengths = self.coding.figures_at, np.diff(self.coding.figures_at)
-        for rows, hidden, (columns, copies) in self.trial.copies(slice(fold, None, _FOLDS), CELLS_AT_ONCE // at[-1]):
+        of_fold = slice(fold, None, _FOLDS)
+        for rows, hidden, (columns, copies) in self.trial.copies(of_fold, self.coding.rows_at_once):
             own = lengths[columns]
             figures = np.arange(own.sum()) + np.repeat(at[columns] - starts_of(own)[:-1], own)
             copy_of = copies.repeat(own)

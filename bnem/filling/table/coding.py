@@ -14,6 +14,7 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import BLANK
+from bnem.inference.posterior import CELLS_AT_ONCE
 
 MEAN, VARIANCE = 0, 1  # among a number's figures
 GREATEST_WHOLE = 2**53  # beyond which floats skip whole numbers
@@ -32,6 +33,7 @@ _PSEUDO_COUNT = 0.5  # in each bin's share of its column
 _LEAST_SHARE = 1e-3  # of a state's margin, which its probability keeps
 _PLAUSIBLE = 0.1  # of the likeliest state's probability
 _TILTS = 6  # Newton steps
+_MOST_ROWS_AT_ONCE = 2048
 
 
 class Column:
@@ -256,6 +258,7 @@ class Coding:
         self.columns = columns
         of_margins = [column.figures(column.margin[:, None])[:, 0] for column in columns]
         self.margin = np.concatenate(of_margins)  # [figure]: what is predicted from nothing
+        self.rows_at_once = int(np.clip(CELLS_AT_ONCE // len(self.margin), 1, _MOST_ROWS_AT_ONCE))  # of a prediction
         self.figures_at = starts_of([len(own) for own in of_margins])
         self.figures = [slice(*ends) for ends in zip(self.figures_at, self.figures_at[1:])]
         self.means_at = self.figures_at[:-1][[isinstance(column, Numbers) for column in columns]]

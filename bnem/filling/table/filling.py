@@ -14,8 +14,9 @@ from bnem.filling.table.blend import Blend
 from bnem.filling.table.coding import VARIANCE, Coding, Numbers, States
 from bnem.filling.table.exact import Exact
 from bnem.filling.table.matching import Draw, Refitter
-from bnem.inference.posterior import CELLS_AT_ONCE, cells_by_name
+from bnem.inference.posterior import cells_by_name
 from bnem.model.base import Model
+from bnem.options import ImputeJob
 from bnem.progress import announce
 from bnem.text import numeral
 from bnem.threads import ordered_map
@@ -41,22 +42,21 @@ class Filling:
     """Fills the blanks of cases that are like those of a data set. Their cells are laid out as in coding.py."""
 
     def __init__(
-        self, model: Model, data: Dataset, categories: Collection[str], groups: Sequence[NotApplicable], seed: int
+        self, model: Model, data: Dataset, categories: Collection[str], groups: Sequence[NotApplicable], job: ImputeJob
     ) -> None:
         """Only the model's variables count. The states of `categories` have no order, even if they are numbers."""
-        self.model, self.groups, self.seed = model, groups, seed
-        self.resources = data.resources
-        random = np.random.default_rng(seed)
+        self.model, self.groups, self.seed = model, groups, job.seed
+        self.resources = job.machine.resources
+        random = np.random.default_rng(job.seed)
         self._numbers = {  # by discrete variable whose states are numbers
             name: numbers
             for name, variable in model.variables.items()
             if name not in categories and (numbers := _numbers_of(variable))
         }
-        sample = self.cells(_sample(data, random))
+        self.sample = sample = self.cells(_sample(data, random))
         self.columns = [self._column(variable, own) for variable, own in zip(model.variables.values(), sample)]
         self.exact = Exact(self.columns, sample)
-        self.sample = sample
-        self.blend = Blend(Coding(self.columns), sample, random, data.resources)
+        self.blend = Blend(Coding(self.columns), sample, random, self.resources)
 
     def _column(self, variable: Variable, cells: Floats) -> States | Numbers:
         if variable.continuous or variable.name in self._numbers:
@@ -85,7 +85,7 @@ class Filling:
 
         With `uncertainty`, also [figure, row]: for each column in turn, its states' probabilities or its SD.
         """
-        at_once = max(1, CELLS_AT_ONCE // len(self.blend.coding.margin))
+        at_once = self.blend.coding.rows_at_once
         parts = [self._likeliest(cells[:, at : at + at_once], uncertainty) for at in range(0, len(cells.T), at_once)]
         filled, figures = map(np.hstack, zip(*parts))
         return filled, figures
@@ -165,7 +165,7 @@ class Filling:
         cells = blend.trial.cells
         deduced = np.full(cells.shape, np.nan)
         if self.exact.copies or self.exact.totals or self.groups:
-            for rows, hidden, (columns, copies) in blend.trial.copies(slice(None), CELLS_AT_ONCE // len(cells)):
+            for rows, hidden, (columns, copies) in blend.trial.copies(slice(None), blend.coding.rows_at_once):
                 of_copies = self._deduced(np.where(hidden, np.nan, cells[:, rows]))
                 deduced[columns, rows[copies]] = of_copies[columns, copies]
         prediction = blend.blended(blend.held_out)

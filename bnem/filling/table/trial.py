@@ -46,8 +46,8 @@ class Trial:
         """Those of some of the rows, so many at a time."""
         chosen = np.arange(self.size)[rows]
         turns, places = np.nonzero((self.turn_of[:, chosen] == np.arange(self.turns)[:, None, None]).any(axis=1))
-        for start in range(0, len(turns), max(at_once, 1)):
-            part = slice(start, start + max(at_once, 1))
+        for start in range(0, len(turns), at_once):
+            part = slice(start, start + at_once)
             own = chosen[places[part]]
             hidden = tested = self.turn_of[:, own] == turns[part]
             if self.companions is not None:
