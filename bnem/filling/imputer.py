@@ -79,8 +79,12 @@ class RowFiller(ABC):
     def _variable_fills(self, completion: Completion, rows: OutputRows) -> Iterator[tuple[str, Fill]]:
         """Each variable's new cells. It is asked in the rows' order."""
 
+    def _room_per_cell(self) -> int:
+        """How many cells of a batch each cell of the output counts as."""
+        return _CELLS_PER_PROBABILITY if self.job.probabilities else 1
+
     def _blocks(self) -> Iterator[Amended]:
-        cells_per_row = len(self._columns.names) * (_CELLS_PER_PROBABILITY if self.job.probabilities else 1)
+        cells_per_row = len(self._columns.names) * self._room_per_cell()
         batches = self.reader.batches(cells_per_row, for_output=True, repeats=self._repeats, ahead=self.job.ahead)
         completions = self.reader.map(lambda batch: self._complete(*batch), _with_first_rows(batches))
         for rows in without_trailing_empty_rows(self.reader.in_input_order(completions)):

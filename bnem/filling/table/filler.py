@@ -15,6 +15,9 @@ from bnem.inference.posterior import Evidence
 from bnem.inference.readers import Answers, OutputRows, RowReader
 from bnem.options import ImputeJob
 
+# Each cell is held as a float several times over. Draws take larger batches, since each refit works on every batch.
+_ROOM_PER_CELL, _ROOM_PER_DRAWN_CELL = 8, 4
+
 
 class TableFiller(RowFiller):
     """Fills rows from a `Filling`, and counts the cells."""
@@ -40,6 +43,9 @@ class TableFiller(RowFiller):
     def notices(self) -> list[Notice]:
         left = not_applicable_notices(self.filling.groups, +self.left)
         return list(dict.fromkeys([*self._notices, *self.reader.notices, *left]))
+
+    def _room_per_cell(self) -> int:
+        return _ROOM_PER_DRAWN_CELL if self.job.draws else _ROOM_PER_CELL
 
     def _complete(self, evidence: Evidence, first_row: int) -> Answers:
         filling, job = self.filling, self.job

@@ -26,7 +26,7 @@ _SAMPLE_CELLS = 1_000_000
 _LEAST_SAMPLE_ROWS = 2000
 _ROWS_OF_A_RARE_COLUMN = 200  # that the sample should have
 _MOST_REFITS = 100  # further draws use them again, which loses nothing that could be measured
-_DONORS_IN_ALL, _LEAST_DONORS = 3_000_000, 500  # of all the refits, and of one column in each
+_DONORS_IN_ALL, _LEAST_DONORS = 1_200_000, 500  # of all the refits, and of one column in each
 _MOST_NUMBERED_STATES = 24  # more than this are codes
 
 
