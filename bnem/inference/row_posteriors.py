@@ -156,10 +156,10 @@ class DiscretePosterior(Posterior):
         """Answer for as many variables at a time as take little memory. The fewer they are, the more are barren."""
         found: dict[str, Result] = {}
         size = self._largest_group
-        while some := names[len(found) : len(found) + size]:
+        while some := names[:size]:
             try:
                 found |= answer(self._within(ALL_AT_ONCE_BYTES) if size > 1 else self, some)
-                size = min(size + 1, self._largest_group)
+                names, size = names[size:], min(size + 1, self._largest_group)
             except BnemError:
                 if size == 1:
                     raise
