@@ -11,6 +11,8 @@ from bnem.data.cases import BLANK, Block, Cases
 from bnem.errors import Notice, listing
 from bnem.model.base import Model
 
+ADVICE = "If such cells are only unknown, fill them with --allow not-applicable."
+
 _SMALLEST_GROUP = 20  # cases
 _FALSE_ALARMS = 1e-3  # the chance that a table whose blanks fall at random shows any such group
 
@@ -41,6 +43,14 @@ def not_applicable(model: Model, cases: Cases) -> list[NotApplicable]:
             own_cases[group] += block.weights[holds & ~earlier].sum()
             covered[group.variable] = holds | earlier
     return [group for group, needed in candidates.items() if own_cases[group] >= needed]
+
+
+def recorded_groups(model: Model) -> list[NotApplicable]:
+    """Those in the record of a fit, as far as the model still has their variables and states."""
+    recorded = (model.fit or {}).get("not_applicable", [])
+    groups = [NotApplicable(own["variable"], own["by"], own["state"]) for own in recorded]
+    states = {variable.name: variable.states for variable in model.declared}
+    return [group for group in groups if group.variable in states and group.state in states.get(group.by, ())]
 
 
 def _candidates(model: Model, cases: Cases) -> dict[NotApplicable, float]:
@@ -87,6 +97,5 @@ def not_applicable_notices(groups: Sequence[NotApplicable], variables: Iterable[
     for name in variables:
         where = listing((f"{group.by}={group.state}" for group in groups if group.variable == name), 4)
         message = f"{name} is left blank where {where}, since no such row has it."
-        advice = "If such cells are only unknown, fill them with --allow not-applicable."
-        notices.append(Notice("not-applicable", message, name, advice=advice))
+        notices.append(Notice("not-applicable", message, name, advice=ADVICE))
     return notices

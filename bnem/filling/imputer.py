@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
+from bnem.data.applicability import recorded_groups
 from bnem.data.cases import Block
 from bnem.data.sources.base import TextColumn
 from bnem.data.times import later_times
@@ -145,7 +146,8 @@ class Imputer(RowFiller):
             self._posterior if own is model else posterior_for(own, memory) for own in drawing.models
         ]
         self._modelled_continuous = [name for name in self._continuous if not model.variables[name].covariate]
-        self._judge = Judge(self._posterior, job.policy.allow)
+        groups = [] if "not-applicable" in job.policy.allow else recorded_groups(model)
+        self._judge = Judge(self._posterior, job.policy.allow, groups)
         self._left_blank: Counter[tuple[int, str]] = Counter()  # by the judge's cause and the variable
         recorded = [] if "out-of-range" in job.policy.allow else (model.fit or {}).get("ranges", [])
         ranges = {own["variable"]: own for own in recorded}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.data.applicability import ADVICE, NotApplicable
 from bnem.errors import Notice
 from bnem.inference.posterior import Evidence, Moments, Posterior
 from bnem.model.alternatives import (
@@ -44,7 +45,7 @@ def _prepared(
 class Judge:
     """Compares the posteriors of blanks under each of a model's alternatives. Threads may share it."""
 
-    def __init__(self, posterior: Posterior, allowed: Collection[str]) -> None:
+    def __init__(self, posterior: Posterior, allowed: Collection[str], groups: Sequence[NotApplicable] = ()) -> None:
         self.model = posterior.model
         alternatives, self._posteriors, self.unchecked = _prepared(self.model, posterior, tuple(allowed))
         self.causes: list[Notice] = []  # each message completes "they rest on"
@@ -53,6 +54,10 @@ class Judge:
             cause = part.cause if len(some.parts) == 1 else "rows that had no data and no prior"
             self.causes.append(Notice(some.code, cause, advice=part.advice))
         self.causes += [Notice(own.code, own.cause, advice=own.advice) for own in self.unchecked]
+        self._groups = dict(enumerate(groups, len(self.causes) + 1))
+        for group in groups:
+            cause = f"the group {group.by}={group.state}, in which no row had it"
+            self.causes.append(Notice("not-applicable", cause, advice=ADVICE))
 
     def doubts(self, evidence: Evidence) -> Doubts:
         """Which blanks of some possible cases are undecided."""
@@ -72,6 +77,10 @@ class Judge:
         for number, own in enumerate(self.unchecked, len(self._posteriors) + 1):
             for causes in doubts:
                 causes[[variable.name in own.hidden for variable in variables]] = number
+        for number, group in reversed(self._groups.items()):  # so that the largest is named
+            if (at := asked.get(group.variable)) is not None:
+                for causes in doubts:
+                    causes[at, blank[at] & group.holds(self.model, evidence.block)] = number
         return doubts
 
     def _answers(self, posterior: Posterior, evidence: Evidence, names: list[str]) -> Answers:

@@ -15,7 +15,7 @@ from bnem.learning.ranges import find_ranges
 from bnem.learning.record import fingerprints_after, fit_record, recorded_blanks, recorded_options, with_search
 from bnem.learning.starts import local_optimum
 from bnem.model.base import Model
-from bnem.model.record import FitRecord
+from bnem.model.record import FitRecord, has_learned_edges, recorded_target
 from bnem.options import FitJob, FitOptions, Withheld, flag_name
 
 
@@ -98,6 +98,8 @@ def with_record(outcome: Outcome, loaded: Loaded, job: FitJob, notices: Sequence
     record |= recorded_blanks(model, loaded.data.summary, options)
     if ranges := find_ranges(outcome.model, loaded.data):
         record["ranges"] = ranges
+    if has_learned_edges(model.fit) and (groups := _not_applicable(loaded, options.update)):
+        record["not_applicable"] = groups
     record = with_search(record | more, model)
     shortfall = _shortfall(record)
     if shortfall and (job.policy.strict or options.update):
@@ -105,6 +107,16 @@ def with_record(outcome: Outcome, loaded: Loaded, job: FitJob, notices: Sequence
         raise Withheld(kept, f"{shortfall} Nothing was written, because of {flag}.")
     lost_replicates = model.replicates is not None and outcome.model.replicates is None
     return Fitted(replace(outcome.model, fit=record), record, loaded.tally, kept, shortfall, lost_replicates)
+
+
+def _not_applicable(loaded: Loaded, update: bool) -> list[dict[str, str]]:
+    """The groups that never have some variable. No learned edge can say so, so `impute` is told by the record."""
+    from bnem.data.applicability import not_applicable
+
+    record, cases = loaded.model.fit or FitRecord(), loaded.data.local
+    if update or cases is None or recorded_target(record):
+        return record.get("not_applicable", [])
+    return [group._asdict() for group in not_applicable(loaded.model, cases)]
 
 
 def _shortfall(record: FitRecord) -> str | None:

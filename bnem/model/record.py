@@ -145,6 +145,7 @@ class FitRecord(TypedDict, total=False):
     edges: list[RecordedEdge]
     warnings: list[RecordedWarning]
     ranges: list[RecordedRange]
+    not_applicable: list[dict[str, str]]  # a `variable` that no case had where another, `by`, is in some `state`
     alternatives: list[RecordedAlternatives]
 
 

@@ -22,9 +22,10 @@ _TABLES = {  # with the keys that each row needs
     "sweep": ("states", "status"),
     "edges": ("from", "to", "directed"),
     "ranges": ("variable", "least", "greatest"),
+    "not_applicable": ("variable", "by", "state"),
     "alternatives": ("code", "warned", "variables", "parameters", "checksum"),
 }
-_NAMES = ("from", "to", "variable")  # keys whose values are text, however they are spelled
+_NAMES = ("from", "to", "variable", "by", "state")  # keys whose values are text, however they are spelled
 
 
 class _Kind(NamedTuple):

@@ -114,3 +114,14 @@ def test_no_numeric_leaves_the_numbers_out_and_goes_with_no_model():
     assert list(bnem.learn(frame, {"variables": {"G": {}}}, numeric=True).variables) == ["G"]
     with pytest.raises(bnem.BnemError, match="numeric=False"):
         bnem.learn(frame, {"variables": {"G": {}}}, numeric=False)
+
+
+def test_a_question_that_one_group_is_never_asked_is_not_answered_for_them():
+    random = np.random.default_rng(0)
+    smoker = random.random(300) < 0.3
+    frame = pd.DataFrame({"Smoker": smoker.astype(int), "Daily": np.where(smoker, random.uniform(5, 40, 300), np.nan)})
+    bnem.save(bnem.fit(bnem.learn(frame), frame), "learned.yaml")
+    new = pd.DataFrame({"Smoker": [0, 1], "Daily": np.nan})
+    with pytest.warns(UserWarning, match="Daily is left blank in 1 row.*Smoker=0"):
+        assert bnem.impute("learned.yaml", new).Daily.isna().tolist() == [True, False]
+    assert bnem.impute("learned.yaml", new, allow=["not-applicable"]).Daily.notna().all()
