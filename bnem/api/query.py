@@ -14,7 +14,7 @@ from bnem.options import QueryJob
 from bnem.questions.answer import Answer, answer_of
 from bnem.questions.asked import model_to_ask
 from bnem.questions.findings import QueryFindings, findings_of
-from bnem.questions.given import named_variables, observed_in_row, without_unknown
+from bnem.questions.given import named_variables, observed_in_row, sentinel_notices, without_unknown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +55,7 @@ def run_query(model: Model, job: QueryJob, also_given: Sequence[str] = ()) -> Qu
     asked = model_to_ask(model, job, also_given)
     known, notices = without_unknown(asked.model, job.given, job.unknown)
     findings = findings_of(asked, job if len(known) == len(job.given) else replace(job, given=known))
-    findings.notices.extend(notices)
+    findings.notices.extend([*notices, *sentinel_notices(asked.model, known)])
     return findings
 
 

@@ -64,6 +64,11 @@ def _sentinel_codes() -> frozenset[float]:
 SENTINEL_CODES = _sentinel_codes()
 
 
+def is_sentinel_alone(value: float) -> bool:
+    """Whether a number such as -999 seems to stand for a blank, with no others to compare it with."""
+    return value in SENTINEL_CODES and value <= _SURE_EVEN_ALONE
+
+
 def is_sentinel_word(text: str) -> bool:
     """Whether the text, among numbers, is how some program or typist writes a blank."""
     return bool(_SENTINEL_WORD.fullmatch(folded(text)) or _DASHES.fullmatch(text)) or text in ("None", "NaT")

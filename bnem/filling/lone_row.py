@@ -13,7 +13,7 @@ from bnem.data.cases import BLANK, Block, origins_of
 from bnem.data.coders import plain_values
 from bnem.data.frame_writing import to_frame
 from bnem.data.reading import Rows, coder_for
-from bnem.data.sentinels import SENTINEL_CODES
+from bnem.data.sentinels import is_sentinel_alone
 from bnem.data.sources.base import TextBlock
 from bnem.data.sources.frames import texts_of, with_index_as_columns
 from bnem.data.writing import Amended, RowStream
@@ -79,7 +79,7 @@ class LoneRowImputer(Imputer):
     def _plain_meaning(self, name: str, text: str) -> float | None:
         """The state or the number that a text stands for, or None if it is anything else."""
         coder = self._coders[name]
-        if coder.reads_measurements and plain_values([text], False)[0] in SENTINEL_CODES:
+        if coder.reads_measurements and is_sentinel_alone(plain_values([text], False)[0]):
             return None
         (value,) = coder.code([text], False).values.tolist()
         is_known = value == value if self.reader.model.variables[name].continuous else value >= 0

@@ -1,7 +1,7 @@
 """From the names and values in flags such as --given to a model's variables and to one coded case."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from bnem.arrays import Floats, Ints
 from bnem.data.cases import BLANK, FIRST_SUBSET, Block, Subset
-from bnem.data.coders import MAX_SUBSETS, Rejection
+from bnem.data.coders import MAX_SUBSETS, Rejection, plain_values
 from bnem.data.decimal_marks import plain_numbers
 from bnem.data.reading import coder_for
+from bnem.data.sentinels import is_sentinel_alone
 from bnem.data.sequences import RowModel, with_template_cells
 from bnem.errors import BnemError, Notice, listing, near_matches, quoted
 from bnem.inference.posterior import Evidence, cells_by_name
@@ -149,6 +150,16 @@ def without_unknown(model: Model, given: Mapping[str, str], unknown: str) -> tup
         elif value is not _EMPTY:
             notices.append(Notice("unknown-value", f"{name} has {quoted(text)}, which was read as missing.", name))
     return known, notices
+
+
+def sentinel_notices(model: Model, given: Mapping[str, str]) -> Iterator[Notice]:
+    """A measurement such as -999 stops a query, as it does in a file."""
+    for name, text in given.items():
+        variable = model.variables[name]
+        is_measured = variable.continuous or (variable.bins and text not in variable.states)
+        if is_measured and is_sentinel_alone(plain_values([text], False)[0]):
+            message = f"{name} has {quoted(text)}, which looks like a code for a blank."
+            yield Notice("missing-code", message, name, advice="If it is one, leave that finding out.", stops=True)
 
 
 def state_weights(model: Model, name: str, weights: Mapping[str, float]) -> list[float]:

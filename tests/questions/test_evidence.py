@@ -283,6 +283,14 @@ def test_an_unknown_value_can_be_read_as_missing(flu, run):
     assert "not a variable" in run("query written.yaml --given Fevre=yes --unknown missing", exit=2).stderr
 
 
+def test_a_code_for_a_blank_is_not_taken_for_a_measurement(flu, every_family):
+    for model, given in (flu, {"Age": -999}), (every_family, pd.Series({"Site": "a", "Y": -9999.0})):
+        with pytest.raises(bnem.BnemError, match="missing-code"):
+            bnem.query(model, given)
+    for given, allow in ({"Age": -999}, "missing-code"), ({"Age": -99}, ()):
+        assert bnem.query(flu, given, "Age", allow=allow)["posterior"]["Age"]["young"] == 1
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
