@@ -33,6 +33,7 @@ BLANKS = ("completely at random", "at random")
 RUNS = 15
 RUNS_OF_FAMILIES = 40
 RUNS_OF_BLANKS = 1000
+RUNS_OF_CURVES = 200
 SWAPS = 30
 STRONG = 0.1  # nats
 DRIVERS = 5  # variables that are never blank, and on which the blanks of the others depend
@@ -207,6 +208,29 @@ def diagnose_blanks() -> str:
     return table(["Alarms, by the share of blanks", *changes], rows)
 
 
+def curve_p(model: BayesianNetwork, rows: int, bend: float, seed: int) -> float:
+    """The `p` of the curve of Y in X, which has so much of a square, with a fifth of X blank."""
+    random = np.random.default_rng([rows, seed])
+    x = random.normal(size=rows)
+    line = x + bend * x**2 - 1
+    y = line + random.normal(size=rows) if model.variables["Y"].continuous else line + random.logistic(size=rows) > 0
+    data = pd.DataFrame({"X": np.where(random.random(rows) < BLANK_SHARE, np.nan, x), "Y": 1 * y})
+    return bnem.diagnose(bnem.fit(model, data, engine="compiled"), data)["curves"][0]["p"]
+
+
+def diagnose_curves() -> str:
+    """How often the test of a curve fails, where the line is straight and where it bends."""
+    settings = {"Straight, 60 rows": (60, 0), "Straight, 500 rows": (500, 0), "Bent, 500 rows": (500, 0.5)}
+    rows = []
+    for family in ("gaussian", "logistic"):
+        path = jobs.WORK / "curve.yaml"
+        path.write_text(f"variables: {{X: {{family: gaussian}}, Y: {{family: {family}, parents: [X]}}}}")
+        model = bnem.load(path)
+        ps = [[curve_p(model, *setting, seed) for seed in range(RUNS_OF_CURVES)] for setting in settings.values()]
+        rows.append([f"`{family}`", *(f"{share:.1%}" for share in np.mean(np.less(ps, LEVEL), axis=1))])
+    return table(["Alarms", *settings], rows)
+
+
 def diagnose_power() -> str:
     """How often a deleted edge, or swapped labels, are found."""
     rows = []
@@ -231,4 +255,4 @@ def diagnose_speed() -> str:
     return table(["Job", "`fit`, s", "`diagnose`, s", "Ratio"], [row])
 
 
-SECTIONS = (diagnose_level, diagnose_level_of_families, diagnose_blanks, diagnose_power, diagnose_speed)
+SECTIONS = (diagnose_level, diagnose_level_of_families, diagnose_blanks, diagnose_curves, diagnose_power, diagnose_speed)
