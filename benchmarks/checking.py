@@ -255,4 +255,11 @@ def diagnose_speed() -> str:
     return table(["Job", "`fit`, s", "`diagnose`, s", "Ratio"], [row])
 
 
-SECTIONS = (diagnose_level, diagnose_level_of_families, diagnose_blanks, diagnose_curves, diagnose_power, diagnose_speed)
+SECTIONS = (
+    diagnose_level,
+    diagnose_level_of_families,
+    diagnose_blanks,
+    diagnose_curves,
+    diagnose_power,
+    diagnose_speed,
+)
