@@ -24,7 +24,8 @@ _LEVELS = 8  # into which the effect of the other discrete columns is cut
 _PROFILES_PER_LEVEL = 2
 _NEGLIGIBLE = 0.001  # the variance of an effect, as a share of the squared error
 _WORTH_LEVELS = 1.02  # times the squared error, without the other discrete columns
-_HELD_BACK = 1e-4  # the prior's spread for a weight that must stay at 0
+_SOFTENED = 0.1  # the prior's spread for the levels' weights, which the columns would separate without end
+_HELD_BACK = 1e-5  # and for a weight that must stay at 0
 _VARIANCES = np.geomspace(1e-8, 10, 400)  # those that are tried for its noise, in standard units
 _SMALL_STEP = 0.01  # of a numerical second derivative
 
@@ -43,7 +44,7 @@ def for_continuous(sample: Sample) -> tuple[BayesianNetwork, Mixture]:
     levels, effects = _in_levels(features @ (rough.weights[0] * others), columns.weights)
 
     profiles = sample.most_profiles(1) if len(effects) == 1 else _PROFILES_PER_LEVEL
-    prior_root = columns.prior_root * np.where(others, 1, _HELD_BACK)
+    prior_root = columns.prior_root * np.where(others, _SOFTENED, _HELD_BACK)
     indicators = sample.indicators(levels, len(effects))
     start = sample.logistic(indicators, prior_root).regression
     mixture = learn_mixture(columns, indicators, start, profiles, sample.random)

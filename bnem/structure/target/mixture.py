@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, starts_of
 from bnem.progress import announce
 from bnem.structure.target.columns import Columns, Conditioned, smoothed_covariance
 from bnem.structure.target.ridge import INTERCEPT_RIDGE, USUAL_CURVATURE, Regression, minimised, normalised
@@ -71,11 +71,11 @@ class Components:
         self.cases = cases
         by_feature = weights.reshape(-1, weights.shape[2]).T  # [feature, component]
         of_numbers, of_states = np.split(by_feature, [columns.first_state])
-        totals = columns.by_column @ np.exp(of_states)
-        self.probabilities = np.exp(of_states) / totals[columns.column_of]  # [indicator, component]
+        log_totals = np.logaddexp.reduceat(of_states, starts_of(columns.sizes)[:-1])  # [discrete column, component]
+        self.probabilities = np.exp(of_states - log_totals[columns.column_of])  # [indicator, component]
         self.shifts = numbers.covariances @ of_numbers  # [blank number, component]: by how much its mean moves
         # A blank state adds the log of its column's total, and blank numbers half the variance of their weighted sum.
-        logs = cases.features @ by_feature + cases.blank @ np.log(totals)
+        logs = cases.features @ by_feature + cases.blank @ log_totals
         logs += numbers.by_case @ (self.shifts * of_numbers[numbers.number_of]) / 2
         self.logs = np.ascontiguousarray(logs.T).reshape(*weights.shape[:2], -1)  # [class, profile, case]
 
