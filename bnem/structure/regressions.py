@@ -136,13 +136,14 @@ class GaussianScores:
         )
 
         size = regression_size(rows, slopes, _SHARED_WEIGHTS, _SHARED_VARIANCE)
-        # Long tails make variances differ by chance, so those must be as many times more different.
+        # Long tails make variances differ by chance, so those must be as many times more different. That is
+        # doubled, since a row that has met no wild value yet gets a variance that the next one refutes.
         of_variances = (penalty.per_edge * (edges - slopes) + penalty.strength * (rows - 1)) * ~_SHARED_VARIANCE
         # And a small row can gain much by taking in one wild value.
         of_outliers = np.where(_SHARED_WEIGHTS, 1, 1 + slopes) / np.maximum(fewest, 1)
         interacts = ~_SHARED_WEIGHTS & (rows > 1) & (slopes > 0)
         charge = penalty.of_parameters(size) + penalty.per_edge * edges + penalty.as_in_bic * interacts
-        charge = charge + (own.long_tails - 1) * (of_variances + of_outliers)
+        charge = charge + (own.long_tails - 1) * (2 * of_variances + of_outliers)
         return np.where(enough & self.ways & np.isfinite(likelihoods), likelihoods - charge, -np.inf)
 
 
