@@ -173,8 +173,8 @@ class Search:
             idle = idle + 1 if stalled else 0
             if trial.score > best.score:
                 best = trial
-                if number >= len(opening) - 1:  # what the budget has set apart stays so, and the rest is improved
-                    constraints = narrowed
+                if self._hurried and number >= len(opening) - 1:
+                    constraints = narrowed  # what the budget has set apart stays so, which spares much scoring
         return best
 
     def _moves(self) -> list[Move]:
