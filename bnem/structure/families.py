@@ -111,6 +111,15 @@ class FamilyChoice:
     def _as_logistic(self, child: int) -> LogisticScores:
         return LogisticScores(child, self.cases, self.logged, self.penalty, Logistic(ridge=RIDGE))
 
+    def where_effects_add(self, dag: Dag) -> "FamilyChoice":
+        """The same choice, in which a variable may be logistic only if that beats a table on its present parents."""
+
+        def effects_add(child: int) -> bool:
+            logistic, table = self._as_logistic(child), TableScores(child, self.cases, self.penalty)
+            return logistic.fit(dag[child], self.cases.weights).score > table.fit(dag[child], self.cases.weights).score
+
+        return replace(self, may_be_logistic=frozenset(filter(effects_add, self.may_be_logistic)))
+
     def slope(self, child: int, parents: ParentSet) -> float:
         """How steep a discrete variable's curve would be."""
         return self._as_logistic(child).slope(parents)

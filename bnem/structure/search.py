@@ -207,10 +207,12 @@ class Search:
         logged, logistic = logged_in(best.network), self._may_be_logistic(best)
         choice = FamilyChoice(self.network, constraints, cases, penalty, logged, logistic)
         budget = Budget(self.network, data, choice.slope) if self.mixed else None
+        if not self.mixed:
+            choice = choice.where_effects_add(best.dag)
         return Proposer(best.network, choice, budget, self.data.resources.jobs, self.expired)
 
     def _may_be_logistic(self, best: Trial) -> frozenset[int]:
-        """In a discrete network, that is only those whose table would be thin with all their neighbours as parents."""
+        """In a discrete network: those with several parents, whose table would be thin over all their neighbours."""
         if self.mixed:
             return self.constraints.free
         if not self.thin_tables:
@@ -220,7 +222,7 @@ class Search:
             child
             for child, linked in enumerate(neighbours(best.dag))
             if child in self.constraints.free
-            and len(linked) > 1
+            and len(best.dag[child]) > 1
             and sizes[child] <= _MOST_STATES_IF_THIN
             and THIN * math.prod(sizes[member] for member in (child, *linked)) > best.trials.penalty.cases
         )
