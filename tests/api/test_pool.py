@@ -23,6 +23,12 @@ def test_a_small_sample_has_fewer_degrees_of_freedom_than_its_complete_data():
     assert pool([1, 2, 3], [0.5] * 3, df=10).df[0] == pytest.approx(3.78125 * observed / (3.78125 + observed))
 
 
+def test_it_agrees_with_mice():
+    """The figures are those of `pool.scalar(Q, U, n=33, k=3)` in R's mice 3.19."""
+    pooled = pool([1.2, 1.9, 1.4, 1.1], [0.3, 0.25, 0.4, 0.35], df=30).iloc[0]
+    assert pooled[["se", "df", "missing_information"]].tolist() == pytest.approx([0.6952218, 11.2941, 0.4216689], 1e-6)
+
+
 def test_draws_that_agree_give_the_interval_of_complete_data():
     pooled = pool([5, 5], [4, 4]).iloc[0]
     assert pooled.tolist() == pytest.approx([5, 2, math.inf, 5 - 3.919928, 5 + 3.919928, 0])
