@@ -1,7 +1,8 @@
 """Structural EM (Friedman, 1997), with the expectation taken by drawing. `find_edges` is the whole job.
 
 A round completes the cases from the exact posterior under the best network so far, finds the graph that scores best
-on those completions, and fits that graph to the cases as they are. It is kept if its exact score is higher.
+on those completions, and fits that graph to the cases as they are. It is kept if its exact score is higher. The three
+steps are in completions.py, proposals.py and trials.py.
 """
 
 import math
@@ -280,12 +281,22 @@ def find_edges(
         best, gains = _with_estimated_gains(search, best, proposer)
         left_out = proposer.left_out(best.dag)
         del proposer  # so that the memory of its completions is free for the bootstrap
-    dag = best.dag
 
     searched = sample_sizes(network, data.summary.weight, data.resources.memory)[-1]
     threads = min(data.resources.jobs, max(1, int(data.resources.memory / (searched * case_bytes(network)))))
     links, replicates = _links_in_resamples(search, sampling, bootstrap, threads)
 
+    edges = _recorded_edges(search, best.dag, gains, links, replicates)
+    notices = [_links_left_out(network, left_out)] if left_out else []
+    alpha = best_alpha(best.network)
+    return EdgeFindings(_to_fit(search, best), alpha, edges, notices, searched, replicates, search.expired())
+
+
+def _recorded_edges(
+    search: Search, dag: Dag, gains: dict[Edge, float], links: Counter[frozenset[int]], replicates: int
+) -> list[RecordedEdge]:
+    """The entries of `fit.edges`, highest gain first."""
+    network, constraints = search.network, search.constraints
     names = list(network.variables)
     directed = directed_edges(dag, known_directions(constraints, dag))
     given = set(given_edges(network.fit, network.edges()))
@@ -299,12 +310,12 @@ def find_edges(
         if replicates:
             record["confidence"] = links[frozenset(edge)] / replicates
         edges.append(record)
-    notices = [_links_left_out([f"{names[a]} -- {names[b]}" for a, b in left_out])] if left_out else []
-    alpha = best_alpha(best.network)
-    return EdgeFindings(_to_fit(search, best), alpha, edges, notices, searched, replicates, search.expired())
+    return edges
 
 
-def _links_left_out(links: Sequence[str]) -> Notice:
+def _links_left_out(network: BayesianNetwork, edges: Sequence[Edge]) -> Notice:
+    names = list(network.variables)
+    links = [f"{names[parent]} -- {names[child]}" for parent, child in edges]
     message = f"The network would be too wide for exact inference with {listing(links, 3)}, which the data supports."
     advice = "Learn fewer columns with --only, or make those that you always give `covariate` in a --model."
     return Notice("links-left-out", message, advice=advice)
