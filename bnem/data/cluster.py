@@ -205,9 +205,15 @@ def _client(address: str) -> "Client":
     opened: concurrent.futures.Future[Client] = concurrent.futures.Future()
 
     def open_client() -> None:
+        # Made in two steps, so that it can be closed if it fails to start. Left to the garbage collector, it may be
+        # closed while a later client holds Dask's lock, and then both wait for ever.
+        client = distributed.Client.__new__(distributed.Client)
         try:
-            opened.set_result(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+            distributed.Client.__init__(client, address, timeout=CONNECT_SECONDS, set_as_default=False)
+            opened.set_result(client)
         except Exception as error:
+            with suppress(Exception):
+                _close(client)
             opened.set_exception(error)
 
     # Dask's timeout does not cover a scheduler that takes the connection and then says nothing.

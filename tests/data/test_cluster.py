@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import CancelledError
 from pathlib import Path
@@ -145,8 +146,10 @@ def test_a_scheduler_too_old_to_answer_is_no_bad_address(cluster, monkeypatch):
         raise TypeError("Scheduler.identity() got an unexpected keyword argument 'n_workers'")
 
     monkeypatch.setattr(distributed.Client, "_update_scheduler_info", as_an_old_scheduler_answers)
+    threads = set(threading.enumerate())
     with pytest.raises(SystemFailure, match=f"version probably differs from distributed {distributed.__version__}"):
         bnem.fit("net.yaml", "data.csv", scheduler=cluster[0])
+    assert "IO loop" not in [own.name for own in set(threading.enumerate()) - threads]  # the client has been closed
 
 
 def test_a_dropped_job_names_the_versions_only_if_they_differ(cluster, monkeypatch):
