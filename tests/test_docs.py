@@ -150,7 +150,7 @@ def test_the_house_has_every_folder():
 
 def test_every_benchmark_has_one_table_and_all_are_on_one_page():
     lists = [
-        re.findall(r"^SECTIONS = \((.*)\)", path.read_text("utf-8"), re.MULTILINE)
+        re.findall(r"^SECTIONS = \(([^)]*)\)", path.read_text("utf-8"), re.MULTILINE)
         for path in ROOT.glob("benchmarks/*.py")
     ]
     measured = [name.replace("_", "-") for found in lists for name in re.findall(r"\w+", " ".join(found))]

@@ -421,8 +421,10 @@ def _blanks(model: Model) -> str:
     ]
     at_random = (
         "missing at random: given the rest of its row, the chance of a blank does not depend on the value that it "
-        "hides. The data cannot confirm this. `bnem sensitivity` shows how much rests on it."
+        "hides. The data cannot confirm this."
     )
+    if not recorded_target(model.fit):
+        at_random += " `bnem sensitivity` shows how much rests on it."
     if risks:
         return f"Beside that variable's other states, {listing(risks, 8)}. All else is {at_random}"
     return f"Values are {at_random}"

@@ -78,7 +78,8 @@ class Judge:
             for causes in doubts:
                 causes[[variable.name in own.hidden for variable in variables]] = number
         for number, group in reversed(self._groups.items()):  # so that the largest is named
-            if (at := asked.get(group.variable)) is not None:
+            if group.variable in asked:
+                at = asked[group.variable]
                 for causes in doubts:
                     causes[at, blank[at] & group.holds(self.model, evidence.block)] = number
         return doubts

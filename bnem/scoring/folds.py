@@ -95,7 +95,9 @@ def _learned_again(model: Model, training: Dataset) -> tuple[Model, bool]:
         if target := recorded_target(model.fit):
             return predicting_network(model, training, target, options.seed).network, True
         model = searched_again(model, training)
-    outcome = learner_for(model, training, options).learn()
+    learner = learner_for(model, training, options)
+    learner.checks_identifiability = False
+    outcome = learner.learn()
     return outcome.model, outcome.status == "converged"
 
 
