@@ -1,6 +1,6 @@
 """Names for the array types, and two small operations on arrays."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[Any]
 Ints = NDArray[Any]
 Bools = Any
+Random: TypeAlias = "np.random.Generator"  # in quotes, or every job would import numpy.random
 
 
 def starts_of(lengths: Any) -> Ints:

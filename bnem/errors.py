@@ -1,6 +1,5 @@
 """The errors and warnings that users see, and the pieces that their messages are made of."""
 
-import difflib
 import json
 import re
 from collections.abc import Iterable
@@ -248,6 +247,8 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 
 def near_matches(text: str, candidates: Iterable[str], cutoff: float = 0.6) -> list[str]:
     """The candidates that look most like the text, best first. `cutoff` is the least likeness, from 0 to 1."""
+    import difflib
+
     by_folded = {_folded(candidate): candidate for candidate in candidates}
     return [by_folded[match] for match in difflib.get_close_matches(_folded(text), by_folded, cutoff=cutoff)]
 

@@ -217,6 +217,22 @@ class Cases:
         return np.concatenate(of_blocks) if of_blocks else np.zeros(0, np.int64)
 
 
+@dataclass
+class SequenceCases(Cases):
+    """Blocks of steps. For weights, clusters and resampling, a case is a whole sequence."""
+
+    firsts: list[Ints] = field(default_factory=list)  # by block: where each sequence starts, and its end
+
+    def weights(self) -> Floats:
+        """The weight of every sequence, in order."""
+        return np.concatenate([block.weights[first[:-1]] for block, first in zip(self, self.firsts)])
+
+    def clusters(self) -> Ints:
+        """The cluster of every sequence, in order. Without --cluster there are none."""
+        own = [block.clusters[first[:-1]] for block, first in zip(self, self.firsts) if block.clusters is not None]
+        return np.concatenate([np.zeros(0, np.int64), *own])
+
+
 def distinct_cases(values: Values) -> tuple[Values, Ints]:
     """The distinct columns of a [variable, case] array, and which of them each case is."""
     rows = np.ascontiguousarray(values.T)

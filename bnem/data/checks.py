@@ -25,7 +25,6 @@ from bnem.data.decimal_marks import DecimalMarks, ambiguous_numbers, limit_in, r
 from bnem.data.sentinels import SentinelCodes, sentinel_states
 from bnem.data.stray_rows import ColumnTotal
 from bnem.errors import Notice, Place, counted, listing, quoted
-from bnem.families.noisy_max import NoisyMax
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.text import folded, numeral, state_name, tidy, trimmed
@@ -453,7 +452,7 @@ def unordered_states(facts: Facts) -> Iterator[Notice]:
             if is_ranked:
                 need = f"{column.name} is ranked by its states"
                 advice = "Declare its `states` from the lowest to the highest."
-            elif isinstance(family, NoisyMax) and member.name not in family.absent:
+            elif family.takes_first_state_as_absent(member.name):
                 need = f"{family.node.name} takes the first state of {column.name} to be the absent one"
                 advice = "Declare the `states` with the absent one first, or name it under `absent`."
             else:

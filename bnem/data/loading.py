@@ -8,14 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnem.data.cases import Cases, SpillFile
+from bnem.data.cases import Cases, SequenceCases, SpillFile
 from bnem.data.checks import Facts, Tally, run_checks
 from bnem.data.dataset import Dataset, LocalParts, Parts, observable_scopes, summarise
 from bnem.data.decimal_marks import refuse_ambiguous_marks
 from bnem.data.matching import agree_states
-from bnem.data.new_states import find_new_states
 from bnem.data.reading import Reading, open_matched, read_cases
-from bnem.data.sequences import RowModel, SequenceAssembler, SequenceCases
 from bnem.data.sources.opening import replayable
 from bnem.errors import BnemError, NoCases, Notice, Problems, listing
 from bnem.model.base import Model
@@ -43,6 +41,8 @@ def load_here(
     if options.unknown == "add":
         return _load_adding_states(model, data, replace(options, unknown="error"), resources, keep_going)
     if isinstance(model, BayesianNetwork) and model.sequence is not None:
+        from bnem.data.sequences import RowModel
+
         return _in_sequences(model, _load_rows(RowModel.of(model), data, options, resources, keep_going, model))
     return _load_rows(model, data, options, resources, keep_going)
 
@@ -51,6 +51,9 @@ def _load_adding_states(
     model: Model, data: Sequence[object], options: ReadOptions, resources: Resources, keep_going: bool
 ) -> Loaded:
     """The data set, for the model to which its unknown values have been added as states."""
+    from bnem.data.new_states import find_new_states
+    from bnem.data.sequences import RowModel
+
     of_rows = RowModel.of(model) if isinstance(model, BayesianNetwork) and model.sequence is not None else model
     with ExitStack() as stack:
         data = replayable(data, stack)
@@ -137,7 +140,9 @@ def _with_mean_weight_one(parts: Parts[Cases]) -> Parts[Cases]:
 
 def _in_sequences(template: BayesianNetwork, rows: Loaded) -> Loaded:
     """The data set in which each sequence is a case, from `rows` that were read for the template's `RowModel`."""
-    assert isinstance(rows.model, RowModel) and rows.data.local is not None
+    from bnem.data.sequences import SequenceAssembler
+
+    assert rows.data.local is not None
     found = {name: rows.model.variables[own.stands_for or name].states for name, own in template.variables.items()}
     template = template.with_states(found)
     cases, memory = rows.data.local, rows.data.resources.memory

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -52,22 +52,6 @@ class Steps(NamedTuple):
         starts = np.zeros(self.block.size, bool)
         starts[self.first[:-1]] = True
         return starts
-
-
-@dataclass
-class SequenceCases(Cases):
-    """Blocks of steps. For weights, clusters and resampling, a case is a whole sequence."""
-
-    firsts: list[Ints] = field(default_factory=list)  # by block: `Steps.first`
-
-    def weights(self) -> Floats:
-        """The weight of every sequence, in order."""
-        return np.concatenate([block.weights[first[:-1]] for block, first in zip(self, self.firsts)])
-
-    def clusters(self) -> Ints:
-        """The cluster of every sequence, in order. Without --cluster there are none."""
-        own = [block.clusters[first[:-1]] for block, first in zip(self, self.firsts) if block.clusters is not None]
-        return np.concatenate([np.zeros(0, np.int64), *own])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

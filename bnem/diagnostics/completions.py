@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats
+from bnem.arrays import Bools, Floats, Random
 from bnem.data.cases import BLANK, Block
 from bnem.diagnostics.statistics import Levels
 from bnem.families.regression import Design
@@ -89,7 +89,7 @@ class Completion:
         return Levels(np.zeros(len(self.weights), np.intp), 1)
 
 
-def split_heavy_rows(network: BayesianNetwork, block: Block, random: np.random.Generator) -> Block:
+def split_heavy_rows(network: BayesianNetwork, block: Block, random: Random) -> Block:
     """The block with each heavy row that hides something split into its cases, since each needs its own draw.
 
     If that would make too many, a random share of all the cases stands for the rest.
@@ -110,9 +110,7 @@ def split_heavy_rows(network: BayesianNetwork, block: Block, random: np.random.G
     return block.select(np.repeat(np.arange(block.size), copies))
 
 
-def completions(
-    network: BayesianNetwork, evidence: Evidence, memory: int, random: np.random.Generator
-) -> list[Completion]:
+def completions(network: BayesianNetwork, evidence: Evidence, memory: int, random: Random) -> list[Completion]:
     """A few completions of cases that are all possible, and that `split_heavy_rows` has split."""
     block = evidence.block
     observed = block.values >= 0
@@ -141,9 +139,7 @@ def _values(network: BayesianNetwork, filled: Block) -> dict[str, Floats]:
     return dict(zip(network.variables, filled.values)) | dict(zip(network.continuous, continuous))
 
 
-def _filled(
-    network: BayesianNetwork, evidence: Evidence, draws: int, memory: int, random: np.random.Generator
-) -> list[Block]:
+def _filled(network: BayesianNetwork, evidence: Evidence, draws: int, memory: int, random: Random) -> list[Block]:
     if (evidence.block.values >= 0).all():
         return [evidence.block]
     posterior = posterior_for(network, memory)

@@ -19,7 +19,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints
+from bnem.arrays import Bools, Floats, Ints, Random
 from bnem.errors import KeyPath, Notice, Problem
 from bnem.fields import Fields
 from bnem.variable import Node, Variable
@@ -157,6 +157,10 @@ class Family(ABC):
         """Whether the order of a variable's states, its own or a parent's, has a meaning in this family."""
         return True
 
+    def takes_first_state_as_absent(self, variable: str) -> bool:
+        """Whether a variable's first state stands for its absence only because the model names no other."""
+        return False
+
     def relabelled(self, orders: Orders) -> Self:
         """The same distribution, without intervals, after states whose order has no meaning have changed places."""
         return self
@@ -247,7 +251,7 @@ class Family(ABC):
         """[parameter]: those that the fit marked as no estimates."""
         return np.zeros(len(self.parameters()), bool)
 
-    def empty_rows(self, prior: Prior, tied: Sequence[Any], random: np.random.Generator) -> Iterator[EmptyRow]:
+    def empty_rows(self, prior: Prior, tied: Sequence[Any], random: Random) -> Iterator[EmptyRow]:
         """The parameters on which no case bore. `tied` are the families that share them, itself included."""
         return iter(())
 
@@ -353,11 +357,11 @@ class FamilyParameters(ABC):
     def start(self, observed: Floats, hidden: Collection[str], plain: bool) -> FamilyStart:
         """Where EM starts, if no case observes the variables `hidden`. With `plain`, what is given is left as it is."""
 
-    def draw(self, random: np.random.Generator) -> Floats:
+    def draw(self, random: Random) -> Floats:
         """A random theta."""
         return random.normal(0, _RANDOM_START, self.size)
 
-    def draw_sharp(self, random: np.random.Generator) -> Floats:
+    def draw_sharp(self, random: Random) -> Floats:
         """A random theta under which every edge matters."""
         return self.draw(random)
 
@@ -405,7 +409,7 @@ class FamilyParameters(ABC):
         """For a variable with no finite maximum: the move that it is on, and each time a flat one across it, or 0."""
         return iter(())
 
-    def with_prior_drawn(self, theta: Floats, statistics: Floats, random: np.random.Generator) -> Floats:
+    def with_prior_drawn(self, theta: Floats, statistics: Floats, random: Random) -> Floats:
         """A bootstrap replicate's theta, with the uncertainty added that resampling cannot show."""
         return theta
 

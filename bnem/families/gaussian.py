@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from bnem import fields
-from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, Random, starts_of
 from bnem.errors import DegenerateFit, KeyPath, Notice, Problem, counted, invalid, listing, quoted, suggestion
 from bnem.families.base import (
     NO_DATA,
@@ -218,7 +218,7 @@ class Gaussian(Family):
     def cases_behind(self) -> Floats:
         return np.full(len(self.rows), np.nan) if self.n is None else self.n
 
-    def empty_rows(self, prior: Prior, tied: Sequence[Family], random: np.random.Generator) -> Iterator[EmptyRow]:
+    def empty_rows(self, prior: Prior, tied: Sequence[Family], random: Random) -> Iterator[EmptyRow]:
         for row in np.flatnonzero(self.cases_behind() < NO_DATA).tolist():
             others = self.rows[row].copy()
             others[INTERCEPT] += math.sqrt(others[VARIANCE]) + abs(others[INTERCEPT])

@@ -22,7 +22,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bnem import fields
-from bnem.arrays import Floats, Ints, starts_of
+from bnem.arrays import Floats, Ints, Random, starts_of
 from bnem.errors import KeyPath, Notice, Problem, invalid, listing, quoted, suggestion
 from bnem.families.base import (
     NO_DATA,
@@ -76,6 +76,9 @@ class NoisyMax(Family):
     # [leak, then each cause; state]: where it alone would take the variable. Empty until the states are known.
     rows: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     n: Floats | None = None  # [row]: the expected number of cases behind it
+
+    def takes_first_state_as_absent(self, variable: str) -> bool:
+        return variable not in self.absent
 
     def absent_state(self, variable: Variable) -> int:
         """The index of the state in which a parent does nothing, or in which its own variable is left."""
@@ -238,7 +241,7 @@ class NoisyMax(Family):
     def cases_behind(self) -> Floats:
         return super().cases_behind() if self.n is None else self.n[:1]  # every case bears on the leak
 
-    def empty_rows(self, prior: Prior, tied: Sequence[Family], random: np.random.Generator) -> Iterator[EmptyRow]:
+    def empty_rows(self, prior: Prior, tied: Sequence[Family], random: Random) -> Iterator[EmptyRow]:
         if self.n is None or self.node.variable.alpha or prior.alpha or prior.ess:
             return
         name, states = self.node.name, len(self.node.states)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bnem import fields
-from bnem.arrays import Bools, Floats, Ints
+from bnem.arrays import Bools, Floats, Ints, Random
 from bnem.errors import BnemError, KeyPath, Notice, Problem, invalid, listing
 from bnem.families.base import (
     NO_DATA,
@@ -326,7 +326,7 @@ class StateRegression(Family):
         of_inputs = np.zeros(self.weights.shape[1], bool) if self.unseen is None else self.unseen
         return np.concatenate([np.zeros(len(self.intercepts), bool), np.tile(of_inputs, len(self.weights))])
 
-    def empty_rows(self, prior: Prior, tied: Sequence[Family], random: np.random.Generator) -> Iterator[EmptyRow]:
+    def empty_rows(self, prior: Prior, tied: Sequence[Family], random: Random) -> Iterator[EmptyRow]:
         """Here a row is one weight or, if the variable has no case at all, the intercepts."""
         if self.cases_behind().sum() < NO_DATA:
             free = self.free_intercepts(self.intercepts) + random.normal(0, _FAR / 2, len(self.intercepts))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints, starts_of, weighted_log_sum
+from bnem.arrays import Bools, Floats, Ints, Random, starts_of, weighted_log_sum
 from bnem.errors import Problem
 from bnem.families.base import FamilyParameters, Figure, FreeCoordinates
 from bnem.variable import Node
@@ -61,7 +61,7 @@ def zeros_filled(rows: Floats, share: Floats, impossible: Bools = False) -> Floa
     return filled / filled.sum(axis=1, keepdims=True)
 
 
-def unlike(p: Floats, free: Bools, random: np.random.Generator) -> Floats:
+def unlike(p: Floats, free: Bools, random: Random) -> Floats:
     """Random probabilities far from `p`: most goes to one free state, which is not the likeliest under `p` alone."""
     likeliest = p == p.max()
     peak = random.choice(np.flatnonzero(free & ~likeliest if likeliest.sum() == 1 else free))
@@ -141,10 +141,10 @@ class RowParameters(FamilyParameters):
         lifted = self.rows.normalised(theta + zeros * _LIFTED_ZERO / self.rows.sums(self.allowed))
         return np.where(self.rows.sums(zeros) > 0, lifted, theta)
 
-    def draw(self, random: np.random.Generator) -> Floats:
+    def draw(self, random: Random) -> Floats:
         return self.rows.normalised(random.gamma(_RANDOM_ROW_SHAPE, size=self.size) * self.allowed)
 
-    def draw_sharp(self, random: np.random.Generator) -> Floats:
+    def draw_sharp(self, random: Random) -> Floats:
         return self.rows.normalised(self.draw(random) ** 2)
 
     def coordinates(self, theta: Floats) -> Floats:
@@ -182,7 +182,7 @@ class RowParameters(FamilyParameters):
         gain_once_larger = self.rows.sums(self.smoothed_counts(theta, statistics)) * growth * _SMALL
         return small & (growth > _GROWING) & (gain_once_larger > least_gain)
 
-    def with_prior_drawn(self, theta: Floats, statistics: Floats, random: np.random.Generator) -> Floats:
+    def with_prior_drawn(self, theta: Floats, statistics: Floats, random: Random) -> Floats:
         """Resampling never shows a state that the data lacks, and it may lose a rare one.
 
         So each row also draws its prior, which is worth at least one case: for two states, that is Jeffreys's.

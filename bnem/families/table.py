@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bnem import fields
-from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, Random, starts_of
 from bnem.errors import BnemError, KeyPath, Notice, Problem, counted, invalid, listing, quoted, suggestion
 from bnem.families.base import (
     NO_DATA,
@@ -200,7 +200,7 @@ class Table(Family):
     def state_counts(self) -> Floats:
         return self.counts.sum(axis=0)
 
-    def empty_rows(self, prior: Prior, tied: Sequence["Table"], random: np.random.Generator) -> Iterator[EmptyRow]:
+    def empty_rows(self, prior: Prior, tied: Sequence["Table"], random: Random) -> Iterator[EmptyRow]:
         no_cases = sum(table.n for table in tied) < NO_DATA
         if not np.any(no_cases):
             return

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, Random
 from bnem.data.sources.base import TextColumn
 from bnem.data.times import sampled_times
 from bnem.data.writing import Amended, Fill, NewCells, RowStream
@@ -74,7 +74,7 @@ def _key_columns(keys: SequenceKeys, sequences: Ints, length: int) -> Iterator[N
         yield sampled_times(steps, keys)
 
 
-def _blank_rates(posterior: Posterior, case: Evidence, rate: float, random: np.random.Generator) -> dict[str, Floats]:
+def _blank_rates(posterior: Posterior, case: Evidence, rate: float, random: Random) -> dict[str, Floats]:
     """For each variable, the chance of a blank in each state. It follows the risks, and is `rate` on average."""
     model = posterior.model
     rates = {own.name: np.full(len(own.states) or 1, 0 if own.covariate else rate, float) for own in model.declared}

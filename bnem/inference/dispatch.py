@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bnem.data.cases import Cases, place_of
-from bnem.data.sequences import SequenceCases
+from bnem.data.cases import Cases, SequenceCases, place_of
 from bnem.errors import Place
 from bnem.inference.blank_risks import blank_risks, weighing_blanks
 from bnem.inference.mixed.posterior import MixedPosterior

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints
+from bnem.arrays import Bools, Floats, Ints, Random
 from bnem.data.cases import Block, Subset, place_of
 from bnem.errors import BnemError
 from bnem.model.base import Model
@@ -138,7 +138,7 @@ class Posterior(ABC):
         """
 
     @abstractmethod
-    def sample(self, evidence: Evidence, draws: int, random: np.random.Generator, stratified: bool = False) -> Block:
+    def sample(self, evidence: Evidence, draws: int, random: Random, stratified: bool = False) -> Block:
         """The cases completed by drawing. Draw d of row r is row r * draws + d. Raises ImpossibleCase.
 
         With `stratified`, a case's draws may spread more evenly than independent ones would, for less noise in a mean.

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints, starts_of
+from bnem.arrays import Floats, Ints, Random, starts_of
 from bnem.data.cases import ASKED, BLANK, Block, Cases
 from bnem.errors import BnemError
 from bnem.inference.compiled.cutting import Located, locate, log_observed
@@ -220,7 +220,7 @@ class DiscretePosterior(Posterior):
             values[self.model.position[name]] = probabilities.argmax(axis=0)
         return evidence.with_values(values)
 
-    def sample(self, evidence: Evidence, draws: int, random: np.random.Generator, stratified: bool = False) -> Block:
+    def sample(self, evidence: Evidence, draws: int, random: Random, stratified: bool = False) -> Block:
         block = evidence.block
         uniforms = _uniforms(random, len(self.structure.sizes), block.size, draws, stratified)
         if self.structure.directed and (block.values == BLANK).all():
@@ -283,7 +283,7 @@ class DiscretePosterior(Posterior):
         return Explained(log_evidence, marginals, states[: len(self.model.variables)])
 
 
-def _uniforms(random: np.random.Generator, variables: int, rows: int, draws: int, stratified: bool) -> Floats:
+def _uniforms(random: Random, variables: int, rows: int, draws: int, stratified: bool) -> Floats:
     """[variable, row * draws + draw]. Stratified, a row's draws take one number from each of `draws` equal parts."""
     if not stratified:
         return random.random((rows * draws, variables)).T

@@ -1,17 +1,23 @@
-"""What sequences show of their chains before any fit: states that end them, and steps that go unseen."""
+"""What sequences show of their chains before any fit: states that end them, and steps that go unseen.
+
+Also the starts for a chain that is seen at uneven times.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bnem.arrays import Floats, Ints
-from bnem.data.cases import BLANK, Block, place_of
-from bnem.data.sequences import SequenceCases
+from bnem.data.cases import BLANK, Block, SequenceCases, place_of
 from bnem.data.times import Step
 from bnem.errors import Notice, Place, counted
+from bnem.families.base import Family, Term, Units
+from bnem.families.regression import Design, StateRegression
 from bnem.families.table import Table
+from bnem.learning.parameters import NetworkParameters
+from bnem.learning.starts import RANDOM_STREAM, Starts
 from bnem.model.network import BayesianNetwork
 from bnem.model.sequence import lagged
 
@@ -20,6 +26,8 @@ _MOSTLY_LAST = 0.9  # of an end state's rows. The others repeat it, as a second 
 # The chance that any of a variable's states would be last so often, if endings had nothing to do with states.
 _BEYOND_CHANCE = 0.001
 _SUSPICIOUS = 0.05
+_PERSISTENCES = (0.9, 0.6)  # of the starts that are inclined to stay: the share of a value that a step keeps
+_LOG_ODDS_OF_STAYING = 3  # in a regression, at a persistence of 1
 
 
 @dataclass
@@ -163,3 +171,60 @@ def _gaps(block: Block, first: Ints) -> Ints:
     """The steps from each row to the next of its sequence. A skipped step has the origin of the row before it."""
     rows = np.flatnonzero(np.diff(block.origins, prepend=-1))
     return np.diff(rows)[_same_sequence(rows, first)]
+
+
+def with_persistent_starts(starts: Starts, parameters: NetworkParameters, uneven: Collection[str], seed: int) -> Starts:
+    """The recipe with more starts for chains that are seen at uneven times: some inclined to stay, and one at random.
+
+    Over two steps, a chain that always moves looks like one that stays, and one with no memory is a saddle point.
+    """
+    network, tables = parameters.network, parameters.tables
+    own = np.zeros(parameters.size, bool)
+    own[np.concatenate([parameters.positions().get(name, np.zeros(0, int)) for name in uneven])] = True
+    own &= starts.free
+    others = []
+    for persistence in _PERSISTENCES:
+        families = {name: network.family(name) for name in network.variables}
+        families |= {name: _persistent(families[name], persistence, parameters.units) for name in uneven}
+        theta = parameters.theta_of(families)
+        theta[: tables.size] = tables.rows.normalised(np.nan_to_num(theta[: tables.size]) * tables.allowed)
+        others.append(theta)
+    others.append(starts.draw(np.random.default_rng([seed, RANDOM_STREAM])))
+    return replace(starts, others=[np.where(own, theta, np.nan) for theta in others])
+
+
+def _persistent(family: Family, persistence: float, units: Units) -> Family:
+    """The family with parameters under which its variable tends to keep its last value."""
+    if isinstance(family, StateRegression):
+        return _persistent_regression(family, _LOG_ODDS_OF_STAYING * persistence)
+    name = family.node.name
+
+    def value(term: Term) -> float:
+        stays = term.state is not None and term.given.get(lagged(name)) == term.state
+        if term.parameter == "p":
+            return persistence * stays + (1 - persistence) / len(family.node.states)
+        if term.parameter == "weight":
+            return persistence * (term.parent == lagged(name))
+        centre, scale = units[name]
+        return (1 - persistence) * centre if term.parameter == "intercept" else (1 - persistence**2) * scale**2
+
+    if isinstance(family, Table):
+        family = family.shaped()
+    elif name not in units:
+        return family
+    return family.with_parameters(np.array([value(term) for term in family.terms()]))
+
+
+def _persistent_regression(family: StateRegression, log_odds: float) -> Family:
+    """A logistic or ordinal family whose likeliest state is its last one, by about these log odds."""
+    name, states = family.node.name, family.node.states
+    # [input]: the rank of the last state that it stands for, or 0
+    last = np.array(
+        [states.index(own.state or "") if own.parent == lagged(name) else 0 for own in Design(family.node).inputs]
+    )
+    ranks = np.arange(1, len(states))
+    if family.orders_states(name):
+        intercepts, weights = ranks - 0.5, last
+    else:
+        intercepts, weights = -np.ones(len(ranks)), (last > 0) * (1 + (last == ranks[:, None]))
+    return family.with_parameters(log_odds * np.concatenate([intercepts, weights.ravel()]))

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from bnem.arrays import Floats, starts_of
-from bnem.data.cases import Block, Cases, SpillFile
+from bnem.data.cases import Block, Cases, SequenceCases, SpillFile
 from bnem.data.dataset import Dataset
-from bnem.data.sequences import SequenceCases
 from bnem.errors import BnemError
 from bnem.learning.learner import Learner
 from bnem.learning.network import NetworkLearner

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, Random, starts_of
 from bnem.data.cases import Cases
 from bnem.data.dataset import Dataset, LocalParts
 from bnem.errors import Notice, listing, quoted
@@ -111,7 +111,7 @@ class NetworkFit:
     excused: Collection[str | None] = ()  # variables whose parameters are held, since another warning explains them
 
     @cached_property
-    def random(self) -> np.random.Generator:
+    def random(self) -> Random:
         """The source of the check's random draws. Its answer does not depend on them."""
         return np.random.default_rng(0)
 
@@ -531,7 +531,7 @@ def _unidentified_in_field(problem: "FieldProblem", data: Dataset, hidden: list[
     return [name for name in parameters.field.variables if name in named]
 
 
-def _simulated_in_field(problem: "FieldProblem", data: Dataset, unshown: Bools, random: np.random.Generator) -> Sample:
+def _simulated_in_field(problem: "FieldProblem", data: Dataset, unshown: Bools, random: Random) -> Sample:
     structure = problem.parameters.structure
     size = max(_CASES_PER_WEIGHT * problem.parameters.size, _LEAST_CASES)
     real = real_sample(data, blank_risks(problem.parameters.field), size, distinct=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, Random
 from bnem.families.base import Family, Orders, Unit, Units
 from bnem.inference.structure import Structure
 from bnem.model.base import Model
@@ -121,7 +121,7 @@ class _Grid(NamedTuple):
     scale: float | None  # of a continuous variable
 
     @classmethod
-    def of(cls, family: Family, latent: set[str], units: Units, random: np.random.Generator) -> "_Grid | None":
+    def of(cls, family: Family, latent: set[str], units: Units, random: Random) -> "_Grid | None":
         node = family.node
         if family.scopes() == [node.scope]:  # it lowers to a table, which is compared whole
             return cls(

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bnem.arrays import Floats
-from bnem.data.cases import Subset
+from bnem.data.cases import SequenceCases, Subset
 from bnem.data.dataset import Dataset
-from bnem.data.sequences import SequenceCases
 from bnem.errors import BnemError, DegenerateFit, Notice, listing
 from bnem.families.base import Prior, Units
 from bnem.inference.choice import prepare_network
@@ -22,7 +21,7 @@ from bnem.learning.em import ImpossibleStart, Limits, Run, run_em
 from bnem.learning.identifiability import NetworkFit, Verdict, check_network
 from bnem.learning.learner import Learner, Outcome, Refit, RuledOut, impossible_case, impossible_place, never_seen
 from bnem.learning.parameters import NetworkParameters, NetworkProblem, standard_units
-from bnem.learning.starts import Runs, Starts, abandoned_starts, best_of_starts, network_starts, with_persistent_starts
+from bnem.learning.starts import Runs, Starts, abandoned_starts, best_of_starts, network_starts
 from bnem.model.base import Model
 from bnem.model.network import BayesianNetwork
 from bnem.options import FitOptions
@@ -170,7 +169,11 @@ class NetworkLearner(Learner):
 
     def _starts(self, parameters: NetworkParameters) -> Starts:
         starts = network_starts(self.network, parameters, self.engine.observed, self.hidden, self.options.plain)
-        return with_persistent_starts(starts, parameters, self.uneven, self.options.seed) if self.uneven else starts
+        if not self.uneven:
+            return starts
+        from bnem.learning.chains import with_persistent_starts
+
+        return with_persistent_starts(starts, parameters, self.uneven, self.options.seed)
 
     def _best_of_starts(self, parameters: NetworkParameters) -> Runs[Floats]:
         problem = NetworkProblem(parameters, self.engine, self.limits.gain)

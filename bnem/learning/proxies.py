@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, sparse
 
-from bnem.arrays import Bools, Floats, Ints, starts_of
-from bnem.data.cases import BLANK, Block, Cases, distinct_cases
+from bnem.arrays import Bools, Floats, Ints, Random, starts_of
+from bnem.data.cases import BLANK, Block, Cases, SequenceCases, distinct_cases
 from bnem.data.dataset import Dataset
-from bnem.data.sequences import SequenceCases, with_template_cells
+from bnem.data.sequences import with_template_cells
 from bnem.inference.blank_risks import weighing_blanks
 from bnem.inference.dispatch import posterior_for
 from bnem.inference.posterior import Evidence
@@ -57,7 +57,7 @@ def draw_cases(network: BayesianNetwork, batch: Dataset, seed: int) -> Cases:
     return Cases.of(_draw_rows(network, random))
 
 
-def _draw_rows(network: BayesianNetwork, random: np.random.Generator) -> Block:
+def _draw_rows(network: BayesianNetwork, random: Random) -> Block:
     """Distinct rows, whose blanks fall as the counts say that the data's did."""
     size = max(1, min(_MOST_ROWS, _MOST_CELLS // len(network.parameters())))
     states: dict[str, Ints] = {}
@@ -109,7 +109,7 @@ def cases_behind(network: BayesianNetwork) -> float:
     return max(float(table.counts.sum()) for table in network.tables.values())
 
 
-def _draw_sequences(template: BayesianNetwork, like: Block, memory: int, random: np.random.Generator) -> SequenceCases:
+def _draw_sequences(template: BayesianNetwork, like: Block, memory: int, random: Random) -> SequenceCases:
     """Sequences about as long as the earlier ones, with the blanks and the covariates of the steps in `like`."""
     once = [name for name, own in template.variables.items() if own.static or name == initial(own.stands_for or "")]
     sequences = max((template.tables[name].counts.sum() for name in once if name in template.tables), default=0) or 1

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, Random
 from bnem.data.dataset import Dataset
 from bnem.errors import BnemError, Notice, counted
 from bnem.families.base import Prior
@@ -113,7 +113,7 @@ class Sampling:
             message = f"the data is worth {self.effective_size:.0f} independent groups, so the intervals are rough."
             yield Notice("few-clusters", message, advice="Read them as the least uncertainty that there is.")
 
-    def resampled(self, random: np.random.Generator, keep_every_case: bool) -> Floats:
+    def resampled(self, random: Random, keep_every_case: bool) -> Floats:
         """[case]: the weights of one resample.
 
         Cases are drawn with replacement or, to keep every one, weighted at random (Rubin's Bayesian bootstrap).

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints
+from bnem.arrays import Bools, Floats, Ints, Random
 from bnem.data.cases import BLANK, FIRST_SUBSET, Block, Cases, Subset, distinct_cases
 from bnem.data.dataset import Dataset
 from bnem.families.base import Units
@@ -111,7 +111,7 @@ def showing(patterns: Block, subsets: Sequence[Subset], states: Ints) -> Ints:
 
 
 def simulated(
-    network: BayesianNetwork, units: Units, factors: Floats, real: Sample, size: int, random: np.random.Generator
+    network: BayesianNetwork, units: Units, factors: Floats, real: Sample, size: int, random: Random
 ) -> Sample:
     """Made-up cases of a network, with the blanks and covariates of real ones.
 
@@ -125,7 +125,7 @@ def simulated(
     return real._replace(block=block, whole=False)
 
 
-def _states(network: BayesianNetwork, factors: Floats, patterns: Block, random: np.random.Generator) -> Ints:
+def _states(network: BayesianNetwork, factors: Floats, patterns: Block, random: Random) -> Ints:
     structure = Structure.of_network(network)
     tables = structure.split(factors)
     covariates = {network.position[name] for name in network.covariates}
@@ -143,7 +143,7 @@ def _states(network: BayesianNetwork, factors: Floats, patterns: Block, random: 
     return states[: len(network.variables)]
 
 
-def _measurements(network: BayesianNetwork, units: Units, patterns: Block, random: np.random.Generator) -> Floats:
+def _measurements(network: BayesianNetwork, units: Units, patterns: Block, random: Random) -> Floats:
     measures = Standardiser.of(network, units)
     real = patterns.continuous
     values = random.normal(measures.centres[:, None], measures.scales[:, None], real.shape)
@@ -158,7 +158,7 @@ class Groups(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, cases: int, size: int, random: np.random.Generator) -> "Groups":
+    def of(cls, cases: int, size: int, random: Random) -> "Groups":
         """Enough groups to examine `size` parameters together."""
         groups = math.ceil(_GROUPS_PER_PARAMETER * size) + _SPARE_GROUPS
         members = math.ceil(cases / groups)

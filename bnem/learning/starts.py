@@ -6,11 +6,9 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats
+from bnem.arrays import Bools, Floats, Random
 from bnem.errors import DegenerateFit, Notice
-from bnem.families.base import Family, Term, Units
-from bnem.families.regression import Design, StateRegression
-from bnem.families.table import Table, TableParameters
+from bnem.families.table import TableParameters
 from bnem.inference.structure import Structure
 from bnem.learning.em import EmProblem, Limits, Run, Statistics, run_em
 from bnem.learning.labels import twin_states
@@ -20,9 +18,7 @@ from bnem.model.sequence import lagged
 from bnem.threads import OutOfTime
 
 LATENT_RESTARTS = 10
-_PERSISTENCES = (0.9, 0.6)  # of the starts that are inclined to stay: the share of a value that a step keeps
-_LOG_ODDS_OF_STAYING = 3  # in a regression, at a persistence of 1
-_RANDOM_STREAM = 0  # the bootstrap and the folds have other streams of the same seed
+RANDOM_STREAM = 0  # the bootstrap and the folds have other streams of the same seed
 _EXACT_TWINS = 1e-9  # in probability
 # Two starts reached the same value if they differ by no more than this much a case, plus this much in all.
 _SAME_PER_CASE = 1e-6
@@ -45,7 +41,7 @@ class Starts:
     saddle: Bools  # random in every start
     near_hidden: Bools  # of a variable that is never observed, or of its neighbours
     free: Bools  # learned at all
-    draw: Callable[[np.random.Generator], Floats]  # a whole theta
+    draw: Callable[[Random], Floats]  # a whole theta
     unguided: bool  # nothing that the model gives tells a hidden variable's states apart
     adjust: Callable[[Floats, Floats], Floats] = _unchanged  # the last word on a start, given the random draw
     others: Sequence[Floats] = ()  # for the starts after the first, what replaces the base. NaN leaves it.
@@ -56,7 +52,7 @@ class Starts:
 
     def theta(self, seed: int, index: int) -> Floats:
         """The start that has this number."""
-        drawn = self.draw(np.random.default_rng([seed, _RANDOM_STREAM, index]))
+        drawn = self.draw(np.random.default_rng([seed, RANDOM_STREAM, index]))
         if 0 < index <= len(self.others):
             other = self.others[index - 1]
             return self.adjust(np.where(np.isnan(other), np.where(self.saddle, drawn, self.base), other), drawn)
@@ -80,7 +76,7 @@ def network_starts(
     """
     parts = [family.start(observed[cells], hidden, plain) for family, _, cells in parameters.shares]
 
-    def draw(random: np.random.Generator) -> Floats:
+    def draw(random: Random) -> Floats:
         drawn = np.concatenate([share.parameters.draw(random) for share in parameters.shares])
         if network.sequence is not None:
             _favour_staying(drawn, network, parameters.tables, hidden)
@@ -107,63 +103,6 @@ def network_starts(
         unguided=any(part.unguided for part in parts),
         adjust=part_twins,
     )
-
-
-def with_persistent_starts(starts: Starts, parameters: NetworkParameters, uneven: Collection[str], seed: int) -> Starts:
-    """The recipe with more starts for chains that are seen at uneven times: some inclined to stay, and one at random.
-
-    Over two steps, a chain that always moves looks like one that stays, and one with no memory is a saddle point.
-    """
-    network, tables = parameters.network, parameters.tables
-    own = np.zeros(parameters.size, bool)
-    own[np.concatenate([parameters.positions().get(name, np.zeros(0, int)) for name in uneven])] = True
-    own &= starts.free
-    others = []
-    for persistence in _PERSISTENCES:
-        families = {name: network.family(name) for name in network.variables}
-        families |= {name: _persistent(families[name], persistence, parameters.units) for name in uneven}
-        theta = parameters.theta_of(families)
-        theta[: tables.size] = tables.rows.normalised(np.nan_to_num(theta[: tables.size]) * tables.allowed)
-        others.append(theta)
-    others.append(starts.draw(np.random.default_rng([seed, _RANDOM_STREAM])))
-    return replace(starts, others=[np.where(own, theta, np.nan) for theta in others])
-
-
-def _persistent(family: Family, persistence: float, units: Units) -> Family:
-    """The family with parameters under which its variable tends to keep its last value."""
-    if isinstance(family, StateRegression):
-        return _persistent_regression(family, _LOG_ODDS_OF_STAYING * persistence)
-    name = family.node.name
-
-    def value(term: Term) -> float:
-        stays = term.state is not None and term.given.get(lagged(name)) == term.state
-        if term.parameter == "p":
-            return persistence * stays + (1 - persistence) / len(family.node.states)
-        if term.parameter == "weight":
-            return persistence * (term.parent == lagged(name))
-        centre, scale = units[name]
-        return (1 - persistence) * centre if term.parameter == "intercept" else (1 - persistence**2) * scale**2
-
-    if isinstance(family, Table):
-        family = family.shaped()
-    elif name not in units:
-        return family
-    return family.with_parameters(np.array([value(term) for term in family.terms()]))
-
-
-def _persistent_regression(family: StateRegression, log_odds: float) -> Family:
-    """A logistic or ordinal family whose likeliest state is its last one, by about these log odds."""
-    name, states = family.node.name, family.node.states
-    # [input]: the rank of the last state that it stands for, or 0
-    last = np.array(
-        [states.index(own.state or "") if own.parent == lagged(name) else 0 for own in Design(family.node).inputs]
-    )
-    ranks = np.arange(1, len(states))
-    if family.orders_states(name):
-        intercepts, weights = ranks - 0.5, last
-    else:
-        intercepts, weights = -np.ones(len(ranks)), (last > 0) * (1 + (last == ranks[:, None]))
-    return family.with_parameters(log_odds * np.concatenate([intercepts, weights.ravel()]))
 
 
 def _favour_staying(drawn: Floats, network: BayesianNetwork, tables: TableParameters, hidden: Collection[str]) -> None:

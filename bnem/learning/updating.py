@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnem.arrays import Bools, Floats
-from bnem.data.cases import Cases
+from bnem.data.cases import Cases, SequenceCases
 from bnem.data.dataset import Dataset, LocalParts, Parts, Result, observable_scopes, summarise
 from bnem.data.loading import sequence_data
-from bnem.data.sequences import SequenceCases
 from bnem.errors import Notice, counted
 from bnem.families.base import NO_DATA
 from bnem.families.table import Table

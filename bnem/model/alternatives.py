@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, Random
 from bnem.errors import Notice, listing
 from bnem.families.base import NO_DATA, Family, Prior
 from bnem.model.base import Model
@@ -187,7 +187,7 @@ def _shaken(model: Model, code: str, names: list[str]) -> Part:
     return Part(names[0], cause, _FIT_AGAIN, at, np.array(sets))
 
 
-def _towards_random(family: Family, random: np.random.Generator) -> Floats:
+def _towards_random(family: Family, random: Random) -> Floats:
     name = family.node.name
     learned = family.learnable([family], Prior(), {})
     theta = (learned.theta_of({name: family}) + learned.draw_sharp(random)) / 2

@@ -4,10 +4,9 @@ import functools
 from dataclasses import replace
 
 from bnem.arrays import Floats
-from bnem.data.cases import Cases
+from bnem.data.cases import Cases, SequenceCases
 from bnem.data.dataset import Dataset, LocalParts, observable_scopes, summarise
 from bnem.data.loading import Loaded, sequence_data
-from bnem.data.sequences import SequenceCases
 from bnem.errors import BnemError
 from bnem.inference.dispatch import evidence_in, posterior_for
 from bnem.learning.fitting import learner_for, reweighted

@@ -31,6 +31,7 @@ def test_help_and_complete_data_import_nothing_heavy(shell, write):
 NOT_FOR_A_PLAIN_FIT = """
     defusedxml distributed jinja2 matplotlib pandas pgmpy pyarrow scipy.linalg scipy.optimize scipy.special scipy.stats sklearn
     bnem.api.learn bnem.api.query bnem.api.report bnem.api.score bnem.display.report
+    bnem.data.sequences bnem.families.noisy_max bnem.families.regression
     bnem.data.cluster bnem.data.writing bnem.inference.mixed.engine bnem.inference.posterior bnem.inference.sequence
     bnem.learning.bootstrap bnem.learning.field bnem.learning.ipf bnem.learning.selection bnem.learning.updating
     bnem.diagnostics bnem.filling bnem.questions bnem.scoring bnem.structure

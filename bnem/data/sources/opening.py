@@ -15,7 +15,6 @@ from pathlib import PurePath
 from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
-from bnem.data.sources.arff import read_arff
 from bnem.data.sources.arguments import FileContent
 from bnem.data.sources.base import EmptySource, PartitionedSource, Source, match_headers
 from bnem.data.sources.csv_source import CsvSource
@@ -152,6 +151,8 @@ def _open_file(
 
             return read_spss(stream.read(), place, options)
         case Kind.ARFF:
+            from bnem.data.sources.arff import read_arff
+
             return read_arff(stream, place, options.encoding)
         case Kind.NETICA:
             return read_case_file(stream, place, options.encoding)

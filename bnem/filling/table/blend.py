@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, starts_of
+from bnem.arrays import Bools, Floats, Random, starts_of
 from bnem.filling.table.coding import VARIANCE, Coded, Coding, Numbers
 from bnem.filling.table.groups import count_groups, many_states, predict_by_groups
 from bnem.filling.table.normals import FactorLearner, MixtureLearner, classes_for, predict_by_normals
@@ -82,7 +82,7 @@ def _is_scattered(observed: Bools) -> bool:
 class Blend:
     """Networks that are fitted to a sample of a table's rows, which come in random order."""
 
-    def __init__(self, coding: Coding, cells: Floats, random: np.random.Generator, resources: Resources) -> None:
+    def __init__(self, coding: Coding, cells: Floats, random: Random, resources: Resources) -> None:
         self.coding = coding
         self.rows = coding.coded(cells)
         self.kinds = _kinds_for(coding, self.rows)
@@ -106,7 +106,7 @@ class Blend:
                 self.networks[kind] += own
         self.weights = self._weights()
 
-    def _fit_fold(self, fold: int, random: np.random.Generator) -> dict[Kind, list[Any]]:
+    def _fit_fold(self, fold: int, random: Random) -> dict[Kind, list[Any]]:
         """The networks that are fitted without one fold. Their predictions for it go into `held_out`."""
         columns, size = self.rows.bins.shape
         others = np.flatnonzero((np.arange(size) % _FOLDS != fold) | (size == 1))

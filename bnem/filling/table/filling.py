@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, Random
 from bnem.data.applicability import NotApplicable
 from bnem.data.cases import BLANK, Block
 from bnem.data.checks import is_padded_code
@@ -184,7 +184,7 @@ def _numbers_of(variable: Variable) -> tuple[float, ...]:
     return numbers if 1 < len(set(numbers)) == len(texts) <= _MOST_NUMBERED_STATES and not variable.bins else ()
 
 
-def _sample(data: Dataset, random: np.random.Generator) -> Block:
+def _sample(data: Dataset, random: Random) -> Block:
     """A bounded sample of the cases, in random order. Rows that have a rare column are likelier to be in it."""
     assert data.local is not None
     size, observed = data.summary.size, data.summary.size - data.summary.blanks

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, Random
 from bnem.filling.table.blend import Blend, Kind
 from bnem.filling.table.coding import Coding, Numbers, States, nearest
 from bnem.filling.table.normals import Normal
@@ -34,7 +34,7 @@ class _Donors(NamedTuple):
         order = expected.argsort(kind="stable")
         return cls(expected[order].round(_TIE_DECIMALS), values[order], np.append(0, weights[order].cumsum()))
 
-    def pick(self, expected: Floats, random: np.random.Generator) -> Ints:
+    def pick(self, expected: Floats, random: Random) -> Ints:
         """A donor for each of some blanks, by weight among those that tie with it and their neighbours."""
         expected, size = expected.round(_TIE_DECIMALS), len(self.values)
         low = self.weight_before[np.maximum(self.expected.searchsorted(expected, "left") - _NEIGHBOURS, 0)]
@@ -49,7 +49,7 @@ class _NumberDonors:
         self.column = column
         self.donors = _Donors.of(expected[0], column.scores(cells)[0] - expected[0], weights)
 
-    def drawn(self, expected: Floats, random: np.random.Generator) -> Floats:
+    def drawn(self, expected: Floats, random: Random) -> Floats:
         scores = expected[0] + self.donors.values[self.donors.pick(expected[0], random)]
         return self.column.values[nearest(self.column.scores_of_values, scores)]
 
@@ -86,7 +86,7 @@ class _StateDonors:
         logs = self.slopes @ expected + self.intercepts[:, None]
         return logs[:-1] - np.logaddexp.accumulate(logs[:0:-1])[::-1]
 
-    def drawn(self, expected: Floats, random: np.random.Generator) -> Floats:
+    def drawn(self, expected: Floats, random: Random) -> Floats:
         cells, left = np.full(expected.shape[1], self.only), np.arange(expected.shape[1])
         for state, leaning, donors in zip(self.column.indicated, self._leanings(expected), self.turns):
             cells[left] = donors.values[donors.pick(leaning[left], random)]
@@ -101,7 +101,7 @@ class Draw(NamedTuple):
     normal: Normal
     donors: Sequence[_NumberDonors | _StateDonors]
 
-    def filled(self, cells: Floats, scores: Floats, random: np.random.Generator) -> Floats:
+    def filled(self, cells: Floats, scores: Floats, random: Random) -> Floats:
         """Some cells with their blanks drawn. `scores` are the same rows."""
         completed, cells = self.normal.completed(scores, random), cells.copy()
         for column, at, donors, own in zip(self.coding.columns, self.coding.scores, self.donors, cells):
@@ -122,7 +122,7 @@ class Refitter:
         if self.kind is not Kind.FACTORS:
             self.start = blend.normal.fit(self.scores, np.ones(len(self.scores))).theta
 
-    def draw(self, most_donors: int, random: np.random.Generator) -> Draw:
+    def draw(self, most_donors: int, random: Random) -> Draw:
         """A refit to the rows with random weights. Each column keeps at most so many donors."""
         weights = random.standard_exponential(self.cells.shape[1:])
         normal = self._fitted(weights / weights.mean(), random)
@@ -136,7 +136,7 @@ class Refitter:
             )
         return Draw(self.coding, normal, donors)
 
-    def _fitted(self, weights: Floats, random: np.random.Generator) -> Normal:
+    def _fitted(self, weights: Floats, random: Random) -> Normal:
         if self.kind is Kind.FACTORS:
             return self.blend.factors.fit(self.scores, weights, random)
         single = self.blend.normal.fit(self.scores, weights, self.start)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, Random
 from bnem.data.cases import ASKED, BLANK, Block, Cases
 from bnem.families.base import Prior
 from bnem.families.gaussian import INTERCEPT, VARIANCE, WEIGHTS, Gaussian, GaussianStatistics
@@ -56,7 +56,7 @@ class Normal(ABC):
         """Add each blank's posterior mean, and that of its square, to arrays that are [score, row]."""
 
     @abstractmethod
-    def completed(self, scores: Floats, random: np.random.Generator) -> Completed:
+    def completed(self, scores: Floats, random: Random) -> Completed:
         """The rows, with one draw from their posterior."""
 
 
@@ -81,7 +81,7 @@ class Mixture(Normal):
     def add_moments(self, scores: Floats, means: Floats, squares: Floats) -> None:
         self.normals.add_moments(scores, means, squares)
 
-    def completed(self, scores: Floats, random: np.random.Generator) -> Completed:
+    def completed(self, scores: Floats, random: Random) -> Completed:
         return _CompletedMixture(self.normals.quadratic, *self.normals.drawn(scores, random))
 
 
@@ -130,7 +130,7 @@ class MixtureLearner:
         theta = run_em(_ShrunkProblem(self, scores, weights), start, limits).final.theta
         return Mixture(self.layout.normals(self.parameters.factors(theta)), theta)
 
-    def fit_around(self, single: Mixture, scores: Floats, weights: Floats, random: np.random.Generator) -> Mixture:
+    def fit_around(self, single: Mixture, scores: Floats, weights: Floats, random: Random) -> Mixture:
         """Run EM from copies of a single normal distribution, each moved to one of the rows."""
         classes, quadratic = self.layout.classes, single.normals.quadratic[:-1, :, 0]
         covariance = np.linalg.inv(quadratic[:, :-1])
@@ -189,7 +189,7 @@ class FactorModel(Normal):
         means += own
         squares += own**2 + self.rows[:, WEIGHTS] ** 2 @ of_variances + self.rows[:, [VARIANCE]]
 
-    def completed(self, scores: Floats, random: np.random.Generator) -> Completed:
+    def completed(self, scores: Floats, random: Random) -> Completed:
         drawn = self.posterior.sample(Evidence(_block(scores, len(self.factors))), 1, random)
         return _CompletedFactors(self.rows, drawn.continuous[: len(self.factors)])
 
@@ -215,7 +215,7 @@ def _block(scores: Floats, factors: int) -> Block:
 class FactorLearner:
     """Fits factor models to rows of one table, with as many factors as stand out from noise in all its rows."""
 
-    def __init__(self, coding: Coding, scores: Floats, memory: int, random: np.random.Generator) -> None:
+    def __init__(self, coding: Coding, scores: Floats, memory: int, random: Random) -> None:
         self.coding, self.memory = coding, memory
         self.count = len(self._components(scores, random, _MOST_FACTORS, above_noise=True))
         factors = tuple(f"factor{at}" for at in range(self.count))
@@ -226,7 +226,7 @@ class FactorLearner:
         self.network = BayesianNetwork(variables={own.name: own for own in variables}, families=families)
         self.parameters = NetworkParameters(self.network, Prior())
 
-    def _components(self, scores: Floats, random: np.random.Generator, count: int, above_noise: bool) -> Floats:
+    def _components(self, scores: Floats, random: Random, count: int, above_noise: bool) -> Floats:
         """[component, score]: the loadings of the first principal components, with the blanks at their means."""
         observed, deviations = ~np.isnan(scores), np.sqrt(self.coding.score_variances)
         shares = np.maximum(observed.mean(axis=0), 1 / len(scores))
@@ -241,7 +241,7 @@ class FactorLearner:
             count = min(max(int(np.sum(variances[::-1] > edge)), 1), count)
         return (basis @ rotation * np.sqrt(np.maximum(variances, 0))).T[::-1][:count] * deviations
 
-    def fit(self, scores: Floats, weights: Floats, random: np.random.Generator) -> FactorModel:
+    def fit(self, scores: Floats, weights: Floats, random: Random) -> FactorModel:
         """Run EM from the principal components."""
         loadings = self._components(scores, random, self.count, above_noise=False)
         rows = np.column_stack([loadings.T, self.coding.score_means, np.log(self.coding.score_variances)])

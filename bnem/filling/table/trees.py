@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints, starts_of
+from bnem.arrays import Floats, Ints, Random, starts_of
 from bnem.families.base import Prior
 from bnem.families.table import Table
 from bnem.filling.table.coding import Coded, Coding, Column, Numbers, States
@@ -76,7 +76,7 @@ class TreeLearner:
         staying = _STAYING * np.eye(STATES) + (1 - _STAYING) / STATES
         self._transitions = [np.ones(STATES) if parent is None else staying.ravel() for parent in parents]
 
-    def fit(self, bins: Ints, random: np.random.Generator) -> FittedTree:
+    def fit(self, bins: Ints, random: Random) -> FittedTree:
         """Choose a tree at random among the likely ones, and fit it to some rows' bins."""
         edges = self._edges(bins[:, :_MOST_ROWS], random)
         problem = _SmoothedProblem(self, HiddenTreeEngine(self.layout, edges, bins))
@@ -93,7 +93,7 @@ class TreeLearner:
         counts[1 : size + 1] -= flows
         return counts
 
-    def _edges(self, bins: Ints, random: np.random.Generator) -> Edges:
+    def _edges(self, bins: Ints, random: Random) -> Edges:
         order, parents = [], []
         for first in range(0, len(bins), _MOST_COLUMNS):
             run = slice(first, first + _MOST_COLUMNS)
@@ -122,7 +122,7 @@ class _SmoothedProblem(NetworkProblem):
         return Estimate(theta, log_likelihood, log_likelihood, self.learner.smoothed(counts))
 
 
-def _mutual_information(coarse: Sequence[Ints], bins: Ints, random: np.random.Generator) -> Floats:
+def _mutual_information(coarse: Sequence[Ints], bins: Ints, random: Random) -> Floats:
     """[column, column], on rows with random weights, less what chance would give. `coarse` merges each one's bins."""
     sizes = np.array([own.max() + 1 for own in coarse])
     at = starts_of(sizes)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints
+from bnem.arrays import Bools, Floats, Ints, Random
 
 _MOST_ROWS = 3000
 _MOST_COPIES = 40_000
@@ -31,7 +31,7 @@ class Copies(NamedTuple):
 class Trial:
     """The copies in which each observed cell of a sample's first rows is tested once."""
 
-    def __init__(self, cells: Floats, figures: int, random: np.random.Generator) -> None:
+    def __init__(self, cells: Floats, figures: int, random: Random) -> None:
         """`figures` is how many a prediction has for each row."""
         alone = len(cells) <= _MOST_COLUMNS_ALONE
         self.turns = len(cells) if alone else _COPIES_OF_A_WIDE_ROW

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem import kernels
-from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, Random, starts_of
 from bnem.data.cases import ASKED, BLANK, Block, Subset, place_of
 from bnem.errors import BnemError, listing
 from bnem.families.base import Units
@@ -303,7 +303,7 @@ class Lowering:
             )
         return require_finite(covariance)
 
-    def draw(self, chunk: Chunk, evaluated: Evaluated, random: np.random.Generator) -> Floats:
+    def draw(self, chunk: Chunk, evaluated: Evaluated, random: Random) -> Floats:
         """[continuous variable, case]: a draw of the blanks that are integrated out, on the model's scale, else NaN.
 
         The cases must hide no state that bears on those.

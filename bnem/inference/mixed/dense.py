@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnem import kernels
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, Random
 from bnem.families.gaussian import INTERCEPT, VARIANCE, WEIGHTS
 from bnem.inference.engine import Expectation
 from bnem.model.network import BayesianNetwork
@@ -30,7 +30,7 @@ class DenseNormals(NamedTuple):
         """Add each blank's posterior mean, and that of its square, to arrays that are [variable, case]."""
         self.kernel("add_normal_moments", values)(means, squares)
 
-    def drawn(self, values: Floats, random: np.random.Generator) -> tuple[Floats, Ints]:
+    def drawn(self, values: Floats, random: Random) -> tuple[Floats, Ints]:
         """The values with their blanks drawn, and the class that was drawn for each case."""
         values, classes = values.copy(), np.zeros(len(values), np.int64)
         self.kernel("draw_normals", values)(random.random(len(values)), random.standard_normal(values.shape), classes)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints
+from bnem.arrays import Bools, Floats, Ints, Random
 from bnem.inference.mixed.gaussian import NormalPosterior
 from bnem.inference.mixed.groups import DensityGroup, Response, Settled, Stratum
 
@@ -205,7 +205,7 @@ class Integral:
         squares = covariances + apart[..., :, None] * apart[..., None, :]
         return mean, np.add.reduceat(np.where(weights[..., None] > 0, weights[..., None] * squares, 0), first)
 
-    def draw(self, random: np.random.Generator) -> Floats:
+    def draw(self, random: Random) -> Floats:
         """[completion, slot]: one draw of its blanks.
 
         A lattice that is shifted at random covers every point alike, so choosing one of its nodes is an exact draw.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, Random
 from bnem.data.cases import BLANK, Block
 from bnem.errors import BnemError
 from bnem.inference.compiled.cutting import locate, log_observed
@@ -139,7 +139,7 @@ class MixedPosterior(DiscretePosterior):
             np.copyto(states[name], likeliest, where=states[name] == BLANK)
         return found
 
-    def sample(self, evidence: Evidence, draws: int, random: np.random.Generator, stratified: bool = False) -> Block:
+    def sample(self, evidence: Evidence, draws: int, random: Random, stratified: bool = False) -> Block:
         """First the states that the evidence bears on, then such continuous values, then the barren variables."""
         block = repeated(evidence.block, draws)
         uniforms = random.random((len(self.structure.sizes), block.size))
@@ -155,14 +155,14 @@ class MixedPosterior(DiscretePosterior):
         values = require_finite(np.where(np.isnan(block.continuous), values, block.continuous))
         return block._replace(values=states[: len(self.model.position)], continuous=values)
 
-    def _draw_continuous(self, evidence: Evidence, random: np.random.Generator) -> Floats:
+    def _draw_continuous(self, evidence: Evidence, random: Random) -> Floats:
         """[continuous variable, row] on the model's scale, for rows that hide no state that matters. NaN is barren."""
         values = Standardiser.of(self.network).standardised(evidence.block)
         for (rows, lowering, chunk), evaluated in self._evaluated(evidence, self._layout, self.factors):
             np.copyto(values[:, rows], lowering.draw(chunk, evaluated, random), where=np.isnan(values[:, rows]))
         return values
 
-    def _draw_from_parents(self, states: Ints, values: Floats, uniforms: Floats, random: np.random.Generator) -> None:
+    def _draw_from_parents(self, states: Ints, values: Floats, uniforms: Floats, random: Random) -> None:
         """Fill in the barren variables, parents first."""
         network = self.network
         names = list(network.variables)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Floats, Ints, starts_of, weighted_log_sum
-from bnem.data.cases import Block, Cases, SpillFile, Subset
-from bnem.data.sequences import SequenceCases
+from bnem.data.cases import Block, Cases, SequenceCases, SpillFile, Subset
 from bnem.families.base import Units
 from bnem.inference.engine import Cost, Engine, Expectation
 from bnem.inference.mixed.chunks import Evaluated

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem import kernels
-from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, Random, starts_of
 from bnem.inference.compiled.records import Records
 
 STATIC, BEFORE, AFTER = range(3)
@@ -77,7 +77,7 @@ class Chains(NamedTuple):
         kernels.viterbi(*self._in_logs(links), path)
         return path
 
-    def draw_paths(self, links: Floats, count: int, random: np.random.Generator) -> Ints:
+    def draw_paths(self, links: Floats, count: int, random: Random) -> Ints:
         """[draw, step]: its [static, after] cell on paths that are drawn from the posterior."""
         paths = np.zeros((count, len(self.link_of)), np.int64)
         kernels.draw_paths(*self._in_logs(links), random.random(paths.shape), paths)

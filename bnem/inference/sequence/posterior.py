@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bnem.arrays import Floats, Ints
+from bnem.arrays import Floats, Ints, Random
 from bnem.data.cases import Block, place_of
 from bnem.data.sequences import with_template_cells
 from bnem.errors import BnemError
@@ -99,7 +99,7 @@ class SequencePosterior(Posterior):
         cells = batch.by_step((group, group.most_probable(exact)) for group in batch.given_likeliest_path())
         return with_template_cells(self.template, batch.block, batch.first, cells)
 
-    def sample(self, evidence: Evidence, draws: int, random: np.random.Generator, stratified: bool = False) -> Block:
+    def sample(self, evidence: Evidence, draws: int, random: Random, stratified: bool = False) -> Block:
         batch = self._possible_batch(evidence)
         size = evidence.block.size
         at_once = max(1, _STEPS_DRAWN_AT_ONCE // size)
@@ -178,7 +178,7 @@ class _Batch(ABC):
         """All the steps, as cases whose likeliest states fit together."""
 
     @abstractmethod
-    def drawn(self, count: int, random: np.random.Generator) -> Iterator[tuple[_Group, Cells]]:
+    def drawn(self, count: int, random: Random) -> Iterator[tuple[_Group, Cells]]:
         """All the steps, each with so many draws of its variables, as [draw, case]."""
 
     def _group(self, steps: StepsNetwork, cases: Block, starts: Ints, message: IncomingMessage | None = None) -> _Group:
@@ -266,7 +266,7 @@ class _ChainBatch(_Batch):
     def given_likeliest_path(self) -> Iterable[_Group]:
         return self._given(self.chains.viterbi(self.links)[None])
 
-    def drawn(self, count: int, random: np.random.Generator) -> Iterator[tuple[_Group, Cells]]:
+    def drawn(self, count: int, random: Random) -> Iterator[tuple[_Group, Cells]]:
         for group in self._given(self.chains.draw_paths(self.links, count, random)):
             cells = group.cells(group.posterior.sample(group.evidence, 1, random))
             yield group, {name: own.reshape(count, -1) for name, own in cells.items()}
@@ -328,7 +328,7 @@ class _UnrolledBatch(_Batch):
     def given_likeliest_path(self) -> Iterable[_Group]:
         return self.smoothed
 
-    def drawn(self, count: int, random: np.random.Generator) -> Iterator[tuple[_Group, Cells]]:
+    def drawn(self, count: int, random: Random) -> Iterator[tuple[_Group, Cells]]:
         for group in self.smoothed:
             cells = group.cells(group.posterior.sample(group.evidence, count, random))
             yield group, {name: own.reshape(-1, count).T for name, own in cells.items()}

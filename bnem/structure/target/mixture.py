@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from bnem.arrays import Floats, Ints, starts_of
+from bnem.arrays import Floats, Ints, Random, starts_of
 from bnem.progress import announce
 from bnem.structure.target.columns import Columns, Conditioned, smoothed_covariance
 from bnem.structure.target.ridge import INTERCEPT_RIDGE, USUAL_CURVATURE, Regression, minimised, normalised
@@ -121,9 +121,7 @@ class Mixture:
         return components.logs + intercepts[:, :, None], components
 
 
-def learn_mixture(
-    columns: Columns, classes: Floats, start: Regression, profiles: int, random: np.random.Generator
-) -> Mixture:
+def learn_mixture(columns: Columns, classes: Floats, start: Regression, profiles: int, random: Random) -> Mixture:
     """Learn the profiles to describe the cases, and then the regression to predict their classes.
 
     `classes` is [class, case], with a 1 at a case's own, and none if that is blank. `start` is on the rough features.
@@ -172,7 +170,7 @@ def _narrowed(covariance: Floats, means: Floats, weights: Floats, shares: Floats
     return axes / np.maximum(np.sqrt(variances.clip(0)) / allowed, 1) @ axes.T
 
 
-def _clusters(features: Floats, count: int, random: np.random.Generator) -> Floats:
+def _clusters(features: Floats, count: int, random: Random) -> Floats:
     """[cluster, case]: a 1 at the nearest of some random cases."""
     centres = features[random.choice(len(features), count, replace=len(features) < count)]
     nearness = centres @ features.T - np.square(centres).sum(axis=1, keepdims=True) / 2

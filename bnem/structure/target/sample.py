@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, Random, starts_of
 from bnem.data.cases import Block
 from bnem.data.dataset import Dataset
 from bnem.data.state_order import meant_order
@@ -60,7 +60,7 @@ class Sample:
     known: Bools  # [case]: whether it observes the target
     folds: Floats  # [fold, known case]: the weight that each holds
     units: dict[str, Unit]
-    random: np.random.Generator
+    random: Random
     banded: dict[str, tuple[str, Bands]] = field(default_factory=dict)  # by latent column: the number that it replaced
 
     @classmethod
@@ -158,9 +158,7 @@ def latent_variable(name: str, states: int) -> Variable:
     return Variable(name, numbered_states(states), latent=True, numbered=True)
 
 
-def _drawn(
-    model: BayesianNetwork, data: Dataset, target: str, seed: int, random: np.random.Generator
-) -> tuple[Block, Floats]:
+def _drawn(model: BayesianNetwork, data: Dataset, target: str, seed: int, random: Random) -> tuple[Block, Floats]:
     """The cases, and [fold, case]: the weight that each fold holds."""
     assert data.local is not None
     sampling = Sampling.of(data)
