@@ -52,6 +52,8 @@ class Starts:
 
     def theta(self, seed: int, index: int) -> Floats:
         """The start that has this number."""
+        if index == 0 and not (self.saddle | self.near_hidden).any():
+            return self.base.copy()
         drawn = self.draw(np.random.default_rng([seed, RANDOM_STREAM, index]))
         if 0 < index <= len(self.others):
             other = self.others[index - 1]

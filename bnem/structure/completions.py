@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem import kernels
-from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, Random, starts_of
 from bnem.data.cases import Block, SpillFile, distinct_cases
 from bnem.data.dataset import Dataset, LocalParts, summarise
 from bnem.families.base import Unit
@@ -47,7 +47,7 @@ def sample_sizes(network: BayesianNetwork, weight: float, memory: int) -> list[f
     return [*sizes, largest]
 
 
-def sample(data: Dataset, weights: Floats, size: float, random: np.random.Generator) -> Dataset:
+def sample(data: Dataset, weights: Floats, size: float, random: Random) -> Dataset:
     """About `size` of the cases, which have these weights in place of their own.
 
     No case of the result weighs more than 1. A row that stands for many cases is split, since each of them needs
@@ -213,9 +213,7 @@ class CountableCases:
         return cells
 
 
-def complete(
-    network: BayesianNetwork, data: Dataset, draws: int, random: np.random.Generator, merged: bool
-) -> CountableCases:
+def complete(network: BayesianNetwork, data: Dataset, draws: int, random: Random, merged: bool) -> CountableCases:
     """Complete each case that has a blank `draws` times under a fitted network.
 
     If equal completions are `merged`, they are quicker to count, but no longer tell which cells were drawn.
@@ -223,7 +221,7 @@ def complete(
     assert data.local is not None
     posterior = posterior_for(network, data.resources.memory)
 
-    def completed(job: tuple[Evidence, np.random.Generator]) -> list[tuple[Block, Bools]]:
+    def completed(job: tuple[Evidence, Random]) -> list[tuple[Block, Bools]]:
         evidence, own_random = job
         observed = evidence.block.values >= 0
         whole = np.full(evidence.block.size, observed.all()) if merged else observed.all(axis=0)

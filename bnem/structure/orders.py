@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem import kernels
-from bnem.arrays import Bools, Floats, Ints, starts_of
+from bnem.arrays import Bools, Floats, Ints, Random, starts_of
 from bnem.structure.graphs import Constraints, Dag, ParentSet, minus, plus
 from bnem.structure.scores import Penalty, Scores
 from bnem.threads import ordered_map
@@ -181,7 +181,7 @@ class OrderSearch:
             ordered_map(lambda child: Candidates(child, scores[child], constraints), range(self.count), threads)
         )
 
-    def best(self, start: Dag, effort: Effort, random: np.random.Generator) -> Dag:
+    def best(self, start: Dag, effort: Effort, random: Random) -> Dag:
         """A graph that scores at least as well as `start`."""
         shuffled = [random.permutation(self.count) for _ in range(effort.random_orders)]
 
@@ -218,10 +218,10 @@ class OrderSearch:
     def _sets(self) -> ParentSets:
         return parent_sets([own.ranking() for own in self.candidates])
 
-    def _annealed(self, sets: ParentSets, order: Ints, effort: Effort, random: np.random.Generator) -> Ints:
+    def _annealed(self, sets: ParentSets, order: Ints, effort: Effort, random: Random) -> Ints:
         """The best order that some walks from this one meet. They start at temperatures from warm to hot."""
 
-        def walk(job: tuple[float, np.random.Generator]) -> tuple[float, Ints]:
+        def walk(job: tuple[float, Random]) -> tuple[float, Ints]:
             first_temperature, own_random = job
             steps = effort.sweeps * self.count
             temperatures = np.geomspace(first_temperature, _COLDEST, 0 if self.expired() else steps)
@@ -243,7 +243,7 @@ def parent_sets(rankings: Sequence[Ranking]) -> ParentSets:
     return ParentSets(at, members, np.concatenate([ranking.scores for ranking in rankings]), offered)
 
 
-def walked(sets: ParentSets, order: Ints, temperatures: Floats, random: np.random.Generator) -> tuple[float, Ints]:
+def walked(sets: ParentSets, order: Ints, temperatures: Floats, random: Random) -> tuple[float, Ints]:
     """The best score and order on a walk of one step at each temperature.
 
     A step takes a variable out of the order, and puts it back at a place drawn with probability

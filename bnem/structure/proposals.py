@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnem.arrays import Random
 from bnem.model.network import BayesianNetwork
 from bnem.structure.budget import Budget
 from bnem.structure.families import FamilyChoice
@@ -49,7 +50,7 @@ class Proposer:
     threads: int
     expired: Callable[[], bool]
 
-    def reordered(self, effort: Effort, factor: float, random: np.random.Generator) -> Proposal:
+    def reordered(self, effort: Effort, factor: float, random: Random) -> Proposal:
         """The best network that a search over orders finds, with its penalty multiplied by `factor`.
 
         A mixed network then takes back the edges that a heavier penalty should not have cost it.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Floats
+from bnem.arrays import Floats, Random
 from bnem.data.dataset import Dataset
 from bnem.errors import Notice, counted, listing
 from bnem.learning.learner import never_seen
@@ -113,7 +113,7 @@ class Search:
         """The means to fit graphs to some of the cases."""
         return Trials(self.network, data, self.strength, self.seed, self.deadline)
 
-    def best(self, weights: Floats, random: np.random.Generator) -> Trial:
+    def best(self, weights: Floats, random: Random) -> Trial:
         """The best network for the cases under these weights, roughly fitted to the last sample of them."""
         network, dag = self.network, self.constraints.kept
         opening: Sequence[Move] = [Move(_HASTY, one_draw=True)] * 2 if self._hurried else _OPENING
@@ -147,7 +147,7 @@ class Search:
         """Whether the network is discrete, and the search has made no variable logistic."""
         return not self.mixed and not chosen_families(self.network, best.network)
 
-    def _rounds(self, trials: Trials, best: Trial, opening: Sequence[Move], random: np.random.Generator) -> Trial:
+    def _rounds(self, trials: Trials, best: Trial, opening: Sequence[Move], random: Random) -> Trial:
         caution = 1.0  # multiplies the penalty, once a graph has proved too wide
         moves, constraints = self._moves(), self.constraints
         for_each_variable = _LEAST_PROGRESS_HURRIED if self._hurried else _LEAST_PROGRESS_MIXED * self.mixed
@@ -197,7 +197,7 @@ class Search:
         return [Move(effort, factor) for factor in ((1, 1) if light == 1 else (1, light, 1 / light))]
 
     def proposer(
-        self, best: Trial, constraints: Constraints, factor: float, random: np.random.Generator, one_draw: bool = False
+        self, best: Trial, constraints: Constraints, factor: float, random: Random, one_draw: bool = False
     ) -> Proposer:
         """One E-step. The penalty is multiplied by `factor`."""
         data, penalty = best.trials.data, replace(best.trials.penalty, strength=self.strength * factor)
