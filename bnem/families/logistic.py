@@ -30,9 +30,11 @@ class Logistic(StateRegression):
 
     def log_probabilities(self, inputs: Floats) -> Floats:
         logits = np.zeros((len(self.intercepts) + 1, inputs.shape[1]))
-        logits[1:] = self.intercepts[:, None] + self.weights @ inputs
+        np.matmul(self.weights, inputs, out=logits[1:])
+        logits[1:] += self.intercepts[:, None]
         logits -= logits.max(axis=0)
-        return logits - np.log(np.exp(logits).sum(axis=0))
+        logits -= np.log(np.exp(logits).sum(axis=0))
+        return logits
 
     def derivatives(self, inputs: Floats, states: Ints, cases: Floats) -> tuple[Floats, Floats]:
         """With x = (1, inputs): for state a, Σ ([state is a] − pₐ) x; and for a and b, Σ pₐ ([a is b] − p_b) x x'."""

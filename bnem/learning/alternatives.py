@@ -28,6 +28,7 @@ _REFITS = 3  # that are kept
 # does nothing, as under smoothing, its effects are too small to see. Short ones serve where there are other peaks.
 _PUSHES = (1, 1, 1, 0.5, 0.25) + (1, 0.5, 0.1, 0.25) * 2
 _FAR_APART = 0.05  # in theta: with enough refits that far from the fit, no more are tried
+_SAME_PLACE = 0.005
 _FAINT = 1e-6  # of the prior in a refit: too little to decide anything, and enough to keep every state possible
 _SAME_FIT = 1e-3  # in the objective
 _SAME_FIT_PER_CASE = 1e-8
@@ -135,11 +136,13 @@ def _equal_maxima(
     if (first := maximum(0)) is None:
         return []
     others: list[tuple[float, Estimate[Statistics]]] = []  # each after its distance from the first
-    for other in map(maximum, _PUSHES):
+    for tried, other in enumerate(map(maximum, _PUSHES), 1):
         if other is not None and abs(other.objective - first.objective) <= same_fit:  # or else it is another peak
             others.append((float(np.abs(position(other) - position(first)).max()), other))
         if sum(distance > _FAR_APART for distance, _ in others) == _REFITS:
             break
+        if tried == len(others) == _REFITS and all(distance < _SAME_PLACE for distance, _ in others):
+            return [first, others[0][1]]  # the longest pushes all came back, as they do under a ridge
     farthest = sorted(others, key=lambda other: -other[0])[:_REFITS]
     return [first, *(own for _, own in farthest)]
 

@@ -11,11 +11,13 @@ Gauss-Hermite rule of any fixed order loses its digits once the curve is steep.
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints, Random
+from bnem.families.regression import StateRegression
 from bnem.inference.mixed.gaussian import NormalPosterior
 from bnem.inference.mixed.groups import DensityGroup, Response, Settled, Stratum
 
@@ -25,6 +27,8 @@ _MOST_STEPS = {1: 1000, 2: 80, 3: 20, 4: 10}
 _ROUGH_EXPONENT = 6  # enough to compare networks
 _LONGEST_TAIL = 3.0  # how far past the usual radius the lattice follows an unlikely state
 _INPUTS_AT_ONCE = 400_000  # the cells of one response's inputs, over completions and nodes
+_TABULATED_FROM = 32  # completions of a case
+_MOST_TABULATED = 16_000_000  # cells
 
 MAX_DIMENSIONS = max(_EXPONENTS)
 
@@ -47,15 +51,27 @@ class Lattice:
         cube = np.stack(np.meshgrid(*[axis] * dimensions, indexing="ij"), axis=-1).reshape(-1, dimensions)
         self.points = cube[np.square(cube).sum(axis=1) <= radius**2]
 
+    @cached_property
+    def log_weights(self) -> Floats:
+        """[node]"""
+        return _log_weights(self.points)
+
 
 class AtNodes(NamedTuple):
     """Some completions, at each node of the quadrature."""
 
-    part: slice
+    part: Ints
     points: Floats  # [node, dimension], or [completion, node, dimension] where each has its own
     shares: Floats  # [completion, node]: its posterior probability within the completion
     log_probability: Floats  # [completion]: of the responses' states
-    inputs: list[Floats]  # for each response, [input, completion * node]
+    inputs: list[Floats]  # for those that are counted: of each response, [input, completion * node]
+
+
+class _Tabulated(NamedTuple):
+    """A response's log-probabilities, where many completions have the same."""
+
+    logs: Floats  # [row, node]
+    rows: Ints  # [completion]
 
 
 class Integral:
@@ -74,10 +90,12 @@ class Integral:
         # [completion, dimension of the lattice, slot]: a unit step along it, in the noises and in the blanks.
         self.basis = self.directions = np.zeros((len(self.logs), 0, self.cases.blanks))
         self.lattice = Lattice(0, 0)
+        self._tables: list[_Tabulated | None] = []  # for each response
         if self.responses:
             self._case_of = self.cases.case_of
             if stratum.dimensions:
                 self._place_lattice(rough)
+            self._tables = list(map(self._tabulated, self.responses, self.families))
             for nodes in self._at_nodes():
                 self.logs[nodes.part] += nodes.log_probability
 
@@ -98,39 +116,66 @@ class Integral:
         self.directions = self.normal.deviations(self.basis)
         self.lattice = Lattice(self.stratum.dimensions, steepest, rough)
 
-    def _at_nodes(self, shifts: Floats | None = None) -> Iterator[AtNodes]:
-        """A few completions at a time. `shifts`, as [completion, dimension], move each one's lattice."""
-        nodes = len(self.lattice.points)
+    def _tabulated(self, response: Response, family: StateRegression) -> _Tabulated | None:
+        """A case that hides many states has many completions, but most of those states leave a response alone."""
+        completions, (nodes, dimensions) = len(self.logs), self.lattice.points.shape
+        if not dimensions or completions < _TABULATED_FROM * len(self.stratum.cases):
+            return None
+        corners = np.eye(1 + dimensions, dimensions)  # inputs that agree at these agree at every node
+        at_corners = self._inputs(response, np.arange(completions), corners).T.reshape(completions, -1)
+        _, examples, which = np.unique(at_corners, axis=0, return_index=True, return_inverse=True)
+        if len(family.node.states) * len(examples) * nodes > _MOST_TABULATED:
+            return None
+        logs = np.empty((len(family.node.states), len(examples), nodes))
+        for part in self._parts(np.arange(len(examples))):
+            inputs = self._inputs(response, examples[part], self.lattice.points)
+            logs[:, part] = family.log_probabilities(inputs).reshape(len(logs), -1, nodes)
+        states = self.cases.states[:, response.member].astype(np.int64)
+        return _Tabulated(logs.reshape(-1, nodes), states * len(examples) + which.ravel())
+
+    def _parts(self, completions: Ints) -> Iterator[Ints]:
         widest = max([self.cases.blanks, *(len(response.design.inputs) for response in self.responses)])
-        size = max(1, _INPUTS_AT_ONCE // (nodes * (widest + 1)))
-        for start in range(0, len(self.logs), size):
-            part = slice(start, min(start + size, len(self.logs)))
+        size = max(1, _INPUTS_AT_ONCE // (len(self.lattice.points) * (widest + 1)))
+        return (completions[start : start + size] for start in range(0, len(completions), size))
+
+    def _at_nodes(self, shifts: Floats | None = None, counted: Ints | None = None) -> Iterator[AtNodes]:
+        """A few completions at a time: of all, or with their inputs, of those that are `counted`.
+
+        `shifts`, as [completion, dimension], move each one's lattice.
+        """
+        nodes = len(self.lattice.points)
+        for part in self._parts(np.arange(len(self.logs)) if counted is None else counted):
             points = self.lattice.points if shifts is None else self.lattice.points + shifts[part, None, :]
-            logs = np.zeros((part.stop - start, nodes)) + _log_weights(points)
-            inputs = [self._inputs(response, part, points) for response in self.responses]
-            for response, family, own in zip(self.responses, self.families, inputs):
-                states = self._states(response.member, part)
-                logs += family.log_probabilities(own)[states, np.arange(len(states))].reshape(logs.shape)
+            logs = np.zeros((len(part), nodes))
+            logs += self.lattice.log_weights if shifts is None else _log_weights(points)
+            inputs = []
+            for response, family, table in zip(self.responses, self.families, self._tables):
+                if table and shifts is None and counted is None:
+                    logs += table.logs[table.rows[part]]
+                    continue
+                inputs.append(self._inputs(response, part, points))
+                states = self._states(response.member, part, nodes)
+                logs += family.log_probabilities(inputs[-1])[states, np.arange(len(states))].reshape(logs.shape)
             peaks = logs.max(axis=1)
             shares = np.exp(logs - peaks[:, None])
             totals = shares.sum(axis=1)
             yield AtNodes(part, points, shares / totals[:, None], peaks + np.log(totals), inputs)
 
-    def _states(self, member: int, part: slice) -> Ints:
-        return np.repeat(self.cases.states[part, member], len(self.lattice.points))
+    def _states(self, member: int, part: Ints, nodes: int) -> Ints:
+        return np.repeat(self.cases.states[part, member], nodes)
 
-    def _inputs(self, response: Response, part: slice, points: Floats) -> Floats:
-        cases, nodes = self._case_of[part], len(self.lattice.points)
+    def _inputs(self, response: Response, part: Ints, points: Floats) -> Floats:
+        cases, nodes = self._case_of[part], points.shape[-2]
+        means, directions = self.normal.means[part], self.directions[part]
         columns = []
         for at, parent in zip(response.parents, response.design.parents):
             if not parent.continuous:
-                columns.append(self._states(at, part))
+                columns.append(self._states(at, part, nodes))
                 continue
             column = np.repeat(self.cases.values[cases, at][:, None], nodes, axis=1)
             blank, slots = np.nonzero(self.cases.plan.blanks[cases] == at)
-            own = part.start + blank
-            moves = (points if points.ndim == 2 else points[blank]) @ self.directions[own, :, slots, None]
-            column[blank] = self.normal.means[own, slots, None] + moves[:, :, 0]
+            moves = (points if points.ndim == 2 else points[blank]) @ directions[blank, :, slots, None]
+            column[blank] = means[blank, slots, None] + moves[:, :, 0]
             columns.append(column.ravel())
         return response.design.matrix(columns, len(cases) * nodes)
 
@@ -138,12 +183,12 @@ class Integral:
         """Add to every variable's sufficient statistics, given each completion's posterior weight."""
         dimensions = self.stratum.dimensions
         means = self.normal.means.copy() if dimensions else self.normal.means
-        changes = np.empty(self.directions.shape)  # directions' changes is what the responses add to the covariance
-        for nodes in self._at_nodes() if self.responses else ():
+        changes = np.zeros(self.directions.shape)  # directions' changes is what the responses add to the covariance
+        for nodes in self._at_nodes(counted=np.flatnonzero(weights)) if self.responses else ():
             part, directions = nodes.part, self.directions[nodes.part]
             cases = (weights[part, None] * nodes.shares).ravel()
             for response, family, inputs in zip(self.responses, self.families, nodes.inputs):
-                states = self._states(response.member, part)
+                states = self._states(response.member, part, len(nodes.points))
                 statistics[response.spans.statistics] += family.statistics(inputs, states, cases)
             if dimensions:
                 centre = nodes.shares @ nodes.points
@@ -267,15 +312,17 @@ def _moments_over_nodes(
     Cov(exp x, exp y) = (exp c − 1) E[exp x] E[exp y].
     """
     covariances = covariances - np.einsum("cdsa,cdsb->csab", directions, directions)
-    values = means[:, None] + np.einsum("nd,cdsa->cnsa", nodes.points, directions)
-    is_log = logged[:, None]
-    values = np.where(is_log, np.exp(values + np.einsum("csaa->csa", covariances)[:, None] / 2), values)
-    scales = np.where(is_log, values, 1)
-    within = np.where(logged[..., :, None] & logged[..., None, :], np.expm1(covariances), covariances)
-    mean = np.einsum("cn,cnsa->csa", nodes.shares, values)
-    apart = values - mean[:, None]
-    between = np.einsum("cn,cnsa,cnsb->csab", nodes.shares, apart, apart)
-    return mean, within * np.einsum("cn,cnsa,cnsb->csab", nodes.shares, scales, scales) + between
+    centres = means + logged * np.einsum("csaa->csa", covariances) / 2
+    values = np.tensordot(directions, nodes.points, (1, 1))  # [completion, set, member, node]
+    values += centres[..., None]
+    np.exp(values, out=values, where=logged[..., None])
+    mean = np.einsum("csan,cn->csa", values, nodes.shares)
+    values -= mean[..., None]
+    between = np.einsum("csan,csbn->csab", values * nodes.shares[:, None, None], values)
+    scales = np.where(logged, mean, 1)
+    products = scales[..., :, None] * scales[..., None, :]
+    both = logged[..., :, None] & logged[..., None, :]
+    return mean, between + np.where(both, np.expm1(covariances) * (products + between), covariances * products)
 
 
 def _log_weights(points: Floats) -> Floats:
