@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnem.arrays import Bools, Floats, Ints, Random
+from bnem.arrays import Bools, Floats, Ints
 from bnem.data.applicability import recorded_groups
 from bnem.data.cases import Block
 from bnem.data.sources.base import TextColumn
@@ -213,7 +213,7 @@ class Imputer(RowFiller):
             # Each row has its own part of the random stream, so that neither threads nor batches change a draw.
             stream = np.random.PCG64(self.job.seed).jumped(turn)
             stream.advance(first_row * count * posterior.random_numbers_per_draw)
-            yield draws, posterior.sample(evidence, count, Random(stream))
+            yield draws, posterior.sample(evidence, count, np.random.Generator(stream))
 
     def _uncertainty(self, evidence: Evidence, moments: dict[str, Moments]) -> Floats:
         """[column, row]: each state's probability, or the standard deviation of a continuous variable."""

@@ -134,7 +134,8 @@ class DiscretePosterior(Posterior):
                 marginals[:] = np.nan
             return log_evidence - self._log_z, {name: marginals[self._rows[name]] for name in names}
         with contextlib.suppress(BnemError):
-            return self._within(self._at_once_bytes)._beliefs(self._asking(evidence, names), names)
+            log_evidence, found = self._within(self._at_once_bytes)._beliefs(self._asking(evidence, names), names)
+            return np.where(evidence.block.blank.all(axis=0), 0.0, log_evidence), found  # not a quadrature's error
         # Too wide. The evidence alone gives all but the barren variables, whose marginals it leaves at 0.
         log_evidence, found = self._beliefs(evidence, names)
         barren = [name for name in names if not found[name].any(axis=0).all()]

@@ -24,7 +24,7 @@ def test_marginals_and_moments_of_a_case_with_many_completions(write):
         for states, effect in np.ndenumerate(effects)
     ]  # fmt: skip
     variables["Y"] = {"family": "gaussian", "log": True, "parents": ["X", *CHILDREN], "regressions": rows}
-    answer = bnem.query(write("model.yaml", yaml.safe_dump({"variables": variables})))["posterior"]
+    answer = bnem.query(write("model.yaml", yaml.safe_dump({"variables": variables})))
 
     x = np.linspace(-14, 14, 4001)
     density = softmax(-((x - 0.3) ** 2) / 3)
@@ -32,5 +32,6 @@ def test_marginals_and_moments_of_a_case_with_many_completions(write):
     joint = np.einsum("x,ax,bx,cx->abcx", density, *p)
     log_means = effects[..., None] + 0.4 * x
     mean, square = (np.sum(joint * np.exp(power * log_means + power**2 * 0.05)) for power in (1, 2))
-    assert list(answer["B"].values()) == approx(p[1] @ density, abs=1e-9)
-    assert (answer["Y"]["mean"], answer["Y"]["sd"]) == approx((mean, np.sqrt(square - mean**2)), rel=1e-7)
+    assert list(answer["posterior"]["B"].values()) == approx(p[1] @ density, abs=1e-9)
+    assert (answer["mean"]["Y"], answer["covariance"]["Y"]["Y"]) == approx((mean, square - mean**2), rel=1e-7)
+    assert answer["log_evidence"] == 0
