@@ -77,16 +77,17 @@ class Proposer:
         """The network in which each variable gains the parents that help in the cases that observe it.
 
         Its drawn values hide such a parent from the search over orders, the more so the more of them there are.
+        In a discrete network, only those that may be logistic gain any.
         """
         dag = self._grown(self.choice, dag_of(self.present))
         return Proposal(self.choice.network(self.present, dag), self.choice.constraints)
 
     def _grown(self, choice: FamilyChoice, dag: Dag) -> Dag:
-        assert self.budget is not None
-        for child in range(len(dag)):
-            if not self.expired() and (wider := _with_more_parents(choice, dag, child)) and self.budget.allows(wider):
+        for child in range(len(dag)) if self.budget else sorted(choice.may_be_logistic):
+            wider = None if self.expired() else _with_more_parents(choice, dag, child)
+            if wider and (self.budget is None or self.budget.allows(wider)):
                 dag = wider
-        return _borne_out(choice, dag)[0]
+        return _borne_out(choice, dag)[0] if self.budget else dag
 
     def pruned(self) -> BayesianNetwork:
         """The network without the edges that the observed cells do not bear out."""

@@ -160,8 +160,8 @@ class TableScores:
 
     def _charges(self, rows: int) -> _Charges:
         sizes = self.cases.sizes
-        own = float(self.penalty.of_table(rows, self.states))
-        extended = self.penalty.of_table(rows * sizes, self.states)
+        of_tables = self.penalty.of_table(rows * np.append(sizes, 1), self.states)
+        own, extended = float(of_tables[-1]), of_tables[:-1]
         most_gain = self.cases.total * math.log(self.states)  # the whole entropy
         affordable = (extended - own < most_gain) & (rows * self.states * sizes <= _MOST_CELLS)
         return _Charges(own, np.where(affordable, extended, np.inf))

@@ -80,7 +80,6 @@ _OPENING = (
 )
 _USUAL = Effort(random_orders=10, paired=0, walks=4, sweeps=40)
 _HASTY = Effort(random_orders=3, paired=0, walks=4, sweeps=40)
-_NEARBY = Effort(random_orders=0, paired=0, walks=1, sweeps=10)
 
 
 @dataclass(frozen=True)
@@ -187,7 +186,7 @@ class Search:
         first kind from the observed cells instead.
         """
         if self.thin_tables:
-            return [Move(_NEARBY)]
+            return [Move(None)]
         summary = self.data.summary
         observed = 1 - summary.blanks[summary.seen] / summary.weight
         light = max(_LIGHTEST, float(np.quantile(observed, _POORLY_OBSERVED)) ** 3)
