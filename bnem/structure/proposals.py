@@ -79,7 +79,11 @@ class Proposer:
         Its drawn values hide such a parent from the search over orders, the more so the more of them there are.
         In a discrete network, only those that may be logistic gain any.
         """
-        dag = self._grown(self.choice, dag_of(self.present))
+        dag = dag_of(self.present)
+        if self.budget is None:
+            for child in sorted(self.choice.may_be_logistic):
+                dag = dag if self.expired() else _with_children_turned(self.choice, dag, child)
+        dag = self._grown(self.choice, dag)
         return Proposal(self.choice.network(self.present, dag), self.choice.constraints)
 
     def _grown(self, choice: FamilyChoice, dag: Dag) -> Dag:
@@ -120,6 +124,26 @@ def _with_more_parents(choice: FamilyChoice, dag: Dag, child: int) -> Dag | None
     no_cycle = np.array([child not in ancestors(dag, other) for other in range(len(dag))])
     parents = Candidates(child, scores, choice.constraints).grow(dag[child], no_cycle)
     return None if parents == dag[child] else with_parents(dag, child, parents)
+
+
+def _with_children_turned(choice: FamilyChoice, dag: Dag, variable: int) -> Dag:
+    """The graph in which a variable's children are its parents, where they may be and if that scores better.
+
+    A search of tables makes children of the causes that a table has no room for.
+    """
+    turned, constraints = dag, choice.constraints
+    for child in range(len(dag)):
+        may_turn = variable not in constraints.kept[child] and constraints.may_join(variable, turned[variable])[child]
+        if variable in dag[child] and may_turn:
+            loose = without_edge(turned, (variable, child))
+            if variable not in ancestors(loose, child):
+                turned = with_parents(loose, variable, plus(loose[variable], child))
+    changed = [member for member in range(len(dag)) if dag[member] != turned[member]]
+
+    def score(graph: Dag) -> float:
+        return sum(choice.scores(member).fit(graph[member], choice.cases.weights).score for member in changed)
+
+    return max(dag, turned, key=score)
 
 
 def estimated_gain(choice: FamilyChoice, dag: Dag, edge: Edge, cases: float) -> float | None:
