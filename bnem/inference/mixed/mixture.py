@@ -135,7 +135,7 @@ class ClassRegressions:
         """
         size = len(cases.log_jacobian)
         tables = tables or (np.zeros((0, self.lanes)), np.zeros((0, size), np.int32))
-        densities, log_peaks = kernels.aligned_zeros(size, self.lanes), np.empty(size)
+        densities, log_peaks = kernels.aligned_empty(size, self.lanes), np.empty(size)
         self.kernel("class_densities")(self._regressions, parameters, cases, *tables, densities, log_peaks)
         return densities, log_peaks
 
