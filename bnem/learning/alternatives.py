@@ -28,7 +28,7 @@ _REFITS = 3  # that are kept
 # does nothing, as under smoothing, its effects are too small to see. Short ones serve where there are other peaks.
 _PUSHES = (1, 1, 1, 0.5, 0.25) + (1, 0.5, 0.1, 0.25) * 2
 _FAR_APART = 0.05  # in theta: with enough refits that far from the fit, no more are tried
-_SAME_PLACE = 0.005
+_SAME_PLACE = 0.005  # likewise: a refit that ends this near has come back to the fit
 _FAINT = 1e-6  # of the prior in a refit: too little to decide anything, and enough to keep every state possible
 _SAME_FIT = 1e-3  # in the objective
 _SAME_FIT_PER_CASE = 1e-8

@@ -26,9 +26,8 @@ class Groups(NamedTuple):
 def many_states(coding: Coding) -> list[int]:
     """The first few columns whose states do not each have a score."""
     columns = enumerate(coding.columns)
-    return [at for at, own in columns if isinstance(own, States) and len(own.indicated) < own.states - 1][
-        :_MOST_PARENTS
-    ]
+    found = [at for at, own in columns if isinstance(own, States) and len(own.indicated) < own.states - 1]
+    return found[:_MOST_PARENTS]
 
 
 def count_groups(coding: Coding, bins: Ints, parent: int) -> Groups:

@@ -53,7 +53,7 @@ class Lattice:
 
     @cached_property
     def log_weights(self) -> Floats:
-        """[node]"""
+        """[node]: the logarithm of its weight under the standard normal."""
         return _log_weights(self.points)
 
 
@@ -117,7 +117,10 @@ class Integral:
         self.lattice = Lattice(self.stratum.dimensions, steepest, rough)
 
     def _tabulated(self, response: Response, family: StateRegression) -> _Tabulated | None:
-        """A case that hides many states has many completions, but most of those states leave a response alone."""
+        """A response's log-probabilities for each distinct set of inputs, or None if that would not pay or fit.
+
+        A case that hides many states has many completions, but most of those states leave a response alone.
+        """
         completions, (nodes, dimensions) = len(self.logs), self.lattice.points.shape
         if not dimensions or completions < _TABULATED_FROM * len(self.stratum.cases):
             return None
@@ -134,6 +137,7 @@ class Integral:
         return _Tabulated(logs.reshape(-1, nodes), states * len(examples) + which.ravel())
 
     def _parts(self, completions: Ints) -> Iterator[Ints]:
+        """As many at a time as keep a response's inputs small."""
         widest = max([self.cases.blanks, *(len(response.design.inputs) for response in self.responses)])
         size = max(1, _INPUTS_AT_ONCE // (len(self.lattice.points) * (widest + 1)))
         return (completions[start : start + size] for start in range(0, len(completions), size))

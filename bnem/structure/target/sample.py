@@ -31,9 +31,8 @@ _CASES_PER_PROFILE = 20
 _MOST_COMPONENTS = 120  # unless that leaves a class under two profiles
 _MOST_CASES = 50_000  # past which more would gain under a thousandth in log loss for each hundred weights
 _BYTES_PER_CELL = 50  # over all the arrays that have a cell for each feature, component or pair of blank numbers
-_POSSIBLE_PER_CASE = (
-    100  # joint values of the columns for each distinct case, past which two cases seldom agree by chance
-)
+# Joint values of the columns for each distinct case, past which two cases seldom agree by chance.
+_POSSIBLE_PER_CASE = 100
 _VERY_COMMON = 10  # times the usual weight of a distinct case
 _RANDOM_STREAM = 12
 
