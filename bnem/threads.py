@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from bnem.errors import BnemError, quoted
 
@@ -28,8 +27,7 @@ _AHEAD_PER_THREAD = 2  # enough to keep the threads busy while few results wait 
 _deadline = ContextVar("deadline", default=math.inf)
 
 
-@dataclass(frozen=True)
-class Resources:
+class Resources(NamedTuple):
     """The cores and the memory that a job may use."""
 
     jobs: int = 1  # threads

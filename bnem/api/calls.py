@@ -94,8 +94,7 @@ def _help_entry(keyword: str, option: Option, kind: type[Options]) -> str:
 def _with_keywords(message: str, kind: type[Options]) -> str:
     """A message for Python: --max-iter becomes `max_iter`, and --unknown missing becomes `unknown="missing"`."""
     declared = kind.declared()
-    keywords = {"-o": "path", "--model": "model"} | {flag_name(keyword): keyword for keyword in declared}
-    keywords |= {flag_name(f"no_{keyword}"): f"{keyword}=False" for keyword in declared}
+    keywords = _keywords_by_flag(*declared)
 
     def translated(match: re.Match[str]) -> str:
         keyword = keywords.get(match["flag"])
@@ -109,6 +108,12 @@ def _with_keywords(message: str, kind: type[Options]) -> str:
         return f"{cue}`{keyword}` {value}"
 
     return _FLAG.sub(translated, message)
+
+
+@functools.cache
+def _keywords_by_flag(*declared: str) -> dict[str, str]:
+    keywords = {"-o": "path", "--model": "model"} | {flag_name(keyword): keyword for keyword in declared}
+    return keywords | {flag_name(f"no_{keyword}"): f"{keyword}=False" for keyword in declared}
 
 
 def _as_argument(option: Option, word: str, is_example: bool) -> str | None:

@@ -134,7 +134,7 @@ def learn_table(data: Sequence[object], job: ImputeJob) -> Table:
     empty = {column.name: "no values" for column in choice.roles if not column.counts}
     variables = {name: variable for name, variable in choice.model().variables.items() if name not in empty}
     resources = job.machine.resources
-    sparing = replace(resources, memory=resources.memory // 8)  # the cases are only sampled, so they can wait on disk
+    sparing = resources._replace(memory=resources.memory // 8)  # the cases are only sampled, so they can wait on disk
     loaded = load_here(BayesianNetwork(variables=variables), data, job.reading, sparing)
     categories = {column.name for column in choice.roles if column.levels}
     notices = [*choice.notices, *loaded.notices]

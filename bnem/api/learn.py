@@ -85,7 +85,7 @@ def run_learn(model: Model | None, data: Sequence[object], job: LearnJob, notice
     fit_job = FitJob(policy=job.policy, learning=learning, reading=job.reading, machine=job.machine)
     # With whole passes, or the search could be lost.
     fitted = fit_loaded(
-        replace(loaded, model=found), fit_job, deadline, [*notices, *findings.notices], whole_passes=True
+        loaded._replace(model=found), fit_job, deadline, [*notices, *findings.notices], whole_passes=True
     )
     if findings.cut_short:
         fitted = _cut_short(fitted, findings, job)
@@ -150,4 +150,4 @@ def _cut_short(fitted: Fitted, findings: EdgeFindings, job: LearnJob) -> Fitted:
         shortfall = f"The bootstrap reached --time-limit after {counted(findings.replicates, 'replicate')}."
     if job.policy.strict:
         raise Withheld(fitted.notices, f"{shortfall} Nothing was written, because of --strict.")
-    return replace(fitted, model=replace(fitted.model, fit=record), record=record, shortfall=shortfall)
+    return fitted._replace(model=replace(fitted.model, fit=record), record=record, shortfall=shortfall)

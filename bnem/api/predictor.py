@@ -106,7 +106,7 @@ def _learned(
         {"from": parent, "to": child, "gain": None, "directed": False} for parent, child in predictor.network.edges()
     ]
     network = replace(predictor.network, fit=FitRecord(edges=edges, options=RecordedOptions(target=target)))
-    loaded = replace(loaded, model=network, data=_as_read_by(network, loaded.data))
+    loaded = loaded._replace(model=network, data=_as_read_by(network, loaded.data))
     fitted = with_record(_outcome(predictor, loaded.data), loaded, job, notices, {})
     return Learned(fitted, searched=predictor.cases, kept=0, left_out=left_out, unsearched=[])
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
-from bnem.data.streams import READ_ERRORS, open_bytes
+from bnem.data.streams import open_bytes, read_errors
 from bnem.errors import BnemError, Notice, Place
 from bnem.formats.files import model_text, promised_format, read_model
 from bnem.learning.record import known_batches, was_updated
@@ -97,7 +97,7 @@ class Destination:
                 if self.form in ("yaml", "json") and not _MODEL_KEY.search(start):
                     return b""
                 return start + stream.read()
-        except (BnemError, *READ_ERRORS):
+        except read_errors(BnemError):
             return b""
 
     @cached_property

@@ -1,9 +1,10 @@
 """The frame around the commands: help that is grouped by topic, and errors as messages and exit codes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import click
 
@@ -75,7 +76,21 @@ def _write_topics(formatter: click.HelpFormatter, topics: Sequence[Topic], rows:
             formatter.write(f"  Example: {topic.example}\n")
 
 
-class FitCommand(click.Command):
+class JobCommand(click.Command):
+    """A command whose parameters are made on first use, since a run needs only those of one."""
+
+    def __init__(self, name: str, make_params: Callable[[], list[click.Parameter]], **settings: Any) -> None:
+        super().__init__(name, **settings)
+        del self.params
+        self._make_params = make_params
+
+    @cached_property
+    def params(self) -> list[click.Parameter]:  # type: ignore[override]
+        """The arguments and the flags."""
+        return self._make_params()
+
+
+class FitCommand(JobCommand):
     """fit, whose many flags are listed by topic."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

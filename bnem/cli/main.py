@@ -10,7 +10,7 @@ import click
 
 from bnem import options
 from bnem.cli.flags import FILE, TEXT, common_flags, flag_for, from_flags, typed_on_command_line
-from bnem.cli.group import Commands, FitCommand
+from bnem.cli.group import Commands, FitCommand, JobCommand
 from bnem.cli.log import DIFFERENT
 from bnem.errors import NoCases, listing
 from bnem.options import MODEL_FORMATS, RESULT_FORMATS, ROW_FORMATS
@@ -43,19 +43,22 @@ def command(
     inputs: Sequence[click.Parameter],
     formats: Collection[str],
     writing: Collection[str] = ("format",),
-    cls: type[click.Command] = click.Command,
+    cls: type[JobCommand] = JobCommand,
 ) -> Callable[[Callable[..., None]], click.Command]:
     """Make a command of a function, which is called with a Session, the job's options and the `inputs`.
 
     `formats` are those that the suffix of -o may name, and `writing` is the OutputOptions that the command takes.
     """
-    declared = {
-        **kind.declared(),
-        **{keyword: options.OutputOptions.declared()[keyword] for keyword in (*writing, "force")},
-    }
-    declared |= {keyword: declared.pop(keyword) for keyword in options.Policy.declared()}  # to list them last
     names = [str(parameter.name) for parameter in inputs]
-    flags = [flag_for(keyword, option) for keyword, option in declared.items() if keyword not in names]
+
+    def make_params() -> list[click.Parameter]:
+        declared = {
+            **kind.declared(),
+            **{keyword: options.OutputOptions.declared()[keyword] for keyword in (*writing, "force")},
+        }
+        declared |= {keyword: declared.pop(keyword) for keyword in options.Policy.declared()}  # to list them last
+        flags = [flag_for(keyword, option) for keyword, option in declared.items() if keyword not in names]
+        return [*inputs, *flags, *common_flags()]
 
     def add(function: Callable[..., None]) -> click.Command:
         def run(**params: object) -> None:
@@ -65,8 +68,7 @@ def command(
             with Session(job.policy, formats) as session:
                 function(session, job, *(params[name] for name in names))
 
-        params = [*inputs, *flags, *common_flags()]
-        made = cls(function.__name__, callback=run, params=params, help=function.__doc__, short_help=summary)
+        made = cls(function.__name__, make_params, callback=run, help=function.__doc__, short_help=summary)
         cli.add_command(made)
         return made
 

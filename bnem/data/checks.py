@@ -120,14 +120,13 @@ class DiscreteColumn(NamedTuple):
     levels: Collection[str]  # the states that a categorical column lists
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     """All that the checks look at. Where no states come from the data, there is only a tally."""
 
     tally: Tally
     model: Model | None = None  # for its families
     columns: Sequence[DiscreteColumn] = ()
-    parts: Parts[Cases] = field(default_factory=lambda: LocalParts([]))
+    parts: Parts[Cases] = LocalParts([])
     ends: Sequence[Block] = ()  # the first and last cases of each file
     files: Sequence[str] = ()
 

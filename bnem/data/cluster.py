@@ -11,7 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
 
 from bnem.data.dataset import Part, Parts, Result
@@ -292,7 +292,7 @@ def load_on_cluster(
         )
         loaded = combine(model, readings, names, notices, share, Problems())
         find_copies = functools.partial(repeated_rows, signatures=loaded.data.summary.file_digests)
-        return replace(loaded, notices=[*loaded.notices, *cluster.spread([sources]).collect(find_copies)[0]])
+        return loaded._replace(notices=[*loaded.notices, *cluster.spread([sources]).collect(find_copies)[0]])
 
     try:
         return load(cut_files)

@@ -165,16 +165,21 @@ def summarise(
         unordered_digest=0,
         file_digests={},
     )
+    together = np.zeros(len(groups), bool)  # shared by the blocks, so that none looks for what another has found
     of_blocks = ordered_map(
-        lambda index: _summarise_block(cases, index, groups, hash_codes), range(len(cases)), threads
+        lambda index: _summarise_block(cases, index, groups, together, hash_codes), range(len(cases)), threads
     )
     return total([empty, *of_blocks])
 
 
-def _summarise_block(cases: Cases, index: int, groups: Sequence[Sequence[int]], hash_codes: bool) -> Summary:
+def _summarise_block(
+    cases: Cases, index: int, groups: Sequence[Sequence[int]], together: Bools, hash_codes: bool
+) -> Summary:
     block = cases[index]
     observed = np.packbits(block.values != BLANK, axis=1)  # [variable, byte]: eight cases to a byte, for speed
-    together = [np.bitwise_and.reduce(observed[list(group)]).any() for group in groups]
+    for group in np.flatnonzero(~together).tolist():
+        if np.bitwise_and.reduce(observed[list(groups[group])]).any():
+            together[group] = True
     if (block.weights == 1).all():
         blanks = (block.size - np.bitwise_count(observed).sum(axis=1)).astype(float)
     else:
@@ -194,7 +199,7 @@ def _summarise_block(cases: Cases, index: int, groups: Sequence[Sequence[int]], 
         weight=float(block.weights.sum()),
         blanks=blanks,
         seen=observed.any(axis=1),
-        together=np.array(together, bool),
+        together=together,
         digest=_digest(hashes),
         unordered_digest=sum(file_digests.values()) % WORD,
         file_digests=file_digests,

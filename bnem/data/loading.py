@@ -4,7 +4,8 @@ import functools
 import operator
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +24,7 @@ from bnem.options import ReadOptions
 from bnem.threads import Resources
 
 
-@dataclass
-class Loaded:
+class Loaded(NamedTuple):
     """A data set, with what reading it has found."""
 
     model: Model  # with the states that the data gave it
@@ -59,7 +59,7 @@ def _load_adding_states(
         data = replayable(data, stack)
         added, doubts = find_new_states(model, of_rows, data, options, resources.block_threads)
         loaded = load_here(widened(model, added) if added else model, data, options, resources, keep_going)
-    return replace(loaded, tally=replace(loaded.tally, added_states=added), notices=[*loaded.notices, *doubts])
+    return loaded._replace(tally=replace(loaded.tally, added_states=added), notices=[*loaded.notices, *doubts])
 
 
 def _load_rows(
@@ -121,7 +121,7 @@ def combine(
 
     listed = {name: {level for part in levels for level in part[name]} for name in levels[0]}
     facts = Facts.of(tally, completed, parts, listed, names)
-    notices = [*notices, *run_checks(replace(facts, model=template or completed))]
+    notices = [*notices, *run_checks(facts._replace(model=template or completed))]
     data = Dataset(parts, summaries, resources, survey_weighted=options.survey_weight is not None)
     return Loaded(completed, data, tally, notices, options)
 
@@ -156,7 +156,7 @@ def _in_sequences(template: BayesianNetwork, rows: Loaded) -> Loaded:
         weights = sequences.weights()
         sequences = replace(sequences, weight_scale=len(weights) / weights.sum())
     notices = [*rows.notices, *assembler.notices]
-    return replace(rows, model=template, data=sequence_data(template, sequences, rows.data), notices=notices)
+    return rows._replace(model=template, data=sequence_data(template, sequences, rows.data), notices=notices)
 
 
 def sequence_data(template: Model, sequences: SequenceCases, like: Dataset) -> Dataset:

@@ -1,8 +1,7 @@
 """Matching the data to the model: which column holds which variable, and which states are taken from the data."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,8 +19,7 @@ _RENAMED = 0.75  # how similar an unused header must be to count as a renamed co
 _MOST_LISTED = 5  # columns of one name, in a message
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     """The positions, in one source's header, of the variables, the weight and the cluster."""
 
     header: Header
@@ -32,7 +30,7 @@ class Columns:
     def without(self, hidden: Collection[str]) -> "Columns":
         """These columns, as if the `hidden` variables had none."""
         kept = {name: position for name, position in self.variables.items() if name not in hidden}
-        return replace(self, variables=kept)
+        return self._replace(variables=kept)
 
     @property
     def used(self) -> list[int]:
@@ -63,7 +61,7 @@ def assign_columns(
     assigned = [_assign(model, header, wanted, options, problems) for header in headers]
     notices = list(_recorded_column_doubts(assigned, options))
     if any(columns.cluster is None for columns in assigned):  # clusters are of all the cases or of none
-        assigned = [replace(columns, cluster=None) for columns in assigned]
+        assigned = [columns._replace(cluster=None) for columns in assigned]
     for name, variable in model.variables.items():
         if variable.latent or name in optional:
             continue

@@ -1,9 +1,9 @@
 """Reading sources as coded cases: each block of text goes through the Encoder, and the cases are kept in blocks."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -165,6 +165,8 @@ class Encoder:
         self._cluster_coder = Clusters(tokens)
         self._with_rejected_cells: set[str] = set()  # variables, whose rejected cells are not also reported as blanks
         self._reported: set[object] = set()
+        # By variable and decimal comma: the texts of a block, none of which was telling. Most blocks have the same.
+        self._silent: dict[tuple[str, bool], set[str]] = defaultdict(set)
 
     def found_states(self) -> dict[str, list[str]]:
         """For each variable that declares no states, those met so far, in order of appearance."""
@@ -186,7 +188,7 @@ class Encoder:
             if coder.reads_measurements and position not in plain:
                 cells = PlacedCells(text.columns[position], text.lines, header.place, text.floats.get(position))
                 plain[position] = self._marks(header, position, measured=True).plain(cells, coder.is_name, named_mark)
-        return replace(text, columns={**text.columns, **plain}) if plain else text
+        return text._replace(columns={**text.columns, **plain}) if plain else text
 
     def _marks(self, header: Header, position: int, measured: bool) -> DecimalMarks:
         new = DecimalMarks(trimmed(header.names[position]), measured, header.decimal_comma)
@@ -295,8 +297,12 @@ class Encoder:
                 places, column, coded, lambda cell: bool(missing.find(cell)) and coder.names_a_state(cell)
             )
         comma = column.header.decimal_comma
+        silent = self._silent[variable.name, comma]
+        if variable.bins or silent.issuperset(column.cells.texts):
+            return
         may_tell = has_fraction if isinstance(coder, DeclaredStates) else is_telling
-        if variable.bins or not any(may_tell(cell.strip(), comma) for cell in column.cells.texts):
+        if not any(may_tell(cell.strip(), comma) for cell in column.cells.texts):
+            self._silent[variable.name, comma] = set(column.cells.texts)
             return
         # The user has said what these mean. A declared 1.1 is still noted, since it casts doubt on a 1.10.
         settled = {*self.options.missing, *variable.missing}
@@ -335,10 +341,8 @@ class Encoder:
             self._note_decimal_marks(column, coded, coder.reads_measurements)
         if self.options.decimal is not None and coder.reads_measurements and not column.header.typed:
             coded.rejections.update(_contradictions(column.cells.texts, coded, self.options.decimal))
-        if coded.tokens:
-            uses = column.cells.uses()
-            for index, token in coded.tokens.items():
-                self.tally.tokens[token] += int(uses[index])
+        for index, token in coded.tokens.items():
+            self.tally.tokens[token] += int(np.count_nonzero(column.cells.which == index))
         if coded.rejections:
             self._settle_rejections(column, coded.rejections)
         return coded
@@ -413,8 +417,7 @@ class Rows(NamedTuple):
     observed: Bools  # [row]: it observes some variable
 
 
-@dataclass
-class Reading:
+class Reading(NamedTuple):
     """The cases that were read, the states that were found in them, and a tally of the rows."""
 
     cases: Cases  # states from the data are still numbered in order of appearance

@@ -11,7 +11,6 @@ import re
 import shutil
 import sys
 import tempfile
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -25,7 +24,6 @@ FOLDER_SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".parquet", ".pq", ".jsonl", ".ndjson", ".arff", ".cas"),
     *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".dta", ".sav", ".zsav"),
 )
-READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 # The bytes with which each kind of file starts.
 _GZIP = re.compile(rb"\x1f\x8b")
@@ -53,8 +51,15 @@ def is_pipe(path: str) -> bool:
     return path == STANDARD_INPUT or (os.path.exists(path) and not os.path.isdir(path) and not can_reopen(path))
 
 
+def read_errors(*others: type[Exception]) -> tuple[type[Exception], ...]:
+    """What reading a file can raise, and any `others`. An `except` clause calls this only once something fails."""
+    import zipfile  # which takes long to import
+
+    return (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *others)
+
+
 def read_failure(error: Exception) -> str:
-    """One of the READ_ERRORS in words, to follow the file's name."""
+    """One of the `read_errors` in words, to follow the file's name."""
     if isinstance(error, OSError) and error.errno:
         return f"cannot be read: {error.strerror}."
     return f"the compressed file is truncated or damaged ({error}). Fetch or export it again."
@@ -67,7 +72,7 @@ def open_bytes(path: str, stack: ExitStack) -> io.BufferedReader:
         # The decompressors are no BufferedReaders, but they too have read, read1 and peek.
         stream = cast(io.BufferedReader, _decompressed(file, path, stack))
         stream.peek(1)  # so that a damaged start is reported here
-    except (*READ_ERRORS, RuntimeError, ValueError) as error:
+    except read_errors(RuntimeError, ValueError) as error:
         raise BnemError(f"{read_failure(error)}", display_name(path)) from None
     return stream
 
@@ -98,6 +103,11 @@ def _decompressed(file: io.BufferedReader, path: str, stack: ExitStack) -> io.Bu
     return file
 
 
+def is_uncompressed(stream: io.BufferedReader) -> bool:
+    """Whether a result of `open_bytes` reads its file or pipe directly."""
+    return isinstance(stream, io.BufferedReader) and isinstance(stream.raw, io.FileIO)
+
+
 def seekable(stream: io.BufferedReader, stack: ExitStack) -> IO[bytes]:
     """The stream itself if it is a plain file, and otherwise a temporary copy, which `stack` deletes."""
     if isinstance(stream, io.BufferedReader) and stream.seekable():
@@ -109,6 +119,8 @@ def seekable(stream: io.BufferedReader, stack: ExitStack) -> IO[bytes]:
 
 def _unzipped(path: str, file: IO[bytes]) -> IO[bytes]:
     """The one file in an archive, apart from folders and what macOS adds. A workbook is left as it is."""
+    import zipfile
+
     archive = zipfile.ZipFile(file)
     names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
     if _WORKBOOK_MEMBERS.intersection(names):
@@ -225,6 +237,11 @@ def _read(stream: io.BufferedReader, size: int) -> tuple[bytes, Problem | None]:
     """Up to `size` bytes and the rest of a short line, and the fault that cut them short, if any."""
     parts = []
     try:
+        if size and is_uncompressed(stream) and stream.seekable():
+            start = stream.tell()  # look ahead for the line's end, so that there is one part and nothing to join
+            stream.seek(start + size - 1)
+            size += len(stream.readline(_SHORT_LINE)[1:])
+            stream.seek(start)
         while size > 0:
             part = stream.read1(size)  # read() would lose the good bytes before a fault
             if not part:
@@ -233,7 +250,7 @@ def _read(stream: io.BufferedReader, size: int) -> tuple[bytes, Problem | None]:
             size -= len(part)
             if not size and not part.endswith(b"\n"):
                 parts.append(stream.readline(_SHORT_LINE))  # a chunk of whole lines need not be copied again
-    except READ_ERRORS as error:
+    except read_errors() as error:
         return b"".join(parts), Problem(read_failure(error))
     return b"".join(parts), None
 

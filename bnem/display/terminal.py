@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bnem.errors import printable
 
@@ -48,8 +48,7 @@ def _wrapped(text: str, width: int) -> list[str]:
     return lines
 
 
-@dataclass(frozen=True)
-class Screen:
+class Screen(NamedTuple):
     """Where text is shown: a terminal, a file or a pipe."""
 
     width: int = 0  # 0 is a file or a pipe, which has no width

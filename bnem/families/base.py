@@ -34,8 +34,7 @@ Scope = tuple[str, ...]  # the variables of a factor
 Orders = Mapping[str, Ints]  # a relabelling. By variable, the old state that each new state is.
 
 
-@dataclass(frozen=True)
-class Prior:
+class Prior(NamedTuple):
     """What a fit adds to the counts, besides what the model itself says."""
 
     alpha: float = 0  # to each cell

@@ -6,17 +6,16 @@ import pkgutil
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bnem.data.sources.opening import files_of
 from bnem.data.streams import (
-    READ_ERRORS,
     can_reopen,
     display_name,
     format_suffix,
     is_data_file,
     open_bytes,
+    read_errors,
     read_failure,
 )
 from bnem.errors import BnemError, Notice, SystemFailure, byte_size
@@ -115,7 +114,7 @@ def check_destination(path: str | None, inputs: Iterable[str] = ()) -> None:
     for source in [*named, *files_of(named)]:
         if _is_same_file(source, path):
             raise BnemError(f"-o {path} would replace the input file {source}. Name another file.")
-        if os.path.isdir(source) and is_data_file(path) and Path(path).resolve().is_relative_to(Path(source).resolve()):
+        if os.path.isdir(source) and is_data_file(path) and _is_inside(path, source):
             raise BnemError(f"-o {path} would replace or join the data in the folder {source}. Name a file outside it.")
     if is_stream(path):
         return
@@ -124,6 +123,12 @@ def check_destination(path: str | None, inputs: Iterable[str] = ()) -> None:
         raise SystemFailure(f"Cannot write {path}: its folder does not exist.")
     if not os.access(folder, os.W_OK):
         raise SystemFailure(f"Cannot write {path}: its folder is not writable.")
+
+
+def _is_inside(path: str, folder: str) -> bool:
+    from pathlib import Path  # which takes long to import
+
+    return Path(path).resolve().is_relative_to(Path(folder).resolve())
 
 
 def _is_same_file(source: str, path: str) -> bool:
@@ -189,7 +194,7 @@ def _read_bytes(path: str) -> bytes:
         try:
             while len(data) <= limit and (part := stream.read(_BYTES_PER_READ)):
                 data += part
-        except READ_ERRORS as error:
+        except read_errors() as error:
             raise BnemError(read_failure(error), display_name(path)) from None
     if len(data) > limit:
         raise BnemError(

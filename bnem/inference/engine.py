@@ -4,7 +4,6 @@ import functools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -24,8 +23,7 @@ class Expectation(NamedTuple):
     counts: Floats  # [cell]: the sum over cases of weight * P(cell | what the case observes)
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(NamedTuple):
     """An estimate of what an engine needs."""
 
     work: float  # multiplications in a pass

@@ -15,7 +15,6 @@ import math
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from bnem.errors import BnemError
 
 LANES = 8  # of a Vector, in vectors.h
 
-_LIBRARIES = Path(__file__).parent / "lib"
+_LIBRARIES = os.path.join(os.path.dirname(__file__), "lib")
 _SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 _LEVEL_OF_VARIANT = {"x86-64-v4": 4, "x86-64-v3": 3, "baseline": 1, "checked": 1}  # the fastest first
 _CACHE_LINE_FLOATS = 8
@@ -67,14 +66,14 @@ def _aligned(allocate: Callable[[int], Floats], shape: tuple[int, ...]) -> Float
 
 def variants() -> list[str]:
     """The variants that have been built and that this processor can run, the fastest first."""
-    if not _path("processor").exists():
+    if not os.path.exists(_path("processor")):
         raise BnemError(f"bnem's kernels are missing from {_LIBRARIES}. Install bnem with pip, which compiles them.")
-    level = ctypes.CDLL(str(_path("processor"))).processor_level()
-    return [name for name, needed in _LEVEL_OF_VARIANT.items() if needed <= level and _path(name).exists()]
+    level = ctypes.CDLL(_path("processor")).processor_level()
+    return [name for name, needed in _LEVEL_OF_VARIANT.items() if needed <= level and os.path.exists(_path(name))]
 
 
-def _path(library: str) -> Path:
-    return _LIBRARIES / f"{library}{_SUFFIX}"
+def _path(library: str) -> str:
+    return os.path.join(_LIBRARIES, library + _SUFFIX)
 
 
 @functools.cache
@@ -83,7 +82,7 @@ def _library() -> ctypes.PyDLL:
     variant = os.environ.get("BNEM_KERNELS") or usable[0]
     if variant not in usable:
         raise BnemError(f"BNEM_KERNELS is {variant!r}, but must be one of {', '.join(usable)}. Change it or unset it.")
-    library = ctypes.PyDLL(str(_path(variant)))
+    library = ctypes.PyDLL(_path(variant))
 
     @ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
     def address_of(symbol: bytes) -> int | None:

@@ -5,7 +5,18 @@ namespace {
 
 // Python's `out[:] = codes[which]`.
 void look_up_codes(Array<const int16_t> codes, Array<const int32_t> which, Array<int16_t> out) {
-  for (Index row = 0; row < which.size(); row++) out[row] = codes[which[row]];
+  constexpr Index FEW = 12, ROWS = 32;  // for few codes, it is quicker to try each on a vector of rows
+  using Wide = int32_t __attribute__((ext_vector_type(ROWS)));
+  using Narrow = int16_t __attribute__((ext_vector_type(ROWS)));
+  Index row = 0;
+  for (; codes.size() <= FEW && row + ROWS <= which.size(); row += ROWS) {
+    Wide wide;
+    __builtin_memcpy(&wide, which.slice(row, row + ROWS).data, sizeof wide);
+    Narrow indices = __builtin_convertvector(wide, Narrow), found = 0;
+    for (int16_t index = 0; index < codes.size(); index++) found |= (indices == index) & codes[index];
+    __builtin_memcpy(out.slice(row, row + ROWS).data, &found, sizeof found);
+  }
+  for (; row < which.size(); row++) out[row] = codes[which[row]];
 }
 
 // Python's `sums += multipliers @ codes`, modulo 2**64. A negative code counts as unsigned.

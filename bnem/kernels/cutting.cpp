@@ -58,29 +58,6 @@ template <class T> void count_located(Located located, Array<const T> weights, A
   }
 }
 
-// The same straight from the codes. `counts` is [1 + cell, copy], and its first row takes the cases that hide a member.
-// Consecutive cases count in different copies, so that they need not wait for each other.
-void count_observed_cells(Graph graph, Codes codes, Array<const double> weights, Array<double> counts) {
-  constexpr Index CASES_AT_ONCE = 2048, COPIES = 8;
-  int32_t room[CASES_AT_ONCE];
-  for (Index first = 0; first < weights.size(); first += CASES_AT_ONCE) {
-    Array<int32_t> rows{room, {min(CASES_AT_ONCE, weights.size() - first)}};
-    for (Index factor = 0; factor < graph.factor_count(); factor++) {
-      rows.fill(1 + graph.factor_at[factor]);
-      for (Index member = graph.scope_at[factor]; member < graph.scope_at[factor + 1]; member++) {
-        auto states = codes[graph.members[member]].from(first);
-        int stride = graph.strides[member];
-        for (Index i = 0; i < rows.size(); i++) {
-          int state = states[i], row = rows[i];
-          rows[i] = state >= 0 && row > 0 ? row + stride * state : 0;
-        }
-      }
-#pragma clang loop unroll_count(COPIES)
-      for (Index i = 0; i < rows.size(); i++) counts[rows[i] * COPIES + i % COPIES] += weights[first + i];
-    }
-  }
-}
-
 // Adds to each case's total the logs of its cells in the factors that it observes whole.
 void add_observed_logs(Located located, Array<const double> logs, Array<double> totals) {
   for (Index factor = 0; factor < located.offsets.size(); factor++)
@@ -216,7 +193,6 @@ KERNEL(fill_strides)
 KERNEL(locate_cases)
 KERNEL_NAMED(count_located, count_located<double>)
 KERNEL_NAMED(count_located_in_lanes, count_located<Vector>)
-KERNEL(count_observed_cells)
 KERNEL(add_observed_logs)
 KERNEL(weigh_pieces_in_lanes)
 KERNEL(drop_barren)

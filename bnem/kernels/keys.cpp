@@ -1,10 +1,12 @@
-// Deduplicating pieces by their keys, before they are cut. See `Deduplicator` in inference/compiled/cutting.py.
+// Deduplicating pieces by their keys, before they are cut. See inference/compiled/keys.py.
 #include "boundary.h"
 #include "graph.h"
 
 namespace {
 
 using Set = uint64_t;  // of variables or of factors: a bit for each
+
+using Codes = Array<const int16_t, 2>;  // [variable, case]
 
 int lowest(Set members) { return __builtin_ctzll(members); }
 
@@ -34,7 +36,7 @@ struct Fields {
 };
 
 // Adds each case's cells to `words`, which is [word, case].
-void pack_cells(Fields fields, Array<const int16_t, 2> codes, Array<uint64_t, 2> words) {
+void pack_cells(Fields fields, Codes codes, Array<uint64_t, 2> words) {
   for (Index variable = 0; variable < codes.size(); variable++) {
     auto word = words[fields.word[variable]];
     uint64_t shift = fields.shift[variable], mask = fields.mask[variable];
@@ -56,15 +58,62 @@ void unpack_keys(Fields fields, Array<const int32_t> sizes, Array<const uint64_t
   }
 }
 
-// Adds to each case's set the rows of `marks` that hold a 1. A byte at a time, since a vector holds more of those.
-void pack_marks(Array<const uint8_t, 2> marks, Array<uint8_t> bytes, Array<Set> sets) {
-  for (Index first = 0; first < marks.size(); first += 8) {
-    bytes.fill(0);
-    for (Index member = first; member < min(first + 8, marks.size()); member++) {
-      uint8_t bit = 1 << (member - first);
-      for (Index i = 0; i < sets.size(); i++) bytes[i] |= marks[member, i] ? bit : 0;
+struct PackedCases {
+  Array<Set> pending;        // [case]: the variables that are hidden and not barren
+  Array<Set> live;           // [case]: the factors that belong to no barren variable
+  Array<uint64_t, 2> cells;  // [word, case]
+  Array<const double> weights;
+};
+
+// Fills in the sets of `packed`, which start empty, and returns how many variables are pending in all.
+// `needs` is as `_needs_by_byte` gives it. `marks` and `hidden` are room for each case, and the latter starts empty.
+Index find_pending(Array<const Set, 3> needs, Codes codes, Array<uint16_t> marks, Array<Set> hidden,
+                   PackedCases packed) {
+  Index cases = marks.size(), total = 0;
+  for (Index byte = 0; byte < needs.size(); byte++) {
+    marks.fill(0);  // the low byte has the variables that are not blank, and the high one those that are hidden
+    for (Index variable = 8 * byte; variable < min(8 * byte + 8, codes.size()); variable++) {
+      auto own = codes[variable];
+      uint16_t low = 1 << variable % 8, high = low << 8;
+      for (Index i = 0; i < cases; i++) marks[i] |= (own[i] != BLANK ? low : 0) | (own[i] < 0 ? high : 0);
     }
-    for (Index i = 0; i < sets.size(); i++) sets[i] |= Set{bytes[i]} << first;
+    for (Index i = 0; i < cases; i++) hidden[i] |= Set(marks[i] >> 8) << 8 * byte;
+    for (Index i = 0; i < cases; i++) {
+      packed.pending[i] |= needs[byte, 0, uint8_t(marks[i])];
+      packed.live[i] |= needs[byte, 1, uint8_t(marks[i])];
+    }
+  }
+  for (Index i = 0; i < cases; i++) total += __builtin_popcountll(packed.pending[i] &= hidden[i]);
+  return total;
+}
+
+// [case]: 1 + its cell within a factor, or 0 if it hides a member.
+void place_cases(const Graph &graph, Index factor, Codes codes, Index first, Array<uint16_t> places) {
+  places.fill(1);
+  for (Index member = graph.scope_at[factor]; member < graph.scope_at[factor + 1]; member++) {
+    auto states = codes[graph.members[member]].from(first);
+    uint16_t stride = graph.strides[member];
+    for (Index i = 0; i < places.size(); i++) {
+      int16_t state = states[i];
+      uint16_t place = places[i];
+      places[i] = state >= 0 && place > 0 ? place + stride * state : 0;
+    }
+  }
+}
+
+// Adds each case's weight to its place in every factor. `counts` is [place, copy], with the factors end to end.
+// Consecutive cases count in different copies, so that they need not wait for each other.
+void count_observed_cells(Graph graph, Codes codes, Array<const double> weights, Array<double> counts) {
+  constexpr Index CASES_AT_ONCE = 2048, COPIES = 8;
+  uint16_t room[CASES_AT_ONCE];
+  for (Index first = 0; first < weights.size(); first += CASES_AT_ONCE) {
+    Array<uint16_t> places{room, {min(CASES_AT_ONCE, weights.size() - first)}};
+    for (Index factor = 0; factor < graph.factor_count(); factor++) {
+      place_cases(graph, factor, codes, first, places);
+      auto own = counts.from((factor + graph.factor_at[factor]) * COPIES);
+#pragma clang loop unroll_count(COPIES)
+      for (Index i = 0; i < places.size(); i++) own[Index{places[i]} * COPIES + i % COPIES] += weights[first + i];
+    }
   }
 }
 
@@ -96,22 +145,15 @@ class ReachMemo {
   } entries[1 << BITS] = {};
 };
 
-struct PackedCases {
-  Array<const Set> pending;        // [case]: the variables that are hidden and not barren
-  Array<const Set> live;           // [case]: the factors that belong to no barren variable
-  Array<const uint64_t, 2> cells;  // [word, case]
-  Array<const double> weights;
-};
-
 // Writes the key and the case of each piece of the cases from `first` to `end`, and returns how many there are.
 // Where a piece ends is unpredictable. So its key is written after each variable, and kept if none is left to visit.
-Index list_keys(const Reach &reach, ReachMemo &memo, const PackedCases &packed, Index first, Index end, Array<Key> keys,
-                Array<int32_t> cases) {
+[[gnu::noinline]] Index list_keys(const Reach &reach, ReachMemo &memo, const PackedCases &packed, Index first,
+                                  Index end, Array<Key> keys, Array<int32_t> cases) {
   Index count = 0;
   for (Index row = first; row < end; row++) {
     Key cells{~Set{}, packed.cells[1, row], packed.cells[2, row]}, piece{};
-    Set live = packed.live[row], unvisited = 0;
-    for (Set pending = packed.pending[row]; pending;) {
+    Set pending = packed.pending[row], live = packed.live[row], unvisited = 0;
+    for (int left = __builtin_popcountll(pending); left > 0; left--) {  // counted, so the next case can start early
       int variable = lowest(unvisited ? unvisited : pending);
       Key own = Key::of(reach.of_variable[variable]), around = memo.of_factors(reach.touched[variable] & live, reach);
       pending ^= Set{1} << variable;
@@ -142,8 +184,8 @@ struct Numbering {
   Index count = 0;
   Array<int32_t> slots = {};
 
-  int32_t &slot_for(Key key) const {
-    Index last = slots.size() - 1, slot = key.hash() & last;
+  int32_t &slot_for(Key key, uint32_t hash) const {
+    Index last = slots.size() - 1, slot = hash & last;
     while (slots[slot] && Key::of(distinct.keys[slots[slot] - 1]) != key) slot = (slot + 1) & last;
     return slots[slot];
   }
@@ -155,11 +197,21 @@ struct Numbering {
     if (size == slots.size()) return;
     slots = distinct.slots.slice(0, size);
     slots.fill(0);
-    for (Index known = 0; known < count; known++) slot_for(Key::of(distinct.keys[known])) = known + 1;
+    for (Index known = 0; known < count; known++) {
+      Key key = Key::of(distinct.keys[known]);
+      slot_for(key, key.hash()) = known + 1;
+    }
   }
 
-  Index number_of(Key key, Index row) {
-    int32_t &slot = slot_for(key);
+  // Hashes some keys, and brings what they will be compared with into the cache, many at a time.
+  void fetch(Array<const Key> keys, Array<uint32_t> hashes) const {
+    Index last = slots.size() - 1;
+    for (Index i = 0; i < keys.size(); i++) __builtin_prefetch(&slots[(hashes[i] = keys[i].hash()) & last]);
+    for (Index i = 0; i < keys.size(); i++) __builtin_prefetch(distinct.keys[max(slots[hashes[i] & last] - 1, 0)].data);
+  }
+
+  Index number_of(Key key, uint32_t hash, Index row) {
+    int32_t &slot = slot_for(key, hash);
     if (!slot) {
       auto words = distinct.keys[count];
       words[0] = key.variables, words[1] = key.low, words[2] = key.high;
@@ -174,9 +226,11 @@ struct Numbering {
 // Fills `distinct`, and each piece's case and number. Returns how many pieces there are.
 Index deduplicate_keys(Reach reach, PackedCases packed, DistinctKeys distinct, Array<int32_t> cases,
                        Array<int32_t> which) {
-  constexpr Index CASES_AT_ONCE = 32;  // whose keys stay in the processor's cache until they are numbered
-  Key room[CASES_AT_ONCE * 64];
-  Array<Key> keys{room, {CASES_AT_ONCE * 64}};
+  constexpr Index CASES_AT_ONCE = 32, ROOM = CASES_AT_ONCE * 64;  // their keys stay in the cache until numbered
+  Key key_room[ROOM];
+  uint32_t hash_room[ROOM];
+  Array<Key> keys{key_room, {ROOM}};
+  Array<uint32_t> hashes{hash_room, {ROOM}};
   ReachMemo memo;
   Numbering numbering{distinct};
   Index count = 0;
@@ -184,11 +238,9 @@ Index deduplicate_keys(Reach reach, PackedCases packed, DistinctKeys distinct, A
     Index end = min(first + CASES_AT_ONCE, packed.weights.size());
     Index listed = list_keys(reach, memo, packed, first, end, keys, cases.from(count));
     numbering.make_room_for(listed);
-    for (Key key : keys.slice(0, listed)) {
-      which[count] = numbering.number_of(key, cases[count]);
-      distinct.weights[which[count]] += packed.weights[cases[count]];
-      count++;
-    }
+    numbering.fetch(keys.slice(0, listed), hashes);
+    for (Index i = 0; i < listed; i++) which[count + i] = numbering.number_of(keys[i], hashes[i], cases[count + i]);
+    for (Index i = 0; i < listed; i++, count++) distinct.weights[which[count]] += packed.weights[cases[count]];
   }
   return count;
 }
@@ -197,5 +249,6 @@ Index deduplicate_keys(Reach reach, PackedCases packed, DistinctKeys distinct, A
 
 KERNEL(pack_cells)
 KERNEL(unpack_keys)
-KERNEL(pack_marks)
+KERNEL(find_pending)
+KERNEL(count_observed_cells)
 KERNEL(deduplicate_keys)

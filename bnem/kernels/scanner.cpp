@@ -10,8 +10,8 @@ using Text = Array<const uint8_t>;
 constexpr Index IRREGULAR = -1, TABLE_FULL = -2;  // in place of a position or a count, as in csv_readers.py
 constexpr Index WORD = 8, WINDOW = 64;            // bytes that are read at once
 
-constexpr Index RECENT_BITS = 7, RECENT = 1 << RECENT_BITS;  // as in csv_readers.py
-constexpr uint64_t MULTIPLIER = 0x2545F4914F6CDD1D;          // odd and well mixed; a hash is a product's high bits
+constexpr Index RECENT_BITS = 7;                     // as in csv_readers.py
+constexpr uint64_t MULTIPLIER = 0x2545F4914F6CDD1D;  // odd and well mixed; a hash is a product's high bits
 
 template <int Count> using Bytes = uint8_t __attribute__((ext_vector_type(Count)));
 
@@ -118,24 +118,52 @@ struct Bounds {
   Cell operator[](Index i) const { return {before[i] + 1, after[i]}; }
 };
 
-// Finds the index of each cell of one column among its distinct ones. Returns false if the table is full.
-// `recent` is a cache of cells shorter than a word, and then their indices, which spares most the hash table.
-[[gnu::noinline]] bool deduplicate(Text text, Bounds bounds, Index field, Index width, Index column,
-                                   DistinctCells &distinct, Array<uint64_t> recent, Array<int32_t> which) {
-  for (Index row = 0, i = field; row < which.size(); row++, i += width) {
-    Cell cell = bounds[i];
-    uint64_t packed = 0, place = 0;  // the cell with a 1 in the byte behind it, and its place in the cache
-    if (cell.length() < WORD) [[likely]] {
-      uint64_t behind = 1ULL << 8 * cell.length();
-      packed = (read<uint64_t>(text, cell.start) & (behind - 1)) | behind;
-      place = packed * MULTIPLIER >> (64 - RECENT_BITS);
-      if (recent[place] == packed) [[likely]] {
-        which[row] = recent[RECENT + place];
-        continue;
-      }
+// A cache of one column's short cells, which spares most of them the hash table. A short cell fits in a word with the
+// separator or quote behind it. That byte is never 0, so the word also tells the length.
+struct RecentCells {
+  Array<uint64_t> words, indices;  // [place]
+
+  static bool is_short(Cell cell) { return cell.length() < WORD; }
+  static Index place_of(uint64_t word) { return word * MULTIPLIER >> (64 - RECENT_BITS); }
+
+  // The text must go on for a word from the cell's start.
+  static uint64_t word_of(Text text, Cell cell) {
+    static constexpr uint64_t MASKS[] = {~0ULL >> 56, ~0ULL >> 48, ~0ULL >> 40, ~0ULL >> 32,
+                                         ~0ULL >> 24, ~0ULL >> 16, ~0ULL >> 8,  ~0ULL};  // quicker than shifting
+    uint64_t word;
+    __builtin_memcpy(&word, text.slice(cell.start, cell.start + WORD).data, WORD);
+    return word & MASKS[cell.length()];
+  }
+
+  // Fills `which` from `row` on, and returns the row of the first cell that is not here.
+  // Most of a file's cells pass through this loop. It calls nothing, so that all its variables stay in registers.
+  [[gnu::noinline]] Index look_up(Text text, const Bounds &bounds, Index field, Index width, Index row,
+                                  const Array<int32_t> &which) const {
+    for (Index i = row * width + field; row < which.size(); row++, i += width) {
+      Cell cell = bounds[i];
+      if (!is_short(cell)) break;
+      uint64_t word = word_of(text, cell);
+      if (words[place_of(word)] != word) break;
+      which[row] = indices[place_of(word)];
     }
+    return row;
+  }
+
+  void add(Text text, Cell cell, Index index) const {
+    uint64_t word = word_of(text, cell);
+    words[place_of(word)] = word, indices[place_of(word)] = index;
+  }
+};
+
+// Finds the index of each cell of one column among its distinct ones. Returns false if the table is full.
+bool deduplicate(Text text, Bounds bounds, Index field, Index width, Index column, DistinctCells &distinct,
+                 RecentCells recent, Array<int32_t> which) {
+  for (Index row = 0; row < which.size(); row++) {
+    bool has_words = bounds[(which.size() - 1) * width + field].start + WORD <= text.size();
+    if (has_words && (row = recent.look_up(text, bounds, field, width, row, which)) == which.size()) break;
+    Cell cell = bounds[row * width + field];
     if ((which[row] = distinct.index_of(text, cell, column)) == TABLE_FULL) return false;
-    if (packed) recent[place] = packed, recent[RECENT + place] = which[row];
+    if (has_words && recent.is_short(cell)) recent.add(text, cell, which[row]);
   }
   return true;
 }
@@ -233,7 +261,7 @@ struct Columns {
 struct Scratch {
   Index rows;
   Array<int32_t> before, after;
-  Array<uint64_t, 2> recent;  // [text column]
+  Array<uint64_t, 3> recent;  // [text column]: the two arrays of its RecentCells
 };
 
 // Reads a text that ends in a newline. Returns the number of rows, or IRREGULAR, or TABLE_FULL.
@@ -251,7 +279,8 @@ Index scan_rows(Text text, uint8_t delimiter, Index width, Columns columns, Scra
 
     for (Index column = 0; column < columns.as_text.size(); column++) {
       Array<int32_t> which = columns.which[column].slice(first, first + rows);
-      if (!deduplicate(text, bounds, columns.as_text[column], width, column, distinct, scratch.recent[column], which))
+      RecentCells recent{scratch.recent[column, 0], scratch.recent[column, 1]};
+      if (!deduplicate(text, bounds, columns.as_text[column], width, column, distinct, recent, which))
         return TABLE_FULL;
     }
     for (Index column = 0; column < columns.as_floats.size(); column++)

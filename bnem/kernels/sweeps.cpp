@@ -85,13 +85,14 @@ void expect_in_lanes(Workspace<double, Vector> space, Array<const int64_t> progr
       if (weights[next] > 0) members[size++] = next;
     if (size < least_group) continue;
 
-    Vector own_weights;
+    double own_weights[LANES];
     for (int lane = 0; lane < LANES; lane++) {  // spare lanes take weightless copies
       starts[lane] = pieces[members[lane < size ? lane : 0]];
       own_weights[lane] = lane < size ? weights[members[lane]] : 0;
     }
     PiecesInLanes inputs{space.factors, space.counts, space.inputs, {starts, {LANES}}};
-    Vector found = expect_lanes(space.sweep<Probabilities>(space.program_at(program, expanded), inputs), own_weights);
+    auto sweep = space.sweep<Probabilities>(space.program_at(program, expanded), inputs);
+    Vector found = expect_lanes(sweep, __builtin_bit_cast(Vector, own_weights));
     for (int lane = 0; lane < size; lane++) probabilities[members[lane]] = found[lane];
   }
 }

@@ -129,7 +129,7 @@ def _equal_maxima(
 
     def maximum(push: float) -> Estimate[Statistics] | None:
         try:
-            return run_em(problem, start(push), replace(limits, plain=False, label=None)).final
+            return run_em(problem, start(push), limits._replace(plain=False, label=None)).final
         except (DegenerateFit, ImpossibleStart):
             return None
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -151,4 +151,4 @@ class Bootstrap:
         observed = self.engine.observed[: self.structure.cells]
         observes_every_factor = np.add.reduceat(observed, self.structure.starts[:-1]).all()
         gain = _REPLICATE_GAIN if observes_every_factor and not self.has_hidden else _LATENT_REPLICATE_GAIN
-        return replace(self.limits, gain=gain * max(self.parameters.count, 1), plain=False, rough=True, label=None)
+        return self.limits._replace(gain=gain * max(self.parameters.count, 1), plain=False, rough=True, label=None)

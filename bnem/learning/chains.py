@@ -190,7 +190,7 @@ def with_persistent_starts(starts: Starts, parameters: NetworkParameters, uneven
         theta[: tables.size] = tables.rows.normalised(np.nan_to_num(theta[: tables.size]) * tables.allowed)
         others.append(theta)
     others.append(starts.draw(np.random.default_rng([seed, RANDOM_STREAM])))
-    return replace(starts, others=[np.where(own, theta, np.nan) for theta in others])
+    return starts._replace(others=[np.where(own, theta, np.nan) for theta in others])
 
 
 def _persistent(family: Family, persistence: float, units: Units) -> Family:

@@ -68,8 +68,7 @@ class EmProblem(ABC, Generic[Statistics]):
         return iter(())
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(NamedTuple):
     """When EM stops."""
 
     gain: float  # in the objective, below which a step counts as converged

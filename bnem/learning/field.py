@@ -92,7 +92,7 @@ class FieldLearner(Learner):
         data = self.engine.cost()
         model = self.problem.blank_engine.cost()
         work = data.work + len(self.field.cliques) * model.work
-        return replace(data, work=work, memory=data.memory + model.memory)
+        return data._replace(work=work, memory=data.memory + model.memory)
 
     def _learn(self) -> Outcome:
         runs = self._best_of_starts()

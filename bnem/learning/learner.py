@@ -20,8 +20,7 @@ from bnem.threads import OutOfTime, stopping_at
 _SHORT_ITERATION = 1.0  # seconds, as estimated from sizes
 
 
-@dataclass(frozen=True)
-class FieldFigures:
+class FieldFigures(NamedTuple):
     """What only a Markov field reports. The last two need complete data."""
 
     log_z: float

@@ -314,7 +314,7 @@ class NetworkLearner(Learner):
         limits = self.limits
         if self.hidden or limits.plain:
             return limits
-        return replace(limits, gain=limits.gain * _LOOSER_PER_PARAMETER * max(self.parameters.count, 1), rough=True)
+        return limits._replace(gain=limits.gain * _LOOSER_PER_PARAMETER * max(self.parameters.count, 1), rough=True)
 
 
 def _with_first_steps_held(template: BayesianNetwork, units: Units, data: Dataset) -> BayesianNetwork:

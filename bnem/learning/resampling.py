@@ -5,7 +5,7 @@ What was sampled is called a *draw*: a case, a row of a survey, a sequence, or a
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -180,7 +180,7 @@ def choose_alpha(
     sampling.require_enough_draws()
     if weights.sum() < 2:
         raise BnemError("--alpha auto holds cases out, so it needs at least two. Pass a number, such as --alpha 1.")
-    quick = replace(limits, gain=_FOLD_GAIN, plain=False, label=None)
+    quick = limits._replace(gain=_FOLD_GAIN, plain=False, label=None)
     candidates = [NetworkParameters(pilot.network, Prior(alpha), pilot.units) for alpha in ALPHAS]
 
     def scores(held_out: Floats) -> list[float]:

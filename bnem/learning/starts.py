@@ -1,7 +1,6 @@
 """Where EM starts, and the best of several starts."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -29,8 +28,7 @@ def _unchanged(start: Floats, drawn: Floats) -> Floats:
     return start
 
 
-@dataclass(frozen=True)
-class Starts:
+class Starts(NamedTuple):
     """A recipe for starting values. Each array has one entry for each parameter.
 
     Around a variable that is never observed, a neutral start is a saddle point, which EM cannot leave. So those
@@ -164,7 +162,7 @@ def best_of_starts(
 def _labelled(limits: Limits, index: int, count: int) -> Limits:
     if count == 1 or limits.label is None:
         return limits
-    return replace(limits, label=f"start {index + 1} of {count}, ")
+    return limits._replace(label=f"start {index + 1} of {count}, ")
 
 
 def reached_best(objectives: list[float], cases: float) -> int:

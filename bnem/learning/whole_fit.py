@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from bnem.data.checks import Tally
 from bnem.data.dataset import Dataset
@@ -19,8 +20,7 @@ from bnem.model.record import FitRecord, has_learned_edges, recorded_target
 from bnem.options import FitJob, FitOptions, Withheld, flag_name
 
 
-@dataclass(frozen=True)
-class Fitted:
+class Fitted(NamedTuple):
     """The result of fit."""
 
     model: Model
@@ -31,8 +31,7 @@ class Fitted:
     lost_replicates: bool = False  # the model had some, which belonged to its former parameters
 
 
-@dataclass(frozen=True)
-class Learned:
+class Learned(NamedTuple):
     """The result of learn. The edges are in the record of the fit."""
 
     fitted: Fitted

@@ -400,7 +400,7 @@ def _links_in_resamples(
     search: Search, sampling: Sampling, replicates: int, threads: int
 ) -> tuple[Counter[frozenset[int]], int]:
     """How many resamples link each pair of variables, and how many there was time for. Each starts from nothing."""
-    one_thread = replace(search.data.resources, jobs=1)
+    one_thread = search.data.resources._replace(jobs=1)
     alone = replace(search, data=replace(search.data, resources=one_thread), silent=True)
 
     def learned(index: int) -> Dag | None:

@@ -139,7 +139,7 @@ class Trials:
 
         least_gain = max(_LEAST_GAIN, _LEAST_GAIN_PER_CASE * self.data.summary.weight)
         start = problem.m_step(problem.pooled(trial.final))
-        final = run_em(problem, start, replace(self.limits, gain=least_gain, deadline=math.inf)).final
+        final = run_em(problem, start, self.limits._replace(gain=least_gain, deadline=math.inf)).final
         rows = math.prod(shape[:-1])
         saved = (rows - rows // shape[axis]) * (shape[-1] - 1)
         return self._figures(final, parameters.count - saved, self.penalty.of_network(network, (parent, child)))

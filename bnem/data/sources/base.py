@@ -1,7 +1,6 @@
 """What every source offers: a header, and blocks of text cells. Three sources that know no file format."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -132,16 +131,15 @@ class TextColumn(NamedTuple):
         return TextColumn([*self.texts, ""], which)
 
 
-@dataclass(frozen=True)
-class TextBlock:
+class TextBlock(NamedTuple):
     """Consecutive rows of one source, as columns of text."""
 
     columns: Mapping[int, TextColumn]  # by position in the header; those that were not asked for are left out
     lines: Ints  # [row]: the physical line on which it starts
     multiline: int = 0  # the line of the first row with a cell that seems to have swallowed rows, or 0
     # By position, [row]: the cells that were read straight as floats, which are empty in `columns`; NaN for the rest.
-    floats: Mapping[int, Floats] = field(default_factory=dict)
-    numerals: Mapping[int, Callable[[], TextColumn]] = field(default_factory=dict)  # give such a column as it was
+    floats: Mapping[int, Floats] = {}
+    numerals: Mapping[int, Callable[[], TextColumn]] = {}  # give such a column as it was
 
     def as_text(self) -> "TextBlock":
         """The block with the text of the cells that were read as floats put back."""
@@ -212,7 +210,7 @@ class PartitionedSource:
             for position in columns:
                 if position in self._values:
                     texts[position] = TextColumn([self._values[position]], np.zeros(len(block.lines), np.int32))
-            yield replace(block, columns=texts)
+            yield block._replace(columns=texts)
 
 
 class SpilledSource:
@@ -229,7 +227,7 @@ class SpilledSource:
     ) -> Iterator[TextBlock]:
         """The rows in order, with the columns at these positions."""
         for text in self._rows:
-            yield replace(text, columns={position: text.columns[position] for position in columns})
+            yield text._replace(columns={position: text.columns[position] for position in columns})
 
 
 def match_headers(names: Sequence[str], wanted: Matcher[str]) -> dict[str, list[int]]:

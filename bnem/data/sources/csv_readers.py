@@ -213,7 +213,7 @@ def scan(text: str, dialect: Dialect, tests: FloatTests | None = None) -> Parsed
 
     def scan_rows(table: _DistinctCells) -> int:
         columns = (as_text, as_floats, which, spans, lines)
-        scratch = (rows_at_once, *bounds, np.zeros((len(as_text), 2 * _RECENT), np.uint64))
+        scratch = (rows_at_once, *bounds, np.zeros((len(as_text), 2, _RECENT), np.uint64))
         return kernels.scan_rows(raw, ord(dialect.delimiter), dialect.width, columns, scratch, table)
 
     rows, distinct = _deduplicated(scan_rows, *which.shape)

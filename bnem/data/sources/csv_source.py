@@ -19,6 +19,7 @@ from bnem.data.streams import (
     can_reopen,
     count_lines,
     encoding_of,
+    is_uncompressed,
     line_chunks,
     open_bytes,
     without_trailing_blanks,
@@ -55,7 +56,6 @@ class CsvSource:
         self.options = options
         self.name = place.name
         self.span: ByteRange | None = None
-        is_uncompressed = isinstance(stream, io.BufferedReader) and isinstance(stream.raw, io.FileIO)
         is_utf8 = options.is_utf8 and encoding_of(stream, options.encoding) == options.encoding
 
         chunks = line_chunks(stream, options.encoding)
@@ -66,7 +66,7 @@ class CsvSource:
             self.layout.names, place._replace(line=self.layout.line), decimal_comma=self.layout.delimiter != ","
         )
         # With one column, only the rest of the file can tell whether an empty line is a row.
-        self.splittable = can_reopen(path) and is_utf8 and is_uncompressed and self.layout.width > 1
+        self.splittable = can_reopen(path) and is_utf8 and is_uncompressed(stream) and self.layout.width > 1
         # A file is opened again when its turn comes, so that thousands of them can be named at once. A pipe cannot be.
         self._pipe = None if can_reopen(path) else self._after_header(head, chunks)
 

@@ -11,9 +11,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import PurePath
 from typing import IO, Any, NamedTuple
-from urllib.parse import unquote
 
 from bnem.data.sources.arguments import FileContent
 from bnem.data.sources.base import EmptySource, PartitionedSource, Source, match_headers
@@ -21,7 +19,6 @@ from bnem.data.sources.csv_source import CsvSource
 from bnem.data.sources.other_formats import AS_JSON_LINES, JsonLinesSource, read_case_file
 from bnem.data.streams import (
     FOLDER_SUFFIXES,
-    READ_ERRORS,
     STANDARD_INPUT,
     can_reopen,
     display_name,
@@ -30,6 +27,7 @@ from bnem.data.streams import (
     is_pipe,
     numbered_lines,
     open_bytes,
+    read_errors,
     read_failure,
     seekable,
 )
@@ -111,7 +109,7 @@ def open_source(
         try:
             kind = kind_of(item.name, stream)
             source = _open_file(kind, path, place, stream, wanted, options, stack)
-        except READ_ERRORS as error:
+        except read_errors() as error:
             raise BnemError(f"{read_failure(error)}", place) from None
     if item.skipped:
         source.header = source.header.doubting(_skipped_files(item.skipped))
@@ -205,7 +203,7 @@ def _copy_of(stream: IO[bytes], name: str, stack: ExitStack) -> DataFile:
     try:
         with open(path, "wb") as copy:
             shutil.copyfileobj(stream, copy)
-    except READ_ERRORS as error:
+    except read_errors() as error:
         raise BnemError(read_failure(error), display_name(name)) from None
     return DataFile(path, name, partitions={})
 
@@ -354,6 +352,11 @@ def _is_bookkeeping(name: str) -> bool:
 
 def _partitions(path: str) -> dict[str, str]:
     """The name and value of each folder such as Season=winter in a path."""
+    if "=" not in path:
+        return {}
+    from pathlib import PurePath  # these take long to import
+    from urllib.parse import unquote
+
     partitions = {}
     for folder in PurePath(path).parts:
         name, equals, value = display_name(folder).partition("=")

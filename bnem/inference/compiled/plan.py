@@ -7,7 +7,6 @@ of threads, so that a job's result depends on neither.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -15,8 +14,9 @@ import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.cases import Block, Cases, SpillFile, place_of
-from bnem.inference.compiled.cutting import PARTS, Deduplicator, Located, cut, cut_distinct, locate, without_barren
+from bnem.inference.compiled.cutting import PARTS, Located, cut, cut_distinct, locate, without_barren
 from bnem.inference.compiled.graph import Graph, Lineage
+from bnem.inference.compiled.keys import Deduplicator
 from bnem.inference.compiled.programs import (
     FLOAT_BYTES,
     INDEX_BYTES,
@@ -52,8 +52,7 @@ _TASKS_PER_BATCH = 16
 _COUNTS_PER_THREAD = 2  # those being filled, and those waiting to be added
 
 
-@dataclass(frozen=True)
-class Thresholds:
+class Thresholds(NamedTuple):
     """How large a job must be for each short cut to repay its preparation. They change results only by rounding.
 
     A cost is in multiplications of the scalar sweep.
