@@ -14,7 +14,9 @@ Random: TypeAlias = "np.random.Generator"  # in quotes, or every job would impor
 
 def starts_of(lengths: Any) -> Ints:
     """Where each of some consecutive runs starts, and then where the last one ends."""
-    return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    starts[1:] = lengths
+    return starts.cumsum()
 
 
 def weighted_log_sum(weights: Floats, values: Floats) -> float:

@@ -60,11 +60,11 @@ class Variable:
         """Whether the data has yet to give its states."""
         return not self.states and not self.continuous
 
-    def faults(self) -> Iterator[Problem]:
-        """What is wrong with its own keys."""
+    @cached_property
+    def faults(self) -> list[Problem]:
+        """What is wrong with its own keys. Each model that is made of it asks again."""
         found = (*self._name_faults(), *self._spelling_faults(), *self._number_faults(), *self._risk_faults())
-        for key, message in found:
-            yield Problem(f"variable {self.name} {message}", path=("variables", self.name, key))
+        return [Problem(f"variable {self.name} {text}", path=("variables", self.name, key)) for key, text in found]
 
     def _name_faults(self) -> Iterator[tuple[str, str]]:
         if not all(self.headers) or not self.name:

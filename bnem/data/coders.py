@@ -340,7 +340,7 @@ class ContinuousValues(Coder):
 
     def __init__(self, tokens: Sequence[str]) -> None:
         super().__init__(tokens)
-        self._numeric_tokens = [float(number) for number in map(numeral, tokens) if number is not None]
+        self._numeric_tokens = _numbers_among(tuple(tokens))
 
     def code(self, texts: Sequence[str], decimal_comma: bool) -> Coded:
         """The meaning of each text. Values seldom repeat, so the plain ones are converted all at once."""
@@ -349,7 +349,10 @@ class ContinuousValues(Coder):
 
     def is_plain(self, values: Floats) -> Bools:
         """Whether each value stands for itself, being neither out of range nor a token."""
-        return self._in_range(values) & ~np.isin(values, self._numeric_tokens)
+        plain = self._in_range(values)
+        for token in self._numeric_tokens:
+            plain &= values != token
+        return plain
 
     def _in_range(self, values: Floats | float) -> Bools:
         return np.abs(values) <= MAX_MAGNITUDE
@@ -367,6 +370,11 @@ class ContinuousValues(Coder):
             return _censored(text)
         reason = "which is not a finite number" if number is None else f"which is beyond {MAX_MAGNITUDE:g}"
         return Rejection(reason, f"Correct it, name it with --missing, or {OR_MISSING}")
+
+
+@functools.lru_cache(1)  # most columns have the same
+def _numbers_among(tokens: tuple[str, ...]) -> list[float]:
+    return [float(number) for number in map(numeral, tokens) if number is not None]
 
 
 class PositiveValues(ContinuousValues):

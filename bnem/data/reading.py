@@ -445,7 +445,7 @@ def stream_rows(
             block, observed = encoder.encode(text, matched.columns)
             if len(sources) > 1:
                 sums[position] = sums.get(position, 0) + signature(block)
-            yield Rows(matched, text.as_text() if all_columns else text, block, observed)
+            yield Rows(matched, text.as_text(as_written) if all_columns else text, block, observed)
             announce("reading", f"{encoder.tally.rows:,} rows")
     signatures = {position: own.tobytes() for position, own in sums.items()}
     encoder.tally.copies += repeated_rows([matched.source for matched in sources], signatures)

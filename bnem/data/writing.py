@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem import kernels
-from bnem.arrays import Bools, Floats, Ints
+from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.decimal_marks import respelled
 from bnem.data.matching import Columns
 from bnem.data.reading import MatchedSource, Rows
@@ -166,19 +166,18 @@ def _csv_chunks(rows: RowStream, raw: bool, delimiter: str) -> Iterator[str]:
 
 def _lines(columns: Sequence[TextColumn], raw: bool, delimiter: str) -> str:
     """The rows of some columns, as CSV."""
-    buffers = []
-    spans = np.empty((len(columns), len(columns[0].which), 2), np.int64)
-    size = 0
-    for column, own in zip(columns, spans):
+    cells = []
+    sizes = np.zeros(len(columns[0].which), np.int64)  # of the lines
+    for column in columns:
         texts = _escaped(column.texts, raw, delimiter)
         if len(columns) == 1:  # an empty line at the end would be no row
             texts = PackedTexts.of([text or '""' for text in texts])
-        starts = texts.starts + size
-        own[:, 0], own[:, 1] = starts[:-1][column.which], starts[1:][column.which]
-        buffers.append(texts.data)
-        size += len(texts.data)
-    lines = np.empty(spans[..., 1].sum() - spans[..., 0].sum(), np.uint8)
-    kernels.write_rows(b"".join(buffers), spans, ord(delimiter), lines)
+        cells.append((texts.data, texts.starts, np.ascontiguousarray(column.which, np.int64)))
+        kernels.measure_cells(cells[-1], sizes)
+    starts = starts_of(sizes)
+    lines = np.empty(starts[-1], np.uint8)
+    for own, separator in zip(cells, delimiter * (len(cells) - 1) + "\n"):
+        kernels.write_cells(own, ord(separator), starts[:-1], lines)
     return str(lines.data, errors="surrogatepass")
 
 

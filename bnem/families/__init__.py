@@ -3,6 +3,7 @@
 A family is one module here and one line of the table below. `base.py` says what it provides.
 """
 
+import functools
 import pkgutil
 
 from bnem.families.base import Family
@@ -19,6 +20,7 @@ FAMILIES = {
 FAMILY_NAMES = FAMILIES.keys()  # what `family` may say in a model file
 
 
+@functools.cache
 def family_named(key: str) -> type[Family]:
     """The class of a family, or of a covariate. Its module is imported only when a model has it."""
     return Covariate if key == Covariate.key else pkgutil.resolve_name(FAMILIES[key])

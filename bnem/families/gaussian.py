@@ -161,8 +161,8 @@ class Gaussian(Family):
         for row, entries, path in regressions:
             rows[row] = _read_row(entries, path, parents, ESTIMATE)
             n[row] = fields.count(entries.get("n"), (*path, "n"))
-            intervals = fields.mapping(entries.get("ci"), (*path, "ci"), _PARAMETER_KEYS)
-            ci[row] = _read_row(intervals, (*path, "ci"), parents, INTERVAL)
+            if intervals := fields.mapping(entries.get("ci"), (*path, "ci"), _PARAMETER_KEYS):
+                ci[row] = _read_row(intervals, (*path, "ci"), parents, INTERVAL)
         if self.shared_weights:
             rows[:, WEIGHTS] = _agreed(rows[:, WEIGHTS], self.node.name, "weights")
         if self.shared_variance:

@@ -33,8 +33,9 @@ class Limits:
 
     def applied(self, values: Floats, observed: Bools, filled: Bools) -> Floats:
         """The values [row, draw], with those of the `filled` rows inside the limits. Call it in the rows' order."""
-        self._observed_signs += _past(values[observed, 0], 0, 0)
-        self._observed_past += _past(values[observed, 0], self.lower, self.upper)
+        seen = values[:, 0][observed]
+        self._observed_signs += _past(seen, 0, 0)
+        self._observed_past += _past(seen, self.lower, self.upper)
         outside = filled & ((values < self.lower) | (values > self.upper)).any(axis=1)
         if outside.any():
             self._filled_past += _past(values[outside], self.lower, self.upper)

@@ -308,11 +308,18 @@ Index deduplicate_cells(Text text, Array<const int32_t, 2> spans, DistinctCells 
   return spans.size();
 }
 
+// The cell in a row of a column's spans. In a wide file those lie far apart, so a later one is fetched meanwhile.
+Cell cell_at(Text text, Array<const int32_t, 2> spans, Index row) {
+  constexpr Index AHEAD = 16;
+  __builtin_prefetch(text.data + spans[min(row + AHEAD, spans.size() - 1), 0]);
+  return {spans[row, 0], spans[row, 1]};
+}
+
 // Writes cells one on each line, as they read without CSV's quoting, and where each starts and the last ends.
 void join_cells(Text text, Array<const int32_t, 2> spans, Array<uint8_t> joined, Array<int64_t> starts) {
   Index size = starts[0] = 0;
   for (Index row = 0; row < spans.size(); row++) {
-    Cell cell{spans[row, 0], spans[row, 1]};
+    Cell cell = cell_at(text, spans, row);
     bool quoted = cell.length() && text[cell.start] == '"';
     for (Index at = cell.start + quoted; at < cell.end - quoted; at += 1 + (quoted && text[at] == '"'))
       joined[size++] = text[at];
@@ -369,7 +376,7 @@ double short_number(Text text, Cell cell) {
 // Sets each cell's shape, and its value if it is a short number, or else NaN.
 void read_short_numbers(Text text, Array<const int32_t, 2> spans, Array<int16_t> shapes, Array<double> values) {
   for (Index row = 0; row < spans.size(); row++) {
-    Cell cell{spans[row, 0], spans[row, 1]};
+    Cell cell = cell_at(text, spans, row);
     shapes[row] = shape_of(text, cell);
     values[row] = shapes[row] ? short_number(text, cell) : NAN;
   }

@@ -3,18 +3,30 @@
 
 namespace {
 
-// Each cell is a [column, row] span of `texts`, with a byte to spare at its end for the separator.
-void write_rows(Array<const uint8_t> texts, Array<const int64_t, 3> spans, uint8_t delimiter, Array<uint8_t> lines) {
-  Index size = 0, columns = spans.size();
-  for (Index row = 0; row < spans.shape[1]; row++)
-    for (Index column = 0; column < columns; column++) {
-      Array<const uint8_t> cell = texts.slice(spans[column, row, 0], spans[column, row, 1]);
-      __builtin_memcpy(lines.slice(size, size + cell.size()).data, cell.data, cell.size());
-      size += cell.size();
-      lines[size - 1] = column + 1 < columns ? delimiter : '\n';
-    }
+// Texts end to end, each with a byte to spare at its end for the separator, and which of them each row holds.
+struct Column {
+  Array<const uint8_t> texts;
+  Array<const int64_t> starts, which;
+
+  Array<const uint8_t> operator[](Index row) const { return texts.slice(starts[which[row]], starts[which[row] + 1]); }
+};
+
+// Adds the size of each of a column's cells to that of its line.
+void measure_cells(Column column, Array<int64_t> sizes) {
+  for (Index row = 0; row < sizes.size(); row++) sizes[row] += column[row].size();
+}
+
+// Writes each cell and a separator where its line has got to, and moves that on.
+void write_cells(Column column, uint8_t separator, Array<int64_t> ends, Array<uint8_t> lines) {
+  for (Index row = 0; row < ends.size(); row++) {
+    Array<const uint8_t> cell = column[row];
+    __builtin_memcpy(lines.slice(ends[row], ends[row] + cell.size()).data, cell.data, cell.size());
+    ends[row] += cell.size();
+    lines[ends[row] - 1] = separator;
+  }
 }
 
 }  // namespace
 
-KERNEL(write_rows)
+KERNEL(measure_cells)
+KERNEL(write_cells)

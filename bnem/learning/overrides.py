@@ -51,6 +51,8 @@ def _require_something_to_smooth(network: BayesianNetwork, options: FitOptions) 
 
 
 def _marked(model: Model, latent: Collection[str], fixed: Collection[str]) -> Model:
+    if not latent and not fixed:
+        return model
     variables = dict(model.variables)
     for name in latent:
         variables[name] = replace(model.variable(name, "--latent"), latent=True)

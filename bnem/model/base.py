@@ -1,5 +1,6 @@
 """What Bayesian networks and Markov fields share: variables, edges and the record of a fit."""
 
+import copy
 import graphlib
 import itertools
 import math
@@ -61,6 +62,12 @@ class Model:
         state = vars(self).copy()
         state.pop("_kept", None)
         return state
+
+    def described(self, name: str | None, fit: FitRecord | None) -> Self:
+        """The model with another name and record. Neither can make it invalid, so it is not checked again."""
+        model = copy.copy(self)
+        vars(model).update(name=name, fit=fit)
+        return model
 
     def cpt(self, name: str, details: bool = False) -> Any:
         """One variable's table as a DataFrame: a row for each state of the parents, a column for each state."""
@@ -202,7 +209,7 @@ class Model:
         if not self.variables:
             yield Problem("the model has no variables. List them under `variables`, or give `edges`.")
         for variable in self.variables.values():
-            yield from variable.faults()
+            yield from variable.faults
             for parent in variable.parents:
                 if parent not in self.variables:
                     yield Problem(

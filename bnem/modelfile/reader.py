@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 from bnem import fields
@@ -89,7 +88,7 @@ def _model(value: Any) -> Model:
     if not document.keys() & kind.keys:
         refuse(problems)  # a misspelt `variables` is a better message than that there are none
     name = None if document.get("name") in (None, "") else fields.text(document["name"], ("name",))
-    return replace(kind.read(document, problems), name=name, fit=_fit_record(document.get("fit")))
+    return kind.read(document, problems).described(name, _fit_record(document.get("fit")))
 
 
 def _require_known_format(document: Fields) -> None:

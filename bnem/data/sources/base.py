@@ -57,8 +57,10 @@ class PackedTexts(Sequence[str]):
         """The same texts, packed."""
         if isinstance(texts, PackedTexts):
             return texts
-        encoded = [text.encode(errors="surrogatepass") for text in texts]
-        return cls(b"\n".join([*encoded, b""]), starts_of(np.fromiter(map(len, encoded), np.int64, len(texts)) + 1))
+        lines = "\n".join([*texts, ""])
+        sized = texts if lines.isascii() else [text.encode(errors="surrogatepass") for text in texts]
+        lengths = np.fromiter(map(len, sized), np.int64, len(texts))
+        return cls(lines.encode(errors="surrogatepass"), starts_of(lengths + 1))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -141,12 +143,15 @@ class TextBlock(NamedTuple):
     floats: Mapping[int, Floats] = {}
     numerals: Mapping[int, Callable[[], TextColumn]] = {}  # give such a column as it was
 
-    def as_text(self) -> "TextBlock":
-        """The block with the text of the cells that were read as floats put back."""
+    def as_text(self, as_read: "TextBlock") -> "TextBlock":
+        """The block with the text of the cells that were read as floats put back. Others may differ from `as_read`."""
         columns = dict(self.columns)
         for position, values in self.floats.items():
-            others = np.isnan(values)
-            columns[position] = self.numerals[position]().overlaid(columns[position].select(others), where=others)
+            whole = self.numerals[position]()
+            if columns[position] is not as_read.columns[position]:
+                others = np.isnan(values)
+                whole = whole.overlaid(columns[position].select(others), where=others)
+            columns[position] = whole
         return TextBlock(columns, self.lines, self.multiline)
 
 
