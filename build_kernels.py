@@ -47,7 +47,7 @@ VARIANTS = {
     "x86-64-v4": ["-O2", "-mcpu=x86_64_v4", "-mprefer-vector-width=512"],
     "checked": ["-O1", "-mcpu=baseline", "-DCHECKED", "-fsanitize=undefined", "-fsanitize-trap=undefined"],
 }
-COMMON_FLAGS = ["-g0", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
+COMMON_FLAGS = ["-g0", "-fomit-frame-pointer", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
 CPP_FLAGS = [
     "-std=c++2c",
     "-fno-exceptions",  # these three need the C++ library, which is not linked

@@ -128,7 +128,7 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threa
     try:
         for item in items:
             pending.append(_Job(functools.partial(in_time, item), _pool(threads - 1)))
-            if len(pending) > _AHEAD_PER_THREAD * threads:
+            if len(pending) >= _AHEAD_PER_THREAD * threads:
                 yield _take_first(pending)
         while pending:
             yield _take_first(pending)

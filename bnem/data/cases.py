@@ -1,11 +1,12 @@
 """Coded cases, held in blocks, and the spill file that takes the blocks for which memory has no room."""
 
+import itertools
 import os
 import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, Generic, NamedTuple, TypeVar
 
@@ -23,6 +24,8 @@ FIRST_SUBSET = -3  # partly known: subset i has the code FIRST_SUBSET - i
 Values = NDArray[Any]  # cells as above: int16
 
 LINE_BITS = 40  # an origin holds the line in its low bits, and the source's position above them
+
+_BYTE = np.iinfo(np.int8)
 
 Item = TypeVar("Item")
 
@@ -53,9 +56,9 @@ class Block(NamedTuple):
         return cls(np.ascontiguousarray(values), np.ones(size), np.zeros(size, np.int64), continuous)
 
     @classmethod
-    def joined(cls, blocks: Sequence["Block"], room: Values | None = None) -> "Block":
-        """The cases of several blocks, in order. Their values go into `room`, if it is given."""
-        values = np.concatenate([block.values for block in blocks], axis=1, out=room)
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        """The cases of several blocks, in order."""
+        values = np.concatenate([block.values for block in blocks], axis=1)
         clusters = [block.clusters for block in blocks if block.clusters is not None]
         return cls(
             values=np.ascontiguousarray(values),
@@ -86,6 +89,49 @@ class Block(NamedTuple):
         return Block(
             self.values[:, cases], self.weights[cases], self.origins[cases], self.continuous[:, cases], clusters
         )
+
+
+def regrouped(blocks: Iterable[Block], size: int, room_bytes: int) -> Iterator[Block]:
+    """The same cases in blocks of `size`, for `Cases` to keep. Only the last may be smaller.
+
+    Fresh memory is dear. So codes take one byte where they fit, and the blocks of `room_bytes` share one array, to
+    which NumPy gives huge pages.
+    """
+    waiting: list[Block] = []
+    rooms: list[Block] = []
+    lacking = size
+    for block in blocks:
+        while block.size >= lacking:
+            waiting.append(block.select(slice(lacking)))
+            block = block.select(slice(lacking, None))
+            if all(map(_fits_in_bytes, waiting)):
+                rooms = rooms or _rooms(block, size, room_bytes)
+                yield _joined_in(rooms.pop(0), waiting)
+            else:
+                yield Block.joined(waiting)
+            waiting = []
+            lacking = size
+        waiting.append(block)
+        lacking -= block.size
+    if lacking < size:
+        yield Block.joined(waiting)
+
+
+def _fits_in_bytes(block: Block) -> bool:
+    return block.values.min(initial=0) >= _BYTE.min and block.values.max(initial=0) <= _BYTE.max
+
+
+def _rooms(like: Block, size: int, room_bytes: int) -> list[Block]:
+    arrays = [own for own in like._replace(values=like.values[:, :0].astype(np.int8)) if own is not None]
+    layout = np.dtype([("", own.dtype, (*own.shape[:-1], size)) for own in arrays], align=True)
+    return list(itertools.starmap(Block, np.empty(max(1, room_bytes // layout.itemsize), layout)))
+
+
+def _joined_in(room: Block, blocks: Sequence[Block]) -> Block:
+    for out, *arrays in zip(room, *blocks):
+        if out is not None:
+            np.concatenate(arrays, axis=-1, out=out)
+    return room
 
 
 def origins_of(position: int, lines: Ints) -> Ints:
@@ -172,7 +218,7 @@ def _refill(budget: int, items: list[Item], sizes: list[int]) -> SpillFile[Item]
 class Cases:
     """The cases of a data set, as blocks in order, with what is needed to read their codes and origins."""
 
-    blocks: SpillFile[Block]
+    blocks: SpillFile[Block]  # as they are stored, which may be in bytes. Indexing gives them as int16.
     subsets: Sequence[Subset] = ()
     sources: Sequence[str] = ()  # their names, by position
     # For variables whose states came from the data: from order of appearance to final order, then BLANK.
@@ -195,9 +241,7 @@ class Cases:
         block = self.blocks[index]
         if self.weight_scale != 1:
             block = block._replace(weights=block.weights * self.weight_scale)
-        if not self.recoding:
-            return block
-        values = block.values.copy()
+        values = block.values.astype(np.int16, copy=bool(self.recoding))
         for variable, codes in self.recoding.items():
             values[variable] = codes.take(values[variable])
         return block._replace(values=values)

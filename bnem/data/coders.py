@@ -82,9 +82,6 @@ class Coder(ABC):
 
     def code(self, texts: Sequence[str], decimal_comma: bool) -> Coded:
         """The meaning of each text. With `decimal_comma`, 1,5 is a number as well as 1.5."""
-        meanings = list(map(self._remembered[decimal_comma].get, texts))
-        if set(map(type, meanings)) == {int}:  # as in most blocks after the first
-            return Coded(np.array(meanings, self.dtype), {}, {})
         return self._code_each(texts, range(len(texts)), decimal_comma, np.empty(len(texts), self.dtype))
 
     def _code_each(self, texts: Sequence[str], indices: Iterable[int], decimal_comma: bool, values: Values) -> Coded:

@@ -7,7 +7,7 @@ import functools
 import operator
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -160,30 +160,35 @@ def summarise(
         weight=0.0,
         blanks=np.zeros(variables),
         seen=np.zeros(variables, bool),
-        together=np.zeros(len(groups), bool),
+        together=np.zeros(0, bool),
         digest=0,
         unordered_digest=0,
         file_digests={},
     )
-    together = np.zeros(len(groups), bool)  # shared by the blocks, so that none looks for what another has found
-    of_blocks = ordered_map(
-        lambda index: _summarise_block(cases, index, groups, together, hash_codes), range(len(cases)), threads
-    )
-    return total([empty, *of_blocks])
+    of_blocks = ordered_map(lambda index: _summarise_block(cases, index, hash_codes), range(len(cases)), threads)
+    whole = total([empty, *of_blocks])
+    return replace(whole, together=_observed_together(cases, groups, whole.seen))
 
 
-def _summarise_block(
-    cases: Cases, index: int, groups: Sequence[Sequence[int]], together: Bools, hash_codes: bool
-) -> Summary:
+def _observed_together(cases: Cases, groups: Sequence[Sequence[int]], seen: Bools) -> Bools:
+    """[group]: some case observes all of it. The first block mostly settles that."""
+    together = np.zeros(len(groups), bool)
+    sought = [at for at, group in enumerate(groups) if seen[list(group)].all()]
+    for index in range(len(cases)):
+        if not sought:
+            break
+        observed = np.packbits(cases[index].values != BLANK, axis=1)  # eight cases to a byte, for speed
+        together[sought] = [np.bitwise_and.reduce(observed[list(groups[at])]).any() for at in sought]
+        sought = [at for at in sought if not together[at]]
+    return together
+
+
+def _summarise_block(cases: Cases, index: int, hash_codes: bool) -> Summary:
+    """Without its `together`."""
     block = cases[index]
-    observed = np.packbits(block.values != BLANK, axis=1)  # [variable, byte]: eight cases to a byte, for speed
-    for group in np.flatnonzero(~together).tolist():
-        if np.bitwise_and.reduce(observed[list(groups[group])]).any():
-            together[group] = True
-    if (block.weights == 1).all():
-        blanks = (block.size - np.bitwise_count(observed).sum(axis=1)).astype(float)
-    else:
-        blanks = np.einsum("vc,c->v", block.blank, block.weights)
+    blank_cells = np.empty(len(block.values))
+    kernels.count_blanks(np.ascontiguousarray(block.values), blank_cells)
+    blanks = blank_cells if (block.weights == 1).all() else np.einsum("vc,c->v", block.blank, block.weights)
     if not hash_codes:
         block = block._replace(values=block.values[:0])
     hashes = _case_hashes(block)
@@ -198,8 +203,8 @@ def _summarise_block(
         size=block.size,
         weight=float(block.weights.sum()),
         blanks=blanks,
-        seen=observed.any(axis=1),
-        together=together,
+        seen=blank_cells < block.size,
+        together=np.zeros(0, bool),
         digest=_digest(hashes),
         unordered_digest=sum(file_digests.values()) % WORD,
         file_digests=file_digests,

@@ -1,7 +1,7 @@
 """Reading sources as coded cases: each block of text goes through the Encoder, and the cases are kept in blocks."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnem.arrays import Bools, Floats, Ints
-from bnem.data.cases import BLANK, Block, Cases, SpillFile, Subset, Values, origins_of
+from bnem.data.cases import BLANK, Block, Cases, SpillFile, Subset, Values, origins_of, regrouped
 from bnem.data.checks import Tally, has_fraction, is_telling
 from bnem.data.coders import (
     Coded,
@@ -47,9 +47,12 @@ from bnem.variable import Variable
 
 CELLS_PER_BLOCK = 1_000_000
 _EXTRA_CELLS_PER_CASE = 4  # an allowance for its weight and origin
-_BYTES_AT_ONCE = 16_000_000  # of room for blocks
 _MEMORY_SHARE = 0.25  # for the cases; further blocks go to disk
+_ROOM_SHARE = 0.025  # for the blocks that are allocated at once
 
+_FIRST_VARIABLES = 10  # among so many, most rows observe one
+_FEW_TEXTS = 8  # more seldom come in the same order twice
+_MOST_FAMILIAR = 10_000
 _NO_VARIABLE = ""
 
 
@@ -160,13 +163,14 @@ class Encoder:
             name: coder_for(model, variable, tokens, self.subsets) for name, variable in model.variables.items()
         }
         self._continuous = [name for name, variable in model.variables.items() if variable.continuous]
+        self._with_risks = {name for name, variable in model.variables.items() if variable.blank_risk}
         self._named_missing = matcher_of(options.missing, numeric=True) if options.missing else None
         self._weight_coder = Weights()
         self._cluster_coder = Clusters(tokens)
         self._with_rejected_cells: set[str] = set()  # variables, whose rejected cells are not also reported as blanks
         self._reported: set[object] = set()
-        # By variable and decimal comma: the texts of a block, none of which was telling. Most blocks have the same.
-        self._silent: dict[tuple[str, bool], set[str]] = defaultdict(set)
+        # By variable, source and texts: the codes of a column that left nothing to note. Later blocks repeat its texts.
+        self._familiar: dict[object, Coded] = {}
 
     def found_states(self) -> dict[str, list[str]]:
         """For each variable that declares no states, those met so far, in order of appearance."""
@@ -244,8 +248,10 @@ class Encoder:
         sequence = self.model.sequence
         if sequence is not None and sequence.id is None and sequence.time is None:
             return np.ones(block.size, bool)  # an empty row is a missed step
-        observed = np.bitwise_and.reduce(block.values) != BLANK  # which alone has every bit set
-        if not any(self.model.variables[name].blank_risk for name in columns.variables):
+        observed = np.bitwise_and.reduce(block.values[:_FIRST_VARIABLES]) != BLANK  # which alone has every bit set
+        if not observed.all():
+            observed |= np.bitwise_and.reduce(block.values[_FIRST_VARIABLES:]) != BLANK
+        if self._with_risks.isdisjoint(columns.variables):
             return observed
         if columns.weight is None:
             return np.ones(block.size, bool)
@@ -271,7 +277,12 @@ class Encoder:
         coder = self._coders[name]
         header = columns.header
         position = columns.variables[name]
-        column = _PlacedColumn(text.columns[position], text.lines, header, position, name)
+        cells = text.columns[position]
+        key = (name, header.place.position, *cells.texts) if len(cells.texts) <= _FEW_TEXTS else None
+        if familiar := self._familiar.get(key):
+            self._write_coded(cells, familiar, out)
+            return
+        column = _PlacedColumn(cells, text.lines, header, position, name)
         if isinstance(coder, FoundStates) and position in header.levels:
             coder.take_levels(header.levels[position])
         coded = self._code_column(coder, column, out)
@@ -279,7 +290,10 @@ class Encoder:
             np.copyto(out, text.floats[position], where=~np.isnan(text.floats[position]))
 
         if isinstance(coder, FoundStates | DeclaredStates):
-            self._note_telling_texts(coder, column, coded)
+            all_noted = self._note_telling_texts(coder, column, coded)
+            counts_cells = coded.rejections or coder.reads_measurements or _has_marks_to_check(coder, header)
+            if key and all_noted and not counts_cells and len(self._familiar) < _MOST_FAMILIAR:
+                self._familiar[key] = coded
 
         if isinstance(coder, ContinuousValues):
             self.tally.count_values(name, out, text.lines, header.place)
@@ -288,33 +302,35 @@ class Encoder:
             of_texts[coded.values == BLANK] = np.nan
             self.tally.count_values(name, of_texts[column.cells.which], text.lines, header.place)
 
-    def _note_telling_texts(self, coder: FoundStates | DeclaredStates, column: _PlacedColumn, coded: Coded) -> None:
-        """Note the cells that may have been taken for the wrong state, or wrongly for a state or a blank."""
+    def _note_telling_texts(self, coder: FoundStates | DeclaredStates, column: _PlacedColumn, coded: Coded) -> bool:
+        """Note the cells that may have been taken for the wrong state, or wrongly for a state or a blank.
+
+        Returns whether these texts have nothing more to tell in a later block.
+        """
         variable = self.model.variables[column.variable]
+        all_placed = True
         if isinstance(coder, DeclaredStates) and (missing := self._named_missing):
             places = self.tally.overruled.setdefault(variable.name, {})
-            _note_first_places(
+            all_placed = _note_first_places(
                 places, column, coded, lambda cell: bool(missing.find(cell)) and coder.names_a_state(cell)
             )
         comma = column.header.decimal_comma
-        silent = self._silent[variable.name, comma]
-        if variable.bins or silent.issuperset(column.cells.texts):
-            return
         may_tell = has_fraction if isinstance(coder, DeclaredStates) else is_telling
-        if not any(may_tell(cell.strip(), comma) for cell in column.cells.texts):
-            self._silent[variable.name, comma] = set(column.cells.texts)
-            return
+        if variable.bins or not any(may_tell(cell.strip(), comma) for cell in column.cells.texts):
+            return all_placed
         # The user has said what these mean. A declared 1.1 is still noted, since it casts doubt on a 1.10.
         settled = {*self.options.missing, *variable.missing}
         settled.update(text for text, _ in spellings(variable) if text.endswith("0"))
         places = self.tally.telling.setdefault((column.header.place.position, variable.name), {})
-        _note_first_places(places, column, coded, lambda cell: cell not in settled and may_tell(cell, comma))
+        return all_placed & _note_first_places(
+            places, column, coded, lambda cell: cell not in settled and may_tell(cell, comma)
+        )
 
     def _refuse_blank_covariates(self, block: Block, used: Bools, text: TextBlock, place: Place) -> None:
-        for codes, variable in zip(block.values, self.model.variables.values()):
-            if not variable.covariate or variable.name in self._with_rejected_cells:
+        for variable in map(self.model.variable, self.model.covariates):
+            if variable.name in self._with_rejected_cells:
                 continue
-            unknown = used & (codes < 0)
+            unknown = used & (block.values[self.model.position[variable.name]] < 0)
             if unknown.any():
                 own = "`family: gaussian` in place of `covariate`" if variable.continuous else "removing `covariate`"
                 self._report_once(
@@ -336,16 +352,19 @@ class Encoder:
         """Write the value of each row into `out`. Each distinct text is coded once."""
         texts, decimal_comma = self._spelled(coder, column)
         coded = coder.code(texts, decimal_comma)
-        column.cells.look_up(coded.values, out)
-        if decimal_comma and (coder.reads_measurements or isinstance(coder, FoundStates)):
+        self._write_coded(column.cells, coded, out)
+        if decimal_comma and _has_marks_to_check(coder, column.header):
             self._note_decimal_marks(column, coded, coder.reads_measurements)
         if self.options.decimal is not None and coder.reads_measurements and not column.header.typed:
             coded.rejections.update(_contradictions(column.cells.texts, coded, self.options.decimal))
-        for index, token in coded.tokens.items():
-            self.tally.tokens[token] += int(np.count_nonzero(column.cells.which == index))
         if coded.rejections:
             self._settle_rejections(column, coded.rejections)
         return coded
+
+    def _write_coded(self, cells: TextColumn, coded: Coded, out: Values) -> None:
+        cells.look_up(coded.values, out)
+        for index, token in coded.tokens.items():
+            self.tally.tokens[token] += int(np.count_nonzero(cells.which == index))
 
     def _note_decimal_marks(self, column: _PlacedColumn, coded: Coded, measured: bool) -> None:
         marks = self._marks(column.header, column.position, measured)
@@ -388,15 +407,26 @@ class Encoder:
             self.problems.report(message, place, column=column)
 
 
+def _has_marks_to_check(coder: Coder, header: Header) -> bool:
+    return header.decimal_comma and (coder.reads_measurements or isinstance(coder, FoundStates))
+
+
 def _note_first_places(
     places: dict[str, Place], column: _PlacedColumn, coded: Coded, test: Callable[[str], bool]
-) -> None:
-    """Add where each text that passes the test first stands, unless it is known already or was rejected."""
+) -> bool:
+    """Add where each text that passes the test first stands, unless it is known already or was rejected.
+
+    Returns whether all such texts now have a place. One that no row holds has none.
+    """
     cells = PlacedCells(column.cells, column.lines, column.header.place)
+    all_placed = True
     for index, cell in enumerate(column.cells.texts):
-        is_new = cell.strip() not in places and index not in coded.rejections
-        if is_new and test(cell.strip()) and (place := cells.first_place(cell)):
-            places[cell.strip()] = place
+        if cell.strip() not in places and index not in coded.rejections and test(cell.strip()):
+            if place := cells.first_place(cell):
+                places[cell.strip()] = place
+            else:
+                all_placed = False
+    return all_placed
 
 
 def _contradictions(texts: Sequence[str], coded: Coded, decimal: str) -> dict[int, Rejection]:
@@ -467,7 +497,7 @@ def read_cases(
     blocks: SpillFile[Block] = SpillFile(int(resources.memory * _MEMORY_SHARE))
     announce("reading")
     stream = stream_rows(sources, encoder, resources.block_threads)
-    for block in _regrouped(map(_informative, stream), _cases_per_block(model)):
+    for block in regrouped(map(_informative, stream), _cases_per_block(model), int(resources.memory * _ROOM_SHARE)):
         blocks.append(block, block.nbytes)
     absent = {matched.source.header.place.position: matched.absent(model) for matched in sources}
     return Reading(
@@ -494,28 +524,3 @@ def _informative(rows: Rows) -> Block:
     """The cases that have weight and observe something."""
     keep = rows.observed & (rows.block.weights > 0)
     return rows.block if keep.all() else rows.block.select(keep)
-
-
-def _regrouped(blocks: Iterable[Block], size: int) -> Iterator[Block]:
-    """The same cases in blocks of `size`, of which only the last may be smaller."""
-    waiting: list[Block] = []
-    rooms: list[Values] = []
-    lacking = size
-    for block in blocks:
-        while block.size >= lacking:
-            waiting.append(block.select(slice(lacking)))
-            block = block.select(slice(lacking, None))
-            rooms = rooms or _rooms_for(block.values, size)
-            yield Block.joined(waiting, rooms.pop(0))
-            waiting = []
-            lacking = size
-        waiting.append(block)
-        lacking -= block.size
-    if lacking < size:
-        yield Block.joined(waiting)
-
-
-def _rooms_for(like: Values, size: int) -> list[Values]:
-    """Room for the values of a few blocks. NumPy gives a large array huge pages, which are far cheaper to touch."""
-    count = max(1, _BYTES_AT_ONCE // (len(like) * size * like.itemsize))
-    return list(np.empty((count, len(like), size), like.dtype))

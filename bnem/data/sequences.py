@@ -222,7 +222,8 @@ class SequenceAssembler:
     def _sorted_shares(self) -> Iterator[_Rows]:
         """The rows by id and time. If they would not fit in memory, one range of ids is sorted at a time."""
         cases, memory = self.cases, self.memory
-        shares = max(1, math.ceil(_SORTING_COPIES * sum(cases.blocks.sizes) / memory)) if self.keys.id else 1
+        size = len(cases) * cases[0].nbytes
+        shares = max(1, math.ceil(_SORTING_COPIES * size / memory)) if self.keys.id else 1
         bounds = np.array([2**64 * share // shares - 2**63 for share in range(1, shares)], np.int64)
         pieces: SpillFile[_Rows] = SpillFile(memory if shares == 1 else 0)  # by block, and then by share
         for rows in self._keyed():

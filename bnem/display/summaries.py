@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from bnem.data.checks import Tally
 from bnem.display.figures import percent, probability
-from bnem.display.grids import grids
 from bnem.display.terminal import Screen
 from bnem.errors import counted, listing, quoted
 from bnem.model.base import Model
@@ -127,6 +126,8 @@ def _edge_lines(edges: list[RecordedEdge]) -> list[str]:
 
 def model_text(model: Model, names: Sequence[str], screen: Screen) -> list[str]:
     """The grids of some variables, or with no names of all, with an empty line between them."""
+    from bnem.display.grids import grids
+
     lines: list[str] = []
     for grid in grids(model, [model.variable(name).name for name in names]):
         if lines:

@@ -1,12 +1,13 @@
 // Loops over the state codes of a block of cases.
 #include "boundary.h"
+#include "graph.h"
 
 namespace {
 
 // Python's `out[:] = codes[which]`.
-void look_up_codes(Array<const int16_t> codes, Array<const int32_t> which, Array<int16_t> out) {
+template <class Which> void look_up_codes(Array<const int16_t> codes, Array<const Which> which, Array<int16_t> out) {
   constexpr Index FEW = 12, ROWS = 32;  // for few codes, it is quicker to try each on a vector of rows
-  using Wide = int32_t __attribute__((ext_vector_type(ROWS)));
+  using Wide = Which __attribute__((ext_vector_type(ROWS)));
   using Narrow = int16_t __attribute__((ext_vector_type(ROWS)));
   Index row = 0;
   for (; codes.size() <= FEW && row + ROWS <= which.size(); row += ROWS) {
@@ -17,6 +18,15 @@ void look_up_codes(Array<const int16_t> codes, Array<const int32_t> which, Array
     __builtin_memcpy(out.slice(row, row + ROWS).data, &found, sizeof found);
   }
   for (; row < which.size(); row++) out[row] = codes[which[row]];
+}
+
+// Python's `blanks[:] = (codes == BLANK).sum(axis=1)`.
+void count_blanks(Array<const int16_t, 2> codes, Array<double> blanks) {
+  for (Index variable = 0; variable < codes.size(); variable++) {
+    int32_t count = 0;
+    for (int16_t code : codes[variable]) count += code == BLANK;
+    blanks[variable] = count;
+  }
 }
 
 // Python's `sums += multipliers @ codes`, modulo 2**64. A negative code counts as unsigned.
@@ -32,5 +42,7 @@ void add_hashed_codes(Array<const uint64_t> multipliers, Array<const uint16_t, 2
 
 }  // namespace
 
-KERNEL(look_up_codes)
+KERNEL_NAMED(look_up_int16, look_up_codes<int16_t>)
+KERNEL_NAMED(look_up_int32, look_up_codes<int32_t>)
+KERNEL(count_blanks)
 KERNEL(add_hashed_codes)

@@ -138,7 +138,7 @@ struct RecentCells {
   // Fills `which` from `row` on, and returns the row of the first cell that is not here.
   // Most of a file's cells pass through this loop. It calls nothing, so that all its variables stay in registers.
   [[gnu::noinline]] Index look_up(Text text, const Bounds &bounds, Index field, Index width, Index row,
-                                  const Array<int32_t> &which) const {
+                                  const auto &which) const {
     for (Index i = row * width + field; row < which.size(); row++, i += width) {
       Cell cell = bounds[i];
       if (!is_short(cell)) break;
@@ -157,7 +157,7 @@ struct RecentCells {
 
 // Finds the index of each cell of one column among its distinct ones. Returns false if the table is full.
 bool deduplicate(Text text, Bounds bounds, Index field, Index width, Index column, DistinctCells &distinct,
-                 RecentCells recent, Array<int32_t> which) {
+                 RecentCells recent, auto which) {
   for (Index row = 0; row < which.size(); row++) {
     bool has_words = bounds[(which.size() - 1) * width + field].start + WORD <= text.size();
     if (has_words && (row = recent.look_up(text, bounds, field, width, row, which)) == which.size()) break;
@@ -250,9 +250,9 @@ struct Splitter {
 };
 
 // What is wanted of the rows, and where it goes.
-struct Columns {
+template <class Which> struct Columns {
   Array<const int64_t> as_text, as_floats;  // [column]: its field in a row
-  Array<int32_t, 2> which;                  // [text column, row]: the index of the cell among the distinct ones
+  Array<Which, 2> which;                    // [text column, row]: the index of the cell among the distinct ones
   Array<int32_t, 3> spans;                  // [float column, row]: the cell's start and end
   Array<int64_t> lines;                     // [row]: its line, from 0
 };
@@ -265,7 +265,8 @@ struct Scratch {
 };
 
 // Reads a text that ends in a newline. Returns the number of rows, or IRREGULAR, or TABLE_FULL.
-Index scan_rows(Text text, uint8_t delimiter, Index width, Columns columns, Scratch scratch, DistinctCells distinct) {
+template <class Which> Index scan_rows(Text text, uint8_t delimiter, Index width, Columns<Which> columns,
+                                       Scratch scratch, DistinctCells distinct) {
   Splitter splitter{text, delimiter, width};
   Index first = 0;
   while (splitter.at < text.size()) {
@@ -278,7 +279,7 @@ Index scan_rows(Text text, uint8_t delimiter, Index width, Columns columns, Scra
     if (rows == IRREGULAR) return IRREGULAR;
 
     for (Index column = 0; column < columns.as_text.size(); column++) {
-      Array<int32_t> which = columns.which[column].slice(first, first + rows);
+      Array<Which> which = columns.which[column].slice(first, first + rows);
       RecentCells recent{scratch.recent[column, 0], scratch.recent[column, 1]};
       if (!deduplicate(text, bounds, columns.as_text[column], width, column, distinct, recent, which))
         return TABLE_FULL;
@@ -403,7 +404,8 @@ void mark_first_of_each_shape(Array<const int16_t> shapes, Array<bool> marked) {
 
 }  // namespace
 
-KERNEL(scan_rows)
+KERNEL_NAMED(scan_rows_int16, scan_rows<int16_t>)
+KERNEL_NAMED(scan_rows_int32, scan_rows<int32_t>)
 KERNEL(count_newlines)
 KERNEL(deduplicate_cells)
 KERNEL(join_cells)

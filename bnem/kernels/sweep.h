@@ -113,19 +113,19 @@ struct PiecesInLanes {
   struct OwnCells {
     Array<const double> values;
     Array<double> counts;
-    uint32_t offsets[LANES], strides[LANES];
+    Index offsets[LANES], strides[LANES];
 
-    Vector operator[](uint32_t cell) const {
+    Vector operator[](Index cell) const {
       Vector vector;
 #pragma unroll
       for (int lane = 0; lane < LANES; lane++) vector[lane] = values[offsets[lane] + cell * strides[lane]];
       return vector;
     }
 
-    void add(uint32_t cell, Vector weight) const {
+    void add(Index cell, Vector weight) const {
 #pragma unroll
       for (int lane = 0; lane < LANES; lane++)
-        counts[Index{offsets[lane] + cell * strides[lane]} * LANES + lane] += weight[lane];
+        counts[(offsets[lane] + cell * strides[lane]) * LANES + lane] += weight[lane];
     }
   };
 

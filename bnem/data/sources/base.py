@@ -95,8 +95,11 @@ class TextColumn(NamedTuple):
 
     def look_up(self, values: Values, out: Values) -> None:
         """Write into `out` the value of each row, given that of each text."""
-        if values.dtype == out.dtype == np.int16 and self.which.dtype == np.int32:  # states, as the readers give them
-            kernels.look_up_codes(values, self.which, out)
+        are_states = values.dtype == out.dtype == np.int16
+        if are_states and self.which.dtype == np.int16:
+            kernels.look_up_int16(values, self.which, out)
+        elif are_states and self.which.dtype == np.int32:
+            kernels.look_up_int32(values, self.which, out)
         else:
             values.take(self.which, out=out, mode="clip")  # the default mode would copy `out`
 

@@ -164,6 +164,7 @@ _RECENT = 128  # cells in each column's cache
 _ROWS_AT_ONCE = 64
 _WINDOW = 64  # bytes that a kernel may write at once
 _EXPECTED_STATES = 16  # in a column; the hash table starts with room for these
+_MOST_IN_16_BITS = 30_000  # distinct cells, with room for the few that a column is given later
 _GROWTH = 32  # a full table means scanning again, so it grows in large steps
 
 _Utf8 = bytes | str  # a string only if it is ASCII, which a kernel reads where it lies
@@ -205,16 +206,20 @@ def scan(text: str, dialect: Dialect, tests: FloatTests | None = None) -> Parsed
     most_rows = (min(line_count, len(raw) // dialect.width) + 1) | 1  # odd, or the columns would compete for the cache
     as_text = np.array([position for position in dialect.columns if position not in tests], np.int64)
     as_floats = np.array([position for position in dialect.columns if position in tests], np.int64)
-    which = np.empty((len(as_text), most_rows), np.int32)
+    which = np.empty((len(as_text), most_rows), np.int16)
     spans = np.empty((len(as_floats), most_rows, 2), np.int32)
     lines = np.empty(most_rows, np.int64)
     rows_at_once = min(_ROWS_AT_ONCE, most_rows)
     bounds = np.empty((2, 1 + rows_at_once * dialect.width + 2 * _WINDOW), np.int32)
 
     def scan_rows(table: _DistinctCells) -> int:
+        nonlocal which
+        kernel = kernels.scan_rows_int16
+        if len(table.found) > _MOST_IN_16_BITS:
+            kernel, which = kernels.scan_rows_int32, np.empty(which.shape, np.int32)
         columns = (as_text, as_floats, which, spans, lines)
         scratch = (rows_at_once, *bounds, np.zeros((len(as_text), 2, _RECENT), np.uint64))
-        return kernels.scan_rows(raw, ord(dialect.delimiter), dialect.width, columns, scratch, table)
+        return kernel(raw, ord(dialect.delimiter), dialect.width, columns, scratch, table)
 
     rows, distinct = _deduplicated(scan_rows, *which.shape)
     if rows == _IRREGULAR:

@@ -77,7 +77,7 @@ class CsvSource:
             if isinstance(chunk, Problem):
                 raise BnemError(chunk.message, self.name, count_lines(head) + 1)
             head += chunk
-            if len(head) > MAX_ROW_LENGTH or _has_lines(head, _head_lines()):
+            if len(head) > MAX_ROW_LENGTH or len(_first_lines(head, _head_lines() + 1)) > _head_lines():
                 break
         return head.lstrip(BYTE_ORDER_MARK)
 
@@ -159,12 +159,6 @@ def _head_lines() -> int:
 def _first_lines(text: str, count: int) -> list[str]:
     """So many lines, with their ends. It looks no further than it must."""
     return [line[0] for line in itertools.islice(_LINE.finditer(text), count)]
-
-
-def _has_lines(text: str, count: int) -> bool:
-    """Whether a text has at least `count` whole lines. It looks no further than it must."""
-    line_end = "\n" if "\n" in text else "\r"
-    return len(text.split(line_end, maxsplit=count)) > count
 
 
 def _joined(chunks: Chunks, count: int) -> Chunks:
