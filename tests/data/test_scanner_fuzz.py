@@ -24,6 +24,13 @@ def random_chunk(choose, delimiter, width, faults):
     return text
 
 
+def test_short_cells_that_differ_only_in_length_or_in_what_follows_them():
+    cells = ["a", "a\0", "\0a", "\0", "", "abcdefg", '"abcdefg"', 'abcdefg"', 'abcdefg"x', '"a,"', '"a"'] * 9
+    text, dialect = "".join(f"{cell},{cell}\n" for cell in cells), Dialect(",", 2, [0, 1], pad_short_rows=False)
+    fast, strict = scan(text, dialect), parse(text, dialect)
+    assert [fast.columns[at].cells() for at in (0, 1)] == [strict.columns[at].cells() for at in (0, 1)]
+
+
 @pytest.mark.parametrize("faults", [0, 1, 4])
 @pytest.mark.parametrize("delimiter", [",", "\t", "-", ".", "e", "1", "\0", "¦"])
 def test_the_scanner_agrees_with_the_strict_reader_or_gives_up(delimiter, faults):

@@ -62,6 +62,14 @@ def test_keys_find_the_pieces_that_cutting_does(sizes, fits, blank):
     assert_same(by_keys.reweighted(weights).expect(tables), plain.reweighted(weights).expect(tables))
 
 
+@pytest.mark.parametrize(("parents", "fits"), [(14, True), (15, False)])
+def test_keys_count_the_cells_of_a_large_table(parents, fits):
+    structure, tables, block = random_job([()] * parents + [tuple(range(parents))], [2] * (parents + 1), [], 300, 0.02)
+    by_keys, plain = (engine_for(structure, in_blocks(block, 200), own) for own in (True, False))
+    assert bool(by_keys.plan.deduplicator) == fits
+    assert_same(by_keys.expect(tables), plain.expect(tables))
+
+
 @pytest.mark.parametrize("subsets", [1, 2, 3, 4, 12])
 def test_partly_known_cells_keep_their_subsets(subsets):
     structure, tables, block = random_job(sparse_parents(9), [3] * 9, [], 600, blank=0.3)

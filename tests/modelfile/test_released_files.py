@@ -1,6 +1,7 @@
 """Files that releases wrote still open whole, and still know the data that they were fitted on.
 
-The fixtures are never written again. Those with `batch` in their names were fitted on the simulated batch.csv.
+The fixtures are never written again. Those with `batch` in their names were fitted on batch.csv. All their data was
+simulated.
 """
 
 import json
@@ -13,16 +14,20 @@ import bnem
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 BATCH = FIXTURES / "batch.csv"
-TABLES = ["format-1-batch-tables.yaml", "format-2-batch-tables.yaml"]
+TABLES = ["format-1-batch-tables.yaml", "format-2-batch-tables.yaml", "format-3-batch-tables.yaml"]
 GAUSSIANS = [
     "format-1-batch-gaussian-1.0.yaml",
     "format-1-batch-gaussian-1.1.yaml",
     "format-2-batch-gaussian-family.yaml",
+    "format-3-batch-gaussian-family.yaml",
 ]
 
 
 def parsed(path):
-    return (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_text("utf-8"))
+    """Without the checksum, which is that of the text."""
+    document = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_text("utf-8"))
+    document.get("fit", {}).get("options", {}).pop("checksum", None)
+    return document
 
 
 @pytest.fixture
@@ -64,3 +69,17 @@ def test_the_replicates_of_a_released_gaussian_model_are_still_its_own(run, anot
     path = FIXTURES / "format-2-batch-gaussian-replicates.yaml"
     assert bnem.load(path).replicates.shape == (5, 5)
     assert "warning" not in run("impute --draws 2", path, another_batch).stderr
+
+
+def test_the_alternatives_of_a_released_model_are_still_its_own(run):
+    """They tell the answers that the data decides from those that it does not."""
+    path = FIXTURES / "format-3-alternatives.yaml"
+    assert run("query --given Rain=yes --target Wet", path).stderr == ""
+    assert "[unidentified]" in run("query --given Rain=yes --target Soil", path, exit=2).stderr
+
+
+def test_a_released_predictor_predicts_what_it_did():
+    state = bnem.query(FIXTURES / "format-3-target-state.json", {"Age": 60}, ["Ill"])
+    assert state["posterior"]["Ill"]["yes"] == pytest.approx(0.762606, abs=1e-4)
+    number = bnem.query(FIXTURES / "format-3-target-number.yaml", {"Sex": "m", "Age": 60}, ["Weight"])
+    assert number["mean"]["Weight"] == pytest.approx(92.49748)
