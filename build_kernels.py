@@ -6,6 +6,7 @@ with a comment that ends "compile with: FLAGS".
 """
 
 import argparse
+import functools
 import hashlib
 import importlib.metadata
 import os
@@ -82,8 +83,7 @@ def build(for_platform: Platform, variants: list[str], folder: Path, cache: Path
     libraries = {name: (["c++", *common, *CPP_FLAGS, *VARIANTS[name]], kernels) for name in variants}
     libraries["processor"] = (["cc", *common, *VARIANTS["baseline"]], [SOURCES / "processor.c"])
 
-    cache = Path(os.environ.get("BNEM_BUILD_CACHE") or cache).resolve()
-    cache.mkdir(parents=True, exist_ok=True)
+    cache = _folder(cache)
     folder.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = {
@@ -93,6 +93,20 @@ def build(for_platform: Platform, variants: list[str], folder: Path, cache: Path
         for name, compiling in objects.items():
             library = _linked(for_platform, [future.result() for future in compiling], cache)
             _install(library, folder / f"{name}{for_platform.suffix}")
+
+
+def check_other_systems(cache: Path) -> None:
+    """Compile the kernels for Windows and macOS, whose C headers differ. Nothing is optimised or linked."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for name in ("win32-amd64", "darwin-arm64"):
+            command = ["c++", "-target", PLATFORMS[name].target, *COMMON_FLAGS, *CPP_FLAGS, "-Werror", "-O0"]
+            list(pool.map(functools.partial(_compiled, command, cache=_folder(cache)), SOURCES.glob("*.cpp")))
+
+
+def _folder(cache: Path) -> Path:
+    cache = Path(os.environ.get("BNEM_BUILD_CACHE") or cache).resolve()
+    cache.mkdir(parents=True, exist_ok=True)
+    return cache
 
 
 def _compiled(command: list[str], source: Path, cache: Path) -> Path:
@@ -137,12 +151,14 @@ def main() -> None:
     """Build the libraries of this checkout."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variants", nargs="*", help=f"any of {', '.join(VARIANTS)}; by default, those that are shipped")
-    parser.add_argument("--strict", action="store_true", help="treat the compiler's warnings as errors")
+    parser.add_argument("--strict", action="store_true", help="refuse warnings, and what would not compile elsewhere")
     options = parser.parse_args()
     if unknown := set(options.variants) - set(VARIANTS):
         parser.error(f"there is no variant {unknown.pop()}")
     variants = options.variants or shipped_variants(this_platform())
     build(this_platform(), variants, SOURCES / "lib", CACHE, options.strict)
+    if options.strict:
+        check_other_systems(CACHE)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@
 
 using Index = int64_t;
 
+constexpr double LOG_2_PI = 1.8378770664093454836;  // not every C library has M_PI
+
 [[noreturn]] void out_of_bounds(Index index, Index size);
 
 // Says that `index` must lie in [0, size).

@@ -9,7 +9,6 @@
 
 namespace {
 
-constexpr double LOG_2_PI = 1.8378770664093454836;
 constexpr Index PIVOTS_IN_ONE_LOG = 8;  // their product stays in range
 
 // One class is a plain number. These make it act as a vector of one lane.

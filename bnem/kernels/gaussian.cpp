@@ -10,7 +10,6 @@
 
 namespace {
 
-constexpr double LOG_2_PI = 1.8378770664093454836;
 constexpr double EPSILON = 0x1p-52;
 constexpr double LEAST_PRECISION = 1e-250;  // less counts as none, which keeps clear of underflow
 constexpr double MOST_CANCELLATION = 1e4;   // how many times larger than a mean or a variance its terms may be

@@ -145,7 +145,7 @@ double least_squares(Array<double, 2> centred, double cases, Array<double> slope
 // The greatest log-likelihood of residuals with this sum of squares.
 double normal_log_likelihood(double squares, double cases, double least_variance) {
   double variance = max(squares / cases, least_variance);
-  return -(cases * log(2 * M_PI * variance) + squares / variance) / 2;
+  return -(cases * (LOG_2_PI + log(variance)) + squares / variance) / 2;
 }
 
 // What `fit_rows` finds. The first four are log-likelihoods, by what the rows share, or NaN if there is no fit.
