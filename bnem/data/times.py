@@ -69,8 +69,9 @@ class Step(NamedTuple):
 _YEAR_FIRST, _IN_UTC, _DAY_FIRST, _MONTH_FIRST, _EITHER_FIRST = _FORMS = range(5)
 _SEPARATORS = "-/."
 _SPELLINGS = len(_FORMS) * len(_SEPARATORS)
+_ONE_SECOND, _ONE_DAY, _ONE_MONTH = np.timedelta64(1, "s"), np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _LEAST_DATE = _DAY * _SPELLINGS  # the code of the first day there is
-_ORIGIN = np.datetime64(date.min, "s") - _DAY  # of coded seconds
+_ORIGIN = np.datetime64(date.min, "s") - _DAY * _ONE_SECOND  # of coded seconds
 _MONDAY = np.datetime64(date.min, "s")
 
 _MONTH_NUMBERS = {calendar.month_name[at].lower()[:letters]: at for at in range(1, 13) for letters in (3, 4, None)}
@@ -224,15 +225,16 @@ def depend_on_order(coded: Ints) -> Bools:
 
 def _moments(coded: Ints, order: str | None) -> Moments:
     """Coded dates, to the second."""
-    moments = _ORIGIN + coded // _SPELLINGS
+    moments = _ORIGIN + coded // _SPELLINGS * _ONE_SECOND
     bare = coded < _LEAST_DATE
     years, months = np.divmod(np.where(are_months(coded[bare]), coded[bare], coded[bare] * 100 + 1), 100)
-    moments[bare] = np.datetime64("0000-01") + (years * 12 + months - 1)
+    moments[bare] = np.datetime64("0000-01") + (years * 12 + months - 1) * _ONE_MONTH
     if order == MONTH_FIRST:
         swapped = _forms(coded) == _EITHER_FIRST
         year, month, day = (moments[swapped].astype(f"datetime64[{unit}]") for unit in "YMD")
-        true_month = year.astype(month.dtype) + (day - month).astype(int)
-        moments[swapped] = true_month.astype(day.dtype) + (month - year).astype(int) + (moments[swapped] - day)
+        true_month = year.astype(month.dtype) + (day - month).astype(int) * _ONE_MONTH
+        true_day = true_month.astype(day.dtype) + (month - year).astype(int) * _ONE_DAY
+        moments[swapped] = true_day + (moments[swapped] - day)
     return moments
 
 
@@ -269,7 +271,7 @@ def later_times(coded: Ints, steps: Ints, keys: SequenceKeys) -> TextColumn:
     if step.unit in _MONTHS_IN:
         moments = _months_later(moments, steps * step.length * _MONTHS_IN[step.unit]).astype(moments.dtype)
     else:
-        moments = moments + steps * step.length * _SECONDS_IN[step.unit]
+        moments = moments + steps * step.length * _SECONDS_IN[step.unit] * _ONE_SECOND
     if (moments > np.datetime64(datetime.max, "s")).any():
         raise BnemError(f"So many steps of `every: {step}` would pass the year {date.max.year}. Ask for fewer.")
     spellings = np.where(coded < _LEAST_DATE, _SPELLINGS + are_months(coded), coded % _SPELLINGS)
@@ -281,9 +283,9 @@ def later_times(coded: Ints, steps: Ints, keys: SequenceKeys) -> TextColumn:
 def _months_later(moments: Moments, count: Ints) -> Moments:
     """The same day of the month, or the last if that month is too short or the day was its own month's last."""
     days, months = moments.astype("datetime64[D]"), moments.astype("datetime64[M]")
-    same_day = (months + count).astype("datetime64[D]") + (days - months.astype("datetime64[D]"))
-    last_day = (months + count + 1).astype("datetime64[D]") - 1
-    was_last = (days + 1).astype("datetime64[M]") != months
+    same_day = (months + count * _ONE_MONTH).astype("datetime64[D]") + (days - months.astype("datetime64[D]"))
+    last_day = (months + (count + 1) * _ONE_MONTH).astype("datetime64[D]") - _ONE_DAY
+    was_last = (days + _ONE_DAY).astype("datetime64[M]") != months
     return np.where(was_last, last_day, np.minimum(same_day, last_day))
 
 

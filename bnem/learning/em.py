@@ -20,6 +20,8 @@ from bnem.threads import OutOfTime
 Statistics = TypeVar("Statistics")
 
 _ROUNDING = 1e-11  # by which, relatively, a plain step may seem to lower the objective
+_LOSS_BY_ROUNDING = 1e-8  # and by which it may where a variance is tiny beside its values
+_MOST_TOLERANCES_LOST = 1000  # so that a tolerance of 0 still makes every step
 _MOST_HALVINGS = 11  # of a Newton step that has overshot
 _PASSES_BETWEEN_LIFTS = 25  # after lifts have failed
 _SHORTEST_RETRY = 0.1  # as a share of a move that failed
@@ -186,7 +188,9 @@ class EmState(Generic[Statistics]):
             run.iterations = max(run.iterations, 1)
             run.status = "converged"
         elif run.source is not None:  # the last step was a plain one
-            gained_little = abs(run.final.objective - run.source.objective) < limits.gain
+            # Such a step cannot lose, so a slight loss shows that rounding outweighs what is left to gain.
+            slight = min(_LOSS_BY_ROUNDING * abs(run.final.objective), _MOST_TOLERANCES_LOST * limits.gain)
+            gained_little = -max(slight, limits.gain) < run.final.objective - run.source.objective < limits.gain
             if gained_little and settled and self.longer_steps.exhausted:
                 run.status = "converged"
             elif run.iterations >= limits.max_iter:

@@ -159,11 +159,14 @@ def test_large_means_and_very_different_scales_change_nothing(samples, variables
     assert scaled["Yield"]["variance"] == approx(plain["Yield"]["variance"] * 1e24, rel=1e-5)
 
 
-def test_a_tiny_real_variance_and_a_far_start_are_resolved(load, variables_of):
-    x, noise = np.random.default_rng(0).normal(size=(2, 500))
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tiny_real_variance_and_a_far_start_are_resolved(load, variables_of, seed):
+    x, noise = np.random.default_rng(seed).normal(size=(2, 500))
     frame = pd.DataFrame({"X": 1e12 + 1e9 * x, "Y": 1e12 + 1e9 * x + noise})
     model = load("kind: gaussian\nvariables: {X: {intercept: 0, variance: 1}, Y: {parents: [X]}}")
-    assert variables_of(bnem.fit(model, frame))["Y"]["variance"] == approx(noise.var(), rel=0.02)
+    fitted = bnem.fit(model, frame, max_iter=30)
+    assert fitted.fit["status"] == "converged"  # though rounding moves the likelihood by more than the tolerance
+    assert variables_of(fitted)["Y"]["variance"] == approx(noise.var(), rel=0.02)
 
 
 def test_a_factor_with_a_fixed_scale(load, variables_of):
