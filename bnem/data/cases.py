@@ -59,13 +59,12 @@ class Block(NamedTuple):
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
         """The cases of several blocks, in order."""
         values = np.concatenate([block.values for block in blocks], axis=1)
-        clusters = [block.clusters for block in blocks if block.clusters is not None]
         return cls(
             values=np.ascontiguousarray(values),
             weights=np.concatenate([block.weights for block in blocks]),
             origins=np.concatenate([block.origins for block in blocks]),
             continuous=np.concatenate([block.continuous for block in blocks], axis=1),
-            clusters=np.concatenate(clusters) if len(clusters) == len(blocks) else None,
+            clusters=_joined_clusters(blocks),
         )
 
     @property
@@ -122,7 +121,7 @@ def _fits_in_bytes(block: Block) -> bool:
 
 
 def _rooms(like: Block, size: int, room_bytes: int) -> list[Block]:
-    arrays = [own for own in like._replace(values=like.values[:, :0].astype(np.int8)) if own is not None]
+    arrays = (like.values[:, :0].astype(np.int8), like.weights, like.origins, like.continuous)
     layout = np.dtype([("", own.dtype, (*own.shape[:-1], size)) for own in arrays], align=True)
     return list(itertools.starmap(Block, np.empty(max(1, room_bytes // layout.itemsize), layout)))
 
@@ -131,7 +130,12 @@ def _joined_in(room: Block, blocks: Sequence[Block]) -> Block:
     for out, *arrays in zip(room, *blocks):
         if out is not None:
             np.concatenate(arrays, axis=-1, out=out)
-    return room
+    return room._replace(clusters=_joined_clusters(blocks))
+
+
+def _joined_clusters(blocks: Sequence[Block]) -> Ints | None:
+    clusters = [block.clusters for block in blocks if block.clusters is not None]
+    return np.concatenate(clusters) if len(clusters) == len(blocks) else None
 
 
 def origins_of(position: int, lines: Ints) -> Ints:

@@ -291,8 +291,8 @@ class Encoder:
 
         if isinstance(coder, FoundStates | DeclaredStates):
             all_noted = self._note_telling_texts(coder, column, coded)
-            counts_cells = coded.rejections or coder.reads_measurements or _has_marks_to_check(coder, header)
-            if key and all_noted and not counts_cells and len(self._familiar) < _MOST_FAMILIAR:
+            has_numbers = coder.reads_measurements or (header.decimal_comma and _reads_numerals(coder))
+            if key and all_noted and not (has_numbers or coded.rejections) and len(self._familiar) < _MOST_FAMILIAR:
                 self._familiar[key] = coded
 
         if isinstance(coder, ContinuousValues):
@@ -353,7 +353,7 @@ class Encoder:
         texts, decimal_comma = self._spelled(coder, column)
         coded = coder.code(texts, decimal_comma)
         self._write_coded(column.cells, coded, out)
-        if decimal_comma and _has_marks_to_check(coder, column.header):
+        if decimal_comma and _reads_numerals(coder):
             self._note_decimal_marks(column, coded, coder.reads_measurements)
         if self.options.decimal is not None and coder.reads_measurements and not column.header.typed:
             coded.rejections.update(_contradictions(column.cells.texts, coded, self.options.decimal))
@@ -363,8 +363,8 @@ class Encoder:
 
     def _write_coded(self, cells: TextColumn, coded: Coded, out: Values) -> None:
         cells.look_up(coded.values, out)
-        for index, token in coded.tokens.items():
-            self.tally.tokens[token] += int(np.count_nonzero(cells.which == index))
+        for token, uses in zip(coded.tokens.values(), cells.uses_of(coded.tokens)):
+            self.tally.tokens[token] += uses
 
     def _note_decimal_marks(self, column: _PlacedColumn, coded: Coded, measured: bool) -> None:
         marks = self._marks(column.header, column.position, measured)
@@ -407,8 +407,9 @@ class Encoder:
             self.problems.report(message, place, column=column)
 
 
-def _has_marks_to_check(coder: Coder, header: Header) -> bool:
-    return header.decimal_comma and (coder.reads_measurements or isinstance(coder, FoundStates))
+def _reads_numerals(coder: Coder) -> bool:
+    """Whether a decimal mark changes what a cell means to the coder."""
+    return coder.reads_measurements or isinstance(coder, FoundStates)
 
 
 def _note_first_places(

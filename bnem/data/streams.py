@@ -9,6 +9,7 @@ import math
 import os
 import re
 import shutil
+import stat
 import sys
 import tempfile
 import zlib
@@ -237,7 +238,7 @@ def _read(stream: io.BufferedReader, size: int) -> tuple[bytes, Problem | None]:
     """Up to `size` bytes and the rest of a short line, and the fault that cut them short, if any."""
     parts = []
     try:
-        if size and is_uncompressed(stream) and stream.seekable():
+        if size and is_uncompressed(stream) and stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
             start = stream.tell()  # look ahead for the line's end, so that there is one part and nothing to join
             stream.seek(start + size - 1)
             size += len(stream.readline(_SHORT_LINE)[1:])

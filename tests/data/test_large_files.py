@@ -50,6 +50,12 @@ def test_states_and_tokens_are_counted_in_every_chunk(small_parts, run, write, s
         assert fitted.cpt(name).to_numpy().ravel() == approx(shares.to_numpy())
 
 
+@pytest.mark.parametrize("spellings", [2, 30])
+def test_every_spelling_of_a_token_is_counted(run, write, spellings):
+    rows = "".join(f"{' ' * (row % spellings)}NA,b0\n" for row in range(77))
+    assert "77" in run("fit net.yaml --alpha 1", write("spaced.csv", "A,B\na0,b0\na1,b1\n" + rows)).stderr
+
+
 def test_a_wrong_cell_is_counted_however_often_its_chunk_repeats(small_parts, write):
     path = write("large.csv", "A,B\n" + "a0,b0\na1,odd\na1,b1\n" * 1000)
     (warning,) = bnem.fit("net.yaml", path, unknown="missing", alpha=1).fit["warnings"]

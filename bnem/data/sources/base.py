@@ -13,6 +13,7 @@ from bnem.text import Matcher, folded, unguarded
 
 _CELLS_PER_BLOCK = 2_000_000
 _EXTRA_CELLS_PER_ROW = 4  # an allowance for its line, weight and origin
+_FEW_TEXTS = 10  # which are quicker to count one by one
 _FEWEST_ROWS_PER_BLOCK = 1000  # below this, the cost for each column outweighs that of the cells
 
 
@@ -106,6 +107,12 @@ class TextColumn(NamedTuple):
     def uses(self) -> Ints:
         """For each text, the number of rows that hold it."""
         return np.bincount(self.which, minlength=len(self.texts))
+
+    def uses_of(self, indices: Collection[int]) -> list[int]:
+        """The same for some of the texts."""
+        if len(indices) > _FEW_TEXTS:
+            return list(self.uses()[list(indices)].tolist())
+        return [int(np.count_nonzero(self.which == index)) for index in indices]
 
     def first_rows(self) -> Ints:
         """For each text, the first row that holds it, or else the number of rows."""
