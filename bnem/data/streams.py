@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO, cast
 
+from bnem import kernels
 from bnem.errors import BnemError, Problem
 
 STANDARD_INPUT = "-"
@@ -156,7 +157,14 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 # A Problem says why the text cannot be read further. It is yielded, not raised, since only the consumer knows the line.
-Chunks = Iterator[str | Problem]
+# Whole lines of ASCII without quotes stay bytes, which the scanner reads as they are.
+Chunk = str | bytes
+Chunks = Iterator[Chunk | Problem]
+
+
+def text_of(chunk: Chunk) -> str:
+    """A chunk as a string."""
+    return chunk if isinstance(chunk, str) else chunk.decode()
 
 
 def encoding_of(stream: io.BufferedReader, named: str) -> str:
@@ -174,6 +182,10 @@ def line_chunks(stream: io.BufferedReader, encoding: str, limit: float = math.in
         data, broken = _read(stream, int(min(CHUNK_BYTES, limit)))
         limit -= len(data)
         is_last = len(data) < CHUNK_BYTES and not broken
+        is_whole = not (open_line or broken or is_last) and data.endswith(b"\n")
+        if is_whole and encoding == "utf-8" and not decoder.getstate()[0] and kernels.is_plain_ascii(data):
+            yield data
+            continue
         try:
             text = open_line + decoder.decode(data, final=is_last)
         except UnicodeError as error:
@@ -202,7 +214,7 @@ def numbered_lines(stream: io.BufferedReader, name: str, encoding: str) -> Itera
     for chunk in line_chunks(stream, encoding):
         if isinstance(chunk, Problem):
             raise BnemError(chunk.message, name, number + 1)
-        for line in io.StringIO(chunk, newline=""):
+        for line in io.StringIO(text_of(chunk), newline=""):
             number += 1
             yield number, line.removeprefix(BYTE_ORDER_MARK)
 
@@ -215,7 +227,7 @@ def without_trailing_blanks(chunks: Chunks) -> Chunks:
             yield from held
             yield chunk
             return
-        chunk = chunk.replace("\r\r\n", "\r\n")  # one line end, which was translated twice on Windows
+        chunk = text_of(chunk).replace("\r\r\n", "\r\n")  # one line end, which was translated twice on Windows
         text_end = len(chunk.rstrip(FILLER + "\r\n"))
         if text_end == 0:
             held.append(chunk)

@@ -302,6 +302,13 @@ Index count_newlines(Text text) {
   return count;
 }
 
+// Whether a text is ASCII and has no quotes.
+bool is_plain_ascii(Text text) {
+  uint8_t all = 0;
+  for (uint8_t byte : text) all |= byte == '"' ? 0xff : byte;
+  return all < 0x80;
+}
+
 // Deduplicates the cells of one column. Returns their number, or TABLE_FULL.
 Index deduplicate_cells(Text text, Array<const int32_t, 2> spans, DistinctCells distinct, Array<int32_t> which) {
   for (Index row = 0; row < spans.size(); row++)
@@ -407,6 +414,7 @@ void mark_first_of_each_shape(Array<const int16_t> shapes, Array<bool> marked) {
 KERNEL_NAMED(scan_rows_int16, scan_rows<int16_t>)
 KERNEL_NAMED(scan_rows_int32, scan_rows<int32_t>)
 KERNEL(count_newlines)
+KERNEL(is_plain_ascii)
 KERNEL(deduplicate_cells)
 KERNEL(join_cells)
 KERNEL(read_short_numbers)

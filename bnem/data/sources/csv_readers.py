@@ -21,7 +21,7 @@ import numpy as np
 from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints, starts_of
 from bnem.data.sources.base import FloatTests, PackedTexts, TextColumn
-from bnem.data.streams import FILLER
+from bnem.data.streams import FILLER, Chunk
 from bnem.errors import Problem, counted
 
 
@@ -190,7 +190,7 @@ class _DistinctCells(NamedTuple):
         return [texts[start:end] for start, end in pairwise(starts_of(self.counts).tolist())]
 
 
-def scan(text: str, dialect: Dialect, tests: FloatTests | None = None) -> Parsed | None:
+def scan(text: Chunk, dialect: Dialect, tests: FloatTests | None = None) -> Parsed | None:
     """The rows of a chunk, by the fast reader, or None if the chunk is irregular.
 
     In the columns that have one of the `tests`, the plain numbers that pass it are given as floats. The first of each
@@ -199,9 +199,9 @@ def scan(text: str, dialect: Dialect, tests: FloatTests | None = None) -> Parsed
     if not dialect.delimiter.isascii() or dialect.delimiter.isdigit() or dialect.delimiter == "\0" or not text:
         return None
     tests = tests or {}
-    if not text.endswith("\n"):
+    if isinstance(text, str) and not text.endswith("\n"):
         text += "\n"
-    raw = text if text.isascii() else text.encode(errors="surrogatepass")
+    raw = text if isinstance(text, bytes) or text.isascii() else text.encode(errors="surrogatepass")
     line_count = kernels.count_newlines(raw)
     most_rows = (min(line_count, len(raw) // dialect.width) + 1) | 1  # odd, or the columns would compete for the cache
     as_text = np.array([position for position in dialect.columns if position not in tests], np.int64)

@@ -15,6 +15,7 @@ from bnem.data.streams import (
     BYTE_ORDER_MARK,
     CHUNK_BYTES,
     MAX_ROW_LENGTH,
+    Chunk,
     Chunks,
     can_reopen,
     count_lines,
@@ -22,6 +23,7 @@ from bnem.data.streams import (
     is_uncompressed,
     line_chunks,
     open_bytes,
+    text_of,
     without_trailing_blanks,
 )
 from bnem.errors import BnemError, Place, Problem, Problems
@@ -76,7 +78,7 @@ class CsvSource:
         for chunk in chunks:
             if isinstance(chunk, Problem):
                 raise BnemError(chunk.message, self.name, count_lines(head) + 1)
-            head += chunk
+            head += text_of(chunk)
             if len(head) > MAX_ROW_LENGTH or len(_first_lines(head, _head_lines() + 1)) > _head_lines():
                 break
         return head.lstrip(BYTE_ORDER_MARK)
@@ -121,7 +123,9 @@ class CsvSource:
                 chunks = without_trailing_blanks(chunks)
             # Wide rows are parsed several chunks at a time, and so on fewer threads, to hold no more text at once.
             at_once = min(1 + dialect.width // _COLUMNS_PER_CHUNK, _MOST_CHUNKS_JOINED)
-            for parsed in _parse_in_order(_joined(chunks, at_once), dialect, tests, threads // at_once):
+            if at_once > 1:
+                chunks = _joined(chunks, at_once)
+            for parsed in _parse_in_order(chunks, dialect, tests, threads // at_once):
                 if isinstance(parsed, Problem):
                     problems.report(parsed.message, self.name, line)
                     return
@@ -164,18 +168,19 @@ def _first_lines(text: str, count: int) -> list[str]:
 def _joined(chunks: Chunks, count: int) -> Chunks:
     """The same text, with `count` chunks made one."""
     while group := list(itertools.islice(chunks, count)):
-        yield "".join(chunk for chunk in group if isinstance(chunk, str))
+        yield "".join(text_of(chunk) for chunk in group if not isinstance(chunk, Problem))
         yield from (chunk for chunk in group if isinstance(chunk, Problem))
 
 
 def _parse_in_order(chunks: Chunks, dialect: Dialect, tests: FloatTests, threads: int) -> Iterator[Parsed | Problem]:
     """Parse several chunks at once, as if each started a row. One that did not is parsed again with the row's start."""
 
-    def parse_text(text: str) -> Parsed:
-        text = unpadded(text, dialect.delimiter)
-        return scan(text, dialect, tests) or parse(text, dialect)  # the scanner declines whatever is irregular
+    def parse_text(text: Chunk) -> Parsed:
+        if isinstance(text, str):
+            text = unpadded(text, dialect.delimiter)
+        return scan(text, dialect, tests) or parse(text_of(text), dialect)  # the scanner declines what is irregular
 
-    def parse_chunk(chunk: str | Problem) -> tuple[str, Parsed] | Problem:
+    def parse_chunk(chunk: Chunk | Problem) -> tuple[Chunk, Parsed] | Problem:
         if isinstance(chunk, Problem):
             return chunk
         return chunk, parse_text(chunk)
@@ -187,7 +192,7 @@ def _parse_in_order(chunks: Chunks, dialect: Dialect, tests: FloatTests, threads
             return
         text, parsed = result
         if unfinished:
-            parsed = parse_text(unfinished + text)
+            parsed = parse_text(unfinished + text_of(text))
         yield parsed
         unfinished = parsed.unfinished
         if len(unfinished) > MAX_ROW_LENGTH:

@@ -64,6 +64,7 @@ class Deduplicator:
         self.graph = graph
         self.lineage = lineage
         self.fields = fields
+        self.room_per_variable = room_for(graph).mean()
         self.needs = _needs_by_byte(graph, lineage)
         variables = np.arange(len(graph.sizes), dtype=np.uint64)
         factors = np.arange(len(graph.scope_at) - 1, dtype=np.uint64)
@@ -118,7 +119,7 @@ class Deduplicator:
             observed=_count_observed(self.graph, codes, weights, cells),
             pieces=Pieces(Records.of_rows(keys), found.cases[: len(keys)], parts.astype(np.uint8)),
             weights=found.weights[: len(keys)],
-            length=int(np.bitwise_count(keys[:, _VARIABLES]).sum() * room_for(self.graph).mean()),
+            length=int(np.bitwise_count(keys[:, _VARIABLES]).sum() * self.room_per_variable),
             cases=cases[:count],
             which=which[:count],
         )
