@@ -221,8 +221,8 @@ class Plan:
             records=distinct.records.select(by_part).packed(),
             record_bytes=INDEX_BYTES * found.length,
             part_at=starts_of(np.bincount(distinct.parts, minlength=PARTS)),
-            weights=found.weights[by_part],
-            origins=block.origins[distinct.cases[by_part]],
+            weights=found.weights.take(by_part),
+            origins=block.origins.take(distinct.cases.take(by_part)),
             link=link,
             case_count=block.size,
         )
@@ -262,7 +262,7 @@ class Plan:
         except WidePiece as wide:
             origins = np.concatenate([block.origins[span] for block, span in zip(group, spans)])
             raise wide.explained(place_of(origins[first[wide.piece]], self.cases.sources), memory) from None
-        planned = planned._replace(which=planned.which[which])
+        planned = planned._replace(which=planned.which.take(which))
         weights = np.concatenate([block.weights[span] for block, span in zip(group, spans)])
         return planned, np.bincount(planned.which, weights)
 
