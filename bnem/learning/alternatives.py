@@ -12,7 +12,7 @@ from bnem.errors import DegenerateFit
 from bnem.families.base import Prior
 from bnem.learning.em import EmProblem, Estimate, ImpossibleStart, Limits, Statistics, run_em
 from bnem.learning.field import FieldLearner
-from bnem.learning.learner import Outcome
+from bnem.learning.learner import Learner, Outcome
 from bnem.learning.network import NetworkLearner
 from bnem.learning.parameters import NetworkParameters, NetworkProblem
 from bnem.model.alternatives import recorded_alternatives
@@ -27,6 +27,7 @@ _REFITS = 3  # that are kept
 # For each start, its share of the way to random parameters. Long ones come first: near a fit in which a latent cause
 # does nothing, as under smoothing, its effects are too small to see. Short ones serve where there are other peaks.
 _PUSHES = (1, 1, 1, 0.5, 0.25) + (1, 0.5, 0.1, 0.25) * 2
+_MOST_WORK = 2e10  # multiplications of the fewest refits, if each is as long as the fit: about ten seconds
 _FAR_APART = 0.05  # in theta: with enough refits that far from the fit, no more are tried
 _SAME_PLACE = 0.005  # likewise: a refit that ends this near has come back to the fit
 _FAINT = 1e-6  # of the prior in a refit: too little to decide anything, and enough to keep every state possible
@@ -71,8 +72,14 @@ def _of_network(outcome: Outcome, data: Dataset, options: FitOptions, deadline: 
     for name in _warned(outcome, "no-finite-maximum"):
         thetas = [theta, *_further_out(learner, theta, name)]
         yield "no-finite-maximum", [name], [network_at(own).parameters() for own in thetas]
-    if names := _warned(outcome, "unidentified"):
+    if (names := _warned(outcome, "unidentified")) and _can_be_refitted(outcome, learner):
         yield "unidentified", names, [network_at(own).parameters() for own in _network_refits(learner, theta, names)]
+
+
+def _can_be_refitted(outcome: Outcome, learner: Learner) -> bool:
+    """Whether refits would reach their maxima, whose heights are compared, and would do so soon enough."""
+    passes = (1 + _REFITS) * outcome.runs.best.iterations
+    return outcome.status == "converged" and passes * learner.cost().work <= _MOST_WORK
 
 
 def _network_refits(learner: NetworkLearner, theta: Floats, names: Sequence[str]) -> list[Floats]:
@@ -100,6 +107,8 @@ def _of_field(outcome: Outcome, data: Dataset, options: FitOptions, deadline: fl
     if not names:  # weights that run off leave the marginals right
         return
     learner = FieldLearner(field, data, replace(options, ess=(options.ess or 0) * _FAINT, plain=False), deadline)
+    if not _can_be_refitted(outcome, learner):
+        return
     parameters = learner.parameters
     pushed = np.zeros(parameters.size, bool)
     for clique, span in zip(learner.field.cliques, parameters.spans):

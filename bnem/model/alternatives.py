@@ -29,7 +29,7 @@ _LEAST_PROBABILITY = 1e-3
 _FILLINGS = 2  # of the empty rows, so that their effects do not cancel by chance
 _SAME_PARAMETER = 1e-9  # relatively
 
-_FIT_AGAIN = "Fit it again on all its data, which finds the answers that are decided."
+_FIT_AGAIN = "A fit on all its data finds the answers that are decided, if it converges and is not very long."
 _CAUSES = {
     "unidentified": (
         "the parameters of {}, and others fit the data just as well",
@@ -135,8 +135,8 @@ def _empty_rows(network: BayesianNetwork, needed: Collection[str]) -> Iterator[P
             yield Part(name, cause, advice, network.parameter_spans[name].start + at, values)
 
 
-# Variables that a fit warned of, in a model that holds no sets for them: it was edited, 1.x wrote it, or it is
-# in another tool's format.
+# Variables that a fit warned of, in a model that holds no sets for them: it was edited, 1.x wrote it, it is
+# in another tool's format, or refits were out of reach.
 
 
 def warned_of(model: Model, code: str) -> list[str]:

@@ -200,3 +200,17 @@ def test_do_past_a_latent_confounder_is_answered_only_where_the_data_decides_it(
     front_door = [1 - x.mean(), x.mean()] @ by_x_and_m @ [1 - m[x].mean(), m[x].mean()]
     answer = bnem.query(confounded(["X", "M"], ["M", "Y"]), target="Y", do={"X": True}, strict=True)
     assert answer["posterior"]["Y"]["True"] == approx(front_door, abs=0.002)
+
+
+@pytest.mark.parametrize("why", ["too long", "not converged"])
+def test_without_refits_a_latent_variable_is_still_withheld(run, write, monkeypatch, why):
+    write("latent.yaml", "variables: {L: {states: 2, latent: true}, A: {parents: [L]}, B: {parents: [L]}}")
+    write("whole.csv", "A,B\n" + "a0,b0\n" * 30 + "a0,b1\n" * 10 + "a1,b0\n" * 15 + "a1,b1\n" * 25)
+    assert "alternatives" in bnem.fit("latent.yaml", "whole.csv").fit
+    if why == "too long":
+        monkeypatch.setattr("bnem.learning.alternatives._MOST_WORK", 100)
+    fitted = bnem.fit("latent.yaml", "whole.csv", max_iter=2 if why == "not converged" else None)
+    assert "alternatives" not in fitted.fit
+    bnem.save(fitted, "fitted.yaml")
+    assert "[unidentified]" in run("query fitted.yaml --target L", exit=2).stderr
+    assert "may rest on" in run("query fitted.yaml --given A=a0 --target B").stderr
