@@ -213,4 +213,4 @@ def test_without_refits_a_latent_variable_is_still_withheld(run, write, monkeypa
     assert "alternatives" not in fitted.fit
     bnem.save(fitted, "fitted.yaml")
     assert "[unidentified]" in run("query fitted.yaml --target L", exit=2).stderr
-    assert "may rest on" in run("query fitted.yaml --given A=a0 --target B").stderr
+    assert run("query fitted.yaml --given A=a0 --target B").stderr == ""
