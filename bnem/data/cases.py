@@ -56,15 +56,16 @@ class Block(NamedTuple):
         return cls(np.ascontiguousarray(values), np.ones(size), np.zeros(size, np.int64), continuous)
 
     @classmethod
-    def joined(cls, blocks: Sequence["Block"]) -> "Block":
-        """The cases of several blocks, in order."""
-        values = np.concatenate([block.values for block in blocks], axis=1)
+    def joined(cls, blocks: Sequence["Block"], room: "Block | None" = None) -> "Block":
+        """The cases of several blocks, in order. All but their clusters go into `room`, if it is given."""
+        values = np.concatenate([block.values for block in blocks], axis=1, out=room and room.values)
+        clusters = [block.clusters for block in blocks if block.clusters is not None]
         return cls(
             values=np.ascontiguousarray(values),
-            weights=np.concatenate([block.weights for block in blocks]),
-            origins=np.concatenate([block.origins for block in blocks]),
-            continuous=np.concatenate([block.continuous for block in blocks], axis=1),
-            clusters=_joined_clusters(blocks),
+            weights=np.concatenate([block.weights for block in blocks], out=room and room.weights),
+            origins=np.concatenate([block.origins for block in blocks], out=room and room.origins),
+            continuous=np.concatenate([block.continuous for block in blocks], axis=1, out=room and room.continuous),
+            clusters=np.concatenate(clusters) if len(clusters) == len(blocks) else None,
         )
 
     @property
@@ -105,7 +106,7 @@ def regrouped(blocks: Iterable[Block], size: int, room_bytes: int) -> Iterator[B
             block = block.select(slice(lacking, None))
             if all(map(_fits_in_bytes, waiting)):
                 rooms = rooms or _rooms(block, size, room_bytes)
-                yield _joined_in(rooms.pop(0), waiting)
+                yield Block.joined(waiting, rooms.pop(0))
             else:
                 yield Block.joined(waiting)
             waiting = []
@@ -124,18 +125,6 @@ def _rooms(like: Block, size: int, room_bytes: int) -> list[Block]:
     arrays = (like.values[:, :0].astype(np.int8), like.weights, like.origins, like.continuous)
     layout = np.dtype([("", own.dtype, (*own.shape[:-1], size)) for own in arrays], align=True)
     return list(itertools.starmap(Block, np.empty(max(1, room_bytes // layout.itemsize), layout)))
-
-
-def _joined_in(room: Block, blocks: Sequence[Block]) -> Block:
-    for out, *arrays in zip(room, *blocks):
-        if out is not None:
-            np.concatenate(arrays, axis=-1, out=out)
-    return room._replace(clusters=_joined_clusters(blocks))
-
-
-def _joined_clusters(blocks: Sequence[Block]) -> Ints | None:
-    clusters = [block.clusters for block in blocks if block.clusters is not None]
-    return np.concatenate(clusters) if len(clusters) == len(blocks) else None
 
 
 def origins_of(position: int, lines: Ints) -> Ints:

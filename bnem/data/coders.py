@@ -78,7 +78,7 @@ class Coder(ABC):
     def __init__(self, tokens: Sequence[str]) -> None:
         self._tokens = matcher_of(tokens, numeric=True)
         self._token_texts = set(tokens)
-        self._remembered: dict[bool, dict[str, Meaning]] = {False: {}, True: {}}  # by `decimal_comma`
+        self._remembered: dict[tuple[str, bool], Meaning] = {}
 
     def code(self, texts: Sequence[str], decimal_comma: bool) -> Coded:
         """The meaning of each text. With `decimal_comma`, 1,5 is a number as well as 1.5."""
@@ -87,14 +87,13 @@ class Coder(ABC):
     def _code_each(self, texts: Sequence[str], indices: Iterable[int], decimal_comma: bool, values: Values) -> Coded:
         """Interpret the texts at these indices one by one. `values` has those of the others already."""
         coded = Coded(values, tokens={}, rejections={})
-        remembered = self._remembered[decimal_comma]
         for index in indices:
             text = texts[index]
-            meaning = remembered.get(text)
+            meaning = self._remembered.get((text, decimal_comma))
             if meaning is None:
                 meaning = self._interpret(text, decimal_comma)
-                if len(remembered) < _REMEMBERED_TEXTS:
-                    remembered[text] = meaning
+                if len(self._remembered) < _REMEMBERED_TEXTS:
+                    self._remembered[text, decimal_comma] = meaning
             if isinstance(meaning, Token):
                 coded.tokens[index] = meaning.text
                 values[index] = self.blank

@@ -422,11 +422,13 @@ def _note_first_places(
     cells = PlacedCells(column.cells, column.lines, column.header.place)
     all_placed = True
     for index, cell in enumerate(column.cells.texts):
-        if cell.strip() not in places and index not in coded.rejections and test(cell.strip()):
-            if place := cells.first_place(cell):
-                places[cell.strip()] = place
-            else:
-                all_placed = False
+        text = cell.strip()
+        if text in places or index in coded.rejections or not test(text):
+            continue
+        if place := cells.first_place(cell):
+            places[text] = place
+        else:
+            all_placed = False
     return all_placed
 
 
