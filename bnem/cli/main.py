@@ -62,6 +62,10 @@ def command(
 
     def add(function: Callable[..., None]) -> click.Command:
         def run(**params: object) -> None:
+            # First, while the stack is shallow. From deep within bnem's imports, NumPy's crosses the end of one of
+            # Python's blocks of frames a thousand times, and each time a block is mapped and unmapped.
+            import numpy  # noqa: F401
+
             from bnem.cli.session import Session
 
             job = from_flags(kind)

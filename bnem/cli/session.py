@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NoReturn, Protocol
 
@@ -129,6 +128,8 @@ class Session(contextlib.ExitStack):
         """What text for people is laid out on. A file or a pipe has no width."""
         if self.output not in (None, "-") or not is_terminal(STANDARD_OUTPUT):
             return Screen()
+        import shutil
+
         colour = understands_escapes(STANDARD_OUTPUT) and not os.environ.get("NO_COLOR")
         return Screen(shutil.get_terminal_size().columns, colour)
 

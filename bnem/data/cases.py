@@ -3,7 +3,6 @@
 import itertools
 import os
 import pickle
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -167,6 +166,8 @@ class SpillFile(Generic[Item]):
         self.sizes.append(size)
 
     def _spill(self, item: Item) -> _Spilled:
+        import tempfile
+
         try:
             with self._lock:
                 if self._file is None:

@@ -1,18 +1,13 @@
 """Reading a path or standard input: as decompressed bytes, and then as chunks of whole lines."""
 
-import bz2
 import codecs
-import gzip
+import importlib
 import io
-import lzma
 import math
 import os
 import re
-import shutil
 import stat
 import sys
-import tempfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO, cast
@@ -28,11 +23,13 @@ FOLDER_SUFFIXES = (
 )
 
 # The bytes with which each kind of file starts.
-_GZIP = re.compile(rb"\x1f\x8b")
-_BZIP2 = re.compile(rb"BZh.1AY&SY", re.DOTALL)
-_XZ = re.compile(rb"\xfd7zXZ\x00")
-_ZSTANDARD = re.compile(rb"\x28\xb5\x2f\xfd")
-_ZIP = re.compile(rb"PK\x03\x04")
+_MARKS_BY_MODULE: dict[str, bytes | tuple[bytes, ...]] = {
+    "gzip": b"\x1f\x8b",
+    "bz2": tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)),
+    "lzma": b"\xfd7zXZ\x00",
+}
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+_ZIP = b"PK\x03\x04"
 _LONGEST_MARK = 10
 
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}  # .xlsx and .ods files are zip archives that hold one of these
@@ -55,7 +52,9 @@ def is_pipe(path: str) -> bool:
 
 def read_errors(*others: type[Exception]) -> tuple[type[Exception], ...]:
     """What reading a file can raise, and any `others`. An `except` clause calls this only once something fails."""
-    import zipfile  # which takes long to import
+    import lzma
+    import zipfile
+    import zlib
 
     return (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *others)
 
@@ -90,17 +89,14 @@ def _standard_input() -> io.BufferedReader:
 def _decompressed(file: io.BufferedReader, path: str, stack: ExitStack) -> io.BufferedIOBase | IO[bytes]:
     """The file's content. Its compression is told from the first bytes, since a pipe has no suffix."""
     start = file.peek(_LONGEST_MARK)
-    if _GZIP.match(start):
-        return gzip.open(file)
-    if _BZIP2.match(start):
-        return bz2.open(file)
-    if _XZ.match(start):
-        return lzma.open(file)
-    if _ZSTANDARD.match(start):
+    for module, marks in _MARKS_BY_MODULE.items():
+        if start.startswith(marks):
+            return cast(io.BufferedIOBase, importlib.import_module(module).open(file))
+    if start.startswith(_ZSTANDARD):
         import pyarrow
 
         return io.BufferedReader(pyarrow.CompressedInputStream(file, "zstd"))
-    if _ZIP.match(start):
+    if start.startswith(_ZIP):
         return _unzipped(path, seekable(file, stack))
     return file
 
@@ -114,6 +110,9 @@ def seekable(stream: io.BufferedReader, stack: ExitStack) -> IO[bytes]:
     """The stream itself if it is a plain file, and otherwise a temporary copy, which `stack` deletes."""
     if isinstance(stream, io.BufferedReader) and stream.seekable():
         return stream
+    import shutil
+    import tempfile
+
     copy = stack.enter_context(tempfile.TemporaryFile())
     shutil.copyfileobj(stream, copy)
     return copy

@@ -3,15 +3,10 @@
 The command imports this as it starts, for its signal handler, so it must not import NumPy.
 """
 
-import bz2
 import contextlib
-import gzip
-import lzma
 import os
-import shutil
 import stat
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -51,6 +46,9 @@ def write_text(
 
 def _send(stream: IO[bytes], chunks: Iterable[str | bytes], hold_back: bool) -> None:
     if hold_back:
+        import shutil
+        import tempfile
+
         with tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY) as held:
             _write(held, chunks)
             held.seek(0)
@@ -129,13 +127,15 @@ def _copy_owner_and_mode(target: str, draft: str) -> None:
 
 
 def _compressed(file: IO[bytes], name: str) -> contextlib.AbstractContextManager[Any]:
+    if not name.endswith((".gz", ".bz2", ".xz")):
+        return contextlib.nullcontext(file)
+    import bz2
+    import gzip
+    import lzma
+
     if name.endswith(".gz"):
         return gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0)  # no name and no time, so the bytes repeat
-    if name.endswith(".bz2"):
-        return bz2.open(file, "wb")
-    if name.endswith(".xz"):
-        return lzma.open(file, "wb")
-    return contextlib.nullcontext(file)
+    return (bz2 if name.endswith(".bz2") else lzma).open(file, "wb")
 
 
 @contextmanager

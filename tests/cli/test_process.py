@@ -34,7 +34,7 @@ NOT_FOR_A_PLAIN_FIT = """
     bnem.data.sequences bnem.families.noisy_max bnem.families.regression
     bnem.data.cluster bnem.data.writing bnem.inference.mixed.engine bnem.inference.posterior bnem.inference.sequence
     bnem.learning.bootstrap bnem.learning.field bnem.learning.ipf bnem.learning.selection bnem.learning.updating
-    pathlib zipfile bnem.diagnostics bnem.filling bnem.questions bnem.scoring bnem.structure
+    gzip lzma pathlib shutil tempfile zipfile bnem.diagnostics bnem.filling bnem.questions bnem.scoring bnem.structure
 """.split()  # noqa: SIM905
 
 

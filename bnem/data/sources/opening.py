@@ -6,8 +6,6 @@ import io
 import itertools
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -198,6 +196,9 @@ def replayable(data: Sequence[object], stack: ExitStack) -> list[object]:
 
 
 def _copy_of(stream: IO[bytes], name: str, stack: ExitStack) -> DataFile:
+    import shutil
+    import tempfile
+
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="bnem-"))
     path = os.path.join(folder, "data")
     try:
