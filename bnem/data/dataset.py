@@ -47,13 +47,9 @@ class LocalParts(Generic[Part]):
         return list(map(function, self.parts))
 
 
-# Fitted models keep the fingerprints of their data, so these numbers must never change.
+# Fitted models keep the fingerprints of their data, so neither these nor kernels/fingerprints.cpp may ever change.
 WORD = 2**64  # the hash works modulo this
 _BASE = 0x9E3779B97F4A7C15  # of the polynomial over cases: 2**64 divided by the golden ratio
-_CELL_MULTIPLIER = np.uint64(0x2545F4914F6CDD1D)  # of the polynomial over a case's cells; odd, so no bit is lost
-_WEIGHT_SHIFT = np.uint64(32)  # a product carries bits only upwards, so the high ones are also folded down
-_CASE_SHIFT = np.uint64(31)
-_SCRAMBLERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))  # the multipliers of SplitMix64
 
 
 @dataclass(frozen=True)
@@ -205,7 +201,7 @@ def _summarise_block(cases: Cases, index: int, hash_codes: bool) -> Summary:
         blanks=blanks,
         seen=blank_cells < block.size,
         together=np.zeros(0, bool),
-        digest=_digest(hashes),
+        digest=kernels.digest_in_order(hashes) % WORD,
         unordered_digest=sum(file_digests.values()) % WORD,
         file_digests=file_digests,
     )
@@ -222,38 +218,21 @@ def _with_lasting_codes(block: Block, subsets: Sequence[Subset]) -> Block:
 
 def _case_hashes(block: Block) -> Ints:
     """[case]: a hash of its weight and its cells."""
-    weight_bits = block.weights.view(np.uint64)
-    code_bits = block.values.view(f"u{block.values.itemsize}")
-    continuous_bits = block.continuous.view(np.uint64)
-    powers = np.cumprod(np.array([1] + len(code_bits) * [_CELL_MULTIPLIER], np.uint64))[::-1]
-    hashes = powers[0] * (weight_bits ^ (weight_bits >> _WEIGHT_SHIFT))  # [case]
-    if code_bits.dtype == np.uint16:
-        kernels.add_hashed_codes(powers[1:].copy(), np.ascontiguousarray(code_bits), hashes)
-    else:  # from `_with_lasting_codes`
-        hashes += np.einsum("v,vc->c", powers[1:], code_bits)
-    for cells in continuous_bits:
-        hashes *= _CELL_MULTIPLIER
-        hashes += cells
-    hashes ^= hashes >> _CASE_SHIFT
+    cells = (block.weights, block.values, block.continuous)
+    bits = [np.ascontiguousarray(own).view(f"u{own.itemsize}") for own in cells]
+    hashes = np.empty(block.size, np.uint64)
+    kernel = kernels.hash_cases_uint16 if block.values.dtype == np.int16 else kernels.hash_cases_uint64
+    kernel(*bits, hashes)
     return hashes
 
 
-def _digest(hashes: Ints) -> int:
-    """The sum over cases i = 1, 2, ... of hash(case i) * _BASE**i, modulo WORD."""
-    powers = np.cumprod(np.full(len(hashes), _BASE, np.uint64))
-    return int((hashes * powers).sum(dtype=np.uint64))
-
-
 def _file_digests(hashes: Ints, origins: Ints) -> dict[int, int]:
-    """The sum of each file's hashes, modulo WORD. They are scrambled first, or swapping cells would not change it."""
-    for multiplier in _SCRAMBLERS:
-        hashes = hashes * multiplier
-        hashes ^= hashes >> _CASE_SHIFT
+    """The sum of each file's scrambled hashes, modulo WORD."""
     if len(origins) and (file := int(origins.min()) >> LINE_BITS) == origins.max() >> LINE_BITS:  # as in most blocks
-        return {file: int(hashes.sum(dtype=np.uint64))}
+        return {file: kernels.digest_in_any_order(hashes) % WORD}
     files = origins >> LINE_BITS
     starts = np.flatnonzero(np.diff(files, prepend=files[:1] - 1))
     digests: dict[int, int] = {}
-    for file, digest in zip(files[starts].tolist(), np.add.reduceat(hashes, starts).tolist()):
-        digests[file] = (digests.get(file, 0) + digest) % WORD
+    for file, own in zip(files[starts].tolist(), np.split(hashes, starts[1:])):
+        digests[file] = (digests.get(file, 0) + kernels.digest_in_any_order(own)) % WORD
     return digests

@@ -29,20 +29,8 @@ void count_blanks(Array<const int16_t, 2> codes, Array<double> blanks) {
   }
 }
 
-// Python's `sums += multipliers @ codes`, modulo 2**64. A negative code counts as unsigned.
-void add_hashed_codes(Array<const uint64_t> multipliers, Array<const uint16_t, 2> codes, Array<uint64_t> sums) {
-  constexpr Index CASES_AT_ONCE = 2048;  // whose sums stay in the processor's cache
-  for (Index first = 0; first < sums.size(); first += CASES_AT_ONCE)
-    for (Index variable = 0; variable < codes.size(); variable++) {
-      uint64_t multiplier = multipliers[variable];
-      Array<const uint16_t> own = codes[variable];
-      for (Index i = first, end = min(first + CASES_AT_ONCE, sums.size()); i < end; i++) sums[i] += multiplier * own[i];
-    }
-}
-
 }  // namespace
 
 KERNEL_NAMED(look_up_int16, look_up_codes<int16_t>)
 KERNEL_NAMED(look_up_int32, look_up_codes<int32_t>)
 KERNEL(count_blanks)
-KERNEL(add_hashed_codes)
