@@ -114,35 +114,74 @@ struct DistinctCells {
 // Where the cells of some rows lie: cell i is between the positions before[i] and after[i].
 struct Bounds {
   Array<int32_t> before, after;
+  bool are_plain = false;  // the rows have no quotes
 
   Cell operator[](Index i) const { return {before[i] + 1, after[i]}; }
 };
 
-// A cache of one column's short cells, which spares most of them the hash table. A short cell fits in a word with the
-// separator or quote behind it. That byte is never 0, so the word also tells the length.
+// A *short* cell fits in a word with the separator or quote behind it. That byte is never 0, so the word also tells
+// the length. Two caches of a column's short cells spare most of them the hash table.
+bool is_short(Cell cell) { return cell.length() < WORD; }
+
+uint64_t mask_of(Cell cell) {
+  static constexpr uint64_t MASKS[] = {~0ULL >> 56, ~0ULL >> 48, ~0ULL >> 40, ~0ULL >> 32,
+                                       ~0ULL >> 24, ~0ULL >> 16, ~0ULL >> 8,  ~0ULL};  // quicker than shifting
+  return MASKS[cell.length()];
+}
+
+// The text must go on for a word from there.
+uint64_t word_at(Text text, Index at) {
+  uint64_t word;
+  __builtin_memcpy(&word, text.slice(at, at + WORD).data, WORD);
+  return word;
+}
+
+// The cache for a column with few distinct cells, each of which is tried on a vector of rows. It is for rows without
+// quotes, in which a cell is known by the word that it starts with.
+struct FirstCells {
+  Array<uint64_t> words, masks;  // [index]. One that is long, or still to come, has a word outside its mask.
+
+  // Fills `which`, and says whether every cell was among the first `count`. `before` starts at the column's first.
+  template <class Which>
+  bool look_up(Text text, Array<const int32_t> before, Index width, Index count, Array<Which> which) const {
+    constexpr int ROWS = 16;
+    using Words = uint64_t __attribute__((ext_vector_type(ROWS)));
+    using Indices = Which __attribute__((ext_vector_type(ROWS)));
+    if (count > words.size() || which.size() % ROWS) return false;
+    Indices all = 0;
+    for (Index row = 0, i = 0; row < which.size(); row += ROWS) {
+      Words starts, found = ~0ULL;
+#pragma unroll
+      for (int lane = 0; lane < ROWS; lane++, i += width) starts[lane] = word_at(text, Index{before[i]} + 1);
+#pragma nounroll
+      for (Index index = 0; index < count; index++)
+        found = (starts & masks[index]) == words[index] ? Words(index) : found;
+      Indices indices = __builtin_convertvector(found, Indices);
+      __builtin_memcpy(which.slice(row, row + ROWS).data, &indices, sizeof indices);
+      all |= indices;
+    }
+    return __builtin_reduce_or(all) >= 0;
+  }
+
+  void add(Text text, Cell cell, Index index) const {
+    if (index < words.size()) words[index] = word_at(text, cell.start) & (masks[index] = mask_of(cell));
+  }
+};
+
+// The cache for any other, in which a word's hash is its place.
 struct RecentCells {
   Array<uint64_t> words, indices;  // [place]
 
-  static bool is_short(Cell cell) { return cell.length() < WORD; }
   static Index place_of(uint64_t word) { return word * MULTIPLIER >> (64 - RECENT_BITS); }
 
-  // The text must go on for a word from the cell's start.
-  static uint64_t word_of(Text text, Cell cell) {
-    static constexpr uint64_t MASKS[] = {~0ULL >> 56, ~0ULL >> 48, ~0ULL >> 40, ~0ULL >> 32,
-                                         ~0ULL >> 24, ~0ULL >> 16, ~0ULL >> 8,  ~0ULL};  // quicker than shifting
-    uint64_t word;
-    __builtin_memcpy(&word, text.slice(cell.start, cell.start + WORD).data, WORD);
-    return word & MASKS[cell.length()];
-  }
-
   // Fills `which` from `row` on, and returns the row of the first cell that is not here.
-  // Most of a file's cells pass through this loop. It calls nothing, so that all its variables stay in registers.
+  // It calls nothing, so that all its variables stay in registers.
   [[gnu::noinline]] Index look_up(Text text, const Bounds &bounds, Index field, Index width, Index row,
                                   const auto &which) const {
     for (Index i = row * width + field; row < which.size(); row++, i += width) {
       Cell cell = bounds[i];
       if (!is_short(cell)) break;
-      uint64_t word = word_of(text, cell);
+      uint64_t word = word_at(text, cell.start) & mask_of(cell);
       if (words[place_of(word)] != word) break;
       which[row] = indices[place_of(word)];
     }
@@ -150,20 +189,23 @@ struct RecentCells {
   }
 
   void add(Text text, Cell cell, Index index) const {
-    uint64_t word = word_of(text, cell);
+    uint64_t word = word_at(text, cell.start) & mask_of(cell);
     words[place_of(word)] = word, indices[place_of(word)] = index;
   }
 };
 
 // Finds the index of each cell of one column among its distinct ones. Returns false if the table is full.
 bool deduplicate(Text text, Bounds bounds, Index field, Index width, Index column, DistinctCells &distinct,
-                 RecentCells recent, auto which) {
+                 FirstCells first, RecentCells recent, auto which) {
+  bool has_words = which.size() && bounds[(which.size() - 1) * width + field].start + WORD <= text.size();
+  if (has_words && bounds.are_plain &&
+      first.look_up(text, bounds.before.from(field), width, distinct.counts[column], which))
+    return true;
   for (Index row = 0; row < which.size(); row++) {
-    bool has_words = bounds[(which.size() - 1) * width + field].start + WORD <= text.size();
     if (has_words && (row = recent.look_up(text, bounds, field, width, row, which)) == which.size()) break;
     Cell cell = bounds[row * width + field];
     if ((which[row] = distinct.index_of(text, cell, column)) == TABLE_FULL) return false;
-    if (has_words && recent.is_short(cell)) recent.add(text, cell, which[row]);
+    if (has_words && is_short(cell)) first.add(text, cell, which[row]), recent.add(text, cell, which[row]);
   }
   return true;
 }
@@ -261,7 +303,7 @@ template <class Which> struct Columns {
 struct Scratch {
   Index rows;
   Array<int32_t> before, after;
-  Array<uint64_t, 3> recent;  // [text column]: the two arrays of its RecentCells
+  Array<uint64_t, 3> first, recent;  // [text column]: the two arrays of its FirstCells, and of its RecentCells
 };
 
 // Reads a text that ends in a newline. Returns the number of rows, or IRREGULAR, or TABLE_FULL.
@@ -272,7 +314,7 @@ template <class Which> Index scan_rows(Text text, uint8_t delimiter, Index width
   while (splitter.at < text.size()) {
     Array<int64_t> lines = columns.lines.slice(first, min(first + scratch.rows, columns.lines.size()));
     if (!lines.size()) return IRREGULAR;
-    Bounds bounds{scratch.before, scratch.before.from(1)};
+    Bounds bounds{scratch.before, scratch.before.from(1), true};
     bounds.before[0] = splitter.at - 1;
     Index rows = splitter.split_plain(bounds.after, lines);
     if (!rows) rows = splitter.split(bounds = {scratch.before, scratch.after}, lines);
@@ -280,8 +322,9 @@ template <class Which> Index scan_rows(Text text, uint8_t delimiter, Index width
 
     for (Index column = 0; column < columns.as_text.size(); column++) {
       Array<Which> which = columns.which[column].slice(first, first + rows);
+      FirstCells few{scratch.first[column, 0], scratch.first[column, 1]};
       RecentCells recent{scratch.recent[column, 0], scratch.recent[column, 1]};
-      if (!deduplicate(text, bounds, columns.as_text[column], width, column, distinct, recent, which))
+      if (!deduplicate(text, bounds, columns.as_text[column], width, column, distinct, few, recent, which))
         return TABLE_FULL;
     }
     for (Index column = 0; column < columns.as_floats.size(); column++)

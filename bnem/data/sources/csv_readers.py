@@ -160,8 +160,8 @@ def _bad_width(found: int, width: int) -> str:
 
 _IRREGULAR, _TABLE_FULL = -1, -2  # in place of a number of rows
 _SLOT_FIELDS = 4
-_RECENT = 128  # cells in each column's cache
-_ROWS_AT_ONCE = 64
+_FIRST, _RECENT = 8, 128  # cells in each column's two caches
+_ROWS_AT_ONCE = 128
 _WINDOW = 64  # bytes that a kernel may write at once
 _EXPECTED_STATES = 16  # in a column; the hash table starts with room for these
 _MOST_IN_16_BITS = 30_000  # distinct cells, with room for the few that a column is given later
@@ -218,7 +218,9 @@ def scan(text: Chunk, dialect: Dialect, tests: FloatTests | None = None) -> Pars
         if len(table.found) > _MOST_IN_16_BITS:
             kernel, which = kernels.scan_rows_int32, np.empty(which.shape, np.int32)
         columns = (as_text, as_floats, which, spans, lines)
-        scratch = (rows_at_once, *bounds, np.zeros((len(as_text), 2, _RECENT), np.uint64))
+        first, recent = (np.zeros((len(as_text), 2, size), np.uint64) for size in (_FIRST, _RECENT))
+        first[:, 0] = 1  # words that no cell has
+        scratch = (rows_at_once, *bounds, first, recent)
         return kernel(raw, ord(dialect.delimiter), dialect.width, columns, scratch, table)
 
     rows, distinct = _deduplicated(scan_rows, *which.shape)
