@@ -101,16 +101,29 @@ void place_cases(const Graph &graph, Index factor, Codes codes, Index first, Arr
   }
 }
 
+uint16_t count_of(uint16_t wanted, Array<uint16_t> places) {
+  uint16_t count = 0;
+  for (uint16_t place : places) count += place == wanted;
+  return count;
+}
+
 // Adds each case's weight to its place in every factor. `counts` is [place, copy], with the factors end to end.
-// Consecutive cases count in different copies, so that they need not wait for each other.
+// Consecutive cases count in different copies, so that they need not wait for each other. Where they weigh the same,
+// a small factor is quicker to count a cell at a time, on vectors of cases.
 void count_observed_cells(Graph graph, Codes codes, Array<const double> weights, Array<double> counts) {
-  constexpr Index CASES_AT_ONCE = 2048, COPIES = 8;
+  constexpr Index CASES_AT_ONCE = 2048, COPIES = 8, FEW_CELLS = 48;
   uint16_t room[CASES_AT_ONCE];
   for (Index first = 0; first < weights.size(); first += CASES_AT_ONCE) {
     Array<uint16_t> places{room, {min(CASES_AT_ONCE, weights.size() - first)}};
+    bool weigh_the_same = true;
+    for (double weight : weights.slice(first, first + places.size())) weigh_the_same &= weight == weights[first];
     for (Index factor = 0; factor < graph.factor_count(); factor++) {
       place_cases(graph, factor, codes, first, places);
       auto own = counts.from((factor + graph.factor_at[factor]) * COPIES);
+      if (Index cells = graph.factor_at[factor + 1] - graph.factor_at[factor]; weigh_the_same && cells <= FEW_CELLS) {
+        for (Index place = 1; place <= cells; place++) own[place * COPIES] += weights[first] * count_of(place, places);
+        continue;
+      }
 #pragma clang loop unroll_count(COPIES)
       for (Index i = 0; i < places.size(); i++) own[Index{places[i]} * COPIES + i % COPIES] += weights[first + i];
     }
