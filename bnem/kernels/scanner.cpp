@@ -139,7 +139,7 @@ uint64_t word_at(Text text, Index at) {
 // The cache for a column with few distinct cells, each of which is tried on a vector of rows. It is for rows without
 // quotes, in which a cell is known by the word that it starts with.
 struct FirstCells {
-  Array<uint64_t> words, masks;  // [index]. One that is long, or still to come, has a word outside its mask.
+  Array<uint64_t> words, masks;  // [index]. A long cell has the mask 0.
 
   // Fills `which`, and says whether every cell was among the first `count`. `before` starts at the column's first.
   template <class Which>
@@ -148,6 +148,8 @@ struct FirstCells {
     using Words = uint64_t __attribute__((ext_vector_type(ROWS)));
     using Indices = Which __attribute__((ext_vector_type(ROWS)));
     if (count > words.size() || which.size() % ROWS) return false;
+    for (uint64_t mask : masks.slice(0, count))
+      if (!mask) return false;
     Indices all = 0;
     for (Index row = 0, i = 0; row < which.size(); row += ROWS) {
       Words starts, found = ~0ULL;
@@ -322,9 +324,9 @@ template <class Which> Index scan_rows(Text text, uint8_t delimiter, Index width
 
     for (Index column = 0; column < columns.as_text.size(); column++) {
       Array<Which> which = columns.which[column].slice(first, first + rows);
-      FirstCells few{scratch.first[column, 0], scratch.first[column, 1]};
+      FirstCells first_cells{scratch.first[column, 0], scratch.first[column, 1]};
       RecentCells recent{scratch.recent[column, 0], scratch.recent[column, 1]};
-      if (!deduplicate(text, bounds, columns.as_text[column], width, column, distinct, few, recent, which))
+      if (!deduplicate(text, bounds, columns.as_text[column], width, column, distinct, first_cells, recent, which))
         return TABLE_FULL;
     }
     for (Index column = 0; column < columns.as_floats.size(); column++)

@@ -31,6 +31,21 @@ def test_short_cells_that_differ_only_in_length_or_in_what_follows_them():
     assert [fast.columns[at].cells() for at in (0, 1)] == [strict.columns[at].cells() for at in (0, 1)]
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_long_columns_of_few_cells_that_start_alike(seed):
+    choose = random.Random(seed)
+    common = ["", "a", "ab", "a\0", "\0", "\x01", "é", "abcdefg", "abcdefgh", "abcdefghi", "b"]
+    columns = [choose.sample(common, choose.randint(1, 10)) for _ in range(choose.randint(2, 4))]
+    rows = [[choose.choice(own) for own in columns] for _ in range(choose.randint(600, 900))]
+    for rare in ["late", '"a"', '"a,"', '"a,a"', '""', 'a"']:
+        choose.choice(rows)[choose.randrange(len(columns))] = rare
+    text = "".join(",".join(row) + ("\r\n" if choose.random() < 0.002 else "\n") for row in rows)
+    dialect = Dialect(",", len(columns), range(len(columns)), pad_short_rows=False)
+    fast, strict = scan(text, dialect), parse(text, dialect)
+    for at in dialect.columns:
+        assert fast.columns[at].cells() == strict.columns[at].cells()
+
+
 @pytest.mark.parametrize("faults", [0, 1, 4])
 @pytest.mark.parametrize("delimiter", [",", "\t", "-", ".", "e", "1", "\0", "¦"])
 def test_the_scanner_agrees_with_the_strict_reader_or_gives_up(delimiter, faults):

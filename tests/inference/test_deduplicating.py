@@ -62,6 +62,16 @@ def test_keys_find_the_pieces_that_cutting_does(sizes, fits, blank):
     assert_same(by_keys.reweighted(weights).expect(tables), plain.reweighted(weights).expect(tables))
 
 
+@pytest.mark.parametrize("unequal_from", [0, 2047, 2048, 5000])
+def test_keys_count_cases_that_weigh_the_same_in_small_and_large_tables(unequal_from):
+    structure, _, block = random_job(sparse_parents(9), [2, 4, 7] * 3, [], 5000, blank=0.2)
+    block.weights[:] = 2.5
+    block.weights[unequal_from::3] = 1
+    by_keys, plain = (engine_for(structure, in_blocks(block, 5000), own) for own in (True, False))
+    assert by_keys.plan.deduplicator
+    assert by_keys.observed == approx(plain.observed, rel=1e-12)
+
+
 @pytest.mark.parametrize(("parents", "fits"), [(14, True), (15, False)])
 def test_keys_count_the_cells_of_a_large_table(parents, fits):
     structure, tables, block = random_job([()] * parents + [tuple(range(parents))], [2] * (parents + 1), [], 300, 0.02)

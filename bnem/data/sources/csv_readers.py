@@ -218,9 +218,8 @@ def scan(text: Chunk, dialect: Dialect, tests: FloatTests | None = None) -> Pars
         if len(table.found) > _MOST_IN_16_BITS:
             kernel, which = kernels.scan_rows_int32, np.empty(which.shape, np.int32)
         columns = (as_text, as_floats, which, spans, lines)
-        first, recent = (np.zeros((len(as_text), 2, size), np.uint64) for size in (_FIRST, _RECENT))
-        first[:, 0] = 1  # words that no cell has
-        scratch = (rows_at_once, *bounds, first, recent)
+        caches = [np.zeros((len(as_text), 2, size), np.uint64) for size in (_FIRST, _RECENT)]
+        scratch = (rows_at_once, *bounds, *caches)
         return kernel(raw, ord(dialect.delimiter), dialect.width, columns, scratch, table)
 
     rows, distinct = _deduplicated(scan_rows, *which.shape)
