@@ -88,7 +88,7 @@ struct Writer {
                     .rows = cells / states,
                     .unary = draft.unary_at[node],
                     .product = int(work),
-                    .inner = inner,
+                    .inner = inner / states,
                     .outer = cells / inner,
                     .maps = int(maps),
                     .axes = int(axes.size()),

@@ -17,10 +17,10 @@
 
 struct StepHeader {
   int32_t states;   // of the variable summed out
-  int32_t rows;     // cells in the message
+  int32_t rows;     // cells in the message. A *row* of the product has a cell for each of those states.
   int32_t unary;    // the address of the product of the variable's unary factors
   int32_t product;  // its address
-  int32_t inner;    // cells in the fastest axes of the product, which make a *block*
+  int32_t inner;    // rows in the fastest axes of the product, which make a *block*
   int32_t outer;    // the number of blocks
   int32_t maps;     // where the operands' index maps start
   int32_t axes, operands;

@@ -16,7 +16,12 @@
 
 constexpr double SAFE = 1e-250;
 
-#define INLINED [[clang::always_inline]] inline
+// A call within a sweep would cost more than its work. With every index checked, inlining all takes long to compile.
+#if defined(__OPTIMIZE__) && !defined(CHECKED)
+#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
+#else
+#pragma clang attribute push
+#endif
 
 // The three kinds of Arithmetic. `sum_out` gives the message of a row of a product. It leaves the row proportional to
 // the probabilities of its states, and `scale` is what makes that row sum to its posterior.
@@ -61,6 +66,20 @@ struct Logarithms : LogMaxima {
   static double scale(double posterior, double) { return posterior; }
 };
 
+template <int N> struct Constant {
+  constexpr operator Index() const { return N; }
+};
+
+// Calls use(state) for each state. For a constant number of them, the compiler writes the loop out.
+void for_states(auto states, auto use) {
+  if constexpr (__is_same(decltype(states), Index))
+    for (Index state = 0; state < states; state++) use(state);
+  else {
+#pragma unroll
+    for (Index state = 0; state < states; state++) use(state);
+  }
+}
+
 // The two kinds of Inputs. Each hands out a factor as `Cells`, which read its values and add to its counts.
 // inference/compiled/cutting.py gives the layout of a piece's inputs.
 
@@ -81,25 +100,30 @@ template <class T> struct OnePiece {
   Array<T> counts;
   Array<const int32_t> inputs;
 
-  INLINED void with_join(Index join, auto use) const { use(Cells<T>{factors, counts, inputs[join]}); }
+  void with_join(Index join, auto use) const { use(Cells<T>{factors, counts, inputs[join]}); }
 
-  // Calls use(cells) for each unary factor of a variable, whose list starts at `cursor`. Moves that to the next list.
-  using Cursor = Index;
-  void for_unaries(Cursor &cursor, auto use) const {
-    for (int left = inputs[cursor++]; left > 0; left--, cursor += 2)
-      use(Cells<T>{factors, counts, inputs[cursor], inputs[cursor + 1]});
+  Index cursor_at(Index at) const { return at; }
+
+  // Calls use(a state's entry, a unary factor, the state) for a variable whose list of those factors starts at
+  // `cursor`. Moves that to the next list.
+  void for_unaries(Index &cursor, auto states, Array<T> entries, auto use) const {
+    for (int left = inputs[cursor++]; left > 0; left--, cursor += 2) {
+      Cells<T> cells{factors, counts, inputs[cursor], inputs[cursor + 1]};
+      for_states(states, [&](Index state) { use(entries[state], cells, state); });
+    }
   }
 };
 
-// A piece in each lane, all of one shape. Each lane has its own counts. The last factor is a 1, for an idle lane.
+// A piece in each lane, all of one shape. Each lane has its own counts.
 struct PiecesInLanes {
   using Value = Vector;
-  using Indices = int32_t __attribute__((ext_vector_type(LANES)));
 
   Array<const double> factors;
   Array<Vector> counts;
   Array<const int32_t> inputs;
   Array<const int64_t> starts;  // [lane]: of its inputs
+
+  static double &in_lane(Vector &vector, Index lane) { return reinterpret_cast<double *>(&vector)[lane]; }
 
   struct SameCells {
     Array<const double> values;
@@ -112,65 +136,73 @@ struct PiecesInLanes {
 
   struct OwnCells {
     Array<const double> values;
-    Array<double> counts;
-    Index offsets[LANES], strides[LANES];
+    Array<Vector> counts;
+    Index offsets[LANES];
 
     Vector operator[](Index cell) const {
       Vector vector;
 #pragma unroll
-      for (int lane = 0; lane < LANES; lane++) vector[lane] = values[offsets[lane] + cell * strides[lane]];
+      for (int lane = 0; lane < LANES; lane++) vector[lane] = values[offsets[lane] + cell];
       return vector;
     }
 
     void add(Index cell, Vector weight) const {
 #pragma unroll
-      for (int lane = 0; lane < LANES; lane++)
-        counts[(offsets[lane] + cell * strides[lane]) * LANES + lane] += weight[lane];
+      for (int lane = 0; lane < LANES; lane++) in_lane(counts[offsets[lane] + cell], lane) += weight[lane];
     }
   };
 
-  OwnCells own_cells() const {
-    return {factors, {reinterpret_cast<double *>(counts.data), {counts.size() * LANES}}, {}, {}};
-  }
+  struct CellsOfLane {
+    Array<const double> values;
+    Array<Vector> counts;
+    Index offset, stride, lane;
 
-  INLINED void with_join(Index join, auto use) const {
-    OwnCells own = own_cells();
+    double operator[](Index cell) const { return values[offset + cell * stride]; }
+    void add(Index cell, double weight) const { in_lane(counts[offset + cell * stride], lane) += weight; }
+  };
+
+  void with_join(Index join, auto use) const {
+    OwnCells own{factors, counts, {}};
     bool same = true;
 #pragma unroll
     for (int lane = 0; lane < LANES; lane++) {
       own.offsets[lane] = inputs[starts[lane] + join];
-      own.strides[lane] = 1;
       same &= own.offsets[lane] == own.offsets[0];
     }
     if (same) use(SameCells{factors, counts, own.offsets[0]});
     else use(own);
   }
 
-  using Cursor = Indices;
-  void for_unaries(Cursor &cursor, auto use) const {
-    Indices lengths;
+  struct Cursor {
+    Index of_lane[LANES];
+  };
+
+  Cursor cursor_at(Index at) const {
+    Cursor cursor;
 #pragma unroll
-    for (int lane = 0; lane < LANES; lane++) lengths[lane] = inputs[starts[lane] + cursor[lane]];
-    for (int i = 0, most = __builtin_reduce_max(lengths); i < most; i++) {
-      OwnCells own = own_cells();
-#pragma unroll
-      for (int lane = 0; lane < LANES; lane++) {
-        const int32_t idle[] = {int32_t(factors.size() - 1), 0};
-        const int32_t *unary = i < lengths[lane] ? &inputs[starts[lane] + cursor[lane] + 1 + 2 * i] : idle;
-        own.offsets[lane] = unary[0];
-        own.strides[lane] = unary[1];
+    for (int lane = 0; lane < LANES; lane++) cursor.of_lane[lane] = starts[lane] + at;
+    return cursor;
+  }
+
+  // The pieces differ in their unary factors, and even in the number of them, so these go lane by lane.
+  void for_unaries(Cursor &cursor, auto states, Array<Vector> entries, auto use) const {
+    for (int lane = 0; lane < LANES; lane++) {
+      Index at = cursor.of_lane[lane];
+      for (int left = inputs[at++]; left > 0; left--, at += 2) {
+        CellsOfLane cells{factors, counts, inputs[at], inputs[at + 1], lane};
+        for_states(states, [&](Index state) { use(in_lane(entries[state], lane), cells, state); });
       }
-      use(own);
+      cursor.of_lane[lane] = at;
     }
-    cursor += 1 + 2 * lengths;
   }
 };
 
-// Which cell of an operand goes with a cell of the product: inner[its place in its block] + outer[its block].
+// Which cell of an operand goes with a cell of the product: outer[its block] + inner[its row there] + stride * state.
 struct IndexMap {
   Array<int32_t> inner, outer;
+  Index stride;
 
-  IndexMap(Array<int32_t> maps, const Step &step, Index operand) {
+  IndexMap(Array<int32_t> maps, const Step &step, Index operand) : stride(step.stride(operand, 0)) {
     Index at = step.maps + operand * (step.inner + step.outer);
     inner = maps.slice(at, at + step.inner);
     outer = maps.slice(at + step.inner, at + step.inner + step.outer);
@@ -178,7 +210,10 @@ struct IndexMap {
 
   // A *steady* operand is the same in every block.
   bool is_steady() const { return outer[outer.size() - 1] == 0; }
-  Index operand_cells() const { return inner[inner.size() - 1] + outer[outer.size() - 1] + 1; }
+
+  Index operand_cells(Index states) const {
+    return outer[outer.size() - 1] + inner[inner.size() - 1] + stride * (states - 1) + 1;
+  }
 };
 
 // Turns a program's strides into index maps. Each axis repeats the map so far, once for each of its states.
@@ -186,12 +221,12 @@ inline void expand_maps(Program program, Array<const int32_t> sizes, Array<int32
   for (Index i = 0; i < program.steps(); i++) {
     Step step = program.step(i);
     for (Index operand = 0; operand < step.operands; operand++) {
-      Index axis = 0;
+      Index axis = 1;
       auto expand = [&](Array<int32_t> map) {
         map[0] = 0;
         for (Index filled = 1; filled < map.size(); axis++) {
           int size = sizes[step.variable(axis)], stride = step.stride(operand, axis);
-          for (Index cell = filled; cell < size * filled; cell++) map[cell] = map[cell - filled] + stride;
+          for (Index row = filled; row < size * filled; row++) map[row] = map[row - filled] + stride;
           filled *= size;
         }
       };
@@ -200,20 +235,6 @@ inline void expand_maps(Program program, Array<const int32_t> sizes, Array<int32
       expand(map.outer);
     }
   }
-}
-
-template <int N> struct Constant {
-  constexpr operator Index() const { return N; }
-};
-
-// Calls use(states), for vectors as a constant if there are few, so that the compiler writes out the loops over a row.
-// Scalar pieces change their shape too often for the processor to foresee that choice.
-template <class T> INLINED void with_states(Index states, auto use) {
-  if constexpr (__is_same(T, double)) use(states);
-  else if (states == 2) use(Constant<2>{});
-  else if (states == 3) use(Constant<3>{});
-  else if (states == 4) use(Constant<4>{});
-  else use(states);
 }
 
 // A product is built a block at a time. The steady operands and the unary factors are multiplied only once, into the
@@ -232,18 +253,10 @@ template <class Arithmetic, class Inputs> struct Sweep {
   // The sum, over the piece's hidden states, of the product of its factors.
   T collect() const {
     work.slice(0, program.step(0).product).fill(Arithmetic::ONE);
-    for_unaries([](T &product, auto cells, Index state) { product = Arithmetic::times(product, cells[state]); });
+    for_unaries([](auto &product, auto cells, Index state) { product = Arithmetic::times(product, cells[state]); });
     for (Index i = 0; i < program.steps(); i++) {
       Step step = program.step(i);
-      auto base = base_of(step);
-      repeat_in_every_row(step, unary_of(step), base);
-      multiply(step, STEADY, 0, base, base);
-      Index row = 0;
-      for (Index b = 0; b < step.outer; b++) {
-        auto block = block_of(step, b);
-        if (step.outer > 1) multiply(step, VARYING, b, base, block);
-        for_rows(step, block, [&](Array<T> cells) { work[step.message() + row++] = sum_out(i, cells); });
-      }
+      with_states(step.states, [&](auto states) { collect_step(step, states, i); });
     }
     return work[program.last_step().message()];
   }
@@ -253,113 +266,120 @@ template <class Arithmetic, class Inputs> struct Sweep {
     work[program.last_step().posterior()] = weight;
     for (Index i = program.steps() - 1; i >= 0; i--) {
       Step step = program.step(i);
-      auto all_blocks = kept_block(step, 0);  // their sum
-      Index row = 0;
-      for (Index b = 0; b < step.outer; b++) {
-        auto block = block_of(step, b);
-        if (step.outer > 1 && !KEEPS_BLOCKS) multiply(step, VARYING, b, base_of(step), block);
-        for_rows(step, block, [&](Array<T> cells) {
-          T scale = Arithmetic::scale(work[step.posterior() + row], work[step.message() + row]);
-          for (Index state = 0; state < cells.size(); state++) cells[state] *= scale;
-          row++;
-        });
-        if (step.outer == 1) break;
-        add_to_operands(step, VARYING, b, block);
-        for (Index cell = 0; cell < step.inner; cell++)
-          all_blocks[cell] = b ? all_blocks[cell] + block[cell] : block[cell];
-      }
-      add_to_operands(step, STEADY, 0, all_blocks);
-      sum_rows(step, all_blocks, unary_of(step));
+      with_states(step.states, [&](auto states) { distribute_step(step, states); });
     }
-    for_unaries([](T &marginal, auto cells, Index state) { cells.add(state, marginal); });
+    for_unaries([](auto marginal, auto cells, Index state) { cells.add(state, marginal); });
   }
 
  private:
   enum Operands { VARYING, STEADY };
   struct Message : Cells<T> {};
+  using Block = Array<T, 2>;  // [row, state of the variable summed out]
 
-  INLINED T sum_out(Index step, Array<T> row) const {
+  // Calls use(states), as a constant if there are few, since a loop over those costs more than the products in it.
+  static void with_states(Index states, auto use) {
+    if constexpr (!__is_same(Arithmetic, Probabilities)) use(states);  // beside a logarithm, that is nothing
+    else if (states == 2) use(Constant<2>{});
+    else if (states == 3) use(Constant<3>{});
+    else if (states == 4) use(Constant<4>{});
+    else use(states);
+  }
+
+  void collect_step(const Step &step, auto states, Index i) const {
+    Block base = base_of(step, states);
+    for (Index row = 0; row < step.inner; row++)
+      for_states(states, [&](Index state) { base[row, state] = work[step.unary + state]; });
+    multiply(step, states, STEADY, 0, base, base);
+    for (Index b = 0, at = step.message(); b < step.outer; b++) {
+      Block block = block_of(step, states, b);
+      if (step.outer > 1) multiply(step, states, VARYING, b, base, block);
+      for (Index row = 0; row < step.inner; row++) work[at++] = sum_out(i, block[row]);
+    }
+  }
+
+  void distribute_step(const Step &step, auto states) const {
+    Block all_blocks = kept_block(step, states, 0);  // their sum
+    for (Index b = 0, at = 0; b < step.outer; b++) {
+      Block block = block_of(step, states, b);
+      if (step.outer > 1 && !KEEPS_BLOCKS) multiply(step, states, VARYING, b, base_of(step, states), block);
+      for (Index row = 0; row < step.inner; row++, at++) {
+        T scale = Arithmetic::scale(work[step.posterior() + at], work[step.message() + at]);
+        for_states(states, [&](Index state) { block[row, state] *= scale; });
+      }
+      if (step.outer == 1) break;
+      add_to_operands(step, states, VARYING, b, block);
+      for (Index row = 0; row < step.inner; row++)
+        for_states(states, [&](Index state) {
+          all_blocks[row, state] = b ? all_blocks[row, state] + block[row, state] : block[row, state];
+        });
+    }
+    add_to_operands(step, states, STEADY, 0, all_blocks);
+    for_states(states, [&](Index state) { work[step.unary + state] = all_blocks[0, state]; });
+    for (Index row = 1; row < step.inner; row++)
+      for_states(states, [&](Index state) { work[step.unary + state] += all_blocks[row, state]; });
+  }
+
+  T sum_out(Index step, Array<T> row) const {
     if constexpr (__is_same(Arithmetic, LogMaxima))
       if (step < program.summing_steps()) return Logarithms::sum_out(row);
     return Arithmetic::sum_out(row);
   }
 
-  Array<T> unary_of(const Step &step) const { return work.slice(step.unary, step.unary + step.states); }
-  Array<T> base_of(const Step &step) const { return kept_block(step, step.outer - 1); }
+  Block base_of(const Step &step, Index states) const { return kept_block(step, states, step.outer - 1); }
 
-  Array<T> kept_block(const Step &step, Index b) const {
-    return work.slice(step.product + b * step.inner, step.product + (b + 1) * step.inner);
+  Block kept_block(const Step &step, Index states, Index b) const {
+    return work.from(step.product + b * step.inner * states).as_matrix(step.inner, states);
   }
 
-  Array<T> block_of(const Step &step, Index b) const {
-    return KEEPS_BLOCKS || step.outer == 1 ? kept_block(step, b) : work.from(work.size() - step.inner);
-  }
-
-  // Calls use(cells) for each row of a block: the cells that differ only in the variable summed out.
-  INLINED static void for_rows(const Step &step, Array<T> block, auto use) {
-    with_states<T>(step.states, [&](auto states) {
-      for (Index first = 0; first < step.inner; first += states) use(block.slice(first, first + states));
-    });
-  }
-
-  INLINED static void repeat_in_every_row(const Step &step, Array<T> by_state, Array<T> block) {
-    for_rows(step, block, [&](Array<T> cells) {
-      for (Index state = 0; state < cells.size(); state++) cells[state] = by_state[state];
-    });
-  }
-
-  INLINED static void sum_rows(const Step &step, Array<T> block, Array<T> by_state) {
-    with_states<T>(step.states, [&](auto states) {
-      for (Index state = 0; state < states; state++) {
-        T total = block[state];
-        for (Index first = states; first < step.inner; first += states) total += block[first + state];
-        by_state[state] = total;
-      }
-    });
+  Block block_of(const Step &step, Index states, Index b) const {
+    if (KEEPS_BLOCKS || step.outer == 1) return kept_block(step, states, b);
+    return work.from(work.size() - step.inner * states).as_matrix(step.inner, states);
   }
 
   // Calls use(a state's entry in the work array, a unary factor of its variable, the state).
-  INLINED void for_unaries(auto use) const {
-    typename Inputs::Cursor cursor = program.joins();
+  void for_unaries(auto use) const {
+    auto cursor = inputs.cursor_at(program.joins());
     Index unary = 0;
     for (int variable : program.variables()) {
-      with_states<T>(sizes[variable], [&](auto states) {
-        inputs.for_unaries(cursor, [&](const auto &cells) {
-          for (Index state = 0; state < states; state++) use(work[unary + state], cells, state);
-        });
-        unary += states;
-      });
+      Array<T> entries = work.slice(unary, unary + sizes[variable]);
+      with_states(entries.size(), [&](auto states) { inputs.for_unaries(cursor, states, entries, use); });
+      unary += entries.size();
     }
   }
 
   // Calls use(cells, map) for the steady operands or for the others. The counts of a message are its posterior.
-  INLINED void for_operands(const Step &step, Operands which, auto use) const {
+  void for_operands(const Step &step, Operands which, auto use) const {
     for (Index operand = 0; operand < step.operands; operand++) {
       IndexMap map(maps, step, operand);
       if (map.is_steady() != (which == STEADY)) continue;
       int source = step.source(operand);
       if (source >= 0) inputs.with_join(source, [&](const auto &cells) { use(cells, map); });
-      else use(Message{{work, work.from(map.operand_cells()), -1 - source}}, map);
+      else use(Message{{work, work.from(map.operand_cells(step.states)), -1 - source}}, map);
     }
   }
 
   // Block b = so_far * the operands.
-  INLINED void multiply(const Step &step, Operands which, Index b, Array<T> so_far, Array<T> block) const {
+  void multiply(const Step &step, auto states, Operands which, Index b, Block so_far, Block block) const {
     for_operands(step, which, [&](const auto &cells, IndexMap map) {
-      Index shift = map.outer[b];
-      for (Index cell = 0; cell < step.inner; cell++)
-        block[cell] = Arithmetic::times(so_far[cell], cells[shift + map.inner[cell]]);
-      so_far = block;
+      for (Index row = 0, shift = map.outer[b]; row < step.inner; row++)
+        for_states(states, [&, first = shift + map.inner[row]](Index state) {
+          block[row, state] = Arithmetic::times(so_far[row, state], cells[first + state * map.stride]);
+        });
+      so_far.data = block.data;
     });
   }
 
   // Sums block b onto the operands' counts. A message's are cleared just before they are first needed.
-  INLINED void add_to_operands(const Step &step, Operands which, Index b, Array<T> block) const {
+  void add_to_operands(const Step &step, auto states, Operands which, Index b, Block block) const {
     for_operands(step, which, [&]<class Operand>(const Operand &cells, IndexMap map) {
       if constexpr (__is_same(Operand, Message))
-        if (b == 0) cells.counts.slice(cells.offset, cells.offset + map.operand_cells()).fill(0);
-      Index shift = map.outer[b];
-      for (Index cell = 0; cell < step.inner; cell++) cells.add(shift + map.inner[cell], block[cell]);
+        if (b == 0) cells.counts.slice(cells.offset, cells.offset + map.operand_cells(states)).fill(0);
+      for (Index row = 0, shift = map.outer[b]; row < step.inner; row++)
+        for_states(states, [&, first = shift + map.inner[row]](Index state) {
+          cells.add(first + state * map.stride, block[row, state]);
+        });
     });
   }
 };
+
+#pragma clang attribute pop

@@ -30,7 +30,7 @@ template <class Factor, class Count> struct Workspace {
 using Scalars = Workspace<double, double>;
 
 // The log-probability of a piece, in logarithms only if that is needed. With a weight, a possible piece is counted.
-[[gnu::flatten]] double sum_piece(const Scalars &space, Program program, Index piece, double weight) {
+double sum_piece(const Scalars &space, Program program, Index piece, double weight) {
   auto plain =
       space.sweep<Probabilities>(program, OnePiece<double>{space.factors, space.counts, space.inputs.from(piece)});
   if (double probability = plain.collect(); probability >= SAFE) [[likely]] {
@@ -55,7 +55,7 @@ double expect_pieces(Scalars space, Array<const int64_t> programs, Array<const i
 }
 
 // Returns each lane's probability, and counts the lanes in which that is at least SAFE.
-[[gnu::flatten]] Vector expect_lanes(const auto &sweep, Vector weights) {
+Vector expect_lanes(const auto &sweep, Vector weights) {
   Vector probabilities = sweep.collect();
   weights = probabilities >= SAFE ? weights : Vector{};
   if (any(weights > 0)) sweep.distribute(weights);

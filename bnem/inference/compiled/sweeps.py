@@ -53,14 +53,11 @@ class LaneSweeper:
     def expect_pieces(
         self, batch: Batch, own: slice, factors: Floats, weights: Floats, probabilities: Floats
     ) -> Floats:
-        """The expected counts of some pieces of a batch. Fills in the probabilities of those that it has swept.
-
-        `factors` ends with an extra 1.
-        """
+        """The expected counts of some pieces of a batch. Fills in the probabilities of those that it has swept."""
         space = self._workspace(batch, factors)
         kernels.expect_in_lanes(space, batch.programs[own], batch.pieces[own], weights, LEAST_RUN, probabilities)
         self._spare.put(space.work)
-        return np.einsum("cl->c", space.counts[:-1])
+        return np.einsum("cl->c", space.counts)
 
     def expect_replicates(
         self, batch: Batch, own: slice, factors: Floats, weights: Floats, probabilities: Floats
@@ -180,7 +177,7 @@ def _panels(factors: list[Ints], most_rows: float) -> list[list[Ints]]:
 class LaidOut(NamedTuple):
     """The factors of one pass, as the vector sweeps read them."""
 
-    factors: Floats  # with an extra 1
+    factors: Floats
     rows: dict[int, Floats]  # by variable: see `ClassSweeper.lay_out`
 
 
@@ -214,8 +211,8 @@ class VectorSweeps:
 
     def lay_out(self, values: Floats) -> LaidOut:
         """Prepare the factors and masks of a pass."""
-        factors = np.append(values, 1.0)
-        return LaidOut(factors, {variable: own.lay_out(factors) for variable, own in self.classes.items()})
+        with_one = np.append(values, 1.0)
+        return LaidOut(values, {variable: own.lay_out(with_one) for variable, own in self.classes.items()})
 
     def expect(
         self, laid_out: LaidOut, task: Task, batch: Batch, weights: Floats, counts: Floats
