@@ -12,6 +12,7 @@ from typing import IO, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints
 from bnem.errors import Place, SystemFailure
 
@@ -23,8 +24,6 @@ FIRST_SUBSET = -3  # partly known: subset i has the code FIRST_SUBSET - i
 Values = NDArray[Any]  # cells as above: int16
 
 LINE_BITS = 40  # an origin holds the line in its low bits, and the source's position above them
-
-_BYTE = np.iinfo(np.int8)
 
 Item = TypeVar("Item")
 
@@ -99,11 +98,13 @@ def regrouped(blocks: Iterable[Block], size: int, room_bytes: int) -> Iterator[B
     waiting: list[Block] = []
     rooms: list[Block] = []
     lacking = size
+    all_fit = True  # so far. A whole block is quicker to test than its parts.
     for block in blocks:
+        all_fit = all_fit and _fits_in_bytes(block)
         while block.size >= lacking:
             waiting.append(block.select(slice(lacking)))
             block = block.select(slice(lacking, None))
-            if all(map(_fits_in_bytes, waiting)):
+            if all_fit or all(map(_fits_in_bytes, waiting)):
                 rooms = rooms or _rooms(block, size, room_bytes)
                 yield Block.joined(waiting, rooms.pop(0))
             else:
@@ -117,7 +118,7 @@ def regrouped(blocks: Iterable[Block], size: int, room_bytes: int) -> Iterator[B
 
 
 def _fits_in_bytes(block: Block) -> bool:
-    return block.values.min(initial=0) >= _BYTE.min and block.values.max(initial=0) <= _BYTE.max
+    return bool(kernels.fit_in_bytes(np.ascontiguousarray(block.values)))
 
 
 def _rooms(like: Block, size: int, room_bytes: int) -> list[Block]:

@@ -24,6 +24,7 @@ from bnem.data.coders import (
     spellings,
 )
 from bnem.data.decimal_marks import NAME_THE_MARK, DecimalMarks, PlacedCells, contradicts
+from bnem.data.familiar import FamiliarTexts
 from bnem.data.keys import Clusters, SequenceIds
 from bnem.data.matching import (
     Columns,
@@ -51,8 +52,6 @@ _MEMORY_SHARE = 0.25  # for the cases; further blocks go to disk
 _ROOM_SHARE = 0.025  # for the blocks that are allocated at once
 
 _FIRST_VARIABLES = 10  # among so many, most rows observe one
-_FEW_TEXTS = 8  # more seldom come in the same order twice
-_MOST_FAMILIAR = 10_000
 _NO_VARIABLE = ""
 
 
@@ -169,8 +168,7 @@ class Encoder:
         self._cluster_coder = Clusters(tokens)
         self._with_rejected_cells: set[str] = set()  # variables, whose rejected cells are not also reported as blanks
         self._reported: set[object] = set()
-        # By variable, source and texts: the codes of a column that left nothing to note. Later blocks repeat its texts.
-        self._familiar: dict[object, Coded] = {}
+        self._familiar: tuple[Columns, FamiliarTexts] | None = None  # of the source that is being read
 
     def found_states(self) -> dict[str, list[str]]:
         """For each variable that declares no states, those met so far, in order of appearance."""
@@ -192,7 +190,8 @@ class Encoder:
             if coder.reads_measurements and position not in plain:
                 cells = PlacedCells(text.columns[position], text.lines, header.place, text.floats.get(position))
                 plain[position] = self._marks(header, position, measured=True).plain(cells, coder.is_name, named_mark)
-        return text._replace(columns={**text.columns, **plain}) if plain else text
+        is_changed = any(cells is not text.columns[position] for position, cells in plain.items())
+        return text._replace(columns={**text.columns, **plain}) if is_changed else text
 
     def _marks(self, header: Header, position: int, measured: bool) -> DecimalMarks:
         new = DecimalMarks(trimmed(header.names[position]), measured, header.decimal_comma)
@@ -263,26 +262,29 @@ class Encoder:
         values = np.empty((len(self._coders), len(text.lines)), np.int16)
         continuous = np.empty((len(self._continuous), len(text.lines)))
         continuous_of = dict(zip(self._continuous, continuous))
-        for codes, (name, coder) in zip(values, self._coders.items()):
-            out = continuous_of.get(name, codes)
+        if self._familiar is None or self._familiar[0] is not columns:
+            self._familiar = columns, FamiliarTexts(columns.variables, self.model.position)
+        _, familiar = self._familiar
+        coded = familiar.code(text, values, self.tally.tokens)
+        for row, (name, coder) in enumerate(self._coders.items()):
+            if name in coded:
+                continue
+            out = continuous_of.get(name, values[row])
             if name in columns.variables:
-                self._code_variable(name, text, columns, out)
+                self._code_variable(name, text, columns, out, familiar)
             else:
                 out[:] = coder.blank
             if name in continuous_of:
-                codes[:] = np.where(np.isnan(out), BLANK, 0)
+                values[row] = np.where(np.isnan(out), BLANK, 0)
         return values, continuous
 
-    def _code_variable(self, name: str, text: TextBlock, columns: Columns, out: Values) -> None:
+    def _code_variable(
+        self, name: str, text: TextBlock, columns: Columns, out: Values, familiar: FamiliarTexts
+    ) -> None:
         coder = self._coders[name]
         header = columns.header
         position = columns.variables[name]
-        cells = text.columns[position]
-        key = (name, header.place.position, *cells.texts) if len(cells.texts) <= _FEW_TEXTS else None
-        if familiar := self._familiar.get(key):
-            self._write_coded(cells, familiar, out)
-            return
-        column = _PlacedColumn(cells, text.lines, header, position, name)
+        column = _PlacedColumn(text.columns[position], text.lines, header, position, name)
         if isinstance(coder, FoundStates) and position in header.levels:
             coder.take_levels(header.levels[position])
         coded = self._code_column(coder, column, out)
@@ -292,8 +294,8 @@ class Encoder:
         if isinstance(coder, FoundStates | DeclaredStates):
             all_noted = self._note_telling_texts(coder, column, coded)
             has_numbers = coder.reads_measurements or (header.decimal_comma and _reads_numerals(coder))
-            if key and all_noted and not (has_numbers or coded.rejections) and len(self._familiar) < _MOST_FAMILIAR:
-                self._familiar[key] = coded
+            if all_noted and not (has_numbers or coded.rejections):
+                familiar.add(name, column.cells.texts, coded)
 
         if isinstance(coder, ContinuousValues):
             self.tally.count_values(name, out, text.lines, header.place)
@@ -352,7 +354,9 @@ class Encoder:
         """Write the value of each row into `out`. Each distinct text is coded once."""
         texts, decimal_comma = self._spelled(coder, column)
         coded = coder.code(texts, decimal_comma)
-        self._write_coded(column.cells, coded, out)
+        column.cells.look_up(coded.values, out)
+        for token, uses in zip(coded.tokens.values(), column.cells.uses_of(coded.tokens)):
+            self.tally.tokens[token] += uses
         if decimal_comma and _reads_numerals(coder):
             self._note_decimal_marks(column, coded, coder.reads_measurements)
         if self.options.decimal is not None and coder.reads_measurements and not column.header.typed:
@@ -360,11 +364,6 @@ class Encoder:
         if coded.rejections:
             self._settle_rejections(column, coded.rejections)
         return coded
-
-    def _write_coded(self, cells: TextColumn, coded: Coded, out: Values) -> None:
-        cells.look_up(coded.values, out)
-        for token, uses in zip(coded.tokens.values(), cells.uses_of(coded.tokens)):
-            self.tally.tokens[token] += uses
 
     def _note_decimal_marks(self, column: _PlacedColumn, coded: Coded, measured: bool) -> None:
         marks = self._marks(column.header, column.position, measured)

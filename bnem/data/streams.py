@@ -10,7 +10,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import IO, cast
+from typing import IO, NamedTuple, cast
 
 from bnem import kernels
 from bnem.errors import BnemError, Problem
@@ -155,15 +155,21 @@ _SHORT_LINE = 10_000  # bytes
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
+class PlainLines(NamedTuple):
+    """Whole lines of ASCII without quotes, which the scanner reads undecoded."""
+
+    data: bytes
+    line_count: int
+
+
 # A Problem says why the text cannot be read further. It is yielded, not raised, since only the consumer knows the line.
-# Whole lines of ASCII without quotes stay bytes, which the scanner reads as they are.
-Chunk = str | bytes
+Chunk = str | PlainLines
 Chunks = Iterator[Chunk | Problem]
 
 
 def text_of(chunk: Chunk) -> str:
     """A chunk as a string."""
-    return chunk if isinstance(chunk, str) else chunk.decode()
+    return chunk if isinstance(chunk, str) else chunk.data.decode()
 
 
 def encoding_of(stream: io.BufferedReader, named: str) -> str:
@@ -182,8 +188,9 @@ def line_chunks(stream: io.BufferedReader, encoding: str, limit: float = math.in
         limit -= len(data)
         is_last = len(data) < CHUNK_BYTES and not broken
         is_whole = not (open_line or broken or is_last) and data.endswith(b"\n")
-        if is_whole and encoding == "utf-8" and not decoder.getstate()[0] and kernels.is_plain_ascii(data):
-            yield data
+        may_be_plain = is_whole and encoding == "utf-8" and not decoder.getstate()[0]
+        if may_be_plain and (line_count := kernels.count_plain_lines(data)):
+            yield PlainLines(data, line_count)
             continue
         try:
             text = open_line + decoder.decode(data, final=is_last)

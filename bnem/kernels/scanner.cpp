@@ -347,11 +347,15 @@ Index count_newlines(Text text) {
   return count;
 }
 
-// Whether a text is ASCII and has no quotes.
-bool is_plain_ascii(Text text) {
-  uint8_t all = 0;
-  for (uint8_t byte : text) all |= byte == '"' ? 0xff : byte;
-  return all < 0x80;
+// The same if the text is ASCII and has no quotes, and otherwise 0.
+Index count_plain_lines(Text text) {
+  Index count = 0;
+  for (Index at = 0; at < text.size(); at += WINDOW) {
+    auto bytes = read<Bytes<WINDOW>>(text, at);
+    if (bits_of((bytes == uint8_t('"')) | (bytes >= uint8_t(0x80)))) return 0;
+    count += __builtin_popcountll(bits_of(bytes == uint8_t('\n')));
+  }
+  return count;
 }
 
 // Deduplicates the cells of one column. Returns their number, or TABLE_FULL.
@@ -459,7 +463,7 @@ void mark_first_of_each_shape(Array<const int16_t> shapes, Array<bool> marked) {
 KERNEL_NAMED(scan_rows_int16, scan_rows<int16_t>)
 KERNEL_NAMED(scan_rows_int32, scan_rows<int32_t>)
 KERNEL(count_newlines)
-KERNEL(is_plain_ascii)
+KERNEL(count_plain_lines)
 KERNEL(deduplicate_cells)
 KERNEL(join_cells)
 KERNEL(read_short_numbers)

@@ -50,6 +50,19 @@ def test_states_and_tokens_are_counted_in_every_chunk(small_parts, run, write, s
         assert fitted.cpt(name).to_numpy().ravel() == approx(shares.to_numpy())
 
 
+def test_repeated_texts_keep_their_variables_in_files_whose_columns_differ_in_order(small_parts, write):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"A": random.choice(["x", "y"], 4000), "B": random.choice(["x", "y"], 4000, p=[0.9, 0.1])})
+    frame["X"] = random.normal(size=4000).round(2)
+    frame.loc[[1500, 3900], "B"] = "late"
+    frame[:2000].to_csv("first.csv", index=False)
+    frame[2000:][["X", "B", "A"]].to_csv("second.csv", index=False)
+    model = "variables: {X: {family: gaussian}, B: {states: [late, y, x]}, A: {states: [x, y]}}"
+    fitted = bnem.fit(write("three.yaml", model), ["first.csv", "second.csv"])
+    for name in "AB":
+        assert fitted.cpt(name).iloc[0].to_dict() == approx(frame[name].value_counts(normalize=True).to_dict())
+
+
 @pytest.mark.parametrize("spellings", [2, 30])
 def test_every_spelling_of_a_token_is_counted(run, write, spellings):
     rows = "".join(f"{' ' * (row % spellings)}NA,b0\n" for row in range(77))

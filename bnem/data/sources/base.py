@@ -1,5 +1,6 @@
 """What every source offers: a header, and blocks of text cells. Three sources that know no file format."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -143,6 +144,27 @@ class TextColumn(NamedTuple):
         return TextColumn([*self.texts, ""], which)
 
 
+class StackedColumns(dict[int, TextColumn]):
+    """Columns by position. The `which` of those that `rows` lists are the starts of the rows of one array."""
+
+    def __init__(self, texts: Mapping[int, Sequence[str]], which: Ints, length: int) -> None:
+        super().__init__(zip(texts, map(TextColumn, texts.values(), which[:, :length])))
+        self.which = which
+        self.rows = {position: row for row, position in enumerate(texts)}
+
+
+def look_up_columns(
+    columns: Mapping[int, TextColumn], positions: list[int], codes: list[list[int]], out: Values, rows: list[int]
+) -> None:
+    """`TextColumn.look_up` of the codes of several columns, each into its row of `out`. Stacked ones take one call."""
+    if isinstance(columns, StackedColumns) and columns.which.dtype == np.int16:
+        tasks = np.array([[columns.rows[position] for position in positions], rows, list(map(len, codes))], np.int64)
+        kernels.look_up_rows(np.fromiter(itertools.chain(*codes), np.int16), columns.which, tuple(tasks), out)
+        return
+    for position, own, row in zip(positions, codes, rows):
+        columns[position].look_up(np.array(own, np.int16), out[row])
+
+
 class TextBlock(NamedTuple):
     """Consecutive rows of one source, as columns of text."""
 
@@ -235,7 +257,7 @@ class SpilledSource:
         self.header = header
         self._rows: SpillFile[TextBlock] = SpillFile(budget=0)
         for text in rows:
-            self._rows.append(text, size=1)  # any size is past the budget
+            self._rows.append(text._replace(columns=dict(text.columns)), size=1)  # any size is past the budget
 
     def blocks(
         self, columns: Sequence[int], threads: int, problems: Problems, float_tests: FloatTests | None = None

@@ -20,8 +20,8 @@ import numpy as np
 
 from bnem import kernels
 from bnem.arrays import Bools, Floats, Ints, starts_of
-from bnem.data.sources.base import FloatTests, PackedTexts, TextColumn
-from bnem.data.streams import FILLER, Chunk
+from bnem.data.sources.base import FloatTests, PackedTexts, StackedColumns, TextColumn
+from bnem.data.streams import FILLER, Chunk, PlainLines
 from bnem.errors import Problem, counted
 
 
@@ -199,10 +199,7 @@ def scan(text: Chunk, dialect: Dialect, tests: FloatTests | None = None) -> Pars
     if not dialect.delimiter.isascii() or dialect.delimiter.isdigit() or dialect.delimiter == "\0" or not text:
         return None
     tests = tests or {}
-    if isinstance(text, str) and not text.endswith("\n"):
-        text += "\n"
-    raw = text if isinstance(text, bytes) or text.isascii() else text.encode(errors="surrogatepass")
-    line_count = kernels.count_newlines(raw)
+    raw, line_count = text if isinstance(text, PlainLines) else _whole_lines(text)
     most_rows = (min(line_count, len(raw) // dialect.width) + 1) | 1  # odd, or the columns would compete for the cache
     as_text = np.array([position for position in dialect.columns if position not in tests], np.int64)
     as_floats = np.array([position for position in dialect.columns if position in tests], np.int64)
@@ -225,13 +222,20 @@ def scan(text: Chunk, dialect: Dialect, tests: FloatTests | None = None) -> Pars
     rows, distinct = _deduplicated(scan_rows, *which.shape)
     if rows == _IRREGULAR:
         return None
-    parsed = Parsed({}, lines[:rows], line_count)
-    for position, texts, own in zip(as_text.tolist(), distinct.texts(raw), which):
-        parsed.columns[position] = TextColumn(texts, own[:rows])
+    texts = dict(zip(as_text.tolist(), distinct.texts(raw)))
+    parsed = Parsed(StackedColumns(texts, which, rows), lines[:rows], line_count)
     for position, own in zip(as_floats.tolist(), spans):
         parsed.columns[position], parsed.floats[position] = _continuous_column(raw, own[:rows], tests[position])
         parsed.numerals[position] = functools.partial(_packed_column, raw, own[:rows])
     return parsed
+
+
+def _whole_lines(text: str) -> tuple[_Utf8, int]:
+    """The text with its last line ended, and the number of its lines."""
+    if not text.endswith("\n"):
+        text += "\n"
+    raw = text if text.isascii() else text.encode(errors="surrogatepass")
+    return raw, kernels.count_newlines(raw)
 
 
 def _deduplicated(fill: Callable[[_DistinctCells], int], columns: int, rows: int) -> tuple[int, _DistinctCells]:
