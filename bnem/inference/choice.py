@@ -31,7 +31,7 @@ from bnem.threads import Resources
 MOST_QUERIES = 100
 MOST_HIDDEN_CELLS = 100_000
 
-_FIRST_LOOK = 2000  # cases; enough to rule out most jobs without sorting them all
+_FIRST_LOOK = 2000  # cases; enough to settle the choice for most jobs
 _BYTES_PER_CELL = 8
 
 
@@ -157,7 +157,8 @@ class _Unknown(NamedTuple):
 
 def _needs_inference(structure: Structure, cases: Cases) -> bool:
     incomplete = (block.values for block in cases if structure.chains or block.values.min() < 0)
-    return any(_Unknown.of(structure, values).open_factors.any() for values in incomplete)
+    parts = (part for values in incomplete for part in (values[:, :_FIRST_LOOK], values[:, _FIRST_LOOK:]))
+    return any(_Unknown.of(structure, values).open_factors.any() for values in parts)
 
 
 def _is_small(structure: Structure, values: Ints) -> bool:

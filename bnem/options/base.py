@@ -15,7 +15,7 @@ import math
 import numbers
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields, is_dataclass
-from typing import Any, Self, dataclass_transform
+from typing import Any, NamedTuple, Self, dataclass_transform
 
 from bnem.errors import BnemError, suggestion
 
@@ -25,8 +25,7 @@ Pairing = Callable[[str, Sequence[str], Container[str]], object]  # (flag, its t
 _LABEL_TYPES = str | numbers.Number | datetime.date
 
 
-@dataclass(frozen=True)
-class Option:
+class Option(NamedTuple):
     """The declaration of one option. `parse` and `pair` raise ValueError, with a message, for a text they refuse."""
 
     metavar: str | None  # what stands for the value in the help; a switch and a choice have none
@@ -168,7 +167,7 @@ def group(kind: type[Options], only: Collection[str] = (), without: Collection[s
 
 def same_as(kind: type[Options], keyword: str) -> Any:
     """An option that another set declares."""
-    return option(**vars(kind.declared()[keyword]))
+    return option(**kind.declared()[keyword]._asdict())
 
 
 def switch(help: str, default: bool = False, **more: Any) -> Any:

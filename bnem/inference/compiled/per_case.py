@@ -48,11 +48,12 @@ def plan_block(
 ) -> PlannedBlock:
     """Cut and plan the cases of one block. Uses up `located.hidden`."""
     pieces = cut(graph, codes, without_barren(graph, lineage, codes, located.hidden), located)
+    first, which = pieces.records.distinct()
     try:
-        batch, which, *_ = plan_batch(graph, pieces.records, memory)
+        planned = plan_batch(graph, pieces.records.select(first), memory)
     except WidePiece as wide:
-        raise wide.explained(place_of(origins[pieces.cases[wide.piece]], sources), memory) from None
-    return PlannedBlock(batch, which, pieces.cases.copy())
+        raise wide.explained(place_of(origins[pieces.cases[first[wide.piece]]], sources), memory) from None
+    return PlannedBlock(planned.batch, planned.which[which], pieces.cases.copy())
 
 
 def explain_planned(

@@ -253,10 +253,10 @@ class Plan:
     def _plan_batch(self, group: list[_CutBlock], spans: list[slice], memory: int) -> tuple[Planned, Floats]:
         """One batch, from a span of each block, and the weights of its pieces."""
         records = Records.joined([block.records.select(span) for block, span in zip(group, spans)])
-        first = which = np.arange(len(records.starts))
+        first, which = records.distinct()
+        records = records.select(first)
         if self.deduplicator:
-            first, which = records.distinct()
-            records = self.deduplicator.cut(records.select(first))
+            records = self.deduplicator.cut(records)
         try:
             planned = plan_batch(self.graph, records, memory)
         except WidePiece as wide:

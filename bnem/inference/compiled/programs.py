@@ -1,4 +1,4 @@
-"""From pieces to a *batch* that is ready to sweep: the distinct ones, sorted by shape, with a program for each shape.
+"""From pieces to a *batch* that is ready to sweep: sorted by shape, with a program for each shape.
 
 kernels/ordering.cpp chooses the order in which a shape's variables are summed out, and kernels/programs.cpp writes
 that out as a program, whose layout is in kernels/programs.h.
@@ -161,15 +161,13 @@ class _Shapes(NamedTuple):
 
 
 def plan_batch(graph: Graph, records: Records, memory: int) -> Planned:
-    """Merge equal pieces and plan their shapes. Raises WidePiece before any product is allocated."""
-    first, which = records.distinct()
-    merged = records.select(first)
-    shapes = _Shapes.of(merged)
+    """Plan the shapes of some distinct pieces. Raises WidePiece before any product is allocated."""
+    shapes = _Shapes.of(records)
     most_bytes = min(memory, _MOST_BYTES)
 
     def refuse_the_first_over(sizes: Floats, needs: Floats) -> None:
         for shape in np.flatnonzero(sizes > most_bytes)[:1]:
-            raise WidePiece(first[shapes.first[shape]], shapes.variable_counts[shape], needs[shape])
+            raise WidePiece(shapes.first[shape], shapes.variable_counts[shape], needs[shape])
 
     orders, cells = _choose_orders(graph, shapes, most_bytes / FLOAT_BYTES, stop_if_wide=True)
     helpers_first = np.zeros(len(cells), bool)
@@ -187,7 +185,8 @@ def plan_batch(graph: Graph, records: Records, memory: int) -> Planned:
     rank = np.empty(len(by_shape), np.int32)
     rank[by_shape] = np.arange(len(by_shape))
     shape_of = shapes.of_piece[by_shape]
-    inputs = merged._replace(starts=merged.starts + merged.data[merged.starts + SHAPE_LENGTH]).select(by_shape).packed()
+    inputs = records._replace(starts=records.starts + records.data[records.starts + SHAPE_LENGTH])
+    inputs = inputs.select(by_shape).packed()
     batch = Batch(
         code=programs.code,
         inputs=inputs.data,
@@ -197,7 +196,7 @@ def plan_batch(graph: Graph, records: Records, memory: int) -> Planned:
         maps=int(programs.maps.max(initial=0)),
     )
     costs = programs.products[shape_of] + _PRODUCTS_PER_INPUT * (inputs.ends - inputs.starts) + _PRODUCTS_PER_PIECE
-    return Planned(batch, rank[which], costs, starts_of(shapes.uses), programs.products)
+    return Planned(batch, rank, costs, starts_of(shapes.uses), programs.products)
 
 
 def are_too_wide(graph: Graph, pieces: Records, memory: int) -> Bools:
