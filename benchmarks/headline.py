@@ -46,7 +46,7 @@ def headline() -> str:
 
 
 def _whole_fit(work: str, job: Job) -> Comparison:
-    times = medians([fit_process(job, "--alpha", 1), reading_process(job)], 15)
+    times = medians([fit_process(job, "--alpha", 1), reading_process(job)], 45)
     return Comparison(work, "`pandas.read_csv` of the file", *times)
 
 

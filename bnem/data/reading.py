@@ -168,7 +168,6 @@ class Encoder:
         self._cluster_coder = Clusters(tokens)
         self._with_rejected_cells: set[str] = set()  # variables, whose rejected cells are not also reported as blanks
         self._reported: set[object] = set()
-        self._familiar: tuple[Columns, FamiliarTexts] | None = None  # of the source that is being read
 
     def found_states(self) -> dict[str, list[str]]:
         """For each variable that declares no states, those met so far, in order of appearance."""
@@ -201,11 +200,11 @@ class Encoder:
         """The mark that --decimal names. In a source that holds numbers as numbers, a point is always decimal."""
         return None if header.typed and self.options.decimal == "," else self.options.decimal
 
-    def encode(self, text: TextBlock, columns: Columns) -> tuple[Block, Bools]:
+    def encode(self, text: TextBlock, columns: Columns, familiar: FamiliarTexts) -> tuple[Block, Bools]:
         """Every row as a case, and which of them observe anything."""
         place = columns.header.place
         self._refuse_repeated_header(text, columns)
-        values, continuous = self._code_variables(text, columns)
+        values, continuous = self._code_variables(text, columns, familiar)
         block = Block(values, np.ones(len(text.lines)), origins_of(place.position, text.lines), continuous)
         observed = self._observed(block, text, columns)
         if columns.weight is not None:
@@ -257,14 +256,11 @@ class Encoder:
         weights = text.columns[columns.weight]
         return observed | np.array([bool(cell.strip()) for cell in weights.texts], bool)[weights.which]
 
-    def _code_variables(self, text: TextBlock, columns: Columns) -> tuple[Values, Floats]:
+    def _code_variables(self, text: TextBlock, columns: Columns, familiar: FamiliarTexts) -> tuple[Values, Floats]:
         """The `values` and the `continuous` values of a block. A variable that has no column here is blank."""
         values = np.empty((len(self._coders), len(text.lines)), np.int16)
         continuous = np.empty((len(self._continuous), len(text.lines)))
         continuous_of = dict(zip(self._continuous, continuous))
-        if self._familiar is None or self._familiar[0] is not columns:
-            self._familiar = columns, FamiliarTexts(columns.variables, self.model.position)
-        _, familiar = self._familiar
         coded = familiar.code(text, values, self.tally.tokens)
         for row, (name, coder) in enumerate(self._coders.items()):
             if name in coded:
@@ -472,9 +468,10 @@ def stream_rows(
         position = matched.source.header.place.position
         positions = range(len(matched.source.header.names)) if all_columns else matched.columns.used
         float_tests = encoder.float_tests(matched.columns)
+        familiar = FamiliarTexts(matched.columns.variables, encoder.model.position)
         for as_written in matched.source.blocks(positions, threads, encoder.problems, float_tests):
             text = encoder.with_plain_numbers(as_written, matched.columns)
-            block, observed = encoder.encode(text, matched.columns)
+            block, observed = encoder.encode(text, matched.columns, familiar)
             if len(sources) > 1:
                 sums[position] = sums.get(position, 0) + signature(block)
             yield Rows(matched, text.as_text(as_written) if all_columns else text, block, observed)

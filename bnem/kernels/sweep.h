@@ -278,7 +278,7 @@ template <class Arithmetic, class Inputs> struct Sweep {
 
   // Calls use(states), as a constant if there are few, since a loop over those costs more than the products in it.
   static void with_states(Index states, auto use) {
-    if constexpr (!__is_same(Arithmetic, Probabilities)) use(states);  // beside a logarithm, that is nothing
+    if constexpr (!__is_same(Arithmetic, Probabilities)) use(states);  // the logarithms cost far more
     else if (states == 2) use(Constant<2>{});
     else if (states == 3) use(Constant<3>{});
     else if (states == 4) use(Constant<4>{});
