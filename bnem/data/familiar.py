@@ -39,9 +39,9 @@ class FamiliarTexts:
         positions, rows = [self._positions[name] for name in found], [self._rows[name] for name in found]
         look_up_columns(text.columns, positions, list(found.values()), values, rows)
 
-        for name in filter(found.__contains__, self._tokens):
-            cells, tokens = text.columns[self._positions[name]], self._tokens[name]
-            indices = [index for index, cell in enumerate(cells.texts) if cell in tokens]
-            for index, uses in zip(indices, cells.uses_of(indices)):
-                uses_of_tokens[tokens[cells.texts[index]]] += uses
+        for name, tokens in self._tokens.items():
+            if name in found:
+                cells = text.columns[self._positions[name]]
+                by_index = {index: tokens[cell] for index, cell in enumerate(cells.texts) if cell in tokens}
+                cells.count_tokens(by_index, uses_of_tokens)
         return set(found)

@@ -351,8 +351,7 @@ class Encoder:
         texts, decimal_comma = self._spelled(coder, column)
         coded = coder.code(texts, decimal_comma)
         column.cells.look_up(coded.values, out)
-        for token, uses in zip(coded.tokens.values(), column.cells.uses_of(coded.tokens)):
-            self.tally.tokens[token] += uses
+        column.cells.count_tokens(coded.tokens, self.tally.tokens)
         if decimal_comma and _reads_numerals(coder):
             self._note_decimal_marks(column, coded, coder.reads_measurements)
         if self.options.decimal is not None and coder.reads_measurements and not column.header.typed:

@@ -157,7 +157,7 @@ class _Unknown(NamedTuple):
 
 def _needs_inference(structure: Structure, cases: Cases) -> bool:
     incomplete = (block.values for block in cases if structure.chains or block.values.min() < 0)
-    parts = (part for values in incomplete for part in (values[:, :_FIRST_LOOK], values[:, _FIRST_LOOK:]))
+    parts = (part for values in incomplete for part in np.hsplit(values, [_FIRST_LOOK]) if part.size)
     return any(_Unknown.of(structure, values).open_factors.any() for values in parts)
 
 

@@ -53,8 +53,9 @@ def test_an_argument_that_does_not_fit_is_named(records, packed, message):
 def test_the_number_of_arguments_and_of_axes_is_checked():
     with pytest.raises(TypeError, match="arguments must be a tuple of 2"):
         kernels.pack_records((DATA, STARTS, ENDS))
-    with pytest.raises(TypeError, match="int16 with 2 axes"):
-        kernels.count_blanks(np.zeros(3, np.int16), np.zeros(3))
+    words = np.zeros(3, np.uint64)
+    with pytest.raises(TypeError, match="uint16 with 2 axes"):
+        kernels.hash_cases_uint16(words, np.zeros(3, np.uint16), words[None], words)
 
 
 def test_a_string_is_taken_as_its_bytes():

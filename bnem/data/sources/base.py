@@ -1,6 +1,7 @@
 """What every source offers: a header, and blocks of text cells. Three sources that know no file format."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -115,6 +116,11 @@ class TextColumn(NamedTuple):
             return list(self.uses()[list(indices)].tolist())
         return [int(np.count_nonzero(self.which == index)) for index in indices]
 
+    def count_tokens(self, tokens: Mapping[int, str], counts: Counter[str]) -> None:
+        """Add to each token's count the rows that spell it. `tokens` is by the index of a text."""
+        for token, uses in zip(tokens.values(), self.uses_of(tokens)):
+            counts[token] += uses
+
     def first_rows(self) -> Ints:
         """For each text, the first row that holds it, or else the number of rows."""
         rows = len(self.which)
@@ -145,7 +151,10 @@ class TextColumn(NamedTuple):
 
 
 class StackedColumns(dict[int, TextColumn]):
-    """Columns by position. The `which` of those that `rows` lists are the starts of the rows of one array."""
+    """Columns by position, which share one array so that a kernel can read them all at once.
+
+    `self[position].which` is `which[rows[position], :length]`. A column that is added later has no row there.
+    """
 
     def __init__(self, texts: Mapping[int, Sequence[str]], which: Ints, length: int) -> None:
         super().__init__(zip(texts, map(TextColumn, texts.values(), which[:, :length])))
@@ -257,7 +266,8 @@ class SpilledSource:
         self.header = header
         self._rows: SpillFile[TextBlock] = SpillFile(budget=0)
         for text in rows:
-            self._rows.append(text._replace(columns=dict(text.columns)), size=1)  # any size is past the budget
+            unstacked = text._replace(columns=dict(text.columns))  # or their cells would be written twice
+            self._rows.append(unstacked, size=1)  # any size is past the budget
 
     def blocks(
         self, columns: Sequence[int], threads: int, problems: Problems, float_tests: FloatTests | None = None
